@@ -1,0 +1,3 @@
+from hcci.cli.main import main
+
+main()

@@ -1,0 +1,54 @@
+"""The entry point: finds the command, and turns a user's mistake into one message."""
+
+import importlib
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from hcci.cli.console import show_log
+from hcci.identify.errors import InputError
+
+COMMANDS = (
+    *("run", "init", "check", "survey", "plan", "resume", "replay", "watch", "simulate"),
+    *("fit", "map", "predict", "optimize", "export", "convert", "indicate"),
+)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib import metadata
+
+        print(f"hcci {metadata.version('hcci')}")
+        raise typer.Exit
+
+
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_version, help="Show the version and exit."),
+) -> None:
+    """Run identification experiments on an engine, and turn the data into models.
+
+    Example: hcci run simulated
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run one command. Exits with 2 for a user's mistake and 3 for an aborted run."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    # Plain help, and only the command that is asked for, keep start-up short.
+    app = typer.Typer(
+        callback=_root,
+        add_completion=False,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+        app.command(name)(importlib.import_module(f"hcci.cli.commands.{name}").command)
+    show_log()
+    try:
+        app(arguments, prog_name="hcci")
+    except (InputError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        print(f"Error: {f'{error.filename}: {error.strerror}.' if named else error}", file=sys.stderr)  # type: ignore[union-attr]
+        sys.exit(2)

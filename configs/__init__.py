@@ -1,0 +1,1 @@
+"""Bundled configurations and the reference DBC."""

@@ -1,0 +1,43 @@
+"""Many independent fits at once, on this machine's cores or on a Dask cluster."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+import joblib
+from threadpoolctl import threadpool_limits
+
+from hcci.identify.errors import InputError, import_extra
+from hcci.identify.progress import Progress, silent
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+def run_jobs(
+    function: Callable[[Job], Result], jobs: Sequence[Job], stage: str = "", progress: Progress = silent
+) -> list[Result]:
+    """Apply `function` to every job, in order. Threads suffice, since kernels release the lock."""
+    results: list[Result] = []
+    progress(stage, 0, len(jobs))
+    pool = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
+    with threadpool_limits(1, "blas"):
+        for result in pool(joblib.delayed(function)(job) for job in jobs):
+            results.append(result)
+            progress(stage, len(results), len(jobs))
+    return results
+
+
+@contextmanager
+def cluster(scheduler: str | None) -> Iterator[None]:
+    """Send the searches inside this block to the Dask scheduler at that address, if one is given."""
+    if scheduler is None:
+        yield
+        return
+    distributed = import_extra("distributed", "dask", "A search on a cluster")
+    try:
+        client = distributed.Client(scheduler, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {scheduler!r}. Check its address.") from error
+    with client, joblib.parallel_config(backend="dask"):
+        yield

@@ -1,0 +1,93 @@
+"""YAML as people mean it: `1e-3` is a number, `no` is a word, and a repeated key is an error."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from hcci.identify.errors import InputError
+
+MAX_BYTES = 2**20
+MAX_DEPTH = 32
+MAX_VALUES = 100_000
+"""Counted with every alias written out, which is what stops a file that expands without bound."""
+
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Loader(yaml.SafeLoader):
+    """Resolves plain values as YAML 1.2 does: no `yes` and `no`, no octals, no base 60, no dates."""
+
+    yaml_implicit_resolvers = {}  # noqa: RUF012
+
+    def __init__(self, text: str | bytes) -> None:
+        super().__init__(text)
+        self._depth = 0
+        self._values = 0
+        self._sizes: dict[int, int] = {}
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        mark, before = self.get_mark(), self._values  # type: ignore[no-untyped-call]
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise yaml.MarkedYAMLError(
+                problem=f"nested deeper than the limit of {MAX_DEPTH}", problem_mark=mark
+            )
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        # An alias whose anchor has no size yet stands inside that anchor, and so has no end.
+        self._values += self._sizes.get(id(node), MAX_VALUES) if is_alias else 1
+        self._sizes.setdefault(id(node), self._values - before)
+        if self._values > MAX_VALUES:
+            raise yaml.MarkedYAMLError(
+                problem=f"more than the limit of {MAX_VALUES:,} values, counting aliases", problem_mark=mark
+            )
+        return node
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key, _ in node.value:
+            if (name := str(key.value)) in lines:
+                raise yaml.MarkedYAMLError(
+                    problem=f"the key {name!r} is repeated from line {lines[name]}. Keep one of them",
+                    problem_mark=key.start_mark,
+                )
+            lines[name] = key.start_mark.line + 1
+        return node
+
+
+for _name, _pattern in {
+    "null": r"~|null|Null|NULL|",
+    "bool": r"true|True|TRUE|false|False|FALSE",
+    "int": r"[-+]?[0-9]{1,30}|0x[0-9a-fA-F]{1,30}",
+    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.inf|\.nan",
+    "merge": r"<<",
+}.items():
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)  # type: ignore[no-untyped-call]
+_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value, 16 if "x" in node.value else 10))
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    """The plain data in `text`. Errors name `source` and the line."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise InputError(f"{source}{line}: {error.problem}.") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise InputError(f"{source}: not YAML in UTF-8 ({str(error).splitlines()[0]}).") from error
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The keys and values of a YAML file."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file.")
+    if path.stat().st_size > MAX_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_BYTES >> 20} MB for a config.")
+    content = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected lines of the form 'key: value'.")
+    return content

@@ -1,0 +1,96 @@
+"""Fixtures for the whole suite: the command line, outside programs, public data and a browser."""
+
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from hcci.cli.main import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def skip_outside_ci(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def shared_data():
+    if not SHARED_DATA.is_dir():
+        skip_outside_ci("the public data sets are not in ../shared/data")
+    return SHARED_DATA
+
+
+@pytest.fixture(scope="session")
+def program():
+    """Finds an installed program by name, or skips the test."""
+
+    def find(name):
+        path = shutil.which(name) or shutil.which(name, path="/usr/sbin:/usr/local/sbin")
+        return path or skip_outside_ci(f"{name} is not installed")
+
+    return find
+
+
+@dataclass(frozen=True)
+class Finished:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        assert self.status == 0, self.stderr
+        return json.loads(self.stdout)
+
+    @property
+    def mistake(self):
+        """The one message that a user's mistake gives."""
+        assert (self.status, self.stdout) == (2, ""), self
+        return self.stderr
+
+
+@pytest.fixture
+def hcci(capsys, tmp_path, monkeypatch):
+    """Runs the command line in this process, in an empty folder."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Finished(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def open_report(program):
+    """Opens a report in Chromium, once drawn, and checks that it made no request and raised no error."""
+    chromium = program("chromium")
+    from playwright.sync_api import sync_playwright
+
+    faults = []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--enable-unsafe-swiftshader"])
+
+        def open_page(path):
+            page = browser.new_page(viewport={"width": 1200, "height": 900}, offline=True)
+            page.on("pageerror", faults.append)
+            page.on("request", lambda request: request.url.startswith("http") and faults.append(request.url))
+            page.goto(Path(path).resolve().as_uri(), timeout=120_000)
+            page.wait_for_selector("body[data-drawn]", timeout=120_000)
+            return page
+
+        yield open_page
+        browser.close()
+    assert not faults
