@@ -1,0 +1,1 @@
+"""Run folders: their format, the assembly of CAN frames into cycles, and cleaning."""

@@ -1,0 +1,1 @@
+"""The CAN link: opening a bus, sending commands, and watching the link's health."""

@@ -1,0 +1,1 @@
+"""The decisions of a run, as a pure step from reports to commands."""
