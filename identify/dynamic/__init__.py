@@ -1,0 +1,1 @@
+"""Models of how outputs follow inputs from cycle to cycle: fitting, choosing, scoring and running them."""

@@ -1,0 +1,60 @@
+"""What a family of models is given, and what it gives back. A family is a function `search(task)`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from hcci.identify.arrays import Floats
+from hcci.identify.dynamic.form import Form
+from hcci.identify.dynamic.records import Record, errors, overall, rms
+from hcci.identify.dynamic.signals import Signal
+from hcci.identify.progress import Progress
+
+if TYPE_CHECKING:
+    from hcci.identify.pages.page import Section
+
+
+@dataclass(frozen=True)
+class Task:
+    """The rows to learn from, with every signal scaled to [-1, 1]. The test rows are not here."""
+
+    records: Sequence[Record]
+    training: Sequence[Record]
+    """The same records, with the outputs of the validation blocks blanked."""
+    validation: Sequence[Record]
+    """Those blocks, each led by its warm-up rows."""
+    outputs: Sequence[Signal]
+    warmup: int
+    seed: int
+    brief: bool
+    """Several families compete, so that a costly one should cap its rows and its search."""
+    progress: Progress
+
+    def rmse(self, form: Form, *, one_step: bool = False) -> Floats:
+        """Each output's scaled validation error, which is infinite if the run diverges."""
+        return rms(errors(form, self.validation, self.warmup, one_step=one_step))
+
+    def loss(self, form: Form) -> float:
+        """The free-run validation error as one figure."""
+        return overall(self.rmse(form))
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A final form, with plain facts for `summary.json` and, when asked, sections for the report."""
+
+    form: Form
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    sections: Callable[[], Sequence["Section"]] = tuple
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A family's best form from the training rows, and how to fit it to all rows if it is chosen."""
+
+    form: Form
+    finish: Callable[[], Fitted]
+
+
+Family = Callable[[Task], Candidate]
+"""Raises `InputError` if it cannot be fitted to this data; `auto` then goes on without it."""

@@ -1,0 +1,135 @@
+"""The dynamic model that users hold: a form, with its names, units, scaling and delays."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pydantic import TypeAdapter
+
+from hcci.identify.arrays import Floats, Mask
+from hcci.identify.documents import write_document
+from hcci.identify.dynamic.form import Form, stored_array
+from hcci.identify.dynamic.records import stretches
+from hcci.identify.dynamic.settings import MAX_DELAY, WARMUP
+from hcci.identify.dynamic.signals import Signal, physical, scaled
+from hcci.identify.dynamic.state_space import StateSpace
+
+
+@dataclass(frozen=True)
+class DynamicModel:
+    """Outputs that follow inputs from cycle to cycle. Its methods take and give physical units.
+
+    The flat state is the form's, and then the form's last `max(delays)` rows of scaled outputs, oldest
+    first. Output j of this cycle is what the form gave `delays[j]` cycles ago.
+    """
+
+    family: str
+    inputs: tuple[Signal, ...]
+    outputs: tuple[Signal, ...]
+    delays: tuple[int, ...]
+    form: Form
+    noise: tuple[float, ...]
+    """Each output's cycle-to-cycle scatter, as a standard deviation."""
+    intervals: tuple[tuple[float, float], ...]
+    """What to add to each output's free run for the ends of its 95% prediction interval."""
+    warmup: int = WARMUP
+    conditions: tuple[Signal, ...] = ()
+    """The speed and temperatures at which it holds, where the data has them."""
+
+    def initial_state(self, inputs: Floats, outputs: Floats) -> Floats:
+        """The state [nx] after warm-up rows of inputs [W, nu] and measured outputs [W, ny], NaN if empty.
+
+        The first row's inputs are taken to have been in force for the `max(delays)` cycles before it.
+        """
+        lead = max(self.delays)
+        answers, state = self._follow(inputs, outputs)
+        return np.concatenate([state, answers[len(answers) - lead :].ravel()])
+
+    def simulate(self, states: Floats, inputs: Floats) -> tuple[Floats, Floats]:
+        """Free runs from states [B, nx] under inputs [B, T, nu]: outputs [B, T, ny] and the final states."""
+        states, inputs = np.asarray(states, dtype=float), np.asarray(inputs)
+        own, lead, width = len(self.form.start), max(self.delays), len(self.outputs)
+        runs, nx = len(inputs), own + lead * width
+        if inputs.ndim != 3 or inputs.shape[2] != len(self.inputs) or states.shape != (runs, nx):
+            raise ValueError(f"Expected states [B, {nx}] and inputs [B, T, {len(self.inputs)}].")
+        answers, final = self.form.run(
+            states[:, :own].copy(), scaled(inputs, self.inputs), np.empty((runs, 0, width))
+        )
+        answers = np.concatenate([states[:, own:].reshape(runs, lead, width), answers], axis=1)
+        pending = answers[:, inputs.shape[1] :].reshape(runs, lead * width)
+        return self._delayed(answers), np.hstack([final, pending])
+
+    def run(self, inputs: Floats, measured: Floats) -> Floats:
+        """One record's outputs [T, ny], having read the measured outputs of its first rows as they came."""
+        return self._delayed(self._follow(inputs, measured)[0])
+
+    def outside(self, inputs: Floats) -> Mask:
+        """Which rows of inputs [..., nu] leave the training range."""
+        low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
+        return np.asarray(((inputs < low) | (inputs > high)).any(axis=-1))
+
+    def predict(self, table: pd.DataFrame, *, warmup: int | None = None) -> pd.DataFrame:
+        """A free run: row k has `<output>_predicted` for row k of `table`, and is empty during a warm-up."""
+        warmup = self.warmup if warmup is None else warmup
+        inputs = table[[signal.name for signal in self.inputs]].to_numpy(float)
+        outputs = table.reindex(columns=[signal.name for signal in self.outputs]).to_numpy(float)
+        predicted = np.full(outputs.shape, np.nan)
+        for rows in stretches(np.isfinite(inputs).all(axis=1)):
+            predicted[rows][warmup:] = self.run(inputs[rows], outputs[rows][:warmup])[warmup:]
+        columns = {f"{signal.name}_predicted": predicted[:, j] for j, signal in enumerate(self.outputs)}
+        return pd.DataFrame(columns, index=table.index)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as plain JSON."""
+        body = {field.name: getattr(self, field.name) for field in fields(self)}
+        write_document(Path(path), "model", {"kind": "dynamic", "form_name": self.form.name, **body})
+
+    @classmethod
+    def from_document(cls, body: Mapping[str, Any]) -> Self:
+        """Rebuild a saved model. Anything wrong in `body` raises a `ValueError` or a `KeyError`."""
+        signals = TypeAdapter(tuple[Signal, ...]).validate_python
+        inputs, outputs = signals(body["inputs"]), signals(body["outputs"])
+        *delays, warmup = (
+            stored_array([*body["delays"], body["warmup"]], len(outputs) + 1).astype(int).tolist()
+        )
+        if not 0 <= min(warmup, *delays) <= max(delays) <= MAX_DELAY or not all(one.gain for one in outputs):
+            raise ValueError("a delay, the warm-up or an output's gain is out of range")
+        return cls(
+            family=str(body["family"]),
+            inputs=inputs,
+            outputs=outputs,
+            delays=tuple(delays),
+            form=_form_named(body["form_name"]).from_document(body["form"], len(inputs), len(outputs)),
+            noise=tuple(stored_array(body["noise"], len(outputs)).tolist()),
+            intervals=tuple(map(tuple, stored_array(body["intervals"], len(outputs), 2).tolist())),
+            warmup=warmup,
+            conditions=signals(body["conditions"]),
+        )
+
+    def _follow(self, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
+        """The form's outputs from `max(delays)` cycles before a record on, and its last state."""
+        lead = max(self.delays)
+        inputs, measured = scaled(inputs, self.inputs), scaled(measured, self.outputs)
+        aligned = np.full((lead + len(measured), len(self.outputs)), np.nan)
+        for j, delay in enumerate(self.delays):
+            aligned[lead - delay :][: len(measured), j] = measured[:, j]
+        inputs = np.vstack([inputs[[0] * lead], inputs])
+        answers, state = self.form.run(self.form.start[None], inputs[None], aligned[None])
+        return answers[0], state[0]
+
+    def _delayed(self, answers: Floats) -> Floats:
+        lead, rows = max(self.delays), answers.shape[-2]
+        columns = [answers[..., lead - delay : rows - delay, j] for j, delay in enumerate(self.delays)]
+        return physical(np.stack(columns, axis=-1), self.outputs)
+
+
+def _form_named(name: str) -> type[Form]:
+    if name == StateSpace.name:
+        return StateSpace
+    from hcci.identify.svr.form import KernelNarx
+
+    return {KernelNarx.name: KernelNarx}[name]

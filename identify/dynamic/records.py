@@ -1,0 +1,84 @@
+"""The data as every family sees it: unbroken records in scaled units, with the delays taken out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from hcci.identify.arrays import Floats, Mask
+from hcci.identify.dynamic.form import Form
+
+DIVERGED = 100.0
+"""A scaled output this large lies fifty training ranges away."""
+
+
+@dataclass(frozen=True)
+class Record:
+    """Consecutive cycles. No input is missing; an output is NaN where it is empty, removed or held out."""
+
+    inputs: Floats
+    outputs: Floats
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def __getitem__(self, rows: slice) -> "Record":
+        return Record(self.inputs[rows], self.outputs[rows])
+
+
+def stretches(present: Mask, breaks: Mask | None = None) -> list[slice]:
+    """The runs of consecutive `present` rows. A new one also starts at each row that `breaks` marks."""
+    joined = present[1:] & present[:-1] & (True if breaks is None else ~breaks[1:])
+    starts = np.flatnonzero(present & ~np.r_[False, joined])
+    ends = np.flatnonzero(present & ~np.r_[joined, False]) + 1
+    return [slice(start, end) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
+
+
+def lagged(records: Sequence[Record], order: int) -> tuple[Floats, Floats]:
+    """Regressors and their targets y[k], for each row k where all of both are measured.
+
+    The columns are u[k], then u[k-1], y[k-1], and so on back to u[k-order], y[k-order]. No regressor
+    reaches across a removed cycle or the start of a record.
+    """
+    inputs, outputs = records[0].inputs.shape[1], records[0].outputs.shape[1]
+    width = inputs + outputs
+    # A row of NaN after each record keeps windows from spanning two.
+    gap = np.full((1, width), np.nan)
+    rows = np.vstack([part for one in records for part in (np.hstack([one.inputs, one.outputs]), gap)])
+    holes = np.r_[0, np.cumsum(np.isnan(rows).any(axis=1))]
+    now = order + np.flatnonzero(holes[order + 1 :] == holes[: -order - 1])
+    past = [rows[now - lag] for lag in range(1, order + 1)]
+    return np.hstack([rows[now, :inputs], *past]), rows[now, inputs:]
+
+
+def some_blocks(records: Sequence[Record], rows: int, blocks: int = 16) -> list[Record]:
+    """About `rows` measured rows, in contiguous blocks spread evenly over the records."""
+    measured = sum(np.isfinite(record.outputs).all(axis=1).sum() for record in records)
+    if measured <= rows:
+        return list(records)
+    length = max(rows // blocks, 50)
+    pieces = [record[start : start + length] for record in records for start in range(0, len(record), length)]
+    pieces = [piece for piece in pieces if np.isfinite(piece.outputs).any()]
+    chosen = np.linspace(0, len(pieces) - 1, max(1, round(len(pieces) * rows / measured)))
+    return [pieces[index] for index in chosen.round().astype(int)]
+
+
+def errors(form: Form, records: Sequence[Record], warmup: int, *, one_step: bool = False) -> Floats:
+    """Measured less predicted, for the rows after each record's warm-up. A diverged run is infinitely off."""
+    parts = []
+    for record in records:
+        measured = record.outputs if one_step else record.outputs[:warmup]
+        predicted = form.run(form.start[None], record.inputs[None], measured[None])[0][0]
+        parts.append((record.outputs - np.where(abs(predicted) < DIVERGED, predicted, np.inf))[warmup:])
+    return np.vstack(parts)
+
+
+def rms(values: Floats) -> Floats:
+    """The root mean square of each column, leaving out NaN."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray(np.sqrt(np.nansum(values**2, axis=0) / (~np.isnan(values)).sum(axis=0)))
+
+
+def overall(rmse: Floats) -> float:
+    """The figure that models are ranked by. In a geometric mean, 1% counts the same on every output."""
+    return float(np.exp(np.nanmean(np.log(rmse + 1e-12))))

@@ -1,0 +1,40 @@
+"""The `model` section of a config: what to identify, and how."""
+
+from typing import Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hcci.identify.errors import suggest
+from hcci.identify.settings import Settings
+
+MODELS = ("auto", "neural", "svr", "paper", "subspace", "arx")
+WARMUP = 10
+MAX_DELAY = 1000
+
+
+class ModelSettings(Settings):
+    """Without `inputs` and `outputs`, a run folder's config names them."""
+
+    inputs: tuple[str, ...] = ()
+    outputs: tuple[str, ...] = ()
+    model: str = "auto"
+    delay: int | None = Field(default=None, ge=0, le=MAX_DELAY)
+    """Rows from an input to the outputs that answer it: 0 for a run folder, else found from the data."""
+    warmup: int = Field(default=WARMUP, ge=0)
+    """Rows at the start of a record whose measured outputs a free run may read."""
+    seed: int = Field(default=0, ge=0)
+
+    @field_validator("model")
+    @classmethod
+    def _known_model(cls, model: str) -> str:
+        if model not in MODELS:
+            raise ValueError(f"there is no model {model!r}. {suggest(model, MODELS)}")
+        return model
+
+    @model_validator(mode="after")
+    def _each_signal_once(self) -> Self:
+        names = self.inputs + self.outputs
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"{name!r} is named twice among the inputs and outputs. Name it once.")
+        return self

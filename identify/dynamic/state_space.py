@@ -1,0 +1,103 @@
+"""The state-space form, which holds the linear models, the neural model and averages of several."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from hcci.identify.arrays import Floats
+from hcci.identify.compiled import kernel
+from hcci.identify.dynamic.form import stored_array
+
+
+@dataclass(frozen=True)
+class StateSpace:
+    """The mean output y of M members, each with its own state x, which step as
+
+        z = [x, u, 1]
+        [x_next, y] = weights @ [z, tanh(hidden @ z)]
+        x_next += observer @ (measured - y)       only where an output is measured
+
+    A linear model has one member and no hidden unit.
+    """
+
+    name: ClassVar[str] = "state_space"
+
+    hidden: Floats
+    """[M, units, nx + nu + 1]"""
+    weights: Floats
+    """[M, nx + ny, nx + nu + 1 + units]"""
+    observer: Floats
+    """[M, nx, ny]"""
+    initial: Floats
+    """[M, nx]"""
+
+    @classmethod
+    def from_document(cls, body: Mapping[str, Any], inputs: int, outputs: int) -> Self:
+        members, states = np.shape(body["initial"])
+        hidden = stored_array(body["hidden"], members, -1, states + inputs + 1)
+        return cls(
+            hidden,
+            stored_array(body["weights"], members, states + outputs, sum(hidden.shape[1:])),
+            stored_array(body["observer"], members, states, outputs),
+            stored_array(body["initial"], members, states),
+        )
+
+    @property
+    def start(self) -> Floats:
+        return self.initial.ravel()
+
+    @property
+    def size(self) -> int:
+        return self.hidden.size + self.weights.size + self.observer.size + self.initial.size
+
+    @property
+    def operations(self) -> tuple[int, int]:
+        return self.hidden.size + self.weights.size, self.hidden.shape[0] * self.hidden.shape[1]
+
+    def run(self, states: Floats, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
+        final = states.reshape(len(states), *self.initial.shape).copy()
+        outputs = np.zeros((*inputs.shape[:2], self.observer.shape[2]))
+        _recursion(self.hidden, self.weights, self.observer, final, inputs, measured, outputs)
+        return outputs, final.reshape(states.shape)
+
+
+@kernel
+def _recursion(
+    hidden: Floats,
+    weights: Floats,
+    observer: Floats,
+    states: Floats,
+    inputs: Floats,
+    measured: Floats,
+    outputs: Floats,
+) -> None:
+    members, units, width = hidden.shape
+    _, nx, ny = observer.shape
+    z = np.ones(width + units)
+    result = np.empty(nx + ny)
+    for b in range(inputs.shape[0]):
+        for k in range(inputs.shape[1]):
+            for i in range(inputs.shape[2]):
+                z[nx + i] = inputs[b, k, i]
+            for m in range(members):
+                for i in range(nx):
+                    z[i] = states[b, m, i]
+                for h in range(units):
+                    total = 0.0
+                    for i in range(width):
+                        total += hidden[m, h, i] * z[i]
+                    z[width + h] = 1.0 - 2.0 / (np.exp(2.0 * total) + 1.0)  # tanh, in half the time
+                for r in range(nx + ny):
+                    total = 0.0
+                    for i in range(width + units):
+                        total += weights[m, r, i] * z[i]
+                    result[r] = total
+                for j in range(ny):
+                    outputs[b, k, j] += result[nx + j] / members
+                    if k < measured.shape[1] and not np.isnan(measured[b, k, j]):
+                        for i in range(nx):
+                            result[i] += observer[m, i, j] * (measured[b, k, j] - result[nx + j])
+                for i in range(nx):
+                    states[b, m, i] = result[i]
