@@ -1,0 +1,1 @@
+"""Best settings, Pareto fronts and look-up tables from a steady-state model."""

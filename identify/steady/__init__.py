@@ -1,0 +1,1 @@
+"""Steady-state models: maps from settings to settled outputs."""
