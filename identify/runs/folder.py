@@ -16,8 +16,6 @@ from hcci.identify.yaml_text import read_yaml
 CONFIG = "config.yaml"
 CYCLES = "cycles.csv"
 EVENTS = "events.jsonl"
-SURVEY = "survey"
-"""The phase of every cycle up to the survey's end."""
 
 
 def whole_lines(path: Path) -> bytes:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -13,6 +14,10 @@ from hcci.identify.settings import Settings, validate
 REFERENCE_DBC = "reference"
 BOOKKEEPING = ("cycle", "time", "phase", "step", "doubt")
 """The columns of cycles.csv that are not signals."""
+SURVEY = "survey"
+"""The phase of every cycle up to the survey's end."""
+FRAME_LOST = "frame lost"
+"""The doubt of a cycle whose empty cells were never received, as against reported invalid."""
 
 
 class Scaled(Settings):
@@ -119,8 +124,9 @@ class Wiring(Settings):
 
     @staticmethod
     def from_config(config: Mapping[str, Any], source: str) -> "Wiring":
-        """The wiring in a whole resolved config, such as a run folder's."""
-        return validate(Wiring, {key: config[key] for key in Wiring.model_fields if key in config}, source)
+        """The wiring in a whole resolved config, such as a run folder's. `source` is that file."""
+        sections = {key: config[key] for key in Wiring.model_fields if key in config}
+        return validate(Wiring, locate_dbc(sections, Path(source).parent), source)
 
     def sources(self, measurement: str) -> dict[str, str]:
         """A measurement's columns, each with its signal: `ca50`, or `ca50_1`, `ca50_2`, …"""
@@ -163,3 +169,13 @@ class Wiring(Settings):
                 f"{suggest(self.link.speed, self.measurements)}"
             )
         return self
+
+
+def locate_dbc(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A config's plain data with its DBC paths made absolute, as they count from the config's own folder."""
+    link = config.get("link")
+    if not isinstance(link, dict) or not isinstance(given := link.get("dbc"), str | list):
+        return config
+    names = [given] if isinstance(given, str) else given
+    paths = [name if name == REFERENCE_DBC else str((folder / str(name)).absolute()) for name in names]
+    return config | {"link": link | {"dbc": paths}}

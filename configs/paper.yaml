@@ -1,0 +1,11 @@
+# The experiment and the model of Janakiraman, Sterniak and Assanis (2012), on the built-in simulator.
+base: simulated
+
+# The paper skips on late CA50 alone. The aborting guards of the base still hold.
+guards:
+  late_combustion: {above: 21, count: 1, window: 1}
+  early_combustion: null
+  nmep_collapse: null
+  pressure_rise: null
+
+model: {model: paper}

@@ -1,0 +1,200 @@
+"""Frames in, cycles out. There is no clock or bus here, so a raw log gives the same rows as the run did."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import can
+
+from hcci.identify.errors import InputError
+from hcci.identify.runs.layout import IN_CONTROL, Bound, DamagedFrame, Layout, modulus
+from hcci.identify.runs.numbering import Numbering
+from hcci.identify.runs.pairing import Pairing, Tag
+from hcci.identify.runs.wiring import FRAME_LOST, Wiring
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+WARY = 10
+"""For how many cycles after a gap frames without a counter are in doubt: they may be late, not lost."""
+
+
+class Report(NamedTuple):
+    """One cycle: the command that was in force in it, beside its measurements."""
+
+    cycle: int
+    time: float
+    values: Mapping[str, float]
+    """By column. NaN is invalid, and so is every actuator if there is a doubt."""
+    doubt: str = ""
+    """Why the pairing of command and measurements is uncertain, if it is."""
+    tag: Tag | None = None
+    obeyed: bool = True
+    """Whether the controller echoes what was commanded."""
+    in_control: bool | None = None
+
+    @property
+    def step(self) -> int:
+        """The step that was in force, or 0 for none."""
+        return self.tag[1] if self.tag else 0
+
+
+class Assembler:
+    """Gathers the frames of each cycle, and gives out the cycles in order."""
+
+    def __init__(self, layout: Layout, *, paced: bool = True, first_cycle: int = 0) -> None:
+        """`paced` is false in lock-step, where the engine waits for every answer."""
+        self._layout, self._paced = layout, paced
+        self.problems: Counter[str] = Counter()
+        """How often each kind of fault of the link has been seen."""
+        wiring = layout.wiring
+        self._commands = set(layout.commands.values())
+        self._max_ages = {
+            column: measurement.max_age
+            for name, measurement in wiring.measurements.items()
+            for column in wiring.sources(name)
+            if measurement.max_age
+        }
+        cyclic = {
+            field.column: bound
+            for bound in layout.reports.values()
+            for field in bound.fields
+            if field.column not in (IN_CONTROL, *self._max_ages)
+        }
+        if not cyclic:
+            raise InputError("measurements: all have a max_age. At least one must come in every cycle.")
+        self._cyclic = list(cyclic)
+        self._means = {n: list(wiring.sources(n)) for n in wiring.measurements if n not in wiring.sources(n)}
+        self._blank = dict.fromkeys(wiring.units, math.nan)
+        self._delay = max(bound.settings.delay for bound in cyclic.values())
+        self._all_counted = all(bound.cycle and not bound.settings.own_counter for bound in cyclic.values())
+        lead = min(cyclic, key=lambda c: (cyclic[c].settings.own_counter, cyclic[c].settings.delay))
+        self.numbering = Numbering(set(cyclic.values()), lead, 5 if paced else wiring.link.max_lost)
+        self._pairing = Pairing(layout)
+
+        self._open: dict[int, dict[str, float]] = {}
+        self._doubts: dict[int, str] = {}
+        self._held: dict[str, tuple[float, int]] = {}
+        """The last value of each slow signal, and the cycle in which it came."""
+        self._alive: dict[tuple[Bound, str], int] = {}
+        self._seen: set[str] = set()
+        self._in_control: bool | None = None
+        self._last = -1
+        self._wary_until = -1
+        self._first_cycle = first_cycle
+        self._shift: int | None = None
+        """From the numbering's cycles to the log's, once the first whole cycle has come."""
+
+    @property
+    def missing(self) -> list[str]:
+        """The signals that have not been received yet."""
+        return [column for column in (*self._cyclic, *self._max_ages) if column not in self._seen]
+
+    def receive(self, frame: can.Message, tag: Tag | None = None) -> list[Report]:
+        """Take any frame that was on the bus, the rig's own with their `tag`. Returns the cycles it closes."""
+        if frame.is_error_frame:
+            self.problems["error frame"] += 1
+            self._pairing.distrust(self._last, self._last + self._layout.wiring.link.latency + 2)
+        if (message := self._layout.find(frame)) is None:
+            return []
+        try:
+            values, raw = message.decode(frame)
+        except DamagedFrame as damage:
+            self.problems[str(damage)] += 1
+            return []
+        if message in self._commands:
+            late = self.numbering.position(frame.timestamp) - self._last - self._delay if self._paced else 0
+            self._pairing.add(values, self._last, late, tag)
+            return []
+        if not values or not self._is_alive(message, next(iter(values)), raw):
+            return []
+        if self._shift is None:
+            self._seen.update(values)
+        if (speed := values.get(self._layout.wiring.link.speed, 0)) > 0:
+            self.numbering.period = 120 / speed  # a four-stroke cycle is two turns
+        if self._max_ages:
+            for column in self._max_ages.keys() & values:
+                self._held[column] = values.pop(column), self.numbering.newest
+        in_control = values.pop(IN_CONTROL, None)
+        cycle, doubt = self.numbering.place(message, values, raw, frame.timestamp) if values else (None, "")
+        if in_control is not None and (cycle is None or cycle >= self.numbering.newest):
+            self._in_control = in_control == 1
+        return [] if cycle is None else self._gather(cycle, values, doubt, frame.timestamp)
+
+    def _is_alive(self, message: Bound, page: str, raw: Mapping[str, Any]) -> bool:
+        if not message.alive:
+            return True
+        count, wrap = raw[message.alive.signal], modulus(message.alive)
+        ahead = (count - self._alive.get((message, page), count - 1)) % wrap
+        self._alive[message, page] = count
+        if ahead == 0 or (ahead > wrap // 2 and not message.cycle):
+            self.problems["late frame" if ahead else "repeated frame"] += 1
+            return False
+        return True
+
+    def _gather(self, cycle: int, values: dict[str, float], doubt: str, time: float) -> list[Report]:
+        if cycle <= self._last:
+            if self._shift is not None:
+                self.problems["repeated frame" if cycle == self._last else "late frame"] += 1
+            return []
+        gathered = self._open.setdefault(cycle, {})
+        if not self._all_counted and any(gathered.get(c, v) != v and v == v for c, v in values.items()):
+            doubt = "two frames for one cycle"
+        gathered.update(values)
+        if doubt:
+            self._doubts[cycle] = doubt
+        # A cycle that lacks a frame is given out when a later one is whole, or when that frame is overdue.
+        whole = len(gathered) == len(self._cyclic)
+        closed = cycle if whole else self.numbering.newest - math.ceil(self._delay) - 2
+        reports = [self._close(number, time) for number in sorted(self._open) if number <= closed]
+        return [report for report in reports if report]
+
+    def _close(self, cycle: int, time: float) -> Report | None:
+        values, doubt = self._open.pop(cycle), self._doubts.pop(cycle, "")
+        lost, self._last = cycle - self._last - 1, cycle
+        if len(values) < len(self._cyclic):
+            doubt = FRAME_LOST
+        if self._shift is None:
+            if doubt or self.missing:
+                return None
+            self._shift, lost = self._first_cycle - cycle, 0
+        if lost:
+            self.problems["lost cycle"] += lost
+        if not self._all_counted:
+            if lost or doubt:
+                self._wary_until = cycle + WARY
+            if cycle < self._wary_until:
+                doubt = doubt or "after a gap"
+
+        tag, obeyed, unpaired = self._pairing.complete(cycle, values)
+        actuators = self._layout.wiring.actuators
+        if self._in_control is False and not all(actuator.echo for actuator in actuators.values()):
+            unpaired = "not in control"
+        if (
+            doubt := doubt
+            or unpaired
+            or ("invalid echo" if any(values[a] != values[a] for a in actuators) else "")
+        ):
+            values |= dict.fromkeys(actuators, math.nan)
+            if doubt != "not in control":
+                self.problems[doubt] += 1
+        for column, (value, since) in self._held.items():
+            values[column] = value if cycle - since <= self._max_ages[column] else math.nan
+        values = self._blank | values
+        for name, columns in self._means.items():
+            values[name] = round(sum(values[column] for column in columns) / len(columns), 9)
+        return Report(cycle + self._shift, time, values, doubt, tag, obeyed, self._in_control)
+
+
+def assemble(frames: Iterable[can.Message], wiring: Wiring) -> "pd.DataFrame":
+    """The cycles in a CAN log: `cycle`, `time`, every actuator and measurement, and `doubt`."""
+    import pandas as pd
+
+    assembler = Assembler(Layout(wiring))
+    rows = (
+        (report.cycle, report.time, *report.values.values(), report.doubt)
+        for frame in frames
+        for report in assembler.receive(frame)
+    )
+    return pd.DataFrame(rows, columns=["cycle", "time", *wiring.units, "doubt"])

@@ -1,0 +1,195 @@
+"""An experiment from its config to its finished folder: the asyncio shell around the control loop."""
+
+import asyncio
+import gc
+import shutil
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import can
+
+from hcci.identify.documents import free_folder
+from hcci.identify.errors import InputError
+from hcci.identify.progress import Progress, silent
+from hcci.identify.runs.folder import CONFIG, CYCLES, RunFolder
+from hcci.identify.runs.layout import Layout
+from hcci.rig.advising import Adviser
+from hcci.rig.control import Control
+from hcci.rig.excitation.program import make_planner
+from hcci.rig.link.link import Link
+from hcci.rig.planning import Planner
+from hcci.rig.recording import Recorder, start_folder
+from hcci.rig.replaying import recorded_inputs
+from hcci.rig.settings import Config, load_config
+from hcci.rig.supervisor.deciding import Supervisor
+from hcci.rig.supervisor.notices import Finish, Key, Plan, Start
+
+RESUMABLE_SECTIONS = ("bus", "second_bus", "telemetry", "simulator")
+"""What may change when a run is resumed. The rest has shaped the decisions in its log."""
+
+
+class Experiment:
+    """A run that has been checked and is ready. Nothing is sent or written until `record`."""
+
+    def __init__(
+        self, config: Config, folder: Path, planner: Planner, job: Mapping[str, Any], *, lock_step: bool
+    ) -> None:
+        self.config, self.folder, self.lock_step = config, folder, lock_step
+        self._layout = Layout(config)
+        self._supervisor, self._adviser = Supervisor(config), Adviser(config, planner)
+        self.control = Control(self._supervisor, self._adviser, lock_step=lock_step)
+        self._start = Start(-1, planner.phase, dict(planner.conditions), job)
+        self._record = 1
+        self._copies: dict[str, Path] = {}
+
+    @classmethod
+    def new(
+        cls,
+        config: Config | str | Path,
+        out: str | Path | None,
+        *,
+        cycles: int | None = None,
+        envelope: str | Path | None = None,
+        sequence: str | Path | None = None,
+        earlier: Sequence[str | Path] = (),
+        survey_only: bool = False,
+        planner: Planner | None = None,
+        lock_step: bool = False,
+    ) -> Self:
+        """See `run_experiment`."""
+        # A user's table is played to its end, unless they ask for fewer cycles.
+        config = load_config(config, {"cycles": cycles} if cycles is not None or sequence else None)
+        config.safe_levels  # noqa: B018 (its error must come before the planner's slow start)
+        folder = free_folder(Path(out) if out else None, "runs/run")
+        given = {
+            "envelope": Path(envelope) if envelope else None,
+            "sequence": Path(sequence) if sequence else None,
+        }
+        if given["envelope"] and given["envelope"].is_dir():
+            given["envelope"] /= "envelope.json"
+        job: dict[str, Any] = {"survey_only": survey_only, "earlier": [Path(p).absolute() for p in earlier]}
+        planner = planner or make_planner(config, folder, **given, **job)
+        names = {key: path and key + path.suffix for key, path in given.items()} | {
+            "envelope": envelope and "envelope.json"
+        }
+        experiment = cls(config, folder, planner, job | names, lock_step=lock_step)
+        experiment._copies = {str(names[key]): path for key, path in given.items() if path}
+        return experiment
+
+    @classmethod
+    def resumed(cls, run: str | Path, overrides: Mapping[str, Any] = {}, *, lock_step: bool = False) -> Self:
+        """The rest of a run that was stopped, aborted or killed. Its planner is shown the log again."""
+        folder = RunFolder(Path(run))
+        for key in overrides:
+            if key.partition(".")[0] not in RESUMABLE_SECTIONS:
+                raise InputError(
+                    f"--set {key}: a resumed run can change only {', '.join(RESUMABLE_SECTIONS)}."
+                )
+        config = load_config(folder.path / CONFIG, overrides)
+        size = (folder.path / CYCLES).stat().st_size
+        starts = [event for event in folder.events if event["event"] == "start"]
+        if folder.ending[0] in ("completed", "converged") or not starts:
+            state = "is complete" if starts else "never began"
+            raise InputError(f"{run}: this run {state}. Start a new one with `hcci run`.")
+        job = starts[0]["job"]
+        files = {key: job[key] and folder.path / job[key] for key in ("envelope", "sequence")}
+        earlier = [Path(path) for path in job["earlier"]]
+        planner = make_planner(config, folder.path, **files, survey_only=job["survey_only"], earlier=earlier)
+        experiment = cls(config, folder.path, planner, job, lock_step=lock_step)
+        experiment._catch_up(folder)
+        experiment._record = len(starts) + 1
+        if (folder.path / CYCLES).stat().st_size != size:
+            raise InputError(f"{run}: this run is still going. Stop it first.")
+        return experiment
+
+    def _catch_up(self, folder: RunFolder) -> None:
+        control, unanswered = self.control, None
+        for given in recorded_inputs(folder):
+            decision = self._supervisor.decide(control.state, given)
+            control.state = decision.state
+            if isinstance(given, Plan | Finish):
+                unanswered = None
+            if ask := self._adviser.observe(given, decision):
+                unanswered, _ = ask()
+        if unanswered:
+            control.notices.append(unanswered)
+        # One cycle number is left out, which is what parts two records.
+        last = max(control.state.cycle, folder.events[-1]["cycle"])
+        conditions = dict(self._adviser.planner.conditions)
+        self._start = Start(last + 1, control.state.phase, conditions, self._start.job, "the run is resumed")
+
+    def press(self, key: Literal["pause", "skip", "stop"], reason: str = "") -> None:
+        """Act as the operator. `pause` also ends a pause. Any thread may call this."""
+        self.control.notices.append(Key(key, reason or f"the operator pressed {key}"))
+
+    async def record(self, buses: Sequence[can.BusABC], *, armed: bool) -> None:
+        """Run the engine until control is handed back. Cancelling this stops the run in good order."""
+        if len(buses) != 1 + bool(self.config.second_bus):
+            raise InputError("second_bus: give run_experiment a second bus exactly if the config has one.")
+        if self._record == 1:
+            start_folder(self.folder, self.config)
+            for name, source in self._copies.items():
+                shutil.copyfile(source, self.folder / name)
+        self.control.notices.appendleft(self._start)
+        if not armed:
+            self.press("stop", "the run was not armed, so nothing was sent")
+        with nullcontext() if self.lock_step else _prompt_interpreter():
+            controlling = asyncio.create_task(asyncio.to_thread(self._control, buses, armed))
+            cancelled = None
+            while not controlling.done():
+                self.control.feel_shell()
+                try:
+                    await asyncio.wait([controlling], timeout=0.2)
+                except asyncio.CancelledError as error:
+                    cancelled = error
+                    self.press("stop", "the run was cancelled")
+        controlling.result()
+        if cancelled:
+            raise cancelled
+
+    def _control(self, buses: Sequence[can.BusABC], armed: bool) -> None:
+        with closing(Recorder(self.folder, self._record, lock_step=self.lock_step)) as recorder:
+            first = self._start.cycle + 1
+            keep = recorder.frames.append
+            link = Link(self._layout, buses, keep, armed=armed, lock_step=self.lock_step, first_cycle=first)
+            with closing(link):
+                link.discard_backlog()
+                self.control.run(link, recorder)
+
+
+@contextmanager
+def _prompt_interpreter() -> Iterator[None]:
+    """Keep Python itself from delaying an answer: other threads yield sooner, and collections stay short."""
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-4)
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
+        sys.setswitchinterval(interval)
+
+
+async def run_experiment(
+    config: Config | str | Path,
+    bus: can.BusABC,
+    out: str | Path,
+    *,
+    armed: bool = False,
+    second_bus: can.BusABC | None = None,
+    fit: bool = True,
+    progress: Progress = silent,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run an experiment over any python-can bus, write its folder `out`, and return its summary.
+
+    Nothing is sent unless `armed`. The options are `cycles`; `envelope`, a file that replaces the survey;
+    `sequence`, a table to play; `earlier`, run folders to learn from; `survey_only`; `planner`, your own
+    source of steps; and `lock_step`, for a simulated engine that waits for each answer.
+    """
+    experiment = await asyncio.to_thread(Experiment.new, config, out, **options)
+    await experiment.record([bus, second_bus] if second_bus else [bus], armed=armed)
+    return await asyncio.to_thread(experiment.conclude, fit=fit, progress=progress)

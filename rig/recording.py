@@ -1,0 +1,129 @@
+"""Writing a run folder as the run goes, so that a crash loses at most the line that was being written."""
+
+import io
+import os
+import shutil
+import threading
+import time
+from collections import deque
+from importlib import metadata
+from pathlib import Path
+
+import can
+import yaml
+
+from hcci.identify.documents import to_json, write_text
+from hcci.identify.runs.assembly import Report
+from hcci.identify.runs.folder import CONFIG, CYCLES, EVENTS, whole_lines
+from hcci.identify.runs.layout import dbc_path
+from hcci.identify.runs.wiring import REFERENCE_DBC
+from hcci.rig.settings import Config
+from hcci.rig.supervisor.state import Event
+
+MAX_BACKLOG = 200
+"""Cycles that may wait for the disk: ten seconds at 2500 rpm."""
+SYNC_SECONDS = 1.0
+"""How much a power cut may cost."""
+
+
+def start_folder(folder: Path, config: Config) -> None:
+    """Make a run folder with the resolved config and the DBC files, so that it can be read anywhere."""
+    folder.mkdir(parents=True, exist_ok=True)
+    plain = config.model_dump(mode="json", by_alias=True) | {"version": metadata.version("hcci")}
+    plain["link"]["dbc"] = []
+    for number, name in enumerate(config.link.dbc, 1):
+        source = dbc_path(name)
+        copied = source.name if number == 1 else f"{number}-{source.name}"
+        shutil.copyfile(source, folder / copied)
+        plain["link"]["dbc"].append(name if name == REFERENCE_DBC else copied)
+    write_text(folder / CONFIG, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
+    write_text(folder / CYCLES, ",".join(["cycle", "time", "phase", "step", *config.units, "doubt"]) + "\n")
+
+
+class _Log:
+    """An append-only file. What the disk refuses is kept, and offered again with the next lines."""
+
+    def __init__(self, path: Path) -> None:
+        if path.exists():
+            os.truncate(path, len(whole_lines(path)))
+        self.file = path.open("ab", buffering=0)
+        self.unwritten = bytearray()
+
+    def write(self) -> None:
+        while self.unwritten:
+            del self.unwritten[: self.file.write(self.unwritten)]
+
+
+class Recorder:
+    """The control loop only appends to `events`, `rows` and `frames`. A thread formats and writes them."""
+
+    def __init__(self, folder: Path, record: int, *, lock_step: bool) -> None:
+        """`record` counts from 1, and goes up each time that the run is resumed."""
+        self.events: deque[Event] = deque()
+        self.rows: deque[tuple[Report, str, int]] = deque()
+        self.frames: deque[can.Message] = deque()
+        self._error = ""
+        # Events come first: a replay must find the inputs of every row that reached the disk.
+        names = EVENTS, CYCLES, "frames.log" if record == 1 else f"frames-{record}.log"
+        self._logs = [_Log(folder / name) for name in names]
+        self._text = io.StringIO()
+        self._candump = can.CanutilsLogWriter(self._text)
+        self._synced = time.monotonic()
+        self._wanted = threading.Event()
+        self._closing = False
+        self._writer = None if lock_step else threading.Thread(target=self._work, daemon=True)
+        if self._writer:
+            self._writer.start()
+
+    @property
+    def trouble(self) -> str:
+        """Why the run can no longer be recorded, if it cannot."""
+        if len(self.rows) > MAX_BACKLOG:
+            return f"the disk is too slow: {MAX_BACKLOG} cycles wait to be written"
+        return self._error
+
+    def flush(self) -> None:
+        """Have all written. Only a lock-step run, whose engine waits, waits for that."""
+        if self._writer:
+            self._wanted.set()
+        else:
+            self._write()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wanted.set()
+        if self._writer:
+            self._writer.join()
+        self._write()
+        for log in self._logs:
+            log.file.close()
+
+    def _work(self) -> None:
+        while self._wanted.wait() and not self._closing:
+            self._wanted.clear()
+            self._write()
+
+    def _write(self) -> None:
+        events, cycles, frames = self._logs
+        for _ in range(len(self.rows)):
+            cycles.unwritten += _line(*self.rows.popleft()).encode()
+        for _ in range(len(self.events)):
+            events.unwritten += f"{to_json(self.events.popleft())}\n".encode()
+        for _ in range(len(self.frames)):
+            self._candump.on_message_received(self.frames.popleft())
+        frames.unwritten += self._text.getvalue().encode()
+        self._text.truncate(self._text.seek(0))
+        sync = self._closing or (self._writer and time.monotonic() > self._synced + SYNC_SECONDS)
+        try:
+            for log in self._logs:
+                log.write()
+                if sync:
+                    os.fsync(log.file.fileno())
+                    self._synced = time.monotonic()
+        except OSError as error:
+            self._error = f"the disk refuses {Path(log.file.name).name}: {error.strerror}"
+
+
+def _line(report: Report, phase: str, step: int) -> str:
+    cells = ",".join(map(str, report.values.values())).replace("nan", "")
+    return f"{report.cycle},{report.time:.6f},{phase},{step},{cells},{report.doubt}\n"

@@ -1,0 +1,150 @@
+"""The configuration of a run: its sections, and loading it from YAML with overrides."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from hcci import configs
+from hcci.identify.dynamic.settings import ModelSettings
+from hcci.identify.errors import InputError, suggest
+from hcci.identify.runs.cleaning_settings import CleaningSettings
+from hcci.identify.runs.wiring import Wiring, locate_dbc
+from hcci.identify.settings import Settings, validate
+from hcci.identify.yaml_text import read_yaml
+from hcci.rig.excitation.settings import ExcitationSettings, SurveySettings
+from hcci.rig.supervisor.settings import Guard, RecoverySettings, StartSettings
+from hcci.rig.telemetry.settings import TelemetrySettings
+
+BUNDLED = ("simulated", "paper", "cell")
+
+
+class BusSettings(Settings):
+    """The arguments of `can.Bus`. On the command line, `virtual` means the built-in simulator."""
+
+    interface: str
+    channel: str | int = "can0"
+    host: str | None = None
+    port: int | None = Field(default=None, ge=1, le=65535)
+    bitrate: int | None = Field(default=None, gt=0)
+    fd: bool | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Further arguments of that interface."""
+
+
+class Config(Wiring):
+    """Everything about a run. docs/configuration.md explains each key."""
+
+    version: str | None = None
+    """Of the hcci that recorded a run."""
+    seed: int = Field(default=0, ge=0)
+    cycles: int | None = Field(default=30_000, ge=1)
+    bus: BusSettings
+    second_bus: BusSettings | None = None
+    safe_point: dict[str, float | None] = Field(default_factory=dict)
+    guards: dict[str, Guard]
+    start: StartSettings = Field(default_factory=StartSettings)
+    recovery: RecoverySettings = Field(default_factory=RecoverySettings)
+    survey: SurveySettings = Field(default_factory=SurveySettings)
+    excitation: ExcitationSettings = Field(default_factory=ExcitationSettings)
+    cleaning: CleaningSettings = Field(default_factory=CleaningSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
+    simulator: dict[str, Any] = Field(default_factory=dict)
+    """Validated by `hcci.simulator`."""
+
+    @property
+    def safe_levels(self) -> tuple[float, ...]:
+        """The safe point in the order of the actuators. Only a config that never sends may lack one."""
+        levels = []
+        for name in self.actuators:
+            if (level := self.safe_point.get(name)) is None:
+                raise InputError(
+                    f"safe_point.{name} is not set. Give a value at which your engine is known to burn "
+                    f"steadily, in the config or with --set safe_point.{name}=VALUE."
+                )
+            levels.append(level)
+        return tuple(levels)
+
+    def without(self, missing: set[str]) -> "Config":
+        """This config for an engine that lacks some measurements: without them and their guards."""
+        plain = self.model_dump()
+        for name in missing:
+            del plain["measurements"][name]
+            plain["start"]["conditions"].pop(name, None)
+        plain["guards"] = {name: g for name, g in plain["guards"].items() if g["signal"] not in missing}
+        for role in ("inputs", "outputs"):
+            plain["model"][role] = [name for name in plain["model"][role] if name not in missing]
+        return validate(Config, plain, "the config")
+
+    @model_validator(mode="after")
+    def _sections_fit_together(self) -> Self:
+        references: list[tuple[str, str, Mapping[str, object]]] = [
+            *(("safe_point", name, self.actuators) for name in self.safe_point),
+            *((f"guards.{name}.signal", g.signal, self.measurements) for name, g in self.guards.items()),
+            *(("start.conditions", name, self.measurements) for name in self.start.conditions),
+            *(("model", name, self.units) for name in self.model.inputs + self.model.outputs),
+        ]
+        for key, name, known in references:
+            if name not in known:
+                raise ValueError(f"{key}: there is no signal {name!r}. {suggest(name, known)}")
+        for name, actuator in self.actuators.items():
+            if (level := self.safe_point.get(name)) is not None and not actuator.min <= level <= actuator.max:
+                raise ValueError(
+                    f"safe_point.{name}: {level:g} is outside the limits, {actuator.min:g} to "
+                    f"{actuator.max:g}. Mend it, or actuators.{name}."
+                )
+        for name, guard in self.guards.items():
+            if guard.lag_above and not self.measurements[guard.signal].position_of:
+                raise ValueError(f"guards.{name}: lag_above needs measurements.{guard.signal}.position_of.")
+        aborts = {guard.abort for guard in self.guards.values()} | {self.recovery.abort}
+        if "fuel_cut" in aborts and not self.link.fuel_cut:
+            raise ValueError("'abort: fuel_cut' needs link.fuel_cut. Name that signal, or use hand_back.")
+        if any(message.second_bus for message in self.link.messages.values()) != bool(self.second_bus):
+            raise ValueError(
+                "second_bus and link.messages.<name>.second_bus go together. Set both or neither."
+            )
+        return self
+
+
+def bundled(file_name: str) -> Path:
+    """The path of a file that comes with hcci, such as `cell.yaml`."""
+    return Path(configs.__file__).with_name(file_name)
+
+
+def load_config(config: Config | str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
+    """A bundled config by name, or a YAML file, with overrides such as `{"safe_point.evc": -100}`."""
+    plain = config.model_dump() if isinstance(config, Config) else _read(config, ())
+    for key, value in (overrides or {}).items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        plain = _merge(plain, value)
+    for section in ("actuators", "measurements", "guards"):
+        if isinstance(entries := plain.get(section), dict):
+            plain[section] = {name: entry for name, entry in entries.items() if entry is not None}
+    source = "the config" if isinstance(config, Config) else str(config)
+    return validate(Config, plain, f"{source} with --set" if overrides else source)
+
+
+def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
+    """A file's keys laid over those of its `base`. `derived` are the files that build on this one."""
+    path = bundled(f"{config}.yaml") if config in BUNDLED else Path(config)
+    if not path.is_file():
+        raise InputError(f"{config}: no such config. Give a YAML file, or one of {', '.join(BUNDLED)}.")
+    if path.resolve() in derived:
+        raise InputError(f"{config}: its base leads back to itself. Remove one 'base'.")
+    plain = locate_dbc(read_yaml(path), path.parent)
+    if (base := plain.pop("base", None)) is None:
+        return plain
+    return _merge(
+        _read(base if base in BUNDLED else path.parent / str(base), (*derived, path.resolve())), plain
+    )
+
+
+def _merge(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if nested else value
+    return merged

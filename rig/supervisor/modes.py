@@ -1,0 +1,77 @@
+"""The supervisor's modes, and every transition between them."""
+
+from enum import StrEnum, auto
+
+
+class Mode(StrEnum):
+    LISTEN = auto()
+    """The controller runs the engine. The rig learns where it is."""
+    APPROACH = auto()
+    """Ramping from there to the safe point."""
+    PROVE = auto()
+    """At the safe point, until it has burnt well for long enough and the conditions are right."""
+    WAIT = auto()
+    """Keeping the levels while the planner chooses."""
+    HOLD = auto()
+    """In a step."""
+    RECOVER = auto()
+    PAUSE = auto()
+    STOP = auto()
+    """Ramping to the safe point, to leave."""
+    SETTLE = auto()
+    """At the safe point while the phasers arrive."""
+    CUT = auto()
+    """Asking for a fuel cut."""
+    RELEASE = auto()
+    """Repeating that the controller is to take over."""
+    DONE = auto()
+
+
+class Trigger(StrEnum):
+    READY = auto()
+    """The mode's own job is done."""
+    SKIP = auto()
+    RECOVER = auto()
+    PAUSE = auto()
+    STOP = auto()
+    # The three ways to abort.
+    SAFE_POINT = auto()
+    HAND_BACK = auto()
+    FUEL_CUT = auto()
+
+
+M, T = Mode, Trigger
+_LEAVE = {T.HAND_BACK: M.RELEASE, T.FUEL_CUT: M.CUT}
+_END = {T.STOP: M.STOP, T.SAFE_POINT: M.SETTLE, **_LEAVE}
+
+TRANSITIONS: dict[Mode, dict[Trigger, Mode]] = {
+    M.LISTEN: {T.READY: M.APPROACH, **dict.fromkeys(_END, M.DONE)},
+    M.APPROACH: {T.READY: M.PROVE, T.RECOVER: M.PROVE, **_END},
+    M.PROVE: {T.READY: M.WAIT, **_END},
+    M.WAIT: {T.READY: M.HOLD, T.RECOVER: M.RECOVER, T.PAUSE: M.PAUSE, **_END},
+    M.HOLD: {T.READY: M.WAIT, T.SKIP: M.WAIT, T.RECOVER: M.RECOVER, T.PAUSE: M.PAUSE, **_END},
+    M.RECOVER: {T.READY: M.WAIT, **_END},
+    M.PAUSE: {T.READY: M.WAIT, T.RECOVER: M.RECOVER, **_END},
+    M.STOP: {T.READY: M.SETTLE, T.RECOVER: M.SETTLE, T.SAFE_POINT: M.SETTLE, **_LEAVE},
+    M.SETTLE: {T.READY: M.RELEASE, **_LEAVE},
+    M.CUT: {T.READY: M.RELEASE},
+    M.RELEASE: {T.READY: M.DONE},
+    M.DONE: {},
+}
+"""A trigger that a mode does not list leaves that mode as it is."""
+
+DURATIONS = {M.LISTEN: 8, M.SETTLE: 10, M.CUT: 5, M.RELEASE: 5}
+"""In cycles. A request is repeated, so that one lost frame does not lose it."""
+RAMPING = frozenset({M.APPROACH, M.PAUSE, M.STOP})
+AT_SAFE_POINT = frozenset({M.PROVE, M.RECOVER, M.SETTLE, M.CUT, M.RELEASE})
+"""These command the safe point at once."""
+DISABLED = frozenset({M.LISTEN, M.RELEASE, M.DONE})
+
+PHASES = {
+    **dict.fromkeys((M.LISTEN, M.APPROACH, M.PROVE), "start"),
+    **dict.fromkeys((M.WAIT, M.HOLD), "excite"),
+    M.RECOVER: "recover",
+    M.PAUSE: "pause",
+    **dict.fromkeys((M.STOP, M.SETTLE, M.CUT, M.RELEASE, M.DONE), "stop"),
+}
+"""What cycles.csv calls each mode, once the survey is over."""

@@ -1,0 +1,178 @@
+"""An engine controller that speaks only CAN frames, and keeps the contract in docs/controller.md.
+
+It has no clock: whoever owns it decides when a cycle passes, in real time or in lock-step.
+"""
+
+import logging
+import math
+from collections import defaultdict, deque
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+import can
+
+from hcci.identify.errors import InputError, suggest
+from hcci.identify.runs.layout import ENABLE, FUEL_CUT, IN_CONTROL, Bound, DamagedFrame, Layout
+from hcci.identify.settings import validate
+from hcci.rig.settings import Config
+from hcci.simulator.faults import Wire
+from hcci.simulator.plants import Plant, PlantSpec, make_plants, run_cycle
+from hcci.simulator.settings import Fault, SimulatorSettings
+
+log = logging.getLogger(__name__)
+
+ControllerState = Literal["own", "rig", "fallback", "fuel_cut"]
+FUEL = "fuel_mass"
+"""The actuator that a fuel cut sets to 0."""
+
+
+class Controller:
+    def __init__(self, config: Config, settings: SimulatorSettings, plants: Sequence[Plant]) -> None:
+        self.settings, self.plants = settings, plants
+        self.period = 120 / settings.speed
+        """Seconds per cycle."""
+        self.state: ControllerState = "own"
+        self._layout = Layout(config)
+        self._wire = Wire(self._layout)
+        _check_names(config, settings, self._layout)
+        idle = config.model_copy(update={"safe_point": config.safe_point | settings.own_point})
+        self._own_point = dict(zip(config.actuators, idle.safe_levels, strict=True))
+        self.applied = self._own_point
+        """The set values in the last cycle."""
+        self._sources = {name: list(config.sources(name)) for name in config.measurements}
+        self._speed = config.link.speed
+        self._max_ages = {
+            c: m.max_age for name, m in config.measurements.items() for c in self._sources[name]
+        }
+        self._intervals = {message: self._interval(message) for message in self._layout.reports.values()}
+        late = max(round(message.settings.delay) for message in self._intervals)
+        self._pipeline = deque([self._own_point] * max(config.link.latency - late - 1, 0))
+        self._outbox: defaultdict[int, list[can.Message]] = defaultdict(list)
+        self._command: dict[str, float] = {}
+        self._alive: dict[tuple[Bound, tuple[str, ...]], int] = {}
+        self._cycles = self._counter = self._unfed = 0
+        self._taken_at: int | None = None
+        self._faults: list[Fault] = []
+        self._driven = self._own_point
+        # The first cycle runs now: it shows which measurements the plant has.
+        self._results: list[dict[str, float]] | None = [run_cycle(plant, self.applied) for plant in plants]
+        self.missing = config.measurements.keys() - self._results[0].keys() - {self._speed}
+        """The config's measurements that the plant does not give."""
+
+    @classmethod
+    def from_config(cls, config: Config, plant: PlantSpec = None) -> "Controller":
+        settings = validate(SimulatorSettings, config.simulator, "simulator")
+        return cls(config, settings, make_plants(plant, config, settings))
+
+    @property
+    def outside_cycles(self) -> int:
+        """In how many cycles an identified model was driven outside the data that it was fitted to."""
+        return max(getattr(plant, "outside_cycles", 0) for plant in self.plants)
+
+    def receive(self, frame: can.Message) -> None:
+        """Take a frame from the bus. Only a whole, fresh command counts, also for the watchdog."""
+        message = self._layout.find(frame)
+        if not message or message.message.name not in self._layout.commands or self._struck("lose_commands"):
+            return
+        try:
+            values, raw = message.decode(frame)
+        except DamagedFrame:
+            return
+        if message.alive and values:
+            page, count = (message, tuple(values)), raw[message.alive.signal]
+            if self._alive.get(page) == count:
+                return
+            self._alive[page] = count
+        if values.get(ENABLE, 1) and any(map(math.isnan, values.values())):
+            log.warning("Controller: refused a command outside the limits.")
+            return
+        self._unfed = 0
+        if self._struck("ignore"):
+            values = {name: values[name] for name in (ENABLE, FUEL_CUT) if name in values}
+        self._command |= {name: value for name, value in values.items() if not math.isnan(value)}
+        if self._command.get(FUEL_CUT):
+            self._enter("fuel_cut", "the rig asked for it")
+        elif self.state != "fuel_cut" and not self._command.get(ENABLE):
+            self._enter("own", "the rig handed back control")
+        elif self.state == "own":
+            self._enter("rig", "the rig took control")
+            self._taken_at = self._cycles if self._taken_at is None else self._taken_at
+
+    def cycle(self) -> list[can.Message]:
+        """Run one engine cycle, and return the frames that reach the bus in it."""
+        if self.settings.faults and self._taken_at is not None:
+            self._inject(self._cycles - self._taken_at)
+        self._unfed += 1
+        if self.state == "rig" and self._unfed > self.settings.watchdog:
+            self._enter("fallback", "the rig's heartbeat stopped")
+        self._pipeline.append({name: self._command.get(name, own) for name, own in self._own_point.items()})
+        commanded = self._pipeline.popleft()
+        self.applied = commanded if self.state == "rig" else self._own_point
+        if self.state == "fuel_cut" and FUEL in self.applied:
+            self.applied = self.applied | {FUEL: 0.0}
+
+        stuck = {fault.signal for fault in self._struck("stick")}
+        self._driven = {n: self._driven[n] if n in stuck else level for n, level in self.applied.items()}
+        results = self._results or [run_cycle(plant, self._driven) for plant in self.plants]
+        self._results = None
+        self._report(self._by_column(results))
+        frames = self._outbox.pop(self._cycles, [])
+        self._cycles += 1
+        self._counter += 1
+        return self._wire.carry(frames, self._faults)
+
+    def _by_column(self, results: Sequence[Mapping[str, float]]) -> dict[str, float]:
+        values = self.applied | {IN_CONTROL: self.state == "rig", self._speed: self.settings.speed}
+        for name, columns in self._sources.items():
+            if name in results[0]:
+                for number, column in enumerate(columns):
+                    values[column] = results[number % len(results)].get(name, math.nan)
+        for fault in self._struck("set", "not_available"):
+            for column in self._columns(fault):
+                values[column] = math.nan if fault.value is None else fault.value
+        return values
+
+    def _report(self, values: Mapping[str, float]) -> None:
+        spoiled = [column for fault in self._struck("out_of_range") for column in self._columns(fault)]
+        for message, interval in self._intervals.items():
+            if self._counter % interval == 0:
+                forced = {f.column: f.highest + 1 for f in message.fields if f.column in spoiled}
+                frames = message.encode(values, self._counter // interval, forced)
+                self._outbox[self._cycles + round(message.settings.delay)] += frames
+
+    def _interval(self, message: Bound) -> int:
+        """Slow signals are sent twice within their `max_age`."""
+        return max(min(self._max_ages.get(field.column, 0) for field in message.fields) // 2, 1)
+
+    def _inject(self, age: int) -> None:
+        self._faults = [f for f in self.settings.faults if f.at <= age < f.at + (f.cycles or math.inf)]
+        if any(fault.at == age for fault in self._struck("restart")):
+            self._counter = 0
+            self._enter("fallback", "it restarted")
+
+    def _struck(self, *kinds: str) -> list[Fault]:
+        return [fault for fault in self._faults if fault.kind in kinds] if self._faults else self._faults
+
+    def _columns(self, fault: Fault) -> list[str]:
+        return self._sources.get(str(fault.signal), [str(fault.signal)])
+
+    def _enter(self, state: ControllerState, reason: str) -> None:
+        if state != self.state:
+            self.state = state
+            log.info("Controller: %s at cycle %d: %s.", state, self._cycles, reason)
+
+
+def _check_names(config: Config, settings: SimulatorSettings, layout: Layout) -> None:
+    if config.second_bus:
+        raise InputError("second_bus: the simulator has one bus. Leave it out to rehearse.")
+    references: list[tuple[str, str | None, Mapping[str, object]]] = [
+        *(("own_point", name, config.actuators) for name in settings.own_point),
+        *(("faults", fault.message, layout.reports) for fault in settings.faults),
+        *(
+            ("faults", f.signal, config.actuators if f.kind == "stick" else config.units)
+            for f in settings.faults
+        ),
+    ]
+    for key, name, known in references:
+        if name is not None and name not in known:
+            raise InputError(f"simulator.{key}: there is no {name!r}. {suggest(name, known)}")

@@ -1,0 +1,83 @@
+"""The engine behind the simulated controller: the built-in one, a user's class, or an identified model."""
+
+import importlib
+import importlib.util
+import math
+import sys
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Protocol
+
+from hcci.identify.errors import InputError, suggest
+from hcci.identify.settings import validate
+from hcci.rig.settings import Config
+from hcci.simulator.settings import SimulatorSettings
+
+CYLINDER_SEEDS = 1_000_003
+"""The distance between the cylinders' seeds, so that no two runs with everyday seeds share a cylinder."""
+
+
+class Plant(Protocol):
+    def step(self, command: Mapping[str, float]) -> Mapping[str, float]:
+        """Run one cycle, and return its measurements by name. NaN is invalid."""
+
+
+PlantSpec = str | Path | Callable[..., Plant] | None
+"""What --plant takes; or a class, which is called with `seed`; or None for the built-in engine."""
+
+
+def make_plants(spec: PlantSpec, config: Config, settings: SimulatorSettings) -> list[Plant]:
+    """A plant for each cylinder."""
+    seeds = [config.seed + CYLINDER_SEEDS * number for number in range(config.cylinders)]
+    if spec is None:
+        from hcci.simulator.engine import Engine
+        from hcci.simulator.engine_settings import EngineSettings
+
+        if unknown := {"fuel_mass", "ivo", "evc"} - config.actuators.keys():
+            raise InputError(
+                f"actuators: the built-in engine needs {', '.join(sorted(unknown))}. Give --plant."
+            )
+        engine = validate(EngineSettings, settings.engine, "simulator.engine")
+        return [Engine(seed=seed, settings=engine) for seed in seeds]
+    if not callable(spec) and (Path(spec).suffix == ".json" or Path(spec).is_dir()):
+        from hcci.simulator.model_plant import ModelPlant
+
+        return [ModelPlant(Path(spec), list(config.actuators), seed) for seed in seeds]
+    plant_class = spec if callable(spec) else _import_class(str(spec))
+    try:
+        return [plant_class(seed=seed) for seed in seeds]
+    except Exception as error:
+        raise InputError(f"--plant {spec}: cannot be built as Class(seed=…): {error!r}.") from error
+
+
+def run_cycle(plant: Plant, command: Mapping[str, float]) -> dict[str, float]:
+    """One cycle of any plant, as plain floats. What is not finite is invalid."""
+    try:
+        values = {name: math.nan if v is None else float(v) for name, v in plant.step(dict(command)).items()}
+    except Exception as error:
+        raise InputError(f"the plant's step() must return numbers by name, but gave {error!r}.") from error
+    return {name: value if math.isfinite(value) else math.nan for name, value in values.items()}
+
+
+def _import_class(spec: str) -> Callable[..., Plant]:
+    source, _, name = spec.rpartition(":")
+    if not source:
+        raise InputError(f"--plant {spec}: expected file.py:Class, module:Class or a model.json.")
+    if source.endswith(".py") and not Path(source).is_file():
+        raise InputError(f"--plant {spec}: there is no file {source}.")
+    # As when Python runs a script: the plant may import what lies beside it.
+    sys.path.append(str(Path(source).absolute().parent if source.endswith(".py") else Path.cwd()))
+    try:
+        if source.endswith(".py") and (found := importlib.util.spec_from_file_location("hcci_plant", source)):
+            assert found.loader
+            module = sys.modules[found.name] = importlib.util.module_from_spec(found)
+            found.loader.exec_module(module)
+        else:
+            module = importlib.import_module(source)
+    except Exception as error:
+        raise InputError(f"--plant {spec}: importing {source} failed with {error!r}.") from error
+    classes = {key: value for key, value in vars(module).items() if callable(value)}
+    if name not in classes:
+        raise InputError(f"--plant {spec}: {source} has no class {name!r}. {suggest(name, classes)}")
+    plant_class: Callable[..., Plant] = classes[name]
+    return plant_class
