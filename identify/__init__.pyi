@@ -4,3 +4,7 @@ from .control.linearization import linearize as linearize
 from .control.stepper import Stepper as Stepper
 from .export.exporting import export_model as export_model
 from .svr.estimator import NuSVR as NuSVR
+from .dynamic.fitting import fit as fit
+from .dynamic.fitting import identify_dynamics as identify_dynamics
+from .dynamic.model import DynamicModel as DynamicModel
+from .dynamic.settings import ModelSettings as ModelSettings

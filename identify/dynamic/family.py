@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hcci.identify.arrays import Floats
 from hcci.identify.dynamic.form import Form
-from hcci.identify.dynamic.records import Record, errors, overall, rms
+from hcci.identify.dynamic.records import DIVERGED, Record, errors, overall, rms
 from hcci.identify.dynamic.signals import Signal
 from hcci.identify.progress import Progress
 
@@ -37,6 +39,15 @@ class Task:
     def loss(self, form: Form) -> float:
         """The free-run validation error as one figure."""
         return overall(self.rmse(form))
+
+    def diverges(self, form: Form) -> bool:
+        """Whether a long free run leaves all bounds, on training inputs in a new order with new holds."""
+        levels = np.vstack([record.inputs for record in self.records])
+        random = np.random.default_rng(self.seed)
+        holds = np.geomspace(1, 500, 100).astype(int)
+        inputs = np.repeat(random.choice(levels, len(holds)), random.permutation(holds), axis=0)
+        outputs, _ = form.run(form.start[None], inputs[None], np.empty((1, 0, len(self.outputs))))
+        return not (abs(outputs) < DIVERGED).all()
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """The dynamic model that users hold: a form, with its names, units, scaling and delays."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
@@ -63,23 +63,28 @@ class DynamicModel:
         pending = answers[:, inputs.shape[1] :].reshape(runs, lead * width)
         return self._delayed(answers), np.hstack([final, pending])
 
-    def run(self, inputs: Floats, measured: Floats) -> Floats:
-        """One record's outputs [T, ny], having read the measured outputs of its first rows as they came."""
-        return self._delayed(self._follow(inputs, measured)[0])
+    def run(
+        self, inputs: Floats, measured: Floats, spans: Sequence[slice], *, one_step: bool = False
+    ) -> Floats:
+        """The outputs [T, ny] over the records in `spans`. They are NaN elsewhere, and in each warm-up."""
+        outputs = np.full(measured.shape, np.nan)
+        for rows in spans:
+            answers, _ = self._follow(inputs[rows], measured[rows][: None if one_step else self.warmup])
+            # A run that overflowed is infinitely wrong, not unscored.
+            answers[np.isnan(answers)] = np.inf
+            outputs[rows][self.warmup :] = self._delayed(answers)[self.warmup :]
+        return outputs
 
     def outside(self, inputs: Floats) -> Mask:
         """Which rows of inputs [..., nu] leave the training range."""
         low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
         return np.asarray(((inputs < low) | (inputs > high)).any(axis=-1))
 
-    def predict(self, table: pd.DataFrame, *, warmup: int | None = None) -> pd.DataFrame:
+    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
         """A free run: row k has `<output>_predicted` for row k of `table`, and is empty during a warm-up."""
-        warmup = self.warmup if warmup is None else warmup
         inputs = table[[signal.name for signal in self.inputs]].to_numpy(float)
         outputs = table.reindex(columns=[signal.name for signal in self.outputs]).to_numpy(float)
-        predicted = np.full(outputs.shape, np.nan)
-        for rows in stretches(np.isfinite(inputs).all(axis=1)):
-            predicted[rows][warmup:] = self.run(inputs[rows], outputs[rows][:warmup])[warmup:]
+        predicted = self.run(inputs, outputs, stretches(np.isfinite(inputs).all(axis=1)))
         columns = {f"{signal.name}_predicted": predicted[:, j] for j, signal in enumerate(self.outputs)}
         return pd.DataFrame(columns, index=table.index)
 

@@ -8,8 +8,8 @@ import numpy as np
 from hcci.identify.arrays import Floats, Mask
 from hcci.identify.dynamic.form import Form
 
-DIVERGED = 100.0
-"""A scaled output this large lies fifty training ranges away."""
+DIVERGED = 20.0
+"""A scaled output this large lies ten training ranges away."""
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,13 @@ class Record:
 
     def __getitem__(self, rows: slice) -> "Record":
         return Record(self.inputs[rows], self.outputs[rows])
+
+    def aligned(self, delays: Sequence[int]) -> "Record":
+        """With each output moved up by its delay, beside the inputs that it answers."""
+        outputs = np.full_like(self.outputs, np.nan)
+        for j, delay in enumerate(delays):
+            outputs[: max(len(self) - delay, 0), j] = self.outputs[delay:, j]
+        return Record(self.inputs, outputs)
 
 
 def stretches(present: Mask, breaks: Mask | None = None) -> list[slice]:

@@ -1,6 +1,6 @@
 """The state-space form, which holds the linear models, the neural model and averages of several."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -61,6 +61,21 @@ class StateSpace:
         outputs = np.zeros((*inputs.shape[:2], self.observer.shape[2]))
         _recursion(self.hidden, self.weights, self.observer, final, inputs, measured, outputs)
         return outputs, final.reshape(states.shape)
+
+
+def average(members: Sequence[StateSpace]) -> StateSpace:
+    """The mean of single members. The smaller ones are filled up with states and units that stay zero."""
+    nx, units = max(len(one.start) for one in members), max(one.hidden.shape[1] for one in members)
+    _, own, ny = members[0].observer.shape
+    count, width = len(members), nx + members[0].hidden.shape[2] - own
+    hidden, weights = np.zeros((count, units, width)), np.zeros((count, nx + ny, width + units))
+    observer, initial = np.zeros((count, nx, ny)), np.zeros((count, nx))
+    for m, one in enumerate(members):
+        own, used = len(one.start), one.hidden.shape[1]
+        hidden[m, :used][:, np.r_[:own, nx:width]] = one.hidden[0]
+        weights[m][np.ix_(np.r_[:own, nx : nx + ny], np.r_[:own, nx : width + used])] = one.weights[0]
+        observer[m, :own], initial[m, :own] = one.observer[0], one.start
+    return StateSpace(hidden, weights, observer, initial)
 
 
 @kernel

@@ -1,0 +1,86 @@
+"""Figures that say how far a model can be trusted, and where."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from hcci.identify.arrays import Floats
+from hcci.identify.dynamic.form import Form
+from hcci.identify.dynamic.model import DynamicModel
+from hcci.identify.dynamic.records import Record, rms
+from hcci.identify.dynamic.signals import Signal
+
+HELD = 0.04
+"""An input that stays within this much of its scaled range of 2 counts as held: real ones jitter."""
+STEP = 0.1
+"""Of an input's training range."""
+
+
+def noise_floor(inputs: Floats, errors: Floats, window: int = 8, settling: int = 2) -> Floats:
+    """The scatter of free-run errors while the scaled inputs are held, or NaN if they hardly ever are.
+
+    No model of the inputs can predict it.
+    """
+    rows = len(inputs) // window * window
+    held = np.ptp(inputs[:rows].reshape(-1, window, inputs.shape[1]), axis=1).max(axis=1) < HELD
+    variances = errors[:rows].reshape(-1, window, errors.shape[1])[held, settling:].var(axis=1, ddof=1)
+    return np.where(np.isfinite(variances).sum(axis=0) >= 10, rms(np.sqrt(variances)), np.nan)
+
+
+def error_by_horizon(form: Form, records: Sequence[Record], warmup: int, most_starts: int = 300) -> Floats:
+    """[h, output]: the scaled RMSE of predictions made h + 1 rows after the last output that was read."""
+    horizon = min(200, max((max(map(len, records)) - warmup) // 4, 1))
+    stride = max(sum(map(len, records)) // most_starts, 1)
+    misses = []
+    for record in records:
+        state, done = form.start[None], 0
+        for start in range(warmup, len(record) - horizon + 1, stride):
+            past, ahead = record[done:start], record[start : start + horizon]
+            state, done = form.run(state, past.inputs[None], past.outputs[None])[1], start
+            misses.append(ahead.outputs - form.run(state, ahead.inputs[None], ahead.outputs[None, :0])[0][0])
+    return rms(np.array(misses))
+
+
+def correlation(errors: Floats, signal: Floats, lags: int = 30) -> Floats:
+    """[lag]: the correlation of `errors` with `signal` that many rows earlier. NaN rows are left out."""
+    late, early = (np.nan_to_num(values - np.nanmean(values)) for values in (errors, signal))
+    products = [late[lag:] @ early[: len(early) - lag] for lag in range(min(lags, len(late) - 1) + 1)]
+    return np.array(products) / (np.linalg.norm(late) * np.linalg.norm(early) + 1e-300)
+
+
+def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settling: int = 3000) -> Floats:
+    """[input, cycle, output]: the change after that input steps up from `point`, where the model has settled."""
+    state = model.initial_state(point[None], np.full((1, len(model.outputs)), np.nan))
+    _, settled = model.simulate(state[None], np.tile(point, (1, settling, 1)))
+    steps = np.diag([STEP * (signal.maximum - signal.minimum) for signal in model.inputs])
+    levels = np.vstack([point, point + steps])
+    outputs, _ = model.simulate(
+        np.repeat(settled, len(levels), axis=0), np.repeat(levels[:, None], cycles, axis=1)
+    )
+    return outputs[1:] - outputs[0]
+
+
+def error_by_level(levels: Floats, errors: Floats, bins: int = 10) -> tuple[Floats, Floats]:
+    """The mean level and the RMSE in bins of one input that hold equally many rows."""
+    groups = np.array_split(np.argsort(levels, kind="stable"), min(bins, len(levels)))
+    return np.array([levels[rows].mean() for rows in groups]), np.array(
+        [rms(errors[rows]) for rows in groups]
+    )
+
+
+def weak_inputs(inputs: Floats, signals: Sequence[Signal]) -> dict[str, str]:
+    """The inputs whose effect these scaled rows cannot show, each with the reason."""
+    covariance = np.atleast_2d(np.cov(inputs, rowvar=False)) + 1e-12 * np.eye(len(signals))
+    own_share = 1 / (np.diag(np.linalg.inv(covariance)) * np.diag(covariance))
+    reasons = {}
+    for signal, values, share in zip(signals, inputs.T, own_share, strict=True):
+        low, high = np.quantile(values, [0.01, 0.99])
+        away = values - (low + high) / 2
+        swings = np.count_nonzero(np.diff(away[abs(away) > (high - low) / 6] > 0))
+        if not signal.gain:
+            reasons[signal.name] = "it never moved, so the model ignores it"
+        elif swings < 10:
+            reasons[signal.name] = f"it crossed its range only {swings} time{'s' * (swings != 1)}"
+        elif share < 0.05:
+            reasons[signal.name] = f"{1 - share:.0%} of its variance follows the other inputs"
+    return reasons

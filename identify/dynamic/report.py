@@ -1,0 +1,234 @@
+"""A fit in words, tables and figures."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hcci.identify.arrays import Floats
+from hcci.identify.dynamic import diagnostics
+from hcci.identify.dynamic.fitting import Identification
+from hcci.identify.dynamic.scoring import Trial
+from hcci.identify.dynamic.verdict import TITLES
+from hcci.identify.dynamic.verdict import verdict as verdict
+from hcci.identify.pages.charts import BLUE, GRAY, RED, chart, label, thinned
+from hcci.identify.pages.page import Section, Table
+
+ZOOM = 400
+"""Rows that a trace shows at first, at full resolution."""
+
+
+def sections(result: Identification) -> list[Section]:
+    """Everything that follows the verdict."""
+    return [
+        _scores(result),
+        _traces(result.test),
+        _ranking(result),
+        *result.choice.fitted.sections(),
+        _horizon(result.test),
+        _residuals(result.test),
+        _responses(result.training),
+        _input_space(result),
+        _rows(result),
+    ]
+
+
+def _labels(signals: Sequence[Any]) -> list[str]:
+    return [label(signal.name, signal.unit) for signal in signals]
+
+
+def _line(x: Any, y: Floats, name: str, **style: Any) -> go.Scatter:
+    return go.Scatter(x=x, y=y.astype(np.float32), name=name, **{"mode": "lines", **style})
+
+
+def _scores(result: Identification) -> Section:
+    model = result.model
+    header = ["Output", "Free-run RMSE", "One-step RMSE", "Noise floor", "Its own spread", "Delay (rows)"]
+    header += ["95% interval", "Rows inside it", "Rows scored"]
+    rows = [
+        [
+            name,
+            *(score[key] for key in ("free_run_rmse", "one_step_rmse", "noise_floor", "spread")),
+            delay,
+            f"{low:+.3g} to {high:+.3g}",
+            f"{score['interval_coverage']:.1%}",
+            score["scored_rows"],
+        ]
+        for name, score, delay, (low, high) in zip(
+            _labels(model.outputs),
+            result.summary["scores"].values(),
+            model.delays,
+            model.intervals,
+            strict=True,
+        )
+    ]
+    text = (
+        f"A free run reads measured outputs only in a record's first {model.warmup} rows. The noise floor is the "
+        "scatter while the inputs are held, which no free run can beat. The intervals come from the validation blocks."
+    )
+    return Section("Scores on the test rows", [text, Table(header, rows)])
+
+
+def _traces(trial: Trial) -> Section:
+    figures = []
+    log = trial.log
+    place = log.numbers if (np.diff(log.numbers) > 0).all() else np.arange(len(log))
+    for j, name in enumerate(_labels(trial.model.outputs)):
+        measured, predicted = log.kept_outputs()[:, j], trial.free_run[:, j]
+        shown = np.union1d(thinned(measured - predicted, 10_000), np.arange(min(ZOOM, len(log))))
+        low, high = (predicted[shown] + end for end in trial.model.intervals[j])
+        band = {"line": {"width": 0.5, "color": "#a9cde3"}, "legendgroup": "band", "hoverinfo": "skip"}
+        traces = [
+            _line(place[shown], low, "95% interval", **band),
+            _line(place[shown], high, "", showlegend=False, **band),
+            _line(
+                place[shown], measured[shown], "measured", mode="markers", marker={"size": 3, "color": GRAY}
+            ),
+            _line(place[shown], predicted[shown], "free run", line={"color": BLUE, "width": 1.5}),
+        ]
+        first = [place[0], place[min(ZOOM, len(log)) - 1]]
+        figures.append(chart(name, "row", "", traces, height=320, xaxis_range=first))
+    text = "The first test rows. Double-click a figure to see all of them; a long record is thinned to its largest errors."
+    return Section("Measured against predicted", [text, *figures])
+
+
+def _ranking(result: Identification) -> Section:
+    names, ranking = _labels(result.model.outputs), result.choice.ranking
+    header = ["Model", *names, "Stored numbers", "Multiply-adds a step", "µs a step", "Note"]
+    rows = [
+        [
+            TITLES[entry.family],
+            *(entry.rmse or [None] * len(names)),
+            *(entry.size, entry.multiply_adds, entry.microseconds_per_step),
+            entry.problem or ("chosen" if entry.family == result.model.family else ""),
+        ]
+        for entry in ranking
+    ]
+    text = (
+        "Free-run RMSE on validation blocks cut from the training rows. Of the models within 1% of the best, the "
+        "cheapest is chosen. It is then retrained on all training rows, and only then sees the test rows."
+    )
+    chosen = [entry.family for entry in ranking].index(result.model.family)
+    return Section("How the model was chosen", [text, Table(header, rows, chosen)])
+
+
+def _horizon(trial: Trial) -> Section:
+    model = trial.model
+    records = [record.aligned(model.delays) for record in trial.log.records(model.inputs, model.outputs)]
+    errors = diagnostics.error_by_horizon(model.form, records, model.warmup) / [
+        one.gain for one in model.outputs
+    ]
+    figures = []
+    for name, curve, floor in zip(_labels(model.outputs), errors.T, trial.noise_floor(), strict=True):
+        traces = [_line(np.arange(len(curve)) + 1, curve, "model")]
+        if np.isfinite(floor):
+            traces.append(
+                _line([1, len(curve)], np.full(2, floor), "noise floor", line={"color": GRAY, "dash": "dash"})
+            )
+        figures.append(
+            chart(name, "cycles ahead", "RMSE", traces, xaxis_type="log", yaxis_rangemode="tozero")
+        )
+    return Section("Error against horizon", ["How the error grows after the last measured output.", *figures])
+
+
+def _residuals(trial: Trial) -> Section:
+    figures = []
+    for name, residuals in zip(_labels(trial.model.outputs), trial.residuals.T, strict=True):
+        own = diagnostics.correlation(residuals, residuals)
+        traces = [go.Bar(x=np.arange(1, len(own)), y=own[1:], name="itself", marker_color=GRAY)]
+        for signal, levels in zip(trial.model.inputs, trial.log.inputs.T, strict=True):
+            traces.append(_line(None, diagnostics.correlation(residuals, levels), signal.name))
+        chance = 1.96 / np.sqrt(np.isfinite(residuals).sum())
+        band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": -chance, "y1": chance}
+        figures.append(
+            chart(
+                name, "lag (rows)", "correlation", traces, shapes=[{**band, "fillcolor": RED, "opacity": 0.1}]
+            )
+        )
+    text = (
+        "The one-step errors against their own past and against earlier inputs. Chance stays inside the shaded band. "
+        "Correlation with an input is an effect that the model missed; with itself, a disturbance with memory."
+    )
+    return Section("Residual correlation", [text, *figures])
+
+
+def _responses(trial: Trial) -> Section:
+    model = trial.model
+    levels = np.vstack([record.inputs for record in trial.log.records(model.inputs, model.outputs)])
+    # A point that the engine really ran at: the mean itself may lie outside the data.
+    point = trial.log.inputs[trial.log.driven][((levels - levels.mean(axis=0)) ** 2).sum(axis=1).argmin()]
+    responses = diagnostics.step_responses(model, point)
+    cycles = np.arange(responses.shape[1]) + 1
+    figures = [
+        chart(
+            name,
+            "cycle of the new level",
+            "change",
+            [
+                _line(cycles, one[:, j], signal.name)
+                for signal, one in zip(model.inputs, responses, strict=True)
+            ],
+            xaxis_type="log",
+        )
+        for j, name in enumerate(_labels(model.outputs))
+    ]
+    rows = []
+    for name, signal, level, response in zip(
+        _labels(model.inputs), model.inputs, point, responses, strict=True
+    ):
+        step = diagnostics.STEP * (signal.maximum - signal.minimum)
+        rows.append([name, level, step, *(response[-1] / (step or np.nan))])
+    header = ["Input", "Operating point", "Step", *(f"Gain on {name}" for name in _labels(model.outputs))]
+    text = (
+        "Each input steps up by a tenth of its training range, from the training point nearest the middle. "
+        f"A gain is the change after {len(cycles)} cycles, per unit of the input."
+    )
+    return Section("Step responses and gains", [text, *figures, Table(header, rows)])
+
+
+def _input_space(result: Identification) -> Section:
+    model, trial = result.model, result.test
+    errors = trial.aligned_errors()
+    figures = []
+    for name, misses in zip(_labels(model.outputs), errors.T, strict=True):
+        scored, traces = np.isfinite(misses) & trial.log.driven, []
+        for signal, levels in zip(model.inputs, trial.log.inputs[scored].T, strict=True):
+            if signal.gain:
+                middles, rmse = diagnostics.error_by_level(levels, misses[scored])
+                share = 100 * (middles - signal.minimum) / (signal.maximum - signal.minimum)
+                traces.append(_line(share, rmse, signal.name, mode="lines+markers"))
+        figures.append(
+            chart(name, "% of the input's training range", "free-run RMSE", traces, yaxis_rangemode="tozero")
+        )
+    weak = {entry["name"]: entry["reason"] for entry in result.summary["weak_inputs"]}
+    rows = [
+        [
+            name,
+            one.minimum,
+            one.mean,
+            one.maximum,
+            f"too little: {weak[one.name]}" if one.name in weak else "enough",
+        ]
+        for name, one in zip(_labels(model.inputs), model.inputs, strict=True)
+    ]
+    table = Table(["Input", "Lowest", "Mean", "Highest", "Excitation"], rows)
+    return Section("Where the errors lie", ["Each point is a tenth of the test rows.", *figures, table])
+
+
+def _rows(result: Identification) -> Section:
+    counts = {"Training": result.training.log.counts(), "Test": result.test.log.counts()}
+    header = [
+        "Part",
+        "Rows",
+        "Usable",
+        "Left out",
+        "With an empty output",
+        "With an empty input",
+        "Gaps",
+        "Records",
+    ]
+    text = "A free run goes on through rows that are left out or lack an output, and starts anew after a gap."
+    return Section(
+        "Rows in the fit", [text, Table(header, [[part, *one.values()] for part, one in counts.items()])]
+    )

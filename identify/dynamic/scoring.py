@@ -1,0 +1,65 @@
+"""A finished model against logged rows."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from hcci.identify.arrays import Floats
+from hcci.identify.dynamic.diagnostics import noise_floor
+from hcci.identify.dynamic.log import Log
+from hcci.identify.dynamic.model import DynamicModel
+from hcci.identify.dynamic.records import Record, rms
+from hcci.identify.dynamic.signals import scaled
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Both kinds of prediction for every row of a log. They are NaN in gaps and warm-ups."""
+
+    model: DynamicModel
+    log: Log
+    free_run: Floats
+    one_step: Floats
+
+    @classmethod
+    def of(cls, model: DynamicModel, log: Log) -> Self:
+        outputs, spans = log.kept_outputs(), log.spans()
+        free_run, one_step = (model.run(log.inputs, outputs, spans, one_step=kind) for kind in (False, True))
+        return cls(model, log, free_run, one_step)
+
+    @property
+    def errors(self) -> Floats:
+        """Measured less the free run, on the rows that are scored, and NaN on the others."""
+        return self.log.kept_outputs() - self.free_run
+
+    @property
+    def residuals(self) -> Floats:
+        """Measured less the one-step prediction, on the same rows."""
+        return self.log.kept_outputs() - self.one_step
+
+    def aligned_errors(self) -> Floats:
+        """The free run's errors, each beside the inputs that its output answers."""
+        return Record(self.log.inputs, self.errors).aligned(self.model.delays).outputs
+
+    def noise_floor(self) -> Floats:
+        return noise_floor(scaled(self.log.inputs, self.model.inputs), self.aligned_errors())
+
+    def scores(self) -> dict[str, dict[str, float]]:
+        """Each output's figures, in its own unit."""
+        errors = self.errors
+        scored = (~np.isnan(errors)).sum(axis=0)
+        lower, upper = np.array(self.model.intervals).T
+        columns = {
+            "one_step_rmse": rms(self.residuals),
+            "free_run_rmse": rms(errors),
+            "noise_floor": self.noise_floor(),
+            "spread": np.nanstd(np.where(np.isnan(errors), np.nan, self.log.outputs), axis=0),
+            "interval_coverage": ((errors >= lower) & (errors <= upper)).sum(axis=0) / scored,
+            "scored_rows": scored,
+            "rows_left_out": np.full_like(scored, self.log.counts()["left_out"]),
+        }
+        return {
+            signal.name: {key: values[j].item() for key, values in columns.items()}
+            for j, signal in enumerate(self.model.outputs)
+        }

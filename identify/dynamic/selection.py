@@ -1,0 +1,107 @@
+"""Choosing among families by their free run on validation blocks."""
+
+import importlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hcci.identify.arrays import Floats
+from hcci.identify.dynamic.family import Candidate, Family, Fitted, Task
+from hcci.identify.dynamic.form import Form
+from hcci.identify.dynamic.records import Record, errors, overall, rms, stretches
+from hcci.identify.errors import InputError
+
+log = logging.getLogger(__name__)
+
+FAMILIES = {
+    "arx": "dynamic.arx",
+    "subspace": "dynamic.subspace",
+    "svr": "svr.family",
+    "neural": "dynamic.neural",
+    "paper": "svr.family",
+}
+"""The module that holds each family's `search_<name>`. It is imported only when that family is fitted."""
+AUTO = ("arx", "subspace", "neural")
+TIE = 1.01
+"""Of the models within this factor of the best validation error, the cheapest is chosen."""
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A family's line in the ranking."""
+
+    family: str
+    problem: str = ""
+    """Why it cannot be chosen, if so."""
+    rmse: tuple[float, ...] = ()
+    """Of the free run on the validation blocks, in each output's unit."""
+    size: int | None = None
+    multiply_adds: int | None = None
+    microseconds_per_step: float | None = None
+
+    @property
+    def loss(self) -> float:
+        return np.inf if self.problem else overall(np.array(self.rmse))
+
+
+@dataclass(frozen=True)
+class Choice:
+    family: str
+    fitted: Fitted
+    ranking: Sequence[Entry]
+    validation_errors: Floats
+    """Scaled, from before the validation rows were fitted."""
+
+
+def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[Record], list[Record]]:
+    """Training and validation records. The last fifth of each of `blocks` equal parts is for validation."""
+    usable = [np.isfinite(one.outputs).any(axis=1) & (np.arange(len(one)) >= warmup) for one in records]
+    total, seen = sum(int(rows.sum()) for rows in usable), 0
+    training, validation = [], []
+    for record, rows in zip(records, usable, strict=True):
+        count = seen + np.cumsum(rows) - rows
+        held = (count * 5 * blocks // total % 5 == 4) & (np.arange(len(record)) >= warmup)
+        training.append(Record(record.inputs, np.where(held[:, None], np.nan, record.outputs)))
+        validation += [record[block.start - warmup : block.stop] for block in stretches(held)]
+        seen += int(rows.sum())
+    return training, validation
+
+
+def choose(task: Task, model: str) -> Choice:
+    """Fit the family called `model`, or all of them for `auto`, and retrain the winner on all rows."""
+    candidates: dict[str, Candidate] = {}
+    misses: dict[str, Floats] = {}
+    ranking = []
+    for name in AUTO if model == "auto" else [model]:
+        search: Family = getattr(importlib.import_module(f"hcci.identify.{FAMILIES[name]}"), f"search_{name}")
+        try:
+            form = (candidate := search(task)).form
+        except InputError as error:
+            ranking.append(Entry(name, str(error)))
+            continue
+        candidates[name], misses[name] = candidate, errors(form, task.validation, task.warmup)
+        rmse = rms(misses[name]) / [signal.gain for signal in task.outputs]
+        diverges = np.isinf(rmse).any() or task.diverges(form)
+        problem = f"The {name} model's free run diverges. Try another --model." if diverges else ""
+        speed = _microseconds_per_step(form, task.records[0].inputs[0], len(rmse))
+        ranking.append(Entry(name, problem, tuple(rmse.tolist()), form.size, form.operations[0], speed))
+    ranking.sort(key=lambda entry: entry.loss)
+    if ranking[0].problem:
+        raise InputError(ranking[0].problem)
+    tied = [entry for entry in ranking if entry.loss <= TIE * ranking[0].loss]
+    name = min(tied, key=lambda entry: entry.multiply_adds or 0).family
+    fitted = candidates[name].finish()
+    if task.diverges(fitted.form):
+        log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
+        fitted = replace(fitted, form=candidates[name].form)
+    return Choice(name, fitted, ranking, misses[name])
+
+
+def _microseconds_per_step(form: Form, inputs: Floats, outputs: int, steps: int = 500) -> float:
+    arguments = form.start[None], np.tile(inputs, (1, steps, 1)), np.empty((1, 0, outputs))
+    start = time.perf_counter()
+    form.run(*arguments)
+    return 1e6 * (time.perf_counter() - start) / steps

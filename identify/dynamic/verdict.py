@@ -1,0 +1,48 @@
+"""A fit's result in plain words, for the terminal and the top of the report."""
+
+from hcci.identify.dynamic.fitting import Identification
+
+TITLES = {
+    "arx": "linear ARX",
+    "subspace": "linear subspace",
+    "neural": "neural state space",
+    "svr": "ν-SVR NARX",
+    "paper": "the 2012 paper's ν-SVR NARX",
+}
+
+
+def verdict(result: Identification) -> list[str]:
+    """What was fitted, how well it does, and what to beware of."""
+    model, summary = result.model, result.summary
+    rows, rivals = summary["rows"], len(summary["ranking"])
+    chosen = f", chosen among {rivals} families" if rivals > 1 else ""
+    lines = [
+        f"Model: {TITLES[model.family]}{chosen}. Trained on {rows['training']:,} rows, "
+        f"and tested on {rows['test']:,} that were kept apart."
+    ]
+    for signal, delay in zip(model.outputs, model.delays, strict=True):
+        score = summary["scores"][signal.name]
+        error, floor, spread = score["free_run_rmse"], score["noise_floor"], score["spread"]
+        line = f"{signal.name}: a free run is off by {_amount(error, signal.unit)} RMS"
+        line += f" (one step ahead {_amount(score['one_step_rmse'])}"
+        line += f", noise floor {_amount(floor)}" * (floor > 0) + f", delay {delay})"
+        if error < spread:
+            line += f". It explains {1 - (error / spread) ** 2:.1%} of the variance."
+        else:
+            line += ". That is no better than a constant: do not use it."
+        if score["interval_coverage"] < 0.85:
+            line += f" Its 95% interval holds only {score['interval_coverage']:.0%} of the test rows."
+        lines.append(line)
+    if rows["left_out"] or rows["gaps"] or rows["empty_outputs"]:
+        lines.append(
+            f"Rows left out by cleaning or filters: {rows['left_out']:,}. With an empty output: "
+            f"{rows['empty_outputs']:,}. Gaps: {rows['gaps']:,}."
+        )
+    if (outside := model.outside(result.test.log.inputs).mean()) > 0.05:
+        lines.append(f"{outside:.0%} of the test rows have an input outside its training range.")
+    lines += [f"{weak['name']} was too little excited: {weak['reason']}." for weak in summary["weak_inputs"]]
+    return lines
+
+
+def _amount(value: float, unit: str = "") -> str:
+    return f"{value:,.0f} {unit}".strip() if 1e3 <= value < 1e9 else f"{value:.3g} {unit}".strip()
