@@ -42,22 +42,22 @@ class LockStepBus(VirtualBus):
         super().shutdown()
 
 
-def fit_to_plant(config: Config, controller: Controller) -> Config:
-    """The config without what the controller's plant does not measure. Says which guards that turns off."""
-    if not controller.missing:
-        return config
-    off = [name for name, guard in config.guards.items() if guard.signal in controller.missing]
-    log.warning(
-        "The plant gives no %s. Guards that are off for that: %s.",
-        ", ".join(sorted(controller.missing)),
-        ", ".join(off) or "none",
-    )
-    return config.without(controller.missing)
+def simulate(config: Config, plant: PlantSpec = None) -> tuple[Config, Controller]:
+    """A controller, and the config that fits it: without the measurements and guards that its plant lacks."""
+    controller = Controller.from_config(config, plant)
+    if plant is not None:
+        config = load_config(config, {"simulator.plant": str(getattr(plant, "__name__", plant))})
+    if missing := controller.missing:
+        off = [name for name, guard in config.guards.items() if guard.signal in missing]
+        lacking, guards = ", ".join(sorted(missing)), ", ".join(off) or "none"
+        log.warning("The plant gives no %s. Guards that are off for that: %s.", lacking, guards)
+        config = config.without(missing)
+    return config, controller
 
 
 @contextmanager
 def simulated_bus(controller: Controller) -> Iterator[LockStepBus]:
-    """A bus with this controller on it. Afterwards, says if an identified model was driven outside its data."""
+    """A bus with this controller on it. Says afterwards if a model was driven outside its data."""
     with LockStepBus(controller) as bus:
         yield bus
     if outside := controller.outside_cycles:
@@ -68,8 +68,6 @@ def run_simulated(
     config: Config | str | Path, out: str | Path, *, plant: PlantSpec = None, **options: Any
 ) -> dict[str, Any]:
     """`hcci.rig.run_experiment` on the simulator, with the same options. Returns the run's summary."""
-    config = load_config(config)
-    controller = Controller.from_config(config, plant)
-    config = fit_to_plant(config, controller)
+    config, controller = simulate(load_config(config), plant)
     with simulated_bus(controller) as bus:
         return asyncio.run(run_experiment(config, bus, out, armed=True, lock_step=True, **options))

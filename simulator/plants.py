@@ -29,6 +29,8 @@ PlantSpec = str | Path | Callable[..., Plant] | None
 def make_plants(spec: PlantSpec, config: Config, settings: SimulatorSettings) -> list[Plant]:
     """A plant for each cylinder."""
     seeds = [config.seed + CYLINDER_SEEDS * number for number in range(config.cylinders)]
+    if spec is None and settings.plant:
+        raise InputError(f"simulator.plant: this run had its own engine. Give --plant {settings.plant} again.")
     if spec is None:
         from hcci.simulator.engine import Engine
         from hcci.simulator.engine_settings import EngineSettings

@@ -60,6 +60,8 @@ class SimulatorSettings(Settings):
     engine: dict[str, Any] = Field(default_factory=dict)
     """Parameters of the built-in engine."""
     faults: tuple[Fault, ...] = ()
+    plant: str | None = None
+    """In a run folder: what --plant was. It is a reminder, and is never loaded."""
 
 
 def parse_fault(text: str) -> dict[str, Any]:

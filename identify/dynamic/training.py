@@ -58,7 +58,7 @@ def descend(at: Descent, rows: Rows, steps: int) -> Descent:
     errors = _errors(at.member, rows)
     for _ in range(steps):
         noise = _robust_spread(errors)
-        redundancy = _redundancy(errors / noise)
+        redundancy = _redundancy(errors / noise) * T("MUL", 1)
         weights = np.nan_to_num(_weight(errors / noise) / noise**2 / redundancy)
         curvature, slope = normal_equations(at.member, rows, weights, np.nan_to_num(errors), len(vector))
         if idle == 5 or not np.isfinite(curvature).all():

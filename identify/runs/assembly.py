@@ -92,7 +92,7 @@ class Assembler:
         return [column for column in (*self._cyclic, *self._max_ages) if column not in self._seen]
 
     def receive(self, frame: can.Message, tag: Tag | None = None) -> list[Report]:
-        """Take any frame that was on the bus, the rig's own with their `tag`. Returns the cycles it closes."""
+        """Take any frame that was on the bus, the rig's own with its `tag`. Returns the cycles it closes."""
         if frame.is_error_frame:
             self.problems["error frame"] += 1
             self._pairing.distrust(self._last, self._last + self._layout.wiring.link.latency + 2)
@@ -104,8 +104,8 @@ class Assembler:
             self.problems[str(damage)] += 1
             return []
         if message in self._commands:
-            late = self.numbering.position(frame.timestamp) - self._last - self._delay if self._paced else 0
-            self._pairing.add(values, self._last, late, tag)
+            present = self.numbering.position(frame.timestamp) if self._paced else self.numbering.newest
+            self._pairing.add(values, self._last, present - self._last - self._delay, tag)
             return []
         if not values or not self._is_alive(message, next(iter(values)), raw):
             return []

@@ -2,7 +2,6 @@
 
 import io
 import json
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,13 +23,11 @@ def whole_lines(path: Path) -> bytes:
     return content[: content.rfind(b"\n") + 1]
 
 
-@dataclass(frozen=True)
 class RunFolder:
     """A recorded run. Each file is read when it is first needed."""
 
-    path: Path
-
-    def __post_init__(self) -> None:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
         for name in (CYCLES, CONFIG):
             if not (self.path / name).is_file():
                 raise InputError(f"{self.path}: no {name} here. Give the folder that `hcci run` wrote.")
@@ -53,7 +50,7 @@ class RunFolder:
         path = self.path / CYCLES
         try:
             table = pd.read_csv(
-                io.BytesIO(whole_lines(path)), dtype=kinds, usecols=list(kinds), float_precision="round_trip"
+                io.BytesIO(whole_lines(path)), dtype=kinds, usecols=list(kinds)
             )
         except ValueError as error:
             raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from error

@@ -74,7 +74,7 @@ class Field:
         return replace(field, gain=gain, bias=bias, named=frozenset(signal.choices or ()))
 
     def within(self, low: float, high: float) -> "Field":
-        """Narrowed to the raw values that lie between two of our values, so that rounding cannot leave them."""
+        """Narrowed to the raw values between two of our values, so that rounding cannot leave them."""
         lowest, highest = sorted(((low - self.bias) / self.gain, (high - self.bias) / self.gain))
         if self.integer:
             lowest, highest = math.ceil(lowest - 1e-9), math.floor(highest + 1e-9)
@@ -208,7 +208,7 @@ class Layout:
         self.commands: dict[str, Bound] = {}
         self.reports: dict[str, Bound] = {}
         link = wiring.link
-        self._messages = {message.name: message for message in load_dbc(link.dbc).messages}
+        self._messages = {message.name: message for name in link.dbc for message in load_dbc([name]).messages}
         self._settings = {
             name.replace("{cylinder}", str(number)): settings
             for name, settings in link.messages.items()

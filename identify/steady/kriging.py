@@ -12,7 +12,7 @@ from hcci.identify.steady.units import matern, squared_distances
 
 
 def fit_kriging(u: Floats, v: Floats, *, detail: bool, drift: bool, bends: bool) -> Surface:
-    """The mean of the most probable process. Drift along the rows is learned, and left out but for its mean."""
+    """The mean of the most probable process. Drift along the rows is learned, and only its mean kept."""
     order = np.linspace(-1, 1, len(v))[:, None]
     drift = drift and not _follows_inputs(order, u)
     found = search(u, v, detail=detail, drift=drift, bends=bends)

@@ -22,6 +22,7 @@ _LOG_NOISE = (-3.0, 3.0, -11.5, 3.5)
 _INPUT_BEND = (0.0, 0.5, -3.0, 3.0)
 _OUTPUT_BEND = (0.0, 0.5, -0.98, 0.98)  # below 1, so that the logarithm is defined for every value
 _NO_BEND = (0.0, 1.0, 0.0, 0.0)
+_COST_UNIT = 30.0  # the search's first step is the gradient itself, which would land on the bounds
 _GAIN = np.array([5**0.5])
 
 
@@ -98,7 +99,7 @@ def search(
     bends: bool = False,
     start: Floats | None = None,
 ) -> Hyperparameters:
-    """The most probable hyperparameters for inputs `u` and values `v`. `start` has the lengths and the noise."""
+    """The most probable hyperparameters for inputs `u` and values `v`. `start` has lengths and noise."""
     order = np.linspace(-1, 1, len(v))[:, None]
     if len(v) > SEARCH_POINTS:
         rows = np.random.default_rng(0).choice(len(v), SEARCH_POINTS, replace=False)
@@ -136,10 +137,10 @@ def search(
         ]
         surprise = (flat - means) / deviations
         total = found.cost + np.log(stretch).sum() + surprise @ surprise / 2
-        return total, np.hstack(slopes) + surprise / deviations
+        return total / _COST_UNIT, (np.hstack(slopes) + surprise / deviations) / _COST_UNIT
 
     first = means if start is None else np.append(np.log(start), means[len(start) :])
-    options = {"gtol": 0.05, "ftol": 0.0, "maxfun": 60}
+    options = {"gtol": 0.05 / _COST_UNIT, "ftol": 0.0, "maxfun": 100}
     result = minimize(
         cost, first, jac=True, bounds=np.transpose(bounds), options=options, callback=_Settled()
     )
@@ -154,7 +155,7 @@ class _Settled:
 
     def __call__(self, intermediate_result: dict[str, float]) -> None:
         self._costs.append(intermediate_result["fun"])
-        if self._costs[-3] - self._costs[-1] < 0.05:
+        if self._costs[-3] - self._costs[-1] < 0.03 / _COST_UNIT:
             raise StopIteration
 
 

@@ -58,11 +58,15 @@ class Process:
         return np.asarray(self.values.mean() + self.correlations(x) @ self.weights)
 
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
-        """The function's expected value and deviation at each row of `x`. The deviation leaves out `noise`."""
+        """The function's expected value and deviation at each row of `x`. The latter leaves out `noise`."""
         correlations = self.correlations(x)
         known = blas.dtrmm(1.0, self._whitener, correlations.T, lower=True)
         unknown = np.maximum(1 - np.einsum("ij,ij->j", known, known), 0)
         return self.values.mean() + correlations @ self.weights, self.signal * np.sqrt(unknown)
+
+    def precisions(self) -> Floats:
+        """The inverse of the measurements' covariance matrix."""
+        return self._whitener.T @ self._whitener / self.signal**2
 
     def left_out(self) -> tuple[Floats, Floats]:
         """Each value's error when predicted from the others, and that error's expected deviation."""

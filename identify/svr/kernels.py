@@ -185,6 +185,7 @@ def smo(
     """Minimize a quadratic with the points' kernel matrix as Hessian, in place. Returns the steps taken.
 
     The values before `split` lie in [0, width] and the others in [-width, 0]. Each side keeps its sum.
+    Gradients are ranked by 11 bits, so shift each side's to be near zero at its free variables.
     `rows` is room for the kernel matrix, whose rows are computed when first needed.
     """
     size = len(values)

@@ -27,14 +27,14 @@ def tuning_section(search: Search, facts: Mapping[str, Any]) -> Section:
     """The section for a search and the facts of its final fit."""
     machines = facts["machines"]
     blocks: list[str | Table | go.Figure] = [
-        f"Each output has a ν-SVR with a Gaussian kernel. Of {facts['fits']:,} fits, these were chosen by their "
-        f"{'free-run' if search.by_free_run else 'one-step'} validation error, with ν at the knee, and then "
-        f"retrained on {facts['rows']:,} rows. Sparseness is support vectors over rows. Each mean squared error "
-        "(MSE) here is of one-step predictions, with the output scaled to [−1, 1].",
+        f"Each output has a ν-SVR with a Gaussian kernel. Of {facts['fits']:,} fits, these were chosen by "
+        f"their {'free-run' if search.by_free_run else 'one-step'} validation error, with ν at the knee, and "
+        f"then retrained on {facts['rows']:,} rows. Sparseness is support vectors over rows. Each mean "
+        "squared error (MSE) here is of one-step predictions, with the output scaled to [−1, 1].",
         Table(list(_COLUMNS.values()), [[machine[key] for key in _COLUMNS] for machine in machines]),
         *_capped(search, [machine["output"] for machine in machines if machine["capped"]]),
-        f"The curves pass through the chosen settings, which a dotted line marks. Those over order, C and gamma "
-        f"come from {facts['grid_rows']:,} training rows, and those over ν from {search.curves[0].rows:,}.",
+        "The curves pass through the chosen settings, which a dotted line marks. Those over order, C and "
+        f"gamma come from {facts['grid_rows']:,} training rows, those over ν from {search.curves[0].rows:,}.",
     ]
     for machine, chosen in zip(machines, search.chosen, strict=True):
         name, cell = machine["output"], chosen.cell

@@ -96,7 +96,7 @@ def _examples(task: Task, grid: Grid) -> tuple[Grid, Examples, Examples]:
             return replace(grid, orders=grid.orders[:count]), training, validation
     raise InputError(
         f"An SVR learns from rows that have every output, as has the row before. There are {len(training)} "
-        f"for training and {len(validation)} for validation: too few. Give more rows, or choose --model neural."
+        f"for training and {len(validation)} for validation: too few. Give more rows, or another --model."
     )
 
 
@@ -120,7 +120,7 @@ def _promising(ranked: Sequence[Trial], kept: int, grid: Grid) -> list[Cell]:
 
 
 def _losses(task: Task, rivals: Sequence[Trial], team: Sequence[Trial], by_free_run: bool) -> list[float]:
-    """The validation error with each of one output's rivals in its place in a team of one trial per output."""
+    """The validation error with each of one output's rivals in its place in a team of all outputs."""
     if not by_free_run:
         return [rival.validation_mse**0.5 for rival in rivals]
     inputs, output = task.records[0].inputs.shape[1], rivals[0].cell.output

@@ -49,16 +49,18 @@ class Solver:
         self._level = float(np.median(targets))
         self._targets = targets[self._order] - self._level
         points = embed((rows - rows.mean(axis=0))[self._order], gamma)
+        if not np.isfinite(points).all():
+            raise ValueError("The rows are too large for this gamma. Scale them.")
         # Rounding errors add up over the support vectors, and grow with the distance from the origin.
         spread = C * math.sqrt(len(rows))
         precise = spread * max(1.0, abs(points).max() / 4) * 5e-8 > tol
         self._points = points if precise else points.astype(np.float32)
-        self._tol = max(tol, 1e-14 * (spread + abs(self._targets).max()))
+        self._tol = max(tol, 1e-15 * (spread + abs(self._targets).max()))
         self._room = np.empty(min(2 * len(rows), MOST_VARIABLES) ** 2, self._points.dtype)
         self._dual = _Dual(self._points[:, :0], np.zeros((2, 0)), np.zeros(0), C, threads, self._room)
 
     def solve(self, nu: float, most_steps: int | None = None) -> Solution:
-        """The solution for `nu`, or what `most_steps` steps of SMO reach. `nu` must not fall between calls."""
+        """The solution for `nu`, or what `most_steps` steps of SMO reach. `nu` may only rise."""
         dual, total = self._dual, len(self._targets)
         most = max(10**7, 100 * total) if most_steps is None else most_steps
         steps, last = 0, False

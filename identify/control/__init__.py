@@ -1,0 +1,1 @@
+"""A dynamic model in the forms that controller design needs."""

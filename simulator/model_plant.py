@@ -1,0 +1,44 @@
+"""An identified model as the engine behind the simulated controller."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from hcci.identify.control.stepper import Stepper
+from hcci.identify.dynamic.model import DynamicModel
+from hcci.identify.errors import InputError
+from hcci.identify.models import load_model
+
+
+class ModelPlant:
+    """Answers commands with a model's outputs plus its measured noise. Its other inputs stay at their means."""
+
+    def __init__(self, path: Path, actuators: Collection[str], seed: int) -> None:
+        model = load_model(path)
+        if not isinstance(model, DynamicModel):
+            raise InputError(f"{path} is a steady-state model. Give --plant a dynamic one, from `hcci fit`.")
+        inputs = [signal.name for signal in model.inputs]
+        if missing := [name for name in actuators if name not in inputs]:
+            raise InputError(
+                f"{path}: the actuator {missing[0]!r} is none of this model's inputs ({', '.join(inputs)}). "
+                "Fit the model with the config's names, or name the config's actuators after its inputs."
+            )
+        self._stepper = Stepper(model)
+        self._random = np.random.default_rng(seed)
+        self._steady = {
+            signal.name: signal.mean for signal in (*model.conditions, *model.inputs) if signal.name not in actuators
+        }
+        self._at_rest = False
+        self.measurements = (*self._steady, *(signal.name for signal in model.outputs))
+        self.outside_cycles = 0
+        """Cycles driven outside the training range, where the model knows nothing of misfire."""
+
+    def step(self, command: Mapping[str, float]) -> dict[str, float]:
+        # An engine has been running at its own settings for a while when the rig takes over.
+        outputs = (self._stepper.step if self._at_rest else self._stepper.settle)(command)
+        self._at_rest = True
+        model = self._stepper.model
+        self.outside_cycles += bool(model.outside(self._stepper.inputs))
+        noisy = self._random.normal(list(outputs.values()), model.noise)
+        return self._steady | dict(zip(outputs, noisy.tolist(), strict=True))

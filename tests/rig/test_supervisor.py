@@ -1,0 +1,190 @@
+"""The supervisor's rules, without a bus."""
+
+import copy
+import math
+
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from hcci.identify.runs.assembly import Report
+from hcci.rig import Step, load_config
+from hcci.rig.supervisor.deciding import Supervisor
+from hcci.rig.supervisor.modes import TRANSITIONS, Mode, Trigger
+from hcci.rig.supervisor.notices import Fault, Key, Plan, Silence, Start
+
+GUARDS = {
+    "late": {"signal": "ca50", "above": 21, "invalid": True, "action": "skip"},
+    "collapse": {"signal": "nmep", "below": 1, "action": "recover"},
+    "hot": {"signal": "coolant_temp", "above": 110, "action": "abort"},
+    "fast": {"signal": "speed", "above": 3000, "action": "abort", "abort": "hand_back"},
+    "knock": {"signal": "max_pressure_rise", "above": 15, "action": "abort", "abort": "fuel_cut"},
+}
+SAFE = (9.5, 103.0, -98.0)
+HEALTHY = {"nmep": 2.5, "ca50": 8, "max_pressure_rise": 3, "speed": 2500, "intake_temp": 53, "coolant_temp": 97}
+BARE = load_config("simulated").model_copy(update={"guards": {}})
+
+
+class Desk:
+    """Feeds a supervisor, with each command coming into force `latency` cycles later."""
+
+    def __init__(self, latency=1, **sets):
+        safe = dict(zip(BARE.actuators, SAFE, strict=True))
+        config = load_config(BARE, {"guards": GUARDS, "safe_point": safe, "start.prove": 1} | sets)
+        self.supervisor, self.events = Supervisor(config), []
+        self.state, self.in_flight = self.supervisor.initial, [(None, 0)] * latency
+        self.give(Start(-1, "excite", {}))
+        while self.state.mode is not Mode.WAIT:
+            self.cycle()
+
+    def give(self, given):
+        before = copy.copy(self.state)
+        decision = self.supervisor.decide(self.state, given)
+        assert self.state == before
+        self.state = decision.state
+        self.events += decision.events
+        self.command = self.supervisor.command(self.state)
+
+    def plan(self, levels, hold=10, **more):
+        self.give(Plan(Step(levels, hold, ahead=True, **more), SAFE))
+        self.in_flight[-1] = self.command, self.state.number
+
+    def cycle(self, **changes):
+        self.in_force, self.steps_begun_then = self.in_flight.pop(0)
+        levels, tag = (self.in_force.levels, self.in_force.tag) if self.in_force else (SAFE, None)
+        values = dict.fromkeys(self.supervisor.config.units, math.nan)
+        values |= dict(zip(self.supervisor.config.actuators, levels, strict=True)) | HEALTHY | changes
+        self.give(Report(self.state.cycle + 1, 0.0, values, tag=tag))
+        self.in_flight.append((self.command, self.state.number))
+
+    def logged(self, kind):
+        return [event for event in self.events if event["event"] == kind]
+
+
+def test_every_mode_has_a_row_and_leads_to_the_end():
+    assert set(TRANSITIONS) == set(Mode)
+    for mode in Mode:
+        for _ in range(3):
+            mode = TRANSITIONS[mode].get(Trigger.HAND_BACK) or TRANSITIONS[mode].get(Trigger.READY, mode)
+        assert mode is Mode.DONE
+
+
+def test_reports_in_flight_skip_nothing_further():
+    desk = Desk(latency=4)
+    desk.plan((8, 90, -80))
+    desk.plan((9, 95, -90))
+    for _ in range(3):
+        desk.cycle()
+    for _ in range(4):
+        desk.cycle(ca50=30)
+    assert [event["number"] for event in desk.logged("skip")] == [1]
+    assert desk.command.levels == (9, 95, -90)
+
+
+def test_trips_on_steps_that_are_already_over_still_force_recovery():
+    desk = Desk(latency=3)
+    for number in range(6):
+        desk.plan((8 + number / 10, 90, -80), hold=1)
+        desk.cycle(ca50=30 if number >= 2 else 8)
+    assert not desk.logged("skip")
+    assert desk.state.mode is Mode.RECOVER
+
+
+def test_a_window_counts_cycles_of_one_step():
+    desk = Desk(**{"guards.late.count": 2, "guards.late.window": 3})
+    desk.plan((8, 90, -80), hold=6)
+    desk.plan((9, 95, -90))
+    for ca50 in (30, 8, 8, 30, 8, 8, 30, 8):
+        desk.cycle(ca50=ca50)
+    assert not desk.logged("skip")
+    desk.cycle(ca50=30)
+    assert [event["number"] for event in desk.logged("skip")] == [2]
+
+
+def test_a_guard_watches_every_cylinder():
+    desk = Desk(cylinders=1)
+    four = Supervisor(load_config(desk.supervisor.config, {"cylinders": 4}))
+    values = dict.fromkeys(four.config.units, 5.0) | {"ca50_3": 25}
+    _, trips = four.guards.judge(four.guards.clear, Report(0, 0.0, values), False)
+    assert [trip.reason for trip in trips] == ["late: ca50_3 is 25, above 21"]
+
+
+def test_a_step_chosen_for_levels_that_were_left_is_dropped():
+    desk = Desk()
+    desk.give(Plan(Step((8, 90, -80), 10), origin=(8.1, 90, -80)))
+    assert desk.logged("dropped")
+    assert desk.command.levels == SAFE
+
+
+def test_a_milder_abort_gives_way_to_a_harder_one_and_the_first_cause_stands():
+    desk = Desk()
+    desk.cycle(coolant_temp=120)
+    assert desk.command[:3] == (SAFE, True, False)
+    desk.cycle(max_pressure_rise=20)
+    assert desk.command.fuel_cut
+    assert desk.state.reason.startswith("hot")
+
+
+any_number = st.floats(-200, 200) | st.floats()
+levels = st.tuples(any_number, any_number, any_number)
+bad_values = {
+    "ca50": st.sampled_from([22, math.nan, math.inf]),
+    "nmep": st.floats(max_value=0.99),
+    "coolant_temp": st.just(111),
+    "speed": st.just(3001),
+    "max_pressure_rise": st.just(16),
+}
+one_bad = st.sampled_from(["ca50"] * 30 + ["nmep"] * 6 + list(bad_values)).flatmap(
+    lambda name: st.fixed_dictionaries({name: bad_values[name]})
+)
+steps = st.builds(
+    Step,
+    levels,
+    st.integers(1, 5),
+    via=st.lists(st.tuples(levels, st.integers(1, 2)), max_size=1).map(tuple),
+    fallback=st.none() | levels,
+    ahead=st.just(True),
+)
+others = st.sampled_from([Key("pause", ""), Key("skip", ""), Silence()] * 5 + [Key("stop", ""), Fault("")])
+wild = st.dictionaries(st.sampled_from(["fuel_mass", "ivo", "evc", *HEALTHY]), any_number, max_size=2)
+turns = st.tuples(steps, st.integers(0, 12), one_bad | one_bad | wild | others)
+
+
+@settings(max_examples=120, phases=[Phase.generate])
+@given(st.integers(1, 3), st.lists(turns, min_size=3, max_size=12))
+def test_no_command_leaves_the_limits_and_every_trip_is_answered_at_once(latency, turns):
+    desk = Desk(latency, **{"recovery.healthy": 2})
+    limits = desk.supervisor.config.actuators.values()
+
+    def check_limits():
+        if desk.command:
+            assert all(a.min <= level <= a.max for a, level in zip(limits, desk.command.levels, strict=True))
+
+    for step, quiet_cycles, happening in turns:
+        desk.give(Plan(step, SAFE))
+        check_limits()
+        for _ in range(quiet_cycles):
+            desk.cycle()
+            check_limits()
+        in_control = desk.command and desk.command.enable and not desk.command.fuel_cut
+        if not isinstance(happening, dict):
+            desk.give(happening)
+            check_limits()
+            continue
+        desk.cycle(**happening)
+        check_limits()
+        if not in_control:
+            continue
+        values, command = HEALTHY | happening, desk.command
+        if values["max_pressure_rise"] > 15:
+            assert command.fuel_cut
+        elif values["speed"] > 3000:
+            assert not command.enable
+        elif values["coolant_temp"] > 110:
+            assert (command.levels, desk.state.outcome) == (SAFE, "aborted")
+        elif values["nmep"] < 1:
+            assert command.levels == SAFE
+        elif not values["ca50"] <= 21:
+            step_in_force = desk.in_force.tag[1] if desk.in_force else 0
+            moved_on = desk.state.number > desk.steps_begun_then
+            fell_back = desk.state.cut_short and step_in_force and command.tag[1] == 0
+            assert command.levels == SAFE or moved_on or fell_back
