@@ -8,3 +8,6 @@ from .dynamic.fitting import fit as fit
 from .dynamic.fitting import identify_dynamics as identify_dynamics
 from .dynamic.model import DynamicModel as DynamicModel
 from .dynamic.settings import ModelSettings as ModelSettings
+from .readers.settings import Reading as Reading
+from .readers.tables import read_table as read_table
+from .readers.writing import write_table as write_table
