@@ -1,0 +1,1 @@
+"""MQTT telemetry. It only publishes: nothing that is received moves an actuator."""

@@ -1,0 +1,1 @@
+"""What the operator sees and presses: the arming prompt, the live view and the keys."""
