@@ -26,10 +26,9 @@ NoFit = Annotated[bool, Option("--no-fit", help="Record and report, but fit no m
 RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
 
 
-def configure(config: str | Path, sets: list[str] | None, **options: Any) -> "Config":
-    """Load a config with the overrides of --set, and of those `options` that were given."""
+def parse_sets(sets: list[str] | None) -> dict[str, Any]:
+    """The overrides of --set, by their dotted keys."""
     from hcci.identify.yaml_text import parse_yaml
-    from hcci.rig.settings import load_config
 
     overrides = {}
     for entry in sets or ():
@@ -37,6 +36,12 @@ def configure(config: str | Path, sets: list[str] | None, **options: Any) -> "Co
         if not (equals and key.strip() and text.strip()):
             raise InputError(f"--set {entry}: expected KEY=VALUE, as in --set safe_point.evc=-100.")
         overrides[key.strip()] = parse_yaml(text, f"--set {key}")
-    return load_config(
-        config, overrides | {key: value for key, value in options.items() if value is not None}
-    )
+    return overrides
+
+
+def configure(config: str | Path, sets: list[str] | None, **options: Any) -> "Config":
+    """Load a config with the overrides of --set, and of those `options` that were given."""
+    from hcci.rig.settings import load_config
+
+    given = {key: value for key, value in options.items() if value is not None}
+    return load_config(config, parse_sets(sets) | given)

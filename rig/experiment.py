@@ -13,7 +13,6 @@ import can
 
 from hcci.identify.documents import free_folder
 from hcci.identify.errors import InputError
-from hcci.identify.progress import Progress, silent
 from hcci.identify.runs.folder import CONFIG, CYCLES, RunFolder
 from hcci.identify.runs.layout import Layout
 from hcci.rig.advising import Adviser
@@ -21,7 +20,7 @@ from hcci.rig.control import Control
 from hcci.rig.excitation.program import make_planner
 from hcci.rig.link.link import Link
 from hcci.rig.planning import Planner
-from hcci.rig.recording import Recorder, start_folder
+from hcci.rig.recording import Recorder, append_note, start_folder
 from hcci.rig.replaying import recorded_inputs
 from hcci.rig.settings import Config, load_config
 from hcci.rig.supervisor.deciding import Supervisor
@@ -29,6 +28,13 @@ from hcci.rig.supervisor.notices import Finish, Key, Plan, Start
 
 RESUMABLE_SECTIONS = ("bus", "second_bus", "telemetry", "simulator")
 """What may change when a run is resumed. The rest has shaped the decisions in its log."""
+
+
+def resumed_config(run: str | Path, overrides: Mapping[str, Any]) -> Config:
+    for key in overrides:
+        if key.partition(".")[0] not in RESUMABLE_SECTIONS:
+            raise InputError(f"--set {key}: a resumed run can change only {', '.join(RESUMABLE_SECTIONS)}.")
+    return load_config(RunFolder(run).path / CONFIG, overrides)
 
 
 class Experiment:
@@ -52,6 +58,7 @@ class Experiment:
         out: str | Path | None,
         *,
         cycles: int | None = None,
+        seed: int | None = None,
         envelope: str | Path | None = None,
         sequence: str | Path | None = None,
         earlier: Sequence[str | Path] = (),
@@ -61,7 +68,8 @@ class Experiment:
     ) -> Self:
         """See `run_experiment`."""
         # A user's table is played to its end, unless they ask for fewer cycles.
-        config = load_config(config, {"cycles": cycles} if cycles is not None or sequence else None)
+        changes = {"cycles": cycles} if cycles is not None or sequence else {}
+        config = load_config(config, changes if seed is None else changes | {"seed": seed})
         config.safe_levels  # noqa: B018 (its error must come before the planner's slow start)
         folder = free_folder(Path(out) if out else None, "runs/run")
         given = {
@@ -83,12 +91,7 @@ class Experiment:
     def resumed(cls, run: str | Path, overrides: Mapping[str, Any] = {}, *, lock_step: bool = False) -> Self:
         """The rest of a run that was stopped, aborted or killed. Its planner is shown the log again."""
         folder = RunFolder(Path(run))
-        for key in overrides:
-            if key.partition(".")[0] not in RESUMABLE_SECTIONS:
-                raise InputError(
-                    f"--set {key}: a resumed run can change only {', '.join(RESUMABLE_SECTIONS)}."
-                )
-        config = load_config(folder.path / CONFIG, overrides)
+        config = resumed_config(run, overrides)
         size = (folder.path / CYCLES).stat().st_size
         starts = [event for event in folder.events if event["event"] == "start"]
         if folder.ending[0] in ("completed", "converged") or not starts:
@@ -124,6 +127,11 @@ class Experiment:
     def press(self, key: Literal["pause", "skip", "stop"], reason: str = "") -> None:
         """Act as the operator. `pause` also ends a pause. Any thread may call this."""
         self.control.notices.append(Key(key, reason or f"the operator pressed {key}"))
+
+    def note(self, event: str, reason: str) -> None:
+        """Add a remark to the log, once the run is recorded."""
+        state = self.control.state
+        append_note(self.folder, {"cycle": state.cycle, "event": event, "reason": reason, "phase": state.phase})
 
     async def record(self, buses: Sequence[can.BusABC], *, armed: bool) -> None:
         """Run the engine until control is handed back. Cancelling this stops the run in good order."""
@@ -171,25 +179,3 @@ def _prompt_interpreter() -> Iterator[None]:
     finally:
         gc.unfreeze()
         sys.setswitchinterval(interval)
-
-
-async def run_experiment(
-    config: Config | str | Path,
-    bus: can.BusABC,
-    out: str | Path,
-    *,
-    armed: bool = False,
-    second_bus: can.BusABC | None = None,
-    fit: bool = True,
-    progress: Progress = silent,
-    **options: Any,
-) -> dict[str, Any]:
-    """Run an experiment over any python-can bus, write its folder `out`, and return its summary.
-
-    Nothing is sent unless `armed`. The options are `cycles`; `envelope`, a file that replaces the survey;
-    `sequence`, a table to play; `earlier`, run folders to learn from; `survey_only`; `planner`, your own
-    source of steps; and `lock_step`, for a simulated engine that waits for each answer.
-    """
-    experiment = await asyncio.to_thread(Experiment.new, config, out, **options)
-    await experiment.record([bus, second_bus] if second_bus else [bus], armed=armed)
-    return await asyncio.to_thread(experiment.conclude, fit=fit, progress=progress)

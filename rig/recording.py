@@ -6,6 +6,7 @@ import shutil
 import threading
 import time
 from collections import deque
+from contextlib import closing, suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -40,6 +41,12 @@ def start_folder(folder: Path, config: Config) -> None:
     write_text(folder / CYCLES, ",".join(["cycle", "time", "phase", "step", *config.units, "doubt"]) + "\n")
 
 
+def append_note(folder: Path, note: Event) -> None:
+    with suppress(OSError), closing(log := _Log(folder / EVENTS)):  # a full disk has ended the run already
+        log.unwritten += f"{to_json(note | {'source': 'rig'})}\n".encode()
+        log.write()
+
+
 class _Log:
     """An append-only file. What the disk refuses is kept, and offered again with the next lines."""
 
@@ -52,6 +59,9 @@ class _Log:
     def write(self) -> None:
         while self.unwritten:
             del self.unwritten[: self.file.write(self.unwritten)]
+
+    def close(self) -> None:
+        self.file.close()
 
 
 class Recorder:
@@ -96,7 +106,7 @@ class Recorder:
             self._writer.join()
         self._write()
         for log in self._logs:
-            log.file.close()
+            log.close()
 
     def _work(self) -> None:
         while self._wanted.wait() and not self._closing:

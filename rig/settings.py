@@ -13,8 +13,9 @@ from hcci.identify.runs.cleaning_settings import CleaningSettings
 from hcci.identify.runs.wiring import Wiring, locate_dbc
 from hcci.identify.settings import Settings, validate
 from hcci.identify.yaml_text import read_yaml
-from hcci.rig.excitation.settings import ExcitationSettings, SurveySettings
+from hcci.rig.excitation.settings import ExcitationSettings
 from hcci.rig.supervisor.settings import Guard, RecoverySettings, StartSettings
+from hcci.rig.survey.settings import SurveySettings
 from hcci.rig.telemetry.settings import TelemetrySettings
 
 BUNDLED = ("simulated", "paper", "cell")

@@ -3,15 +3,18 @@
 import asyncio
 import logging
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import can
-from can.interfaces.virtual import VirtualBus
 
-from hcci.rig.experiment import run_experiment
+from hcci.identify.progress import Progress, silent
+from hcci.rig.analysis.concluding import conclude
+from hcci.rig.experiment import Experiment
+from hcci.rig.running import record_attended
 from hcci.rig.settings import Config, load_config
 from hcci.simulator.controller import Controller
 from hcci.simulator.plants import PlantSpec
@@ -19,55 +22,77 @@ from hcci.simulator.plants import PlantSpec
 log = logging.getLogger(__name__)
 
 
-class LockStepBus(VirtualBus):
-    """The rig's end of a virtual bus whose controller runs a cycle whenever the rig waits for one."""
+class LockStepBus(can.BusABC):
+    """A bus with one controller on it, which runs a cycle whenever the rig waits for one."""
 
     def __init__(self, controller: Controller) -> None:
-        channel = f"hcci-{id(self)}"
-        super().__init__(channel)
-        self._controller, self._far_end = controller, VirtualBus(channel)
+        super().__init__("lock-step")
+        self._controller = controller
+        self._arrived: deque[can.Message] = deque()
 
-    def _recv_internal(self, timeout: float | None) -> tuple[can.Message | None, bool]:
-        if timeout != 0 and self.queue.empty():
-            while not self._far_end.queue.empty():
-                self._controller.receive(self._far_end.queue.get())
-            for frame in self._controller.cycle():
-                self._far_end.send(frame)
-            if self.queue.empty():
+    def send(self, msg: can.Message, timeout: float | None = None) -> None:
+        self._controller.receive(msg)
+
+    def recv(self, timeout: float | None = None) -> can.Message | None:
+        while not self._arrived:
+            if timeout is not None and timeout <= 0:
+                return None
+            self._arrived += self._controller.cycle()
+            if not self._arrived:
                 time.sleep(self._controller.period)  # only the clock shows silence
-        return super()._recv_internal(0)
-
-    def shutdown(self) -> None:
-        self._far_end.shutdown()
-        super().shutdown()
+                timeout = timeout and timeout - self._controller.period
+        return self._arrived.popleft()
 
 
-def simulate(config: Config, plant: PlantSpec = None) -> tuple[Config, Controller]:
-    """A controller, and the config that fits it: without the measurements and guards that its plant lacks."""
-    controller = Controller.from_config(config, plant)
-    if plant is not None:
-        config = load_config(config, {"simulator.plant": str(getattr(plant, "__name__", plant))})
-    if missing := controller.missing:
-        off = [name for name, guard in config.guards.items() if guard.signal in missing]
-        lacking, guards = ", ".join(sorted(missing)), ", ".join(off) or "none"
-        log.warning("The plant gives no %s. Guards that are off for that: %s.", lacking, guards)
-        config = config.without(missing)
-    return config, controller
+class Simulation:
+    """A controller for one lock-step run, and the config that fits its plant."""
 
+    def __init__(self, config: Config, plant: PlantSpec = None) -> None:
+        self.controller = Controller.from_config(config, plant)
+        self._notes: list[str] = []
+        if plant is not None:
+            config = load_config(config, {"simulator.plant": str(getattr(plant, "__name__", plant))})
+        if missing := self.controller.missing:
+            off = [name for name, guard in config.guards.items() if guard.signal in missing]
+            self._say(
+                f"The plant gives no {', '.join(sorted(missing))}. "
+                f"Guards that are off for that: {', '.join(off) or 'none'}."
+            )
+            config = config.without(missing)
+        self.config = config
+        """Without the measurements that the plant lacks, and without their guards."""
 
-@contextmanager
-def simulated_bus(controller: Controller) -> Iterator[LockStepBus]:
-    """A bus with this controller on it. Says afterwards if a model was driven outside its data."""
-    with LockStepBus(controller) as bus:
-        yield bus
-    if outside := controller.outside_cycles:
-        log.warning("The model was driven outside its data in %d cycles. It knows no misfire there.", outside)
+    @contextmanager
+    def buses(self, experiment: Experiment) -> Iterator[list[can.BusABC]]:
+        """The bus to record `experiment` on. Afterwards its log says what the plant could not show."""
+        with LockStepBus(self.controller) as bus:
+            yield [bus]
+        if outside := self.controller.outside_cycles:
+            self._say(
+                f"The model was driven outside its data in {outside:,} cycles, where it knows nothing of "
+                "misfire. A real engine may not burn there."
+            )
+        for note in self._notes:
+            experiment.note("plant", note)
+
+    def _say(self, note: str) -> None:
+        log.warning(note)
+        self._notes.append(note)
 
 
 def run_simulated(
-    config: Config | str | Path, out: str | Path, *, plant: PlantSpec = None, **options: Any
+    config: Config | str | Path,
+    out: str | Path,
+    *,
+    plant: PlantSpec = None,
+    seed: int | None = None,
+    fit: bool = True,
+    progress: Progress = silent,
+    **options: Any,
 ) -> dict[str, Any]:
     """`hcci.rig.run_experiment` on the simulator, with the same options. Returns the run's summary."""
-    config, controller = simulate(load_config(config), plant)
-    with simulated_bus(controller) as bus:
-        return asyncio.run(run_experiment(config, bus, out, armed=True, lock_step=True, **options))
+    simulation = Simulation(load_config(config, None if seed is None else {"seed": seed}), plant)
+    experiment = Experiment.new(simulation.config, out, lock_step=True, **options)
+    with simulation.buses(experiment) as buses:
+        asyncio.run(record_attended(experiment, buses, armed=True))
+    return conclude(experiment.folder, fit=fit, progress=progress)

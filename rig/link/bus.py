@@ -1,6 +1,7 @@
 """Opening the buses of a config, and reading one or two of them on one clock."""
 
 import copy
+import logging
 import math
 import queue
 import threading
@@ -19,6 +20,9 @@ CLOCK_DRIFT = 1e-3
 """Seconds per second by which an adapter's clock may fall behind ours."""
 CLOCK_JUMP = 60.0
 """A frame that seems older than this many seconds shows that the adapter's clock was reset."""
+
+# python-can's own warnings come from the control loop, where a blocked terminal would stop the heartbeat.
+logging.getLogger("can").addHandler(logging.NullHandler())
 
 _EPOCH = time.time() - time.perf_counter()
 

@@ -1,0 +1,57 @@
+"""hcci replay"""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import typer
+
+from hcci.cli.configuring import RunPath, Sets, parse_sets
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson
+
+if TYPE_CHECKING:
+    from hcci.rig.replaying import Replay
+
+SHOWN_CYCLES = 8
+
+
+def command(run: RunPath, sets: Sets = None, as_json: AsJson = False) -> None:
+    """Decide a run again from its log, and show what other guard thresholds would have tripped on.
+
+    Exits with 1 if a decision differs from the recorded one.
+
+    Example: hcci replay runs/run-1 --set guards.late_combustion.above=18
+    """
+    from hcci.rig.replaying import replay
+
+    result = replay(run, parse_sets(sets))
+    show_result(vars(result), _lines(result), as_json)
+    if not result.identical:
+        raise typer.Exit(1)
+
+
+def _lines(result: "Replay") -> Iterator[str]:
+    if result.difference:
+        yield "The replay differs from the log. The first difference:"
+        for side, event in result.difference.items():
+            said = "cycle {cycle}, {event}: {reason}".format_map(event) if event else "nothing"
+            yield f"  {side}: {said}"
+    else:
+        yield f"All {result.decisions:,} decisions in {result.cycles:,} cycles are the same as recorded."
+    for guard, before in result.trips.items():
+        if before:
+            yield f"{guard} tripped on {_cycles(before)}"
+    if result.would_trip is not None:
+        for guard in result.trips | result.would_trip:
+            before, after = set(result.trips.get(guard, ())), set(result.would_trip.get(guard, ()))
+            if after - before:
+                yield f"With --set, {guard} would also trip on {_cycles(sorted(after - before))}"
+            if before - after:
+                yield f"With --set, {guard} would not trip on {_cycles(sorted(before - after))}"
+        if result.would_trip == result.trips:
+            yield "With --set, the guards would trip on the same cycles."
+
+
+def _cycles(cycles: list[int]) -> str:
+    shown = ", ".join(map(str, cycles[:SHOWN_CYCLES])) + ", …" * (len(cycles) > SHOWN_CYCLES)
+    return f"{len(cycles):,} cycle{'s' * (len(cycles) != 1)}: {shown}"

@@ -1,0 +1,61 @@
+"""hcci run"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hcci.cli.configuring import Arm, ConfigName, Cycles, NoFit, Plant, Seed, Sets, configure, parse_sets
+from hcci.cli.options import AsJson, OutFolder
+
+
+def command(
+    config: ConfigName,
+    out: OutFolder = None,
+    seed: Seed = None,
+    cycles: Cycles = None,
+    sets: Sets = None,
+    envelope: Annotated[
+        Path | None, Option(metavar="FILE", help="An envelope.json, or its folder, in place of the survey.")
+    ] = None,
+    sequence: Annotated[
+        Path | None, Option(metavar="FILE", help="Play this table of levels and holds, under the same guards.")
+    ] = None,
+    earlier: Annotated[
+        list[Path] | None, Option(metavar="RUN", help="An earlier run of this engine to learn from.")
+    ] = None,
+    until_converged: Annotated[
+        bool, Option("--until-converged", help="End as soon as more data no longer improves the model.")
+    ] = False,
+    plant: Plant = None,
+    arm: Arm = False,
+    no_fit: NoFit = False,
+    as_json: AsJson = False,
+) -> None:
+    """Survey an engine, excite it, fit a model, and write a report.
+
+    Example: hcci run simulated --cycles 5000 --out runs/first
+    """
+    converging = {"excitation.until_converged": until_converged or None}
+    loaded = configure(config, sets, seed=seed, cycles=cycles, **converging)
+    limit = loaded.cycles if cycles or "cycles" in parse_sets(sets) else None
+
+    from hcci.cli.conducting import conduct
+    from hcci.rig.experiment import Experiment
+
+    conduct(
+        loaded,
+        lambda config, lock_step: Experiment.new(
+            config,
+            out,
+            cycles=limit,
+            envelope=envelope,
+            sequence=sequence,
+            earlier=earlier or (),
+            lock_step=lock_step,
+        ),
+        plant=plant,
+        arm=arm,
+        fit=not no_fit,
+        as_json=as_json,
+    )

@@ -1,0 +1,79 @@
+"""What run, survey and resume share: find the engine, have the run armed, record it, and show the result."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+import typer
+
+from hcci.cli.console import progress_bars, show_result
+from hcci.identify.errors import InputError
+from hcci.rig.analysis.concluding import conclude, summary_lines
+from hcci.rig.experiment import Experiment
+from hcci.rig.link.bus import open_buses
+from hcci.rig.running import record_attended
+from hcci.rig.settings import Config
+from hcci.rig.view.arming import ask_to_arm
+from hcci.simulator.lock_step import Simulation
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def conduct(
+    config: Config,
+    prepare: Callable[[Config, bool], Experiment],
+    *,
+    plant: str | None,
+    arm: bool,
+    fit: bool,
+    as_json: bool,
+) -> None:
+    """`prepare` makes the experiment from a config, and is told whether it will run in lock-step."""
+    if config.bus.interface == "virtual":
+        simulation = Simulation(config, plant)
+        experiment = prepare(simulation.config, True)
+        connection = simulation.buses(experiment)
+    else:
+        if plant:
+            raise InputError(
+                f"--plant needs the built-in simulator, but bus.interface is {config.bus.interface}. "
+                "Give --plant to `hcci simulate`, or use --set bus.interface=virtual."
+            )
+        config.safe_levels  # noqa: B018 (a config that cannot run is the first thing to mend)
+        if not (arm or sys.stdin.isatty()):
+            raise InputError("Not armed, and there is no terminal to ask on. Nothing was sent. Pass --arm.")
+        experiment = prepare(config, False)
+        if not (arm or ask_to_arm(config)):
+            raise InputError("Not armed. Nothing was sent.")
+        connection = open_buses(config)
+
+    with connection as buses, _stopping_on_signals(experiment) as received:
+        asyncio.run(record_attended(experiment, buses, armed=True, show=True))
+    # Whoever sent a signal wants the process to end, and after SIGHUP there is no terminal to write to.
+    with progress_bars() as progress:
+        summary = conclude(experiment.folder, fit=fit and not received, progress=progress)
+    with suppress(*[OSError] * len(received)):
+        show_result(summary, summary_lines(summary), as_json)
+    if summary["outcome"] in ("aborted", "failed"):
+        raise typer.Exit(3)
+
+
+@contextmanager
+def _stopping_on_signals(experiment: Experiment) -> Iterator[list[int]]:
+    """A signal stops the run in good order, however often it comes. Gives those that came."""
+    received: list[int] = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(number)
+        experiment.press("stop", f"the rig received {signal.Signals(number).name}")
+
+    # Under nohup, SIGHUP is ignored and must stay so.
+    wanted = [n for n in STOP_SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, stop) for number in wanted}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -1,0 +1,44 @@
+"""A whole experiment in one call: prepare it, attend it while it runs, and conclude it."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import can
+
+from hcci.identify.progress import Progress, silent
+from hcci.rig.analysis.concluding import conclude
+from hcci.rig.experiment import Experiment
+from hcci.rig.settings import Config
+from hcci.rig.view.attending import attend
+
+
+async def record_attended(
+    experiment: Experiment, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False
+) -> None:
+    """Run the engine with the config's telemetry and, if `show`, the live view and its keys."""
+    async with attend(experiment, show=show):
+        await experiment.record(buses, armed=armed)
+
+
+async def run_experiment(
+    config: Config | str | Path,
+    bus: can.BusABC,
+    out: str | Path,
+    *,
+    armed: bool = False,
+    second_bus: can.BusABC | None = None,
+    fit: bool = True,
+    progress: Progress = silent,
+    **options: Any,
+) -> dict[str, Any]:
+    """Run an experiment over any python-can bus, write its folder `out`, and return its summary.
+
+    Nothing is sent unless `armed`. The options are `cycles`; `seed`; `envelope`, a file that replaces the
+    survey; `sequence`, a table to play; `earlier`, run folders to learn from; `survey_only`; `planner`, your
+    own source of steps; and `lock_step`, for a simulated engine that waits for each answer.
+    """
+    experiment = await asyncio.to_thread(Experiment.new, config, out, **options)
+    await record_attended(experiment, [bus, second_bus] if second_bus else [bus], armed=armed)
+    return await asyncio.to_thread(conclude, experiment.folder, fit=fit, progress=progress)
