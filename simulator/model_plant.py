@@ -12,7 +12,7 @@ from hcci.identify.models import load_model
 
 
 class ModelPlant:
-    """Answers commands with a model's outputs plus its measured noise. Its other inputs stay at their means."""
+    """Answers commands with a model's outputs plus its measured noise. Other inputs stay at their means."""
 
     def __init__(self, path: Path, actuators: Collection[str], seed: int) -> None:
         model = load_model(path)
@@ -27,7 +27,9 @@ class ModelPlant:
         self._stepper = Stepper(model)
         self._random = np.random.default_rng(seed)
         self._steady = {
-            signal.name: signal.mean for signal in (*model.conditions, *model.inputs) if signal.name not in actuators
+            signal.name: signal.mean
+            for signal in (*model.conditions, *model.inputs)
+            if signal.name not in actuators
         }
         self._at_rest = False
         self.measurements = (*self._steady, *(signal.name for signal in model.outputs))

@@ -29,4 +29,6 @@ def linearize(model: DynamicModel, at: Mapping[str, float], *, cycle_time: float
         raise InputError(f"The model does not come to rest at {dict(at)}. Choose a point inside its data.")
     above, below = np.split(np.hstack([states, outputs[:, 0]])[1:], 2)
     slopes = (above - below).T / (2 * nudges)
-    return signal.StateSpace(slopes[:nx, :nx], slopes[:nx, nx:], slopes[nx:, :nx], slopes[nx:, nx:], dt=cycle_time)
+    return signal.StateSpace(
+        slopes[:nx, :nx], slopes[:nx, nx:], slopes[nx:, :nx], slopes[nx:, nx:], dt=cycle_time
+    )

@@ -1,0 +1,39 @@
+"""`hcci export`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Option
+
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson, Overwrite
+
+
+def command(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.json or its folder.")],
+    format: Annotated[Literal["c", "fmu"], Option(case_sensitive=False, help="C99, or an FMI 2.0 unit.")],
+    out: Annotated[Path, Option(metavar="PATH", help="A folder, or a file such as engine.c or engine.fmu.")],
+    precision: Annotated[Literal["double", "float"], Option(help="The type of C's numbers.")] = "double",
+    cycle_time: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="A cycle's duration in an FMU; by default from the engine's speed."),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a model as C for a controller, or as an FMU for Simulink.
+
+    Example: hcci export runs/run-1 --format c --precision float --out firmware/engine.c
+    """
+    from hcci.identify import export_model, load_model
+
+    summary = export_model(
+        load_model(model), out, format=format, precision=precision, cycle_time=cycle_time, overwrite=overwrite
+    )
+    lines = [
+        f"Wrote {', '.join(summary['files'])}",
+        f"Memory: {summary['constant_bytes']:,} bytes of constants and {summary['state_bytes']:,} of state",
+        f"Operations per step: {summary['multiply_adds']:,} multiply-adds and {summary['math_calls']:,} "
+        "calls of exp or the like",
+    ]
+    show_result(summary, lines, as_json)

@@ -1,0 +1,1 @@
+"""Jinja templates of the C files and of the FMU's description."""
