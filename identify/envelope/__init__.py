@@ -1,0 +1,1 @@
+"""The stable envelope: where an engine may be held, as a function of all its actuators."""

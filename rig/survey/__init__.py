@@ -1,0 +1,1 @@
+"""The steady-state survey, which finds the stable envelope of an unknown engine."""
