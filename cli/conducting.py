@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -10,7 +9,8 @@ import typer
 
 from hcci.cli.console import progress_bars, show_result
 from hcci.identify.errors import InputError
-from hcci.rig.analysis.concluding import conclude, summary_lines
+from hcci.rig.analysis.concluding import conclude
+from hcci.rig.analysis.summary import summary_lines
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import open_buses
 from hcci.rig.running import record_attended
@@ -41,16 +41,13 @@ def conduct(
                 f"--plant needs the built-in simulator, but bus.interface is {config.bus.interface}. "
                 "Give --plant to `hcci simulate`, or use --set bus.interface=virtual."
             )
-        config.safe_levels  # noqa: B018 (a config that cannot run is the first thing to mend)
-        if not (arm or sys.stdin.isatty()):
-            raise InputError("Not armed, and there is no terminal to ask on. Nothing was sent. Pass --arm.")
         experiment = prepare(config, False)
         if not (arm or ask_to_arm(config)):
             raise InputError("Not armed. Nothing was sent.")
         connection = open_buses(config)
 
     with connection as buses, _stopping_on_signals(experiment) as received:
-        asyncio.run(record_attended(experiment, buses, armed=True, show=True))
+        asyncio.run(record_attended(experiment, buses, armed=True, view=True))
     # Whoever sent a signal wants the process to end, and after SIGHUP there is no terminal to write to.
     with progress_bars() as progress:
         summary = conclude(experiment.folder, fit=fit and not received, progress=progress)

@@ -79,6 +79,12 @@ recovery:
   patience: 100 # cycles at the safe point before giving up
   abort: hand_back
 
+cleaning: # what counts as a misfire (an invalid value does too), and how many cycles after one are not fitted
+  misfire: {ca50: {above: 21}, nmep: {below: 1.0}}
+  after: 3
+
+# telemetry: {host: broker.lab, topic: hcci/cell-1} # publishes over MQTT, for `hcci watch`
+
 model:
   inputs: [fuel_mass, ivo, evc, coolant_temp, intake_temp]
   outputs: [nmep, ca50]

@@ -49,6 +49,10 @@ guards:
 start:
   conditions: {speed: 50, intake_temp: 5, coolant_temp: 5}
 
+cleaning:
+  misfire: {ca50: {above: 21}, nmep: {below: 1.0}}
+  after: 3
+
 model:
   inputs: [fuel_mass, ivo, evc, coolant_temp, intake_temp]
   outputs: [nmep, ca50]

@@ -16,10 +16,12 @@ from hcci.rig.recording import Recorder
 from hcci.rig.supervisor.deciding import Supervisor
 from hcci.rig.supervisor.modes import DURATIONS, Mode
 from hcci.rig.supervisor.notices import Fault, Notice, Start
-from hcci.rig.supervisor.state import Command
+from hcci.rig.supervisor.state import Command, Event
 
-MAX_SHELL_MISSES = 40
-"""Cycles: two seconds at 2500 rpm."""
+SHELL_TIMEOUT = 2.0
+"""Seconds for which the loop goes on without a sign of the asyncio shell."""
+SHELL_MISSES = 30
+"""And cycles, so that a process which was stalled as a whole does not blame the shell."""
 
 
 class Control:
@@ -33,13 +35,15 @@ class Control:
         """Of events, by kind."""
         self.problems: Counter[str] = Counter()
         """Of the link, by kind."""
+        self.listeners: list[Callable[[Report | Event], None]] = []
+        """Each is given every report and event. They are called in the loop, and must return at once."""
         self._supervisor, self._adviser, self._lock_step = supervisor, adviser, lock_step
         self._jobs: list[Callable[[], Advice]] = []
-        self._shell_misses = 0
+        self.feel_shell()
 
     def feel_shell(self) -> None:
         """The asyncio shell calls this several times a second. It is what carries a stop to the loop."""
-        self._shell_misses = 0
+        self._shell_misses, self._shell_felt = 0, time.monotonic()
 
     def run(self, link: Link, recorder: Recorder) -> None:
         """Until control is handed back."""
@@ -93,6 +97,8 @@ class Control:
         if isinstance(given, Report):
             self.report = given
             self._recorder.rows.append((given, *(given.tag or (self._supervisor.tag(before)[0], 0))))
+            for listener in self.listeners:
+                listener(given)
         if job := self._adviser.observe(given, decision):
             self._jobs.append(job)
 
@@ -110,7 +116,7 @@ class Control:
         self._recorder.flush()
         trouble = self._recorder.trouble
         self._shell_misses += not self._lock_step
-        if self._shell_misses > MAX_SHELL_MISSES:
+        if self._shell_misses > SHELL_MISSES and time.monotonic() > self._shell_felt + SHELL_TIMEOUT:
             trouble = "the event loop hangs, so the run could not be stopped"
         if trouble and self.state.outcome != "aborted":
             self.notices.append(Fault(trouble, "safe_point"))
@@ -118,4 +124,7 @@ class Control:
     def _log(self, source: str, /, **event: Any) -> None:
         self.counts[event["event"]] += 1
         head = {"cycle": self.state.cycle, "event": "", "reason": "", "phase": self.state.phase}
-        self._recorder.events.append(head | event | {"source": source})
+        entry = head | event | {"source": source}
+        self._recorder.events.append(entry)
+        for listener in self.listeners:
+            listener(entry)

@@ -131,7 +131,9 @@ class Experiment:
     def note(self, event: str, reason: str) -> None:
         """Add a remark to the log, once the run is recorded."""
         state = self.control.state
-        append_note(self.folder, {"cycle": state.cycle, "event": event, "reason": reason, "phase": state.phase})
+        append_note(
+            self.folder, {"cycle": state.cycle, "event": event, "reason": reason, "phase": state.phase}
+        )
 
     async def record(self, buses: Sequence[can.BusABC], *, armed: bool) -> None:
         """Run the engine until control is handed back. Cancelling this stops the run in good order."""
@@ -159,13 +161,14 @@ class Experiment:
             raise cancelled
 
     def _control(self, buses: Sequence[can.BusABC], armed: bool) -> None:
-        with closing(Recorder(self.folder, self._record, lock_step=self.lock_step)) as recorder:
-            first = self._start.cycle + 1
-            keep = recorder.frames.append
-            link = Link(self._layout, buses, keep, armed=armed, lock_step=self.lock_step, first_cycle=first)
+        restamp = self.lock_step and not self._layout.timed
+        with closing(Recorder(self.folder, self._record, lock_step=self.lock_step, restamp=restamp)) as log:
+            link = Link(
+                self._layout, buses, log.frames.append, armed=armed, first_cycle=self._start.cycle + 1
+            )
             with closing(link):
                 link.discard_backlog()
-                self.control.run(link, recorder)
+                self.control.run(link, log)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Writing a run folder as the run goes, so that a crash loses at most the line that was being written."""
 
 import io
+import math
 import os
 import shutil
 import threading
@@ -16,13 +17,14 @@ import yaml
 from hcci.identify.documents import to_json, write_text
 from hcci.identify.runs.assembly import Report
 from hcci.identify.runs.folder import CONFIG, CYCLES, EVENTS, whole_lines
-from hcci.identify.runs.layout import dbc_path
+from hcci.identify.runs.layout import CHANNELS, dbc_path
 from hcci.identify.runs.wiring import REFERENCE_DBC
+from hcci.rig.link.bus import now
 from hcci.rig.settings import Config
 from hcci.rig.supervisor.state import Event
 
-MAX_BACKLOG = 200
-"""Cycles that may wait for the disk: ten seconds at 2500 rpm."""
+MAX_WAIT = 10.0
+"""Seconds for which cycles may wait for the disk."""
 SYNC_SECONDS = 1.0
 """How much a power cut may cost."""
 
@@ -67,8 +69,10 @@ class _Log:
 class Recorder:
     """The control loop only appends to `events`, `rows` and `frames`. A thread formats and writes them."""
 
-    def __init__(self, folder: Path, record: int, *, lock_step: bool) -> None:
-        """`record` counts from 1, and goes up each time that the run is resumed."""
+    def __init__(self, folder: Path, record: int, *, lock_step: bool, restamp: bool) -> None:
+        """`record` counts from 1, and goes up each time that the run is resumed. With `restamp`, rows and
+        frames get the wall-clock time in place of a simulated engine's."""
+        self._restamp = restamp
         self.events: deque[Event] = deque()
         self.rows: deque[tuple[Report, str, int]] = deque()
         self.frames: deque[can.Message] = deque()
@@ -77,8 +81,9 @@ class Recorder:
         names = EVENTS, CYCLES, "frames.log" if record == 1 else f"frames-{record}.log"
         self._logs = [_Log(folder / name) for name in names]
         self._text = io.StringIO()
-        self._candump = can.CanutilsLogWriter(self._text)
+        self._candump = can.CanutilsLogWriter(self._text, CHANNELS[0])
         self._synced = time.monotonic()
+        self._busy_since = math.inf
         self._wanted = threading.Event()
         self._closing = False
         self._writer = None if lock_step else threading.Thread(target=self._work, daemon=True)
@@ -88,8 +93,8 @@ class Recorder:
     @property
     def trouble(self) -> str:
         """Why the run can no longer be recorded, if it cannot."""
-        if len(self.rows) > MAX_BACKLOG:
-            return f"the disk is too slow: {MAX_BACKLOG} cycles wait to be written"
+        if time.monotonic() - self._busy_since > MAX_WAIT:
+            return f"the disk is too slow: it has kept cycles waiting for {MAX_WAIT:g} s"
         return self._error
 
     def flush(self) -> None:
@@ -111,16 +116,21 @@ class Recorder:
     def _work(self) -> None:
         while self._wanted.wait() and not self._closing:
             self._wanted.clear()
+            self._busy_since = time.monotonic()
             self._write()
+            self._busy_since = math.inf
 
     def _write(self) -> None:
         events, cycles, frames = self._logs
+        stamp = now() if self._restamp else None
         for _ in range(len(self.rows)):
-            cycles.unwritten += _line(*self.rows.popleft()).encode()
+            cycles.unwritten += _line(*self.rows.popleft(), stamp).encode()
         for _ in range(len(self.events)):
             events.unwritten += f"{to_json(self.events.popleft())}\n".encode()
         for _ in range(len(self.frames)):
-            self._candump.on_message_received(self.frames.popleft())
+            frame = self.frames.popleft()
+            frame.timestamp = stamp or frame.timestamp
+            self._candump.on_message_received(frame)
         frames.unwritten += self._text.getvalue().encode()
         self._text.truncate(self._text.seek(0))
         sync = self._closing or (self._writer and time.monotonic() > self._synced + SYNC_SECONDS)
@@ -134,6 +144,6 @@ class Recorder:
             self._error = f"the disk refuses {Path(log.file.name).name}: {error.strerror}"
 
 
-def _line(report: Report, phase: str, step: int) -> str:
+def _line(report: Report, phase: str, step: int, stamp: float | None) -> str:
     cells = ",".join(map(str, report.values.values())).replace("nan", "")
-    return f"{report.cycle},{report.time:.6f},{phase},{step},{cells},{report.doubt}\n"
+    return f"{report.cycle},{stamp or report.time:.6f},{phase},{step},{cells},{report.doubt}\n"

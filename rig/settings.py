@@ -74,6 +74,7 @@ class Config(Wiring):
         for name in missing:
             del plain["measurements"][name]
             plain["start"]["conditions"].pop(name, None)
+            plain["cleaning"]["misfire"].pop(name, None)
         plain["guards"] = {name: g for name, g in plain["guards"].items() if g["signal"] not in missing}
         for role in ("inputs", "outputs"):
             plain["model"][role] = [name for name in plain["model"][role] if name not in missing]
@@ -85,6 +86,7 @@ class Config(Wiring):
             *(("safe_point", name, self.actuators) for name in self.safe_point),
             *((f"guards.{name}.signal", g.signal, self.measurements) for name, g in self.guards.items()),
             *(("start.conditions", name, self.measurements) for name in self.start.conditions),
+            *(("cleaning.misfire", name, self.measurements) for name in self.cleaning.misfire),
             *(("model", name, self.units) for name in self.model.inputs + self.model.outputs),
         ]
         for key, name, known in references:

@@ -41,9 +41,6 @@ class Controller:
         """The set values in the last cycle."""
         self._sources = {name: list(config.sources(name)) for name in config.measurements}
         self._speed = config.link.speed
-        self._max_ages = {
-            c: m.max_age for name, m in config.measurements.items() for c in self._sources[name]
-        }
         self._intervals = {message: self._interval(message) for message in self._layout.reports.values()}
         late = max(round(message.settings.delay) for message in self._intervals)
         self._pipeline = deque([self._own_point] * max(config.link.latency - late - 1, 0))
@@ -55,9 +52,14 @@ class Controller:
         self._faults: list[Fault] = []
         self._driven = self._own_point
         # The first cycle runs now: it shows which measurements the plant has.
-        self._results: list[dict[str, float]] | None = [run_cycle(plant, self.applied) for plant in plants]
+        self._results: list[dict[str, float]] = self._run_plants()
         self.missing = config.measurements.keys() - self._results[0].keys() - {self._speed}
         """The config's measurements that the plant does not give."""
+        if not self._results[0]:
+            raise InputError(
+                f"--plant: its step() returns none of the measurements {', '.join(config.measurements)}. "
+                "Use these names, or rename the config's."
+            )
 
     @classmethod
     def from_config(cls, config: Config, plant: PlantSpec = None) -> "Controller":
@@ -113,13 +115,16 @@ class Controller:
 
         stuck = {fault.signal for fault in self._struck("stick")}
         self._driven = {n: self._driven[n] if n in stuck else level for n, level in self.applied.items()}
-        results = self._results or [run_cycle(plant, self._driven) for plant in self.plants]
-        self._results = None
+        results = self._results or self._run_plants()
+        self._results = []
         self._report(self._by_column(results))
         frames = self._outbox.pop(self._cycles, [])
         self._cycles += 1
         self._counter += 1
         return self._wire.carry(frames, self._faults)
+
+    def _run_plants(self) -> list[dict[str, float]]:
+        return [run_cycle(plant, self._driven, self._sources) for plant in self.plants]
 
     def _by_column(self, results: Sequence[Mapping[str, float]]) -> dict[str, float]:
         values = self.applied | {IN_CONTROL: self.state == "rig", self._speed: self.settings.speed}
@@ -142,7 +147,7 @@ class Controller:
 
     def _interval(self, message: Bound) -> int:
         """Slow signals are sent twice within their `max_age`."""
-        return max(min(self._max_ages.get(field.column, 0) for field in message.fields) // 2, 1)
+        return max(min(self._layout.max_ages.get(field.column, 0) for field in message.fields) // 2, 1)
 
     def _inject(self, age: int) -> None:
         self._faults = [f for f in self.settings.faults if f.at <= age < f.at + (f.cycles or math.inf)]

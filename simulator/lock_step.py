@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ import can
 from hcci.identify.progress import Progress, silent
 from hcci.rig.analysis.concluding import conclude
 from hcci.rig.experiment import Experiment
+from hcci.rig.link.bus import Clock
 from hcci.rig.running import record_attended
 from hcci.rig.settings import Config, load_config
 from hcci.simulator.controller import Controller
@@ -22,26 +24,42 @@ from hcci.simulator.plants import PlantSpec
 log = logging.getLogger(__name__)
 
 
-class LockStepBus(can.BusABC):
-    """A bus with one controller on it, which runs a cycle whenever the rig waits for one."""
+class LockStepBus(can.BusABC, Clock):
+    """A bus with one controller on it. Its time is the engine's, and passes only while the rig waits."""
 
     def __init__(self, controller: Controller) -> None:
         super().__init__("lock-step")
         self._controller = controller
         self._arrived: deque[can.Message] = deque()
+        self._now = time.time()
+        self._next_cycle = self._now + controller.period
+
+    def now(self) -> float:
+        return self._now
+
+    def sleep(self, seconds: float) -> None:
+        self._now += seconds
+        while self._next_cycle <= self._now:
+            self._cycle()
 
     def send(self, msg: can.Message, timeout: float | None = None) -> None:
         self._controller.receive(msg)
 
     def recv(self, timeout: float | None = None) -> can.Message | None:
+        deadline = math.inf if timeout is None else self._now + timeout
         while not self._arrived:
-            if timeout is not None and timeout <= 0:
+            self._now = min(self._next_cycle, deadline)
+            if self._next_cycle > deadline:
                 return None
-            self._arrived += self._controller.cycle()
-            if not self._arrived:
-                time.sleep(self._controller.period)  # only the clock shows silence
-                timeout = timeout and timeout - self._controller.period
+            self._cycle()
         return self._arrived.popleft()
+
+    def _cycle(self) -> None:
+        stamp = round(self._next_cycle, 6)
+        self._next_cycle += self._controller.period
+        for frame in self._controller.cycle():
+            frame.timestamp = stamp
+            self._arrived.append(frame)
 
 
 class Simulation:

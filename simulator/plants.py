@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import math
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -30,7 +30,9 @@ def make_plants(spec: PlantSpec, config: Config, settings: SimulatorSettings) ->
     """A plant for each cylinder."""
     seeds = [config.seed + CYLINDER_SEEDS * number for number in range(config.cylinders)]
     if spec is None and settings.plant:
-        raise InputError(f"simulator.plant: this run had its own engine. Give --plant {settings.plant} again.")
+        raise InputError(
+            f"simulator.plant: this run had its own engine. Give --plant {settings.plant} again."
+        )
     if spec is None:
         from hcci.simulator.engine import Engine
         from hcci.simulator.engine_settings import EngineSettings
@@ -52,12 +54,15 @@ def make_plants(spec: PlantSpec, config: Config, settings: SimulatorSettings) ->
         raise InputError(f"--plant {spec}: cannot be built as Class(seed=…): {error!r}.") from error
 
 
-def run_cycle(plant: Plant, command: Mapping[str, float]) -> dict[str, float]:
-    """One cycle of any plant, as plain floats. What is not finite is invalid."""
+def run_cycle(plant: Plant, command: Mapping[str, float], names: Iterable[str]) -> dict[str, float]:
+    """One cycle of any plant: those of `names` that it gives, as floats. What is not finite is invalid."""
     try:
-        values = {name: math.nan if v is None else float(v) for name, v in plant.step(dict(command)).items()}
+        given = plant.step(dict(command))
+        values = {n: math.nan if given[n] is None else float(given[n]) for n in names if n in given}
     except Exception as error:
-        raise InputError(f"the plant's step() must return numbers by name, but gave {error!r}.") from error
+        raise InputError(
+            f"--plant: its step() failed with {error!r}. It must return numbers by name."
+        ) from error
     return {name: value if math.isfinite(value) else math.nan for name, value in values.items()}
 
 

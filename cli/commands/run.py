@@ -19,7 +19,8 @@ def command(
         Path | None, Option(metavar="FILE", help="An envelope.json, or its folder, in place of the survey.")
     ] = None,
     sequence: Annotated[
-        Path | None, Option(metavar="FILE", help="Play this table of levels and holds, under the same guards.")
+        Path | None,
+        Option(metavar="FILE", help="Play this table of levels and holds, under the same guards."),
     ] = None,
     earlier: Annotated[
         list[Path] | None, Option(metavar="RUN", help="An earlier run of this engine to learn from.")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import can
 
-from hcci.identify.errors import InputError
 from hcci.identify.runs.layout import IN_CONTROL, Bound, DamagedFrame, Layout, modulus
 from hcci.identify.runs.numbering import Numbering
 from hcci.identify.runs.pairing import Pairing, Tag
@@ -16,6 +15,8 @@ from hcci.identify.runs.wiring import FRAME_LOST, Wiring
 if TYPE_CHECKING:
     import pandas as pd
 
+SLACK = 5
+"""Cycles by which a counter may run ahead of the clock before that counts as a restart."""
 WARY = 10
 """For how many cycles after a gap frames without a counter are in doubt: they may be late, not lost."""
 
@@ -43,34 +44,21 @@ class Report(NamedTuple):
 class Assembler:
     """Gathers the frames of each cycle, and gives out the cycles in order."""
 
-    def __init__(self, layout: Layout, *, paced: bool = True, first_cycle: int = 0) -> None:
-        """`paced` is false in lock-step, where the engine waits for every answer."""
-        self._layout, self._paced = layout, paced
+    def __init__(self, layout: Layout, *, first_cycle: int = 0) -> None:
+        self._layout = layout
         self.problems: Counter[str] = Counter()
         """How often each kind of fault of the link has been seen."""
         wiring = layout.wiring
         self._commands = set(layout.commands.values())
-        self._max_ages = {
-            column: measurement.max_age
-            for name, measurement in wiring.measurements.items()
-            for column in wiring.sources(name)
-            if measurement.max_age
-        }
-        cyclic = {
-            field.column: bound
-            for bound in layout.reports.values()
-            for field in bound.fields
-            if field.column not in (IN_CONTROL, *self._max_ages)
-        }
-        if not cyclic:
-            raise InputError("measurements: all have a max_age. At least one must come in every cycle.")
+        self._max_ages, cyclic = layout.max_ages, layout.cyclic
         self._cyclic = list(cyclic)
         self._means = {n: list(wiring.sources(n)) for n in wiring.measurements if n not in wiring.sources(n)}
         self._blank = dict.fromkeys(wiring.units, math.nan)
         self._delay = max(bound.settings.delay for bound in cyclic.values())
-        self._all_counted = all(bound.cycle and not bound.settings.own_counter for bound in cyclic.values())
+        self._all_counted = all(bound.counted for bound in cyclic.values())
         lead = min(cyclic, key=lambda c: (cyclic[c].settings.own_counter, cyclic[c].settings.delay))
-        self.numbering = Numbering(set(cyclic.values()), lead, 5 if paced else wiring.link.max_lost)
+        slack = SLACK if layout.timed else wiring.link.max_lost
+        self.numbering = Numbering(set(cyclic.values()), lead, slack)
         self._pairing = Pairing(layout)
 
         self._open: dict[int, dict[str, float]] = {}
@@ -104,7 +92,7 @@ class Assembler:
             self.problems[str(damage)] += 1
             return []
         if message in self._commands:
-            present = self.numbering.position(frame.timestamp) if self._paced else self.numbering.newest
+            present = self.numbering.position(frame.timestamp)
             self._pairing.add(values, self._last, present - self._last - self._delay, tag)
             return []
         if not values or not self._is_alive(message, next(iter(values)), raw):

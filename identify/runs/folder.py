@@ -49,9 +49,7 @@ class RunFolder:
         kinds |= dict.fromkeys(self.wiring.units, float)
         path = self.path / CYCLES
         try:
-            table = pd.read_csv(
-                io.BytesIO(whole_lines(path)), dtype=kinds, usecols=list(kinds)
-            )
+            table = pd.read_csv(io.BytesIO(whole_lines(path)), dtype=kinds, usecols=list(kinds))
         except ValueError as error:
             raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from error
         return table.fillna({"doubt": ""})

@@ -19,6 +19,8 @@ from hcci.identify.runs.wiring import REFERENCE_DBC, Actuator, MessageSettings, 
 ENABLE, FUEL_CUT, IN_CONTROL = "_enable", "_fuel_cut", "_in_control"
 CHANNELS = ("can0", "can1")
 """What the first and the second bus are called in a raw log."""
+LONG_COUNTER = 64
+"""A cycle counter with at least so many values cannot wrap unseen before silence ends the run."""
 
 
 class DamagedFrame(Exception):
@@ -110,6 +112,8 @@ class Bound:
             Field.bind("", self.signal(name, key)) if name else None
             for name in (settings.cycle, settings.alive, settings.checksum)
         )
+        self.counted = bool(self.cycle) and not settings.own_counter
+        """Whether it carries the controller's cycle number."""
         self._checksum_at: int | None = None
         if summed:
             signal = self.signal(summed.signal, key)
@@ -241,6 +245,27 @@ class Layout:
                     f"link.messages.{name}.constants: the rig sends {name}, so give a value for its other "
                     f"signals: {', '.join(unset)}."
                 )
+        self.max_ages = {
+            column: measurement.max_age
+            for name, measurement in wiring.measurements.items()
+            for column in wiring.sources(name)
+            if measurement.max_age
+        }
+        """Of the columns that come on their own timer."""
+        self.cyclic = {
+            field.column: bound
+            for bound in self.reports.values()
+            for field in bound.fields
+            if field.column not in (IN_CONTROL, *self.max_ages)
+        }
+        """The columns that come in every cycle, each with its message."""
+        if not self.cyclic:
+            raise InputError("measurements: all have a max_age. At least one must come in every cycle.")
+        self.timed = not all(actuator.echo for actuator in wiring.actuators.values()) or not all(
+            bound.cycle and bound.counted and modulus(bound.cycle) >= LONG_COUNTER
+            for bound in self.cyclic.values()
+        )
+        """Whether rows depend on the frames' timestamps, for want of an echo or a long cycle counter."""
         self._two_buses = any(settings.second_bus for settings in self._settings.values())
         self._by_id = {
             (bound.message.frame_id, bound.message.is_extended_frame, bound.settings.second_bus): bound

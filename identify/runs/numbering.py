@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from hcci.identify.runs.layout import Bound, modulus
+from hcci.identify.runs.layout import LONG_COUNTER, Bound, modulus
 
 DRIFT = 0.02
 """By what share the true length of a cycle may exceed the one that the reported speed gives."""
@@ -20,8 +20,9 @@ class Numbering:
     def __init__(self, messages: Collection[Bound], lead: str, slack: int) -> None:
         """`lead` is the column whose frames keep time, if no counter does. `slack` is by how many cycles a
         counter may run ahead of the clock before that counts as a restart."""
-        shared = [modulus(m.cycle) for m in messages if m.cycle and not m.settings.own_counter]
+        shared = [modulus(m.cycle) for m in messages if m.cycle and m.counted]
         self._modulus = math.gcd(*shared)
+        self._short = self._modulus < LONG_COUNTER
         self._lead, self._slack = lead, slack
         self._frames_per_cycle = len(messages)
         self._offsets: dict[Bound | None, int] = {}
@@ -41,7 +42,7 @@ class Numbering:
     ) -> tuple[int | None, str]:
         """A frame's cycle, or None while that cannot be known; and why it is in doubt, if it is."""
         delay = message.settings.delay
-        if message.cycle and not message.settings.own_counter:
+        if message.cycle and message.counted:
             lag = 0 if math.isnan(self.period) else delay * self.period
             return self._by_shared_counter(raw[message.cycle.signal], time - lag)
         if math.isnan(self.period):
@@ -70,7 +71,7 @@ class Numbering:
             0 if self.newest < 0 or math.isnan(self.period) else round(self.position(time)) - self.newest
         )
         # A short counter can wrap unseen while frames are lost, so the clock says which turn it is on.
-        cycle = _nearest(count - offset, self._modulus, self.newest + (elapsed if self._modulus < 64 else 0))
+        cycle = _nearest(count - offset, self._modulus, self.newest + (elapsed if self._short else 0))
         if cycle > self.newest:
             self._behind = 0
         elif cycle < self.newest:

@@ -32,6 +32,16 @@ def now() -> float:
     return _EPOCH + time.perf_counter()
 
 
+class Clock:
+    """Real time. A simulated bus that keeps its engine's time instead is a subclass."""
+
+    def now(self) -> float:
+        return now()
+
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+
 def open_bus(settings: BusSettings, key: str = "bus") -> can.BusABC:
     if settings.interface not in can.VALID_INTERFACES:
         known = sorted(can.VALID_INTERFACES)
@@ -64,11 +74,12 @@ class _Channel:
 
     def __init__(self, bus: can.BusABC, name: str) -> None:
         self._bus, self._name = bus, name
+        self._keeps_time = isinstance(bus, Clock)
         self._offset, self._last = math.inf, 0.0
 
     def receive(self, timeout: float) -> can.Message | None:
-        if (frame := self._bus.recv(timeout)) is None:
-            return None
+        if (frame := self._bus.recv(timeout)) is None or self._keeps_time:
+            return frame
         frame, arrival = copy.copy(frame), now()
         stamp = frame.timestamp or arrival
         # The least delay that was ever seen is the offset between the two clocks.

@@ -1,16 +1,14 @@
 """The rig's end of the bus: reports in, commands out, and a fault when the link cannot be trusted."""
 
-import copy
-import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 
 import can
 
 from hcci.identify.runs.assembly import Assembler, Report
-from hcci.identify.runs.layout import CHANNELS, ENABLE, FUEL_CUT, Layout
+from hcci.identify.runs.layout import ENABLE, FUEL_CUT, Layout
 from hcci.identify.runs.wiring import FRAME_LOST
-from hcci.rig.link.bus import BUS_ERRORS, Receiver, now
+from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
 from hcci.rig.supervisor.notices import Fault, Silence
 from hcci.rig.supervisor.state import Command
 
@@ -20,6 +18,8 @@ FIRST_WAIT = 5
 """How many timeouts the first report may take, since it waits for the slowest signal."""
 MAX_FAILED_SENDS = 5
 SEND_TIMEOUT = 0.005
+RETRY = 0.005
+"""Seconds before a bus that raised is read again. A dead one raises at once, every time."""
 _BACKLOG = 50
 """Frames that may come without a report before a busy bus counts as silent."""
 
@@ -34,14 +34,14 @@ class Link:
         keep: Callable[[can.Message], None],
         *,
         armed: bool,
-        lock_step: bool,
-        first_cycle: int,
+        first_cycle: int = 0,
     ) -> None:
         """`keep` is given each frame that belongs in the raw log."""
         self._layout, self._settings = layout, layout.wiring.link
         self._bus, self._keep, self._armed = buses[0], keep, armed
         self._receiver = Receiver(buses)
-        self._assembler = Assembler(layout, paced=not lock_step, first_cycle=first_cycle)
+        self._clock = self._bus if isinstance(self._bus, Clock) else Clock()
+        self._assembler = Assembler(layout, first_cycle=first_cycle)
         self._commands = list(layout.commands.values())
         self._own: deque[bytearray] = deque(maxlen=32 * len(self._commands))
         self._sent = self._failed_sends = self._silences = self._unheard = self._disobeyed = 0
@@ -53,8 +53,8 @@ class Link:
 
     def discard_backlog(self) -> None:
         """Drop what piled up since the bus was opened: it says where the engine was, not where it is."""
-        deadline = now() + self._settings.timeout
-        while now() < deadline and self._receive(0):
+        deadline = self._clock.now() + self._settings.timeout
+        while self._clock.now() < deadline and self._receive(0):
             pass
 
     def close(self) -> None:
@@ -62,6 +62,7 @@ class Link:
 
     def listen(self) -> list[Heard]:
         """Wait for the next cycle's report, or for long enough to call it silence."""
+        now = self._clock.now
         deadline = now() + self._settings.timeout / SILENCES
         frames = 0
         while (frame := self._receive(max(deadline - now(), 0.001))) is not None:
@@ -90,28 +91,27 @@ class Link:
             for message in self._commands:
                 for frame in message.encode(values, self._sent):
                     self._bus.send(frame, SEND_TIMEOUT)
-                    logged = copy.copy(frame)
-                    logged.timestamp, logged.channel = round(now(), 6), CHANNELS[0]
-                    self._own.append(logged.data)
-                    self._assembler.receive(logged, command.tag)
-                    self._keep(logged)
+                    frame.timestamp = round(self._clock.now(), 6)
+                    self._own.append(frame.data)
+                    self._assembler.receive(frame, command.tag)
+                    self._keep(frame)
         except BUS_ERRORS as error:
             self._note("failed send", error)
             self._failed_sends += 1
             return self._fault("commands cannot be sent") if self._failed_sends == MAX_FAILED_SENDS else None
-        self._longest_pause = max(self._longest_pause, now() - (self._last_send or now()))
-        self._failed_sends, self._last_send = 0, now()
+        now = self._clock.now()
+        self._longest_pause = max(self._longest_pause, now - (self._last_send or now))
+        self._failed_sends, self._last_send = 0, now
         return None
 
     def _receive(self, timeout: float) -> can.Message | None:
-        deadline = now() + timeout
         while True:
             try:
                 return self._receiver.receive(timeout)
             except BUS_ERRORS as error:
                 self._note("receive error", error)
-                time.sleep(0.002)  # a dead bus raises at once, every time
-                if (timeout := deadline - now()) <= 0:
+                self._clock.sleep(RETRY)
+                if (timeout := timeout - RETRY) <= 0:
                     return None
 
     def _take(self, frame: can.Message) -> list[Heard]:

@@ -31,7 +31,10 @@ class Script:
 
 def zigzag(count=20, hold=4):
     """Harmless steps, each unlike the one before in every actuator."""
-    return [Step((8 + 0.5 * (n % 7), 90 + 5 * (n % 5), -110 + 9 * (n % 3)), hold, ahead=True) for n in range(count)]
+    return [
+        Step((8 + 0.5 * (n % 7), 90 + 5 * (n % 5), -110 + 9 * (n % 3)), hold, ahead=True)
+        for n in range(count)
+    ]
 
 
 @dataclass
@@ -66,7 +69,11 @@ def rehearse(tmp_path):
     """Runs some steps in lock-step, with faults, overrides, and a wrapper around the bus."""
 
     def run(steps=None, *, faults=(), plant="TellTale", sets=None, wrap=None, conditions=None, armed=True):
-        overrides = {"safe_point": SAFE_POINT, "start.prove": 3, "simulator.faults": list(map(parse_fault, faults))}
+        overrides = {
+            "safe_point": SAFE_POINT,
+            "start.prove": 3,
+            "simulator.faults": list(map(parse_fault, faults)),
+        }
         config = load_config("simulated", overrides | (sets or {}))
         controller = Controller.from_config(config, f"{TELLTALE}:{plant}")
         planner = Script(zigzag() if steps is None else steps, conditions)

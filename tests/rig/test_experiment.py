@@ -77,7 +77,9 @@ def test_repeated_skips_force_recovery_and_the_sequence_goes_on(rehearse, rig_ki
     run = rehearse(steps(LATE, LATE, LATE, GOOD), plant="Cliff")
     cycles = run.folder.cycles.query("phase in ('excite', 'recover')")
     assert cycles.step.tolist() == [1, 2, 3] + [0] * 10 + [4] * 6
-    assert cycles.query("phase == 'recover'")[ACTUATORS].drop_duplicates().to_dict("records") == [rig_kit.SAFE_POINT]
+    assert cycles.query("phase == 'recover'")[ACTUATORS].drop_duplicates().to_dict("records") == [
+        rig_kit.SAFE_POINT
+    ]
 
 
 def test_recoveries_that_lead_nowhere_abort(rehearse):

@@ -51,7 +51,9 @@ class OtherCell:
             frames.append((2 + 0.05 * n, 1, INDICATOR, "IndiResult", values))
         for delay, channel, database, name, values in frames:
             message = database.get_message_by_name(name)
-            frame = can.Message(arbitration_id=message.frame_id, is_extended_id=False, data=message.encode(values))
+            frame = can.Message(
+                arbitration_id=message.frame_id, is_extended_id=False, data=message.encode(values)
+            )
             yield delay, channel, frame
 
 
@@ -102,7 +104,9 @@ def test_lost_cycles_are_counted_from_time_and_speed():
 
 
 def test_a_slow_signal_that_stops_becomes_invalid():
-    table = assemble_with(lambda cycle, channel: [] if cycle > 100 and cycle % 10 == 3 and not channel else [0])
+    table = assemble_with(
+        lambda cycle, channel: [] if cycle > 100 and cycle % 10 == 3 and not channel else [0]
+    )
     assert table.coolant_temp.iloc[:100].notna().all()
     assert table.coolant_temp.iloc[130:].isna().all()
 
@@ -127,7 +131,9 @@ def test_a_whole_run_on_two_buses_in_real_time(tmp_path, rig_kit):
     config = load_config(HERE / "other_cell.yaml", {"link.timeout": 20, "link.max_lost": 100})
     experiment = Experiment.new(config, tmp_path / "run", planner=rig_kit.Script(rig_kit.zigzag(8)))
     cell, done = OtherCell(), threading.Event()
-    ours, theirs = ([can.Bus(f"{tmp_path}{n}", "virtual", preserve_timestamps=True) for n in (0, 1)] for _ in "ab")
+    ours, theirs = (
+        [can.Bus(f"{tmp_path}{n}", "virtual", preserve_timestamps=True) for n in (0, 1)] for _ in "ab"
+    )
 
     def run_cell():
         start, agenda, order = time.monotonic(), [(0, 0, None, 0)], iter(range(1, 10**9))

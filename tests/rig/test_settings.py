@@ -48,7 +48,9 @@ def test_a_config_builds_on_its_base_and_finds_its_dbc_beside_it(tmp_path):
     assert "speed" not in config.guards
 
 
-@pytest.mark.parametrize(("text", "words"), [("base: a.yaml", "back to itself"), ("seed: 1\nseed: 2", "repeated")])
+@pytest.mark.parametrize(
+    ("text", "words"), [("base: a.yaml", "back to itself"), ("seed: 1\nseed: 2", "repeated")]
+)
 def test_a_file_that_contradicts_itself_is_refused(tmp_path, text, words):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(InputError, match=words):
@@ -63,7 +65,9 @@ def test_the_cell_template_has_no_safe_point_but_every_guard():
 
 
 def test_the_paper_keeps_the_aborting_guards():
-    aborting = {name: guard for name, guard in load_config("simulated").guards.items() if guard.action == "abort"}
+    aborting = {
+        name: guard for name, guard in load_config("simulated").guards.items() if guard.action == "abort"
+    }
     assert aborting
     assert aborting.items() <= load_config("paper").guards.items()
 

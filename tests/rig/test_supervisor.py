@@ -20,7 +20,14 @@ GUARDS = {
     "knock": {"signal": "max_pressure_rise", "above": 15, "action": "abort", "abort": "fuel_cut"},
 }
 SAFE = (9.5, 103.0, -98.0)
-HEALTHY = {"nmep": 2.5, "ca50": 8, "max_pressure_rise": 3, "speed": 2500, "intake_temp": 53, "coolant_temp": 97}
+HEALTHY = {
+    "nmep": 2.5,
+    "ca50": 8,
+    "max_pressure_rise": 3,
+    "speed": 2500,
+    "intake_temp": 53,
+    "coolant_temp": 97,
+}
 BARE = load_config("simulated").model_copy(update={"guards": {}})
 
 
