@@ -76,7 +76,7 @@ def weak_inputs(inputs: Floats, signals: Sequence[Signal]) -> dict[str, str]:
     for signal, values, share in zip(signals, inputs.T, own_share, strict=True):
         low, high = np.quantile(values, [0.01, 0.99])
         away = values - (low + high) / 2
-        swings = np.count_nonzero(np.diff(away[abs(away) > (high - low) / 6] > 0))
+        swings = int(np.count_nonzero(np.diff(away[abs(away) > (high - low) / 6] > 0)))
         if not signal.gain:
             reasons[signal.name] = "it never moved, so the model ignores it"
         elif swings < 10:

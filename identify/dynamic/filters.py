@@ -2,10 +2,16 @@
 
 import operator
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
-from hcci.identify.errors import InputError
+import numpy as np
+import pandas as pd
+
+from hcci.identify.arrays import Mask
+from hcci.identify.errors import InputError, suggest
+from hcci.identify.readers.columns import require_column, take_columns
 
 _COMPARISONS = {
     "<=": operator.le,
@@ -39,6 +45,27 @@ class Filter:
                 raise InputError(f"--keep {text!r}: {value!r} is not a number. Write it like 2.5.") from None
             return cls(column, comparison, value.strip("'\""))
 
-    def keeps(self, cells: Any) -> Any:
-        """Which of a column's cells pass."""
-        return _COMPARISONS[self.comparison](cells, self.value)
+    def keeps(self, table: pd.DataFrame) -> Mask:
+        """Which rows pass. An empty cell passes no filter."""
+        compare = _COMPARISONS[self.comparison]
+        if isinstance(self.value, float):
+            cells = take_columns(table, [self.column])[self.column]
+            return np.asarray(cells.notna() & compare(cells, self.value), bool)
+        cells = table[require_column(table, self.column)]
+        words, word = cells.astype(str).str.strip().str.casefold(), self.value.casefold()
+        if cells.dtype.kind in "fiu":
+            raise InputError(
+                f"--keep: {self.column!r} holds numbers, not {self.value!r}. Write one like 2.5."
+            )
+        if compare is operator.eq and not (words == word).any():
+            known = suggest(self.value, words.dropna().unique())
+            raise InputError(f"--keep: {self.column!r} is never {self.value!r}. {known}")
+        return np.asarray(cells.notna() & compare(words, word), bool)
+
+
+def failing(table: pd.DataFrame, filters: Sequence[Filter], after: int) -> Mask:
+    """The rows that fail a filter, and the `after` rows that follow each of them."""
+    rows, failed = np.arange(len(table)), np.zeros(len(table), bool)
+    for one in filters:
+        failed |= ~one.keeps(table)
+    return np.asarray(rows - np.maximum.accumulate(np.where(failed, rows, -np.inf)) <= after)

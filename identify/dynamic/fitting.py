@@ -19,10 +19,12 @@ from hcci.identify.dynamic.scoring import Trial
 from hcci.identify.dynamic.selection import Choice, choose, hold_out
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.dynamic.signals import Signal, scaled
-from hcci.identify.dynamic.sources import Source, Sources
+from hcci.identify.dynamic.sources import Sources
 from hcci.identify.errors import InputError
 from hcci.identify.parallel import cluster
 from hcci.identify.progress import Progress, silent
+from hcci.identify.readers.settings import Reading
+from hcci.identify.readers.tables import Source
 from hcci.identify.settings import validate
 
 log = logging.getLogger(__name__)
@@ -74,26 +76,28 @@ def fit(
 ) -> DynamicModel:
     """Fit a dynamic model to tables, files or run folders.
 
-    `options` are `warmup`, `seed`, and the keywords of `identify_dynamics`, which also gives the scores.
+    `options` are the other fields of `ModelSettings` and the keywords of `identify_dynamics`, which also
+    gives the scores.
     """
-    given = {key: options.pop(key) for key in ("warmup", "seed") if key in options}
+    given = {key: options.pop(key) for key in ModelSettings.model_fields if key in options}
     given |= {"inputs": inputs, "outputs": outputs, "model": model, "delay": delay}
     return identify_dynamics(data, validate(ModelSettings, given, "fit"), **options).model
 
 
 def identify_dynamics(
     data: Source | Sequence[Source],
-    settings: ModelSettings,
+    settings: ModelSettings | None = None,
     *,
     rows: str | None = None,
     test_rows: str | None = None,
     test: Source | Sequence[Source] = (),
-    keep: Sequence[str] = (),
+    reading: Reading | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> Identification:
     """Fit and score a dynamic model. The keywords mean what the options of `hcci fit` mean."""
-    sources = Sources.read(data, test, settings, keep)
+    settings = settings or ModelSettings()
+    sources = Sources.read(data, test, settings, reading)
     training, testing = split(sources.data, sources.test, rows, test_rows)
     inputs, outputs = _checked_signals(sources, training, testing, settings.warmup)
     records = training.records(inputs, outputs)
@@ -135,6 +139,7 @@ def identify_dynamics(
         intervals=tuple(map(tuple, ends.T.tolist())),
         warmup=settings.warmup,
         conditions=conditions,
+        columns=sources.columns,
     )
     trained = Trial.of(model, training)
     model = replace(model, noise=tuple(np.fmin(trained.noise_floor(), rms(trained.residuals)).tolist()))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,6 +17,8 @@ from hcci.identify.dynamic.records import stretches
 from hcci.identify.dynamic.settings import MAX_DELAY, WARMUP
 from hcci.identify.dynamic.signals import Signal, physical, scaled
 from hcci.identify.dynamic.state_space import StateSpace
+from hcci.identify.readers.columns import cycle_jumps, take_columns
+from hcci.identify.readers.settings import Column
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class DynamicModel:
     warmup: int = WARMUP
     conditions: tuple[Signal, ...] = ()
     """The speed and temperatures at which it holds, where the data has them."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """Where the user's tables have these signals, if under other names or in other units."""
 
     def initial_state(self, inputs: Floats, outputs: Floats) -> Floats:
         """The state [nx] after warm-up rows of inputs [W, nu] and measured outputs [W, ny], NaN if empty.
@@ -80,18 +84,31 @@ class DynamicModel:
         low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
         return np.asarray(((inputs < low) | (inputs > high)).any(axis=-1))
 
-    def predict(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A free run: row k has `<output>_predicted` for row k of `table`, and is empty during a warm-up."""
-        inputs = table[[signal.name for signal in self.inputs]].to_numpy(float)
-        outputs = table.reindex(columns=[signal.name for signal in self.outputs]).to_numpy(float)
-        predicted = self.run(inputs, outputs, stretches(np.isfinite(inputs).all(axis=1)))
-        columns = {f"{signal.name}_predicted": predicted[:, j] for j, signal in enumerate(self.outputs)}
+    def predict(self, table: pd.DataFrame, *, details: bool = False) -> pd.DataFrame:
+        """A free run: row k has `<output>_predicted` for row k of `table`, and is empty during a warm-up.
+
+        `details` adds `<output>_lower` and `<output>_upper`, which hold 95% of the measurements, and
+        `outside_training_range`.
+        """
+        units = {signal.name: signal.unit for signal in (*self.inputs, *self.outputs)}
+        names, nu = list(units), len(self.inputs)
+        values = take_columns(table, names[:nu], optional=names[nu:], columns=self.columns, units=units)
+        inputs, outputs = np.hsplit(values.to_numpy(), [nu])
+        spans = stretches(np.isfinite(inputs).all(axis=1), cycle_jumps(table, self.columns))
+        columns = {}
+        for name, run, ends in zip(
+            names[nu:], self.run(inputs, outputs, spans).T, self.intervals, strict=True
+        ):
+            columns[f"{name}_predicted"] = run
+            if details:
+                columns |= {f"{name}_lower": run + ends[0], f"{name}_upper": run + ends[1]}
+        if details:
+            columns["outside_training_range"] = self.outside(inputs)
         return pd.DataFrame(columns, index=table.index)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as plain JSON."""
-        body = {field.name: getattr(self, field.name) for field in fields(self)}
-        write_document(Path(path), "model", {"kind": "dynamic", "form_name": self.form.name, **body})
+        write_document(Path(path), "model", {"kind": "dynamic", "form_name": self.form.name, **vars(self)})
 
     @classmethod
     def from_document(cls, body: Mapping[str, Any]) -> Self:
@@ -113,6 +130,7 @@ class DynamicModel:
             intervals=tuple(map(tuple, stored_array(body["intervals"], len(outputs), 2).tolist())),
             warmup=warmup,
             conditions=signals(body["conditions"]),
+            columns=TypeAdapter(dict[str, Column]).validate_python(body["columns"]),
         )
 
     def _follow(self, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:

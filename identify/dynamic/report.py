@@ -1,22 +1,41 @@
 """A fit in words, tables and figures."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
 
 from hcci.identify.arrays import Floats
+from hcci.identify.documents import to_json, write_text
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.scoring import Trial
-from hcci.identify.dynamic.verdict import TITLES
-from hcci.identify.dynamic.verdict import verdict as verdict
+from hcci.identify.dynamic.verdict import TITLES, verdict
 from hcci.identify.pages.charts import BLUE, GRAY, RED, chart, label, thinned
-from hcci.identify.pages.page import Section, Table
+from hcci.identify.pages.page import Section, Table, write_page
 
 ZOOM = 400
 """Rows that a trace shows at first, at full resolution."""
+
+
+def write_fit(result: Identification, folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """Write model.json, summary.json and report.html into a folder, and return the summary."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    result.model.save(folder / "model.json")
+    summary = {
+        "outcome": "completed",
+        "reason": "the model was fitted",
+        "folder": str(folder),
+        **result.summary,
+    }
+    write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
+    title = f"Dynamic model of {', '.join(result.summary['outputs'])}"
+    write_page(folder / "report.html", title, verdict(result), sections(result))
+    return summary
 
 
 def sections(result: Identification) -> list[Section]:

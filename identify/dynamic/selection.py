@@ -24,7 +24,7 @@ FAMILIES = {
     "paper": "svr.family",
 }
 """The module that holds each family's `search_<name>`. It is imported only when that family is fitted."""
-AUTO = ("arx", "subspace", "neural")
+AUTO = ("arx", "subspace", "svr", "neural")
 TIE = 1.01
 """Of the models within this factor of the best validation error, the cheapest is chosen."""
 

@@ -1,6 +1,6 @@
 """The `model` section of a config: what to identify, and how."""
 
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -22,7 +22,16 @@ class ModelSettings(Settings):
     """Rows from an input to the outputs that answer it: 0 for a run folder, else found from the data."""
     warmup: int = Field(default=WARMUP, ge=0)
     """Rows at the start of a record whose measured outputs a free run may read."""
+    keep: tuple[str, ...] = ()
+    """Conditions such as `ca50<=21`, which a row must meet to be fitted or scored."""
+    drop_after: int = Field(default=0, ge=0)
+    """Rows that are left out too, after each one that fails such a condition."""
     seed: int = Field(default=0, ge=0)
+
+    @field_validator("inputs", "outputs", "keep", mode="before")
+    @classmethod
+    def _one_or_more(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else () if given is None else given
 
     @field_validator("model")
     @classmethod

@@ -1,0 +1,85 @@
+"""hcci fit"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hcci.cli.console import progress_bars, show_result
+from hcci.cli.options import AsJson, OutFolder, Overwrite, Scheduler, names
+from hcci.cli.reading import with_reading
+
+if TYPE_CHECKING:
+    from hcci.identify.readers.settings import Reading
+
+
+@with_reading
+def command(
+    data: Annotated[list[Path], Argument(metavar="DATA...", help="Run folders, or tables of cycles.")],
+    inputs: Annotated[str | None, Option(metavar="a,b", help="A run folder knows its own.")] = None,
+    outputs: Annotated[str | None, Option(metavar="x,y", help="A run folder knows its own.")] = None,
+    model: Annotated[str, Option(metavar="NAME", help="auto, neural, svr, paper, subspace or arx.")] = "auto",
+    delay: Annotated[
+        int | None,
+        Option(metavar="N", help="The outputs on row k+N answer the inputs on row k. Found if not given."),
+    ] = None,
+    rows: Annotated[str | None, Option(metavar="A:B", help="Use only rows A to B-1, counted from 0.")] = None,
+    test_rows: Annotated[
+        str | None, Option(metavar="A:B", help="Test on these rows, and not on the last fifth.")
+    ] = None,
+    test: Annotated[
+        list[Path] | None, Option(metavar="DATA", help="Test on this run folder or table. May be repeated.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="RULE", help="Fit and score only rows that meet it, as 'ca50<=21'. May be repeated."),
+    ] = None,
+    drop_after: Annotated[
+        int, Option(metavar="N", help="Also leave out N rows after each one that fails --keep.")
+    ] = 0,
+    warmup: Annotated[
+        int, Option(metavar="N", help="Rows at a record's start whose outputs a free run may read.")
+    ] = 10,
+    seed: Annotated[int, Option(metavar="N", help="Of the random starts.")] = 0,
+    scheduler: Scheduler = None,
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    *,
+    reading: "Reading",
+) -> None:
+    """Fit a dynamic model to logged cycles, and test it in a free run.
+
+    Example: hcci fit log.csv --inputs fuel_mass,ivo,evc --outputs nmep,ca50
+    """
+    from hcci.identify.documents import free_folder
+    from hcci.identify.dynamic.settings import ModelSettings
+    from hcci.identify.errors import InputError
+    from hcci.identify.settings import validate
+
+    signals = {"inputs": names(inputs), "outputs": names(outputs), "keep": keep, "drop_after": drop_after}
+    given = {**signals, "model": model, "delay": delay, "warmup": warmup, "seed": seed}
+    settings = validate(ModelSettings, given, "")
+    if out and (out / "config.yaml").exists():
+        raise InputError(
+            f"{out} is a run folder, whose summary and report would be lost. Give another --out."
+        )
+    folder = free_folder(out, "models/fit", overwrite=overwrite)
+
+    from hcci.identify.dynamic.fitting import identify_dynamics
+    from hcci.identify.dynamic.report import write_fit
+    from hcci.identify.dynamic.verdict import verdict
+
+    with progress_bars() as progress:
+        result = identify_dynamics(
+            data,
+            settings,
+            rows=rows,
+            test_rows=test_rows,
+            test=test or (),
+            reading=reading,
+            scheduler=scheduler,
+            progress=progress,
+        )
+    summary = write_fit(result, folder)
+    show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)

@@ -1,0 +1,56 @@
+"""hcci predict"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson, OutFile, Overwrite
+from hcci.cli.reading import with_reading
+
+if TYPE_CHECKING:
+    from hcci.identify.readers.settings import Reading
+
+
+@with_reading
+def command(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.json, or its folder.")],
+    data: Annotated[Path, Argument(metavar="DATA", help="A table or a run folder with the model's inputs.")],
+    out: OutFile,
+    warmup: Annotated[
+        int | None,
+        Option(metavar="N", min=0, help="Rows whose outputs a free run may read; as fitted by default."),
+    ] = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    *,
+    reading: "Reading",
+) -> None:
+    """Predict the outputs for each row of a table. A dynamic model runs free.
+
+    Example: hcci predict models/fit-1 log.csv --out predicted.csv
+    """
+    from hcci.identify.documents import free_file
+    from hcci.identify.dynamic.model import DynamicModel
+    from hcci.identify.errors import InputError
+    from hcci.identify.models import load_model
+    from hcci.identify.prediction import predict_table
+    from hcci.identify.readers.writing import write_table
+
+    if out.resolve() in (data.resolve(), (data / "cycles.csv").resolve()):
+        raise InputError(f"{out} is the data itself, which would be lost. Choose another --out.")
+    loaded = load_model(model)
+    if warmup is not None and isinstance(loaded, DynamicModel):
+        loaded = replace(loaded, warmup=warmup)
+    free_file(out, overwrite=overwrite)
+    table = predict_table(loaded, data, reading)
+    write_table(table, out)
+    summary = {"file": str(out), **table.attrs["summary"]}
+    lines = [f"Predicted {summary['predicted_rows']:,} of {summary['rows']:,} rows: {out}"]
+    for name, score in summary["scores"].items():
+        lines.append(f"{name}: off by {score['rmse']:.4g} {score['unit']}".rstrip() + " RMS.")
+    if outside := summary["outside_training_range"]:
+        lines.append(f"{outside:,} rows lie outside the training range. They are marked.")
+    show_result(summary, lines, as_json)
