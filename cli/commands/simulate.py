@@ -1,0 +1,78 @@
+"""hcci simulate"""
+
+import signal
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from hcci.cli.configuring import ConfigName, Plant, Seed, Sets, configure
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson
+
+SOCKETCAND_PORT = 29536
+
+
+def command(
+    config: ConfigName,
+    port: Annotated[
+        int | None,
+        Option(
+            metavar="N", min=0, max=65535, help="By default the config's bus.port, or 29536. 0 takes any."
+        ),
+    ] = None,
+    faults: Annotated[
+        list[str] | None,
+        Option(
+            "--fault", metavar="SPEC", help="Inject KIND[:TARGET[=VALUE]][@AT[+CYCLES]], as in lose@100+3."
+        ),
+    ] = None,
+    cycles: Annotated[int | None, Option(metavar="N", min=1, help="End after so many cycles.")] = None,
+    seed: Seed = None,
+    sets: Sets = None,
+    plant: Plant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Run the simulated engine in real time, as a socketcand server on this machine, until Ctrl-C.
+
+    Example: hcci simulate simulated --port 29536 --fault lose@200+3
+    """
+    from hcci.simulator.settings import parse_fault
+
+    loaded = configure(config, sets, seed=seed)
+    if faults:
+        from hcci.rig.settings import load_config
+
+        injected = [*(loaded.simulator.get("faults") or ()), *map(parse_fault, faults)]
+        loaded = load_config(loaded, {"simulator.faults": injected})
+
+    from hcci.simulator.controller import Controller
+    from hcci.simulator.server import HOST, Server
+
+    controller = Controller.from_config(loaded, plant)
+    server = Server(controller, loaded.bus.port or SOCKETCAND_PORT if port is None else port)
+    earlier = {n: signal.signal(n, lambda *_: server.stop()) for n in (signal.SIGINT, signal.SIGTERM)}
+    print(
+        f"Listening on {HOST}:{server.port}\n"
+        f"The engine runs at {controller.settings.speed:g} rpm. To reach it, give `hcci check` or `hcci run`: "
+        f"--set bus.interface=socketcand --set bus.port={server.port}",
+        file=sys.stderr,
+    )
+    if controller.missing:
+        print(
+            f"The plant gives no {', '.join(sorted(controller.missing))}: sent as invalid.", file=sys.stderr
+        )
+    try:
+        server.serve(cycles)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+    result = {
+        "port": server.port,
+        "cycles": server.cycles,
+        "state": controller.state,
+        "applied": controller.applied,
+    }
+    show_result(
+        result, [f"Ran {server.cycles:,} cycles. The controller's last state: {controller.state}."], as_json
+    )

@@ -1,0 +1,79 @@
+"""Figures of a run over its cycles: set values, combustion against its limits, and every incident."""
+
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hcci.identify.arrays import Ints
+from hcci.identify.pages.charts import BLUE, GRAY, GREEN, ORANGE, PALETTE, RED, chart, label, thinned
+from hcci.rig.analysis.findings import Findings
+from hcci.rig.limits import watched
+
+STRIP_PIXELS = 115
+MOST_MARKERS = 1500
+"""A browser draws each marker apart. Beyond this many, misfires show only in their own lane."""
+
+
+def timeline(found: Findings, title: str, rows: slice) -> go.Figure:
+    """A strip for each signal over some rows, under lanes for misfires, skips and cycles left out."""
+    config, table = found.config, found.run.cycles[rows]
+    cycles, misfired = table["cycle"].to_numpy(np.int32), found.misfired[rows]
+    skips = np.array([event["cycle"] for event in found.events("skip")], np.int32)
+    lanes = {
+        "left out": (cycles[~found.usable[rows]], GRAY),
+        "skip": (skips[(skips >= cycles[0]) & (skips <= cycles[-1])], ORANGE),
+        "misfire": (cycles[misfired], RED),
+    }
+    traces = [_lane(name, marked, color, at) for at, (name, (marked, color)) in enumerate(lanes.items())]
+    axes: list[dict[str, Any]] = [
+        {"tickvals": [0.4, 1.4, 2.4], "ticktext": list(lanes), "range": [-0.1, 3], "showgrid": False}
+    ]
+    limits, shapes = watched(config), []
+    for name in (*limits, *config.actuators):
+        axes.append({"title": {"text": label(name, config.units[name]), "font": {"size": 11}}})
+        axis = f"y{len(axes)}"
+        columns = list(config.sources(name)) if name in limits else [name]
+        colors = PALETTE if len(columns) > 1 else [BLUE if name in limits else GREEN]
+        for number, column in enumerate(columns):
+            values = table[column].to_numpy(np.float32)
+            shown = thinned(values, 6000 // len(columns))
+            line = {
+                "width": 1,
+                "color": colors[number % len(colors)],
+                "shape": "linear" if name in limits else "hv",
+            }
+            traces.append(
+                go.Scatter(x=cycles[shown], y=values[shown], name=column, yaxis=axis, line=line, mode="lines")
+            )
+            if name in config.cleaning.misfire and 0 < misfired.sum() * len(columns) <= MOST_MARKERS:
+                marks = {"mode": "markers", "marker": {"color": RED, "size": 5}, "name": "misfire"}
+                traces.append(go.Scatter(x=cycles[misfired], y=values[misfired], yaxis=axis, **marks))
+        for limit in limits.get(name, ()):
+            if limit is not None:
+                ends = {"xref": "paper", "x0": 0, "x1": 1, "yref": axis, "y0": limit, "y1": limit}
+                shapes.append({"type": "line", "line": {"color": RED, "width": 1, "dash": "dash"}, **ends})
+    if len(survey := cycles[found.surveying[rows]]):
+        ends = {"x0": int(survey[0]), "x1": int(survey[-1]), "yref": "paper", "y0": 0, "y1": 1}
+        text = {"text": "survey", "textposition": "top left", "yanchor": "bottom"}
+        shapes.append({"fillcolor": "#f1f3f5", "line_width": 0, "layer": "below", "label": text, **ends})
+
+    height = STRIP_PIXELS * len(axes) + 100
+    figure = chart(title, "cycle", "", traces, height=height, showlegend=False, shapes=shapes)
+    for number, options in enumerate(axes):
+        domain = [1 - (number + 0.88) / len(axes), 1 - number / len(axes)]
+        figure.update_layout({f"yaxis{number + 1}": {"domain": domain, **options}})
+    span = [int(cycles[0]) - 1, int(cycles[-1]) + 1]
+    return figure.update_xaxes(anchor=f"y{len(axes)}", range=span, tickformat=",d")
+
+
+def _lane(name: str, cycles: Ints, color: str, at: int) -> go.Scatter:
+    """One outline with a tooth for each row of marked cycles: quick to draw, and exact at any zoom."""
+    cycles = np.unique(cycles)
+    starts = cycles[np.diff(cycles, prepend=-2) > 1]
+    ends = cycles[np.diff(cycles, append=cycles.max(initial=0) + 2) > 1] + 1
+    x = np.column_stack([starts, starts, ends, ends]).ravel().astype(np.int32)
+    y = np.tile(np.array([at, at + 0.8, at + 0.8, at], np.float32), len(starts))
+    return go.Scatter(
+        x=x, y=y, name=name, mode="lines", line={"color": color, "width": 1}, hoverinfo="x+name"
+    )

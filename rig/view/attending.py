@@ -1,0 +1,62 @@
+"""Attending a run: the live view, the keys and the telemetry. None of them is on the control path."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
+from typing import Literal
+
+from hcci.rig.experiment import Experiment
+from hcci.rig.telemetry.broker import Broker
+from hcci.rig.telemetry.following import Follower
+from hcci.rig.telemetry.publishing import Publisher
+from hcci.rig.view.keyboard import keyboard
+from hcci.rig.view.screen import open_screen
+
+REFRESH = 0.2
+"""Seconds."""
+KEYS: Mapping[str, Literal["pause", "skip", "stop"]] = {"p": "pause", "s": "skip", "q": "stop"}
+
+
+@asynccontextmanager
+async def attend(experiment: Experiment, *, show: bool = False) -> AsyncIterator[None]:
+    """Publish a run if its config names a broker and, if `show`, draw it on stderr and take keys."""
+    settings = experiment.config.telemetry
+    if not (show or settings.host):
+        yield
+        return
+    follower = Follower(experiment)
+    publisher = Publisher(Broker(settings), follower.news("").status) if settings.host else None
+    experiment.control.listeners.append(follower.heard.append)
+    try:
+        with ExitStack() as stack:
+            typed = stack.enter_context(keyboard()) if show else None
+            hint = "p pause or go on · s skip this step · q stop" if typed else ""
+            screen = stack.enter_context(open_screen(hint)) if show else None
+
+            def tell() -> None:
+                news = follower.news(publisher.state if publisher else "")
+                if publisher:
+                    publisher.offer(news)
+                if screen:
+                    screen.show(news.status)
+
+            async def follow() -> None:
+                while True:
+                    await asyncio.sleep(follower.until_lull(REFRESH))
+                    for character in typed().lower() if typed else "":
+                        if character in KEYS:
+                            experiment.press(KEYS[character])
+                    tell()
+
+            following = asyncio.create_task(follow())
+            try:
+                yield
+            finally:
+                following.cancel()
+                with suppress(asyncio.CancelledError):
+                    await following
+                tell()
+    finally:
+        experiment.control.listeners.remove(follower.heard.append)
+        if publisher:
+            await asyncio.to_thread(publisher.close)

@@ -1,0 +1,66 @@
+"""Single key presses from the terminal, without waiting for one."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+if sys.platform == "win32":
+    import msvcrt
+
+    def _typed() -> str:
+        text = ""
+        while msvcrt.kbhit():
+            text += msvcrt.getwch()
+        return re.sub("[\0\xe0].", "", text)  # arrows and function keys
+
+    def discard_typed() -> None:
+        _typed()
+
+    @contextmanager
+    def keyboard() -> Iterator[Callable[[], str] | None]:
+        discard_typed()
+        yield _typed if sys.stdin.isatty() else None
+
+else:
+    import select
+    import termios
+
+    def _is_ours() -> bool:
+        """A background job that touches its terminal is suspended, and would leave the engine unanswered."""
+        try:
+            return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+        except (OSError, ValueError):
+            return sys.stdin.isatty()
+
+    def _typed() -> str:
+        with suppress(OSError):  # the terminal has hung up
+            if select.select([sys.stdin], [], [], 0)[0] and _is_ours():
+                text = os.read(sys.stdin.fileno(), 1024).decode(errors="ignore")
+                return re.sub(r"\x1b[\[O]?[\d;]*.?", "", text)  # F2, for one, ends in a Q
+        return ""
+
+    def discard_typed() -> None:
+        """Forget what was typed before the question was shown."""
+        termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
+    @contextmanager
+    def keyboard() -> Iterator[Callable[[], str] | None]:
+        """A function that gives the characters typed since its last call; None without a terminal."""
+        if not _is_ours():
+            yield None
+            return
+        before, mode = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
+        mode[3] &= ~(termios.ECHO | termios.ICANON)
+        mode[6][termios.VMIN] = mode[6][termios.VTIME] = 0
+        # Ctrl-Z and Ctrl-\ would halt the rig while it is in control.
+        mode[6][termios.VSUSP] = mode[6][termios.VQUIT] = os.fpathconf(sys.stdin.fileno(), "PC_VDISABLE")
+        # TCSANOW, as the other ways wait for a terminal that may be blocked.
+        termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
+        discard_typed()
+        try:
+            yield _typed
+        finally:
+            with suppress(termios.error):
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
