@@ -13,3 +13,5 @@ from .readers.settings import Reading as Reading
 from .readers.tables import read_table as read_table
 from .readers.writing import write_table as write_table
 from .svr.estimator import NuSVR as NuSVR
+from .envelope.envelope import Envelope as Envelope
+from .envelope.fitting import fit_envelope as fit_envelope
