@@ -8,4 +8,6 @@ guards:
   nmep_collapse: null
   pressure_rise: null
 
+excitation: {strategy: paper}
+
 model: {model: paper}

@@ -1,3 +1,4 @@
+from .excitation.aprbs import plan as plan
 from .experiment import Experiment as Experiment
 from .planning import Finished as Finished
 from .planning import Step as Step

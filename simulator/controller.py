@@ -7,12 +7,15 @@ import logging
 import math
 from collections import defaultdict, deque
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
 import can
 
 from hcci.identify.errors import InputError, suggest
-from hcci.identify.runs.layout import ENABLE, FUEL_CUT, IN_CONTROL, Bound, DamagedFrame, Layout
+from hcci.identify.runs.fields import Field
+from hcci.identify.runs.layout import ENABLE, FUEL_CUT, IN_CONTROL, Layout
+from hcci.identify.runs.messages import Bound, DamagedFrame
 from hcci.identify.settings import validate
 from hcci.rig.settings import Config
 from hcci.simulator.faults import Wire
@@ -77,11 +80,11 @@ class Controller:
         if not message or message.message.name not in self._layout.commands or self._struck("lose_commands"):
             return
         try:
-            values, raw = message.decode(frame)
+            values, words = message.decode(frame)
         except DamagedFrame:
             return
         if message.alive and values:
-            page, count = (message, tuple(values)), raw[message.alive.signal]
+            page, count = (message, tuple(values)), message.alive.bits(words)
             if self._alive.get(page) == count:
                 return
             self._alive[page] = count
@@ -141,7 +144,11 @@ class Controller:
         spoiled = [column for fault in self._struck("out_of_range") for column in self._columns(fault)]
         for message, interval in self._intervals.items():
             if self._counter % interval == 0:
-                forced = {f.column: f.highest + 1 for f in message.fields if f.column in spoiled}
+                forced = (
+                    {f.column: _past_range(f) for f in message.fields if f.column in spoiled}
+                    if spoiled
+                    else None
+                )
                 frames = message.encode(values, self._counter // interval, forced)
                 self._outbox[self._cycles + round(message.settings.delay)] += frames
 
@@ -165,6 +172,10 @@ class Controller:
         if state != self.state:
             self.state = state
             log.info("Controller: %s at cycle %d: %s.", state, self._cycles, reason)
+
+
+def _past_range(field: Field) -> Field:
+    return replace(field, lowest=field.highest + 1, highest=field.highest + 1)
 
 
 def _check_names(config: Config, settings: SimulatorSettings, layout: Layout) -> None:

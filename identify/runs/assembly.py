@@ -3,11 +3,13 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import can
 
-from hcci.identify.runs.layout import IN_CONTROL, Bound, DamagedFrame, Layout, modulus
+from hcci.identify.runs.fields import Words
+from hcci.identify.runs.layout import IN_CONTROL, Layout
+from hcci.identify.runs.messages import Bound, DamagedFrame
 from hcci.identify.runs.numbering import Numbering
 from hcci.identify.runs.pairing import Pairing, Tag
 from hcci.identify.runs.wiring import FRAME_LOST, Wiring
@@ -52,6 +54,8 @@ class Assembler:
         self._commands = set(layout.commands.values())
         self._max_ages, cyclic = layout.max_ages, layout.cyclic
         self._cyclic = list(cyclic)
+        self._speed, self._actuators = wiring.link.speed, list(wiring.actuators)
+        self._echoed = all(actuator.echo for actuator in wiring.actuators.values())
         self._means = {n: list(wiring.sources(n)) for n in wiring.measurements if n not in wiring.sources(n)}
         self._blank = dict.fromkeys(wiring.units, math.nan)
         self._delay = max(bound.settings.delay for bound in cyclic.values())
@@ -79,41 +83,43 @@ class Assembler:
         """The signals that have not been received yet."""
         return [column for column in (*self._cyclic, *self._max_ages) if column not in self._seen]
 
-    def receive(self, frame: can.Message, tag: Tag | None = None) -> list[Report]:
-        """Take any frame that was on the bus, the rig's own with its `tag`. Returns the cycles it closes."""
+    def receive(self, frame: can.Message) -> list[Report]:
+        """Take any frame that was on the bus. Returns the cycles that it closes."""
         if frame.is_error_frame:
             self.problems["error frame"] += 1
             self._pairing.distrust(self._last, self._last + self._layout.wiring.link.latency + 2)
-        if (message := self._layout.find(frame)) is None:
-            return []
+        message = self._layout.find(frame)
+        return self.take(message, frame) if message else []
+
+    def take(self, message: Bound, frame: can.Message, tag: Tag | None = None) -> list[Report]:
+        """The same for a frame that is known to be `message`. The rig gives its own with their `tag`."""
         try:
-            values, raw = message.decode(frame)
+            values, words = message.decode(frame)
         except DamagedFrame as damage:
             self.problems[str(damage)] += 1
             return []
+        numbering, time = self.numbering, frame.timestamp
         if message in self._commands:
-            present = self.numbering.position(frame.timestamp)
-            self._pairing.add(values, self._last, present - self._last - self._delay, tag)
+            self._pairing.add(values, self._last, numbering.position(time) - self._last - self._delay, tag)
             return []
-        if not values or not self._is_alive(message, next(iter(values)), raw):
+        if not values or (message.alive and not self._is_alive(message, next(iter(values)), words)):
             return []
         if self._shift is None:
             self._seen.update(values)
-        if (speed := values.get(self._layout.wiring.link.speed, 0)) > 0:
-            self.numbering.period = 120 / speed  # a four-stroke cycle is two turns
+        if (speed := values.get(self._speed, 0)) > 0:
+            numbering.period = 120 / speed  # a four-stroke cycle is two turns
         if self._max_ages:
             for column in self._max_ages.keys() & values:
-                self._held[column] = values.pop(column), self.numbering.newest
+                self._held[column] = values.pop(column), numbering.newest
         in_control = values.pop(IN_CONTROL, None)
-        cycle, doubt = self.numbering.place(message, values, raw, frame.timestamp) if values else (None, "")
-        if in_control is not None and (cycle is None or cycle >= self.numbering.newest):
+        cycle, doubt = numbering.place(message, values, words, time) if values else (None, "")
+        if in_control is not None and (cycle is None or cycle >= numbering.newest):
             self._in_control = in_control == 1
-        return [] if cycle is None else self._gather(cycle, values, doubt, frame.timestamp)
+        return [] if cycle is None else self._gather(cycle, values, doubt, time)
 
-    def _is_alive(self, message: Bound, page: str, raw: Mapping[str, Any]) -> bool:
-        if not message.alive:
-            return True
-        count, wrap = raw[message.alive.signal], modulus(message.alive)
+    def _is_alive(self, message: Bound, page: str, words: Words) -> bool:
+        assert message.alive
+        count, wrap = message.alive.bits(words), message.alive.modulus
         ahead = (count - self._alive.get((message, page), count - 1)) % wrap
         self._alive[message, page] = count
         if ahead == 0 or (ahead > wrap // 2 and not message.cycle):
@@ -134,6 +140,8 @@ class Assembler:
             self._doubts[cycle] = doubt
         # A cycle that lacks a frame is given out when a later one is whole, or when that frame is overdue.
         whole = len(gathered) == len(self._cyclic)
+        if len(self._open) == 1 and not whole and cycle == self.numbering.newest:
+            return []
         closed = cycle if whole else self.numbering.newest - math.ceil(self._delay) - 2
         reports = [self._close(number, time) for number in sorted(self._open) if number <= closed]
         return [report for report in reports if report]
@@ -156,15 +164,12 @@ class Assembler:
                 doubt = doubt or "after a gap"
 
         tag, obeyed, unpaired = self._pairing.complete(cycle, values)
-        actuators = self._layout.wiring.actuators
-        if self._in_control is False and not all(actuator.echo for actuator in actuators.values()):
+        if self._in_control is False and not self._echoed:
             unpaired = "not in control"
-        if (
-            doubt := doubt
-            or unpaired
-            or ("invalid echo" if any(values[a] != values[a] for a in actuators) else "")
-        ):
-            values |= dict.fromkeys(actuators, math.nan)
+        if not (doubt or unpaired) and math.isnan(sum([values[name] for name in self._actuators])):
+            unpaired = "invalid echo"
+        if doubt := doubt or unpaired:
+            values |= dict.fromkeys(self._actuators, math.nan)
             if doubt != "not in control":
                 self.problems[doubt] += 1
         for column, (value, since) in self._held.items():

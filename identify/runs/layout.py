@@ -1,18 +1,16 @@
 """A wiring bound to its DBC: where each of our signals lies in which frame, and in what steps."""
 
-import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
 
 import can
-import cantools
-from cantools.database import Database, Message, Signal
+from cantools.database import Database, Message
 
 from hcci import configs
 from hcci.identify.errors import InputError, suggest
-from hcci.identify.runs.checksums import checksum
+from hcci.identify.runs.fields import Field
+from hcci.identify.runs.messages import Bound
 from hcci.identify.runs.wiring import REFERENCE_DBC, Actuator, MessageSettings, Scaled, Wiring
 
 # The link's own bits. No measurement can have such a name.
@@ -21,10 +19,6 @@ CHANNELS = ("can0", "can1")
 """What the first and the second bus are called in a raw log."""
 LONG_COUNTER = 64
 """A cycle counter with at least so many values cannot wrap unseen before silence ends the run."""
-
-
-class DamagedFrame(Exception):
-    """A frame that must not be believed. The message says why."""
 
 
 def dbc_path(name: str | Path) -> Path:
@@ -42,166 +36,6 @@ def load_dbc(names: Iterable[str | Path]) -> Database:
         except Exception as error:  # its parser raises errors of many kinds
             raise InputError(f"{path}: not a DBC file that can be read ({str(error)[:200]}).") from error
     return database
-
-
-@dataclass(frozen=True, slots=True)
-class Field:
-    """A signal under our name. Our value is `gain` × its raw value + `bias`."""
-
-    column: str
-    signal: str
-    gain: float
-    bias: float
-    lowest: float
-    highest: float
-    """The range of raw values that are valid, and that may be sent."""
-    named: frozenset[int]
-    """Raw values that stand for a state, such as "not available"."""
-    integer: bool
-
-    @classmethod
-    def bind(cls, column: str, signal: Signal, scaled: Scaled | None = None) -> "Field":
-        """Without `scaled`, a flag or a counter, which is read as it is."""
-        span = 2**signal.length
-        lowest, highest = (-span / 2, span / 2 - 1) if signal.is_signed else (0, span - 1)
-        if signal.is_float:
-            lowest, highest = -3e38, 3e38
-        field = cls(column, signal.name, signal.scale, signal.offset, lowest, highest, frozenset(), True)
-        field = replace(field, integer=not signal.is_float)
-        if signal.minimum is not None and signal.maximum is not None and signal.minimum < signal.maximum:
-            field = field.within(signal.minimum, signal.maximum)
-        if scaled is None:
-            return replace(field, gain=1, bias=0)
-        gain, bias = scaled.scale * field.gain, scaled.scale * field.bias + scaled.offset
-        return replace(field, gain=gain, bias=bias, named=frozenset(signal.choices or ()))
-
-    def within(self, low: float, high: float) -> "Field":
-        """Narrowed to the raw values between two of our values, so that rounding cannot leave them."""
-        lowest, highest = sorted(((low - self.bias) / self.gain, (high - self.bias) / self.gain))
-        if self.integer:
-            lowest, highest = math.ceil(lowest - 1e-9), math.floor(highest + 1e-9)
-        else:
-            lowest, highest = lowest + 2e-7 * abs(lowest), highest - 2e-7 * abs(highest)  # float32 rounds
-        return replace(self, lowest=max(self.lowest, lowest), highest=min(self.highest, highest))
-
-    @property
-    def resolution(self) -> float:
-        return abs(self.gain) * (1 if self.integer else 1e-3)
-
-    def value(self, raw: float) -> float:
-        if self.lowest <= raw <= self.highest and raw not in self.named:
-            return round(raw * self.gain + self.bias, 9)
-        return math.nan
-
-    def raw(self, value: float) -> float:
-        """The nearest raw value in range. NaN becomes a named value, if there is one."""
-        if value != value:
-            return max(self.named, default=self.lowest)
-        raw = min(max((value - self.bias) / self.gain, self.lowest), self.highest)
-        return round(raw) if self.integer else raw
-
-
-class Bound:
-    """A message of the DBC, with the fields that the wiring takes from it."""
-
-    def __init__(self, message: Message, settings: MessageSettings) -> None:
-        self.message, self.settings = message, settings
-        self.fields: list[Field] = []
-        key = f"link.messages.{message.name}"
-        self.cycle, self.alive, summed = (
-            Field.bind("", self.signal(name, key)) if name else None
-            for name in (settings.cycle, settings.alive, settings.checksum)
-        )
-        self.counted = bool(self.cycle) and not settings.own_counter
-        """Whether it carries the controller's cycle number."""
-        self._checksum_at: int | None = None
-        if summed:
-            signal = self.signal(summed.signal, key)
-            if signal.length != 8 or signal.start % 8 != (7 if signal.byte_order == "big_endian" else 0):
-                raise InputError(f"{key}.checksum: {signal.name} must be one whole byte.")
-            self._checksum_at = signal.start // 8
-        self._blank: dict[str, float] = {signal.name: 0 for signal in message.signals}
-        for name, value in settings.constants.items():
-            self._blank[name] = Field.bind("", self.signal(name, f"{key}.constants"), Scaled()).raw(value)
-        self._pages: list[dict[str, int]] = []
-        """The multiplexer values of each frame that it takes to carry all the fields."""
-
-    def signal(self, name: str, key: str) -> Signal:
-        known = {signal.name: signal for signal in self.message.signals}
-        if name not in known:
-            raise InputError(f"{key}: {self.message.name} has no signal {name!r}. {suggest(name, known)}")
-        return known[name]
-
-    def add(self, field: Field) -> None:
-        self.fields.append(field)
-        page, signal = {}, self.message.get_signal_by_name(field.signal)
-        while signal.multiplexer_signal and signal.multiplexer_ids:
-            page[signal.multiplexer_signal] = signal.multiplexer_ids[0]
-            signal = self.message.get_signal_by_name(signal.multiplexer_signal)
-        if page and page not in self._pages:
-            self._pages.append(page)
-
-    def unset(self) -> list[str]:
-        """The signals that would be sent with a value that nobody chose."""
-        settings = self.settings
-        chosen = {settings.alive, settings.checksum, *settings.constants, *(f.signal for f in self.fields)}
-        return [
-            signal.name
-            for page in self._pages or [{}]
-            for signal in self.message.signals
-            if signal.name not in chosen | page.keys()
-            and (
-                not signal.multiplexer_ids
-                or page.get(str(signal.multiplexer_signal)) in signal.multiplexer_ids
-            )
-        ]
-
-    def _checksum(self, data: bytes, at: int) -> int:
-        return checksum(self.settings.checksum_kind, data[:at] + data[at + 1 :], self.settings.data_id)
-
-    def decode(self, frame: can.Message) -> tuple[dict[str, float], Mapping[str, Any]]:
-        """The fields in a frame by our names, with NaN for an invalid one; and all its raw values."""
-        data = bytes(frame.data[: self.message.length])
-        if len(data) < self.message.length:
-            raise DamagedFrame("short frame")
-        if (at := self._checksum_at) is not None and data[at] != self._checksum(data, at):
-            raise DamagedFrame("bad checksum")
-        try:
-            raw = cast(dict[str, Any], self.message.decode_simple(data, decode_choices=False, scaling=False))
-        except cantools.database.DecodeError:  # a multiplexer value that the DBC does not know
-            return {}, {}
-        return {f.column: f.value(raw[f.signal]) for f in self.fields if f.signal in raw}, raw
-
-    def encode(
-        self, values: Mapping[str, float], count: int, forced: Mapping[str, float] = {}
-    ) -> list[can.Message]:
-        """The frames that carry `values`, or the raw ones in `forced`. `count` goes into the counters."""
-        raw = self._blank.copy()
-        for field in self.fields:
-            raw[field.signal] = forced.get(field.column, field.raw(values.get(field.column, math.nan)))
-        for counter in (self.cycle, self.alive):
-            if counter:
-                raw[counter.signal] = int(counter.lowest) + count % modulus(counter)
-        message, frames = self.message, []
-        for page in self._pages or [{}]:
-            data = bytearray(message.encode(raw | page, scaling=False, strict=False))
-            if (at := self._checksum_at) is not None:
-                data[at] = self._checksum(bytes(data), at)
-            frames.append(
-                can.Message(
-                    arbitration_id=message.frame_id,
-                    is_extended_id=message.is_extended_frame,
-                    is_fd=message.is_fd or message.length > 8,
-                    is_rx=False,
-                    data=data,
-                )
-            )
-        return frames
-
-
-def modulus(counter: Field) -> int:
-    """After how many counts a counter wraps."""
-    return int(counter.highest - counter.lowest) + 1
 
 
 class Layout:
@@ -225,8 +59,8 @@ class Layout:
             self._add_actuator(name, actuator)
         for name, measurement in wiring.measurements.items():
             for column, source in wiring.sources(name).items():
-                bound, signal = self._find(self.reports, source, f"measurements.{name}.signal")
-                field = Field.bind(column, signal, measurement)
+                key = f"measurements.{name}.signal"
+                bound, field = self._bind(self.reports, column, source, key, measurement)
                 bound.add(field.within(*measurement.valid) if measurement.valid else field)
         for side, column, flag in (
             (self.commands, ENABLE, link.enable),
@@ -234,8 +68,8 @@ class Layout:
             (self.reports, IN_CONTROL, link.in_control),
         ):
             if flag:
-                bound, signal = self._find(side, flag, f"link.{column[1:]}")
-                bound.add(Field.bind(column, signal))
+                bound, field = self._bind(side, column, flag, f"link.{column[1:]}", None)
+                bound.add(field)
 
         for name, bound in self.commands.items():
             if name in self.reports:
@@ -262,7 +96,7 @@ class Layout:
         if not self.cyclic:
             raise InputError("measurements: all have a max_age. At least one must come in every cycle.")
         self.timed = not all(actuator.echo for actuator in wiring.actuators.values()) or not all(
-            bound.cycle and bound.counted and modulus(bound.cycle) >= LONG_COUNTER
+            bound.cycle and bound.counted and bound.cycle.modulus >= LONG_COUNTER
             for bound in self.cyclic.values()
         )
         """Whether rows depend on the frames' timestamps, for want of an echo or a long cycle counter."""
@@ -280,32 +114,35 @@ class Layout:
         return self._by_id.get((frame.arbitration_id, frame.is_extended_id, second))
 
     def _add_actuator(self, name: str, actuator: Actuator) -> None:
-        bound, signal = self._find(self.commands, actuator.signal, f"actuators.{name}.signal")
-        field = replace(Field.bind(name, signal, actuator), named=frozenset())
-        low, high = sorted((field.value(field.lowest), field.value(field.highest)))
+        key = f"actuators.{name}"
+        bound, field = self._bind(self.commands, name, actuator.signal, f"{key}.signal", actuator)
+        field = replace(field, named=frozenset())
+        low, high = sorted(raw * field.gain + field.bias for raw in (field.lowest, field.highest))
         if actuator.min < low - field.resolution or actuator.max > high + field.resolution:
             raise InputError(
-                f"actuators.{name}: {actuator.signal} carries only {low:g} to {high:g}, not "
+                f"{key}: {actuator.signal} carries only {low:g} to {high:g}, not "
                 f"{actuator.min:g} to {actuator.max:g}. Check the limits, scale and offset."
             )
         field = field.within(actuator.min, actuator.max)
         if field.lowest >= field.highest:
-            raise InputError(f"actuators.{name}: the limits are closer than one step of {actuator.signal}.")
+            raise InputError(f"{key}: the limits are closer than one step of {actuator.signal}.")
         bound.add(field)
         if actuator.echo:
-            bound, signal = self._find(self.reports, actuator.echo, f"actuators.{name}.echo")
-            bound.add(Field.bind(name, signal, actuator))
+            bound, field = self._bind(self.reports, name, actuator.echo, f"{key}.echo", actuator)
+            bound.add(field)
 
     def _message(self, name: str, key: str) -> Message:
         if name not in self._messages:
             raise InputError(f"{key}: the DBC has no message {name!r}. {suggest(name, self._messages)}")
         return self._messages[name]
 
-    def _find(self, side: dict[str, Bound], source: str, key: str) -> tuple[Bound, Signal]:
+    def _bind(
+        self, side: dict[str, Bound], column: str, source: str, key: str, scaled: Scaled | None
+    ) -> tuple[Bound, Field]:
         name, dot, signal = source.partition(".")
         if not dot:
             known = [f"{m.name}.{s.name}" for m in self._messages.values() for s in m.signals]
             raise InputError(f"{key}: write {source!r} as Message.Signal. {suggest(source, known)}")
         if name not in side:
             side[name] = Bound(self._message(name, key), self._settings.get(name, MessageSettings()))
-        return side[name], side[name].signal(signal, key)
+        return side[name], side[name].bind(column, signal, key, scaled)

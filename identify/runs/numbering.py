@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Collection, Mapping
-from typing import Any
 
-from hcci.identify.runs.layout import LONG_COUNTER, Bound, modulus
+from hcci.identify.runs.fields import Words
+from hcci.identify.runs.layout import LONG_COUNTER
+from hcci.identify.runs.messages import Bound
 
 DRIFT = 0.02
 """By what share the true length of a cycle may exceed the one that the reported speed gives."""
@@ -20,12 +21,14 @@ class Numbering:
     def __init__(self, messages: Collection[Bound], lead: str, slack: int) -> None:
         """`lead` is the column whose frames keep time, if no counter does. `slack` is by how many cycles a
         counter may run ahead of the clock before that counts as a restart."""
-        shared = [modulus(m.cycle) for m in messages if m.cycle and m.counted]
+        shared = [m.cycle.modulus for m in messages if m.cycle and m.counted]
         self._modulus = math.gcd(*shared)
         self._short = self._modulus < LONG_COUNTER
         self._lead, self._slack = lead, slack
         self._frames_per_cycle = len(messages)
         self._offsets: dict[Bound | None, int] = {}
+        self._count: int | None = None
+        """The shared counter's value in the newest cycle."""
         self._behind = 0
         self._due = math.nan
         self.newest = -1
@@ -38,13 +41,15 @@ class Numbering:
         return self.newest + (time - self._due) / self.period  # NaN before the first cycle and speed
 
     def place(
-        self, message: Bound, values: Mapping[str, float], raw: Mapping[str, Any], time: float
+        self, message: Bound, values: Mapping[str, float], words: Words, time: float
     ) -> tuple[int | None, str]:
         """A frame's cycle, or None while that cannot be known; and why it is in doubt, if it is."""
         delay = message.settings.delay
         if message.cycle and message.counted:
+            if (count := message.cycle.bits(words)) == self._count and not self._short:
+                return self.newest, ""
             lag = 0 if math.isnan(self.period) else delay * self.period
-            return self._by_shared_counter(raw[message.cycle.signal], time - lag)
+            return self._by_shared_counter(count, time - lag)
         if math.isnan(self.period):
             return None, ""
         keeps_time = not self._modulus and self._lead in values
@@ -59,10 +64,10 @@ class Numbering:
             return cycle, "late frame" if position - cycle > MISTIMED else ""
         if not message.cycle:
             return cycle, ""
-        count = raw[message.cycle.signal]
+        count = message.cycle.bits(words)
         if message not in self._offsets or self.newest < SETTLING:
             self._offsets[message] = count - cycle
-        counted = _nearest(count - self._offsets[message], modulus(message.cycle), cycle)
+        counted = _nearest(count - self._offsets[message], message.cycle.modulus, cycle)
         return counted, "" if counted == cycle else "counters out of step"
 
     def _by_shared_counter(self, count: int, time: float) -> tuple[int, str]:
@@ -82,6 +87,8 @@ class Numbering:
             self._behind = 0
             cycle, doubt = self.newest + max(elapsed, 2), "controller restart"
             self._offsets[None] = count - cycle
+        if cycle > self.newest:
+            self._count = count
         self._advance(cycle, time)
         return cycle, doubt
 

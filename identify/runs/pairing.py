@@ -64,11 +64,8 @@ class Pairing:
         due = [sent for sent in self._sent if sent.first <= cycle] or [self._sent[0]]
         command, obeyed = due[-1], False
         for sent in (*reversed(due), *self._sent):
-            if all(
-                abs(values.get(name, math.nan) - sent.values.get(name, math.nan)) <= tolerance
-                for name, tolerance in self._tolerances.items()
-            ):
-                command, obeyed = sent, True
+            if obeyed := self._echoes(values, sent.values):
+                command = sent
                 break
 
         doubt = ""
@@ -82,3 +79,9 @@ class Pairing:
             for name in self._actuators:
                 values.setdefault(name, command.values.get(name, math.nan))
         return command.tag, obeyed or not command.values.get(ENABLE), doubt
+
+    def _echoes(self, values: Mapping[str, float], sent: Mapping[str, float]) -> bool:
+        for name, tolerance in self._tolerances.items():
+            if not abs(values.get(name, math.nan) - sent.get(name, math.nan)) <= tolerance:
+                return False
+        return True

@@ -93,7 +93,7 @@ class Link:
                     self._bus.send(frame, SEND_TIMEOUT)
                     frame.timestamp = round(self._clock.now(), 6)
                     self._own.append(frame.data)
-                    self._assembler.receive(frame, command.tag)
+                    self._assembler.take(message, frame, command.tag)
                     self._keep(frame)
         except BUS_ERRORS as error:
             self._note("failed send", error)
@@ -124,7 +124,7 @@ class Link:
             return []
         self._keep(frame)
         heard: list[Heard] = []
-        for report in self._assembler.receive(frame):
+        for report in self._assembler.take(message, frame) if message else self._assembler.receive(frame):
             heard.append(report)
             if trouble := self._judge(report):
                 heard.append(self._fault(trouble))
