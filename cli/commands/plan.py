@@ -1,0 +1,45 @@
+"""hcci plan"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from hcci.cli.configuring import ConfigName, Cycles, Seed, Sets, configure
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson, OutFile, Overwrite
+from hcci.identify.errors import InputError
+
+
+def command(
+    config: ConfigName,
+    envelope: Annotated[
+        Path | None, Option(metavar="FILE", help="The envelope.json of a survey, or its folder.")
+    ] = None,
+    out: OutFile = Path("sequence.csv"),
+    seed: Seed = None,
+    cycles: Cycles = None,
+    sets: Sets = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write the A-PRBS as a table of levels and holds, for a rig that loads its sequence offline.
+
+    Example: hcci plan simulated --envelope runs/survey --cycles 30000 --out sequence.csv
+    """
+    loaded = configure(config, sets, seed=seed, cycles=cycles)
+    if envelope is None:
+        raise InputError(f"--envelope is missing. Find one with `hcci survey {config}`, and give its folder.")
+
+    from hcci.identify.documents import free_file
+    from hcci.identify.readers.writing import write_table
+    from hcci.rig.excitation.aprbs import plan
+
+    table = plan(loaded, envelope)
+    write_table(table, free_file(out, overwrite=overwrite))
+    holds = table["hold"]
+    lines = (
+        f"Wrote {out}: {len(table):,} steps, {holds.sum():,} cycles, holds of {holds.min()} to {holds.max()}.",
+        "Each level is inside the envelope, but the ways between them are not screened: keep a misfire guard on.",
+    )
+    show_result({"out": str(out), "steps": len(table), "cycles": int(holds.sum())}, lines, as_json)

@@ -1,0 +1,88 @@
+"""A user's own table of levels and holds: checked as a whole, then played row by row."""
+
+import logging
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+
+from hcci.identify.arrays import Floats, Ints
+from hcci.identify.errors import InputError
+from hcci.identify.readers.columns import find_column, take_columns, unit_of
+from hcci.identify.readers.tables import read_table
+from hcci.rig.excitation.region import Region
+from hcci.rig.planning import Finished, Seen, Step
+from hcci.rig.settings import Config
+
+log = logging.getLogger(__name__)
+
+HOLD = "hold"
+MAX_HOLD = 10_000_000
+_HOLD_NAMES = (HOLD, "hold_cycles", "cycles")
+_SOUNDS_LIKE_HOLD = re.compile(r"^hold|duration|dwell", re.IGNORECASE)
+
+
+def read_sequence(path: Path, config: Config) -> tuple[Floats, Ints]:
+    """The levels and the hold of each row, once all are known to be within the limits."""
+    table = read_table(path)
+    held = next(filter(None, (find_column(table, name) for name in _HOLD_NAMES)), None)
+    if held is None and (alike := [name for name in table if _SOUNDS_LIKE_HOLD.search(str(name))]):
+        raise InputError(f"{path}: if {alike[0]!r} counts each row's cycles, rename it to {HOLD!r}.")
+    if held and (unit := unit_of(table, held)).lower() not in ("", "-", "1", "cycle", "cycles", "cyc"):
+        raise InputError(f"{path}: {held!r} is in {unit}. Give each hold in engine cycles.")
+    units = {name: actuator.unit for name, actuator in config.actuators.items()}
+    levels = take_columns(table, list(units), units=units).to_numpy()
+    if held:
+        holds = take_columns(table, [held])[held].to_numpy()
+    else:
+        holds = np.full(len(table), float(config.excitation.sequence_hold))
+        log.info("%s has no %r column, so each row is held for %d cycles.", path, HOLD, holds.max(initial=0))
+
+    # `hcci optimize` leaves the settings empty where none is feasible.
+    filled = ~np.isnan(levels).all(axis=1)
+    if not filled.any():
+        raise InputError(f"{path}: no row has levels. Give a row for each step, with {', '.join(units)}.")
+    for values, (name, actuator) in zip(levels.T, config.actuators.items(), strict=True):
+        if len(wrong := np.flatnonzero(filled & ~((values >= actuator.min) & (values <= actuator.max)))):
+            value = "empty" if np.isnan(values[wrong[0]]) else f"{values[wrong[0]]:.10g}"
+            raise InputError(
+                f"{path}: {name} is {value} in step {wrong[0] + 1}. "
+                f"Give a value within its limits, {actuator.min:g} to {actuator.max:g}."
+            )
+    if len(wrong := np.flatnonzero(filled & ~((holds >= 1) & (holds <= MAX_HOLD) & (holds % 1 == 0)))):
+        value = "empty" if np.isnan(holds[wrong[0]]) else f"{holds[wrong[0]]:g}"
+        raise InputError(
+            f"{path}: {held} is {value} in step {wrong[0] + 1}. "
+            f"Give a whole number of cycles, from 1 to {MAX_HOLD:,}."
+        )
+    if not filled.all():
+        log.info("%s: %d rows have no levels and are left out.", path, np.count_nonzero(~filled))
+    return levels[filled], holds[filled].astype(int)
+
+
+class SequencePlayer:
+    """Plays a table as it is. A row that trips a guard is cut short, and the next one follows."""
+
+    phase: Literal["survey", "excite"] = "excite"
+
+    def __init__(self, path: Path, config: Config, region: Region | None) -> None:
+        self._levels, self._holds = read_sequence(path, config)
+        self._done = np.cumsum(self._holds) / self._holds.sum()
+        self._played = 0
+        self.conditions: Mapping[str, float] = region.conditions if region else {}
+        self.notes: list[dict[str, Any]] = []
+        if region and len(outside := np.flatnonzero(~region.contains(region.scaled(self._levels)))):
+            reason = f"{len(outside)} steps lie outside the envelope; the first is step {outside[0] + 1}"
+            log.warning("%s: %s. Only the guards protect the engine there.", path, reason)
+            self.notes.append({"event": "outside_envelope", "reason": reason})
+
+    def next_step(self, seen: Seen) -> Step | Finished:
+        row, rows = self._played, len(self._holds)
+        if row == rows:
+            return Finished("completed", f"the sequence's {rows:,} steps were played")
+        self._played += 1
+        label = f"step {row + 1:,} of {rows:,}"
+        levels, done = tuple(self._levels[row].tolist()), float(self._done[row - 1]) if row else 0.0
+        return Step(levels, int(self._holds[row]), label=label, status=label, ahead=True, progress=done)
