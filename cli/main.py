@@ -10,7 +10,7 @@ from hcci.cli.console import show_log
 from hcci.identify.errors import InputError
 
 COMMANDS = (
-    *("run", "init", "check", "survey", "plan", "resume", "replay", "watch", "simulate"),
+    *("run", "init", "check", "survey", "plan", "resume", "replay", "report", "watch", "simulate"),
     *("fit", "map", "predict", "optimize", "export", "convert", "indicate"),
 )
 

@@ -1,3 +1,6 @@
+from .analysis.concluding import conclude as conclude
+from .checking.check import check_wiring as check_wiring
+from .telemetry.watching import watch as watch
 from .excitation.aprbs import plan as plan
 from .experiment import Experiment as Experiment
 from .planning import Finished as Finished

@@ -2,3 +2,4 @@ from .controller import Controller as Controller
 from .engine import Engine as Engine
 from .lock_step import LockStepBus as LockStepBus
 from .lock_step import run_simulated as run_simulated
+from .server import Server as Server

@@ -54,7 +54,7 @@ def command(
     earlier = {n: signal.signal(n, lambda *_: server.stop()) for n in (signal.SIGINT, signal.SIGTERM)}
     print(
         f"Listening on {HOST}:{server.port}\n"
-        f"The engine runs at {controller.settings.speed:g} rpm. To reach it, give `hcci check` or `hcci run`: "
+        f"The engine runs at {controller.settings.speed:g} rpm. Give `hcci check` or `hcci run`: "
         f"--set bus.interface=socketcand --set bus.port={server.port}",
         file=sys.stderr,
     )

@@ -25,9 +25,9 @@ def conclude(folder: str | Path, *, fit: bool = True, progress: Progress = silen
     problems, identification = summary["problems"], None
 
     with _attempt("The coverage was not measured", problems):
-        from hcci.rig.excitation.findings import excitation_summary
+        from hcci.rig.excitation.findings import summarize
 
-        summary["excitation"] = excitation_summary(found.run, found.usable)
+        summary["excitation"] = summarize(found.run, found.config)
     # Before the fit, so that these stand even if the process is killed in it.
     with _attempt("The cleaning was not saved", problems):
         write_text(path / CLEANING, found.left_out.to_csv(index=False, lineterminator="\n"))

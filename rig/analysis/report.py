@@ -50,7 +50,7 @@ def _survey(found: Findings) -> list[Section]:
 def _excitation(found: Findings) -> list[Section]:
     from hcci.rig.excitation.report import report_sections
 
-    return report_sections(found.run, found.usable)
+    return report_sections(found.run, found.config)
 
 
 def _model(fitted: "Identification | None") -> list[Section]:

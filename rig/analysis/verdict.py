@@ -16,24 +16,23 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
     """How the run ended, what it cost the engine, what it gave, and what to beware of."""
     lines = [_sentence(f"{_OUTCOMES[summary['outcome']]}: {summary['reason']}")]
     if (survey := summary["survey"])["cycles"]:
-        lines.append(
-            f"The survey took {_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}."
-        )
+        cost = f"{_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}"
+        lines.append(f"The survey took {cost}.")
     if cycles := summary["cycles"]:
         # Rounded down, so that 100% means every cycle.
         share = 1000 * summary["usable_cycles"] // cycles / 10
         lines.append(
-            f"Of the {_count(cycles, 'cycle')}{' after it' if survey['cycles'] else ''}, {share:g}% are usable, "
-            f"with {_count(summary['misfires'], 'misfire')}. "
+            f"Of the {_count(cycles, 'cycle')}{' after it' if survey['cycles'] else ''}, "
+            f"{share:g}% are usable, with {_count(summary['misfires'], 'misfire')}. "
             f"Steps cut short: {summary['skips']:,} of {summary['steps']:,}. "
             f"Recoveries at the safe point: {summary['recoveries']:,}."
         )
     elif not survey["cycles"]:
         lines.append("No cycle was recorded.")
     if summary["excitation"]:
-        from hcci.rig.excitation.findings import excitation_verdict
+        from hcci.rig.excitation.findings import verdict
 
-        lines += excitation_verdict(summary["excitation"])
+        lines += verdict(summary["excitation"])
     lines += about_model
     if summary["link"]:
         faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())

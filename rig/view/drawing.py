@@ -57,7 +57,8 @@ def panel(status: Status, width: int, height: int, keys: str) -> RenderableType:
     lines = [
         Text.assemble(
             (f" {doing} ", f"bold reverse {color}"),
-            f"  cycle {max(status.cycle, 0):,}  step {status.step:,}  {status.cycles_per_second:,.1f} cycles/s",
+            f"  cycle {max(status.cycle, 0):,}  step {status.step:,}",
+            f"  {status.cycles_per_second:,.1f} cycles/s",
         ),
         Text(status.reason, "bold") if status.reason else Text(status.advice),
         Text.assemble(("━" * filled, color), ("─" * (length - filled), "dim"), f" {_progress(status)}"),

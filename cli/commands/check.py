@@ -1,0 +1,51 @@
+"""hcci check"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from hcci.cli.configuring import ConfigName, Plant, Sets, configure
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson
+
+
+def command(
+    config: ConfigName,
+    seconds: Annotated[float, Option(metavar="S", min=0.1, max=600, help="How long to listen.")] = 3.0,
+    step: Annotated[
+        bool, Option("--step", help="Then step each actuator a little, once you have armed it at a prompt.")
+    ] = False,
+    arm: Annotated[bool, Option("--arm", help="Make those steps without asking.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Folder for the log of the steps.")] = None,
+    sets: Sets = None,
+    plant: Plant = None,
+    as_json: AsJson = False,
+) -> None:
+    """Test a config's wiring. Unless armed it only listens. Exits with 3 if it finds a problem.
+
+    Example: hcci check my-cell.yaml
+    """
+    loaded = configure(config, sets)
+
+    from hcci.cli.conducting import simulation_for, stopping_on_signals
+    from hcci.rig.checking.check import check_lines, check_wiring
+    from hcci.rig.link.bus import open_buses
+    from hcci.rig.view.arming import ask_to_arm
+    from hcci.simulator.lock_step import LockStepBus
+
+    def ask() -> bool:
+        return ask_to_arm(loaded, "make one small step of each actuator")
+
+    if simulation := simulation_for(loaded, plant):
+        with LockStepBus(simulation.controller) as bus:
+            found = check_wiring(simulation.config, bus, seconds=seconds, armed=step or arm, out=out)
+    else:
+        with open_buses(loaded) as buses:
+            armed = arm or (step and ask)
+            found = check_wiring(
+                loaded, *buses, seconds=seconds, armed=armed, out=out, show=True, around=stopping_on_signals
+            )
+    show_result(found, check_lines(found), as_json)
+    if not found["ok"]:
+        raise Exit(3)

@@ -1,0 +1,40 @@
+"""hcci init"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson
+from hcci.identify.errors import InputError
+
+
+def command(
+    file: Annotated[Path | None, Argument(metavar="[FILE]", help="By default cell.yaml.")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="The same as FILE.")] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a commented config for a test cell, to edit.
+
+    Example: hcci init my-cell.yaml
+    """
+    from hcci.identify.documents import write_text
+    from hcci.rig.settings import bundled
+
+    if file and out:
+        raise InputError(f"Two files are named, {file} and {out}. Give one.")
+    path = file or out or Path("cell.yaml")
+    if path.is_dir():
+        path /= "cell.yaml"
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Give another name, or pass --overwrite.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_text(path, bundled("cell.yaml").read_text("utf-8"))
+    dbc = bundled("reference.dbc")
+    lines = [
+        f"Wrote {path}. Fill in your bus, DBC, limits, guards and safe point, then run: hcci check {path}",
+        f"For a controller that is still to be programmed, the reference DBC is {dbc}",
+    ]
+    show_result({"config": str(path), "reference_dbc": str(dbc)}, lines, as_json)

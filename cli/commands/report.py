@@ -1,0 +1,30 @@
+"""hcci report"""
+
+from typing import Annotated
+
+from typer import Option
+
+from hcci.cli.configuring import RunPath
+from hcci.cli.console import progress_bars, show_result
+from hcci.cli.options import AsJson
+from hcci.identify.errors import InputError
+
+
+def command(
+    run: RunPath,
+    no_fit: Annotated[bool, Option("--no-fit", help="Fit no model.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier report and model.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Clean, fit and report a run that has no report, such as one that was killed.
+
+    Example: hcci report runs/monday
+    """
+    from hcci.rig.analysis.concluding import MODEL, REPORT, conclude, summary_lines
+
+    for path in (run / REPORT, run / MODEL)[: 1 if no_fit else 2]:
+        if path.exists() and not overwrite:
+            raise InputError(f"{path} already exists. Pass --overwrite to replace it.")
+    with progress_bars() as progress:
+        summary = conclude(run, fit=not no_fit, progress=progress)
+    show_result(summary, summary_lines(summary), as_json)

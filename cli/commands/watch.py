@@ -1,0 +1,58 @@
+"""hcci watch"""
+
+from contextlib import aclosing, nullcontext, suppress
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from hcci.cli.configuring import Sets, configure
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson
+
+
+def command(
+    config: Annotated[
+        str | None, Argument(metavar="[CONFIG]", help="Take the broker from this config's telemetry section.")
+    ] = None,
+    host: Annotated[str | None, Option(metavar="NAME", help="The broker; by default this machine.")] = None,
+    port: Annotated[int | None, Option(metavar="N", help="By default 8883 with TLS, else 1883.")] = None,
+    topic: Annotated[str | None, Option(metavar="NAME", help="The rig's telemetry.topic.")] = None,
+    ca_file: Annotated[
+        str | None, Option(metavar="FILE", help="Who signed the broker's certificate.")
+    ] = None,
+    once: Annotated[bool, Option("--once", help="Show the present status and leave.")] = False,
+    sets: Sets = None,
+    as_json: AsJson = False,
+) -> None:
+    """Follow a run over MQTT until it ends. Nothing done here reaches the engine.
+
+    Example: hcci watch --host broker.lab --topic hcci/cell-1
+    """
+    given = {"host": host, "port": port, "topic": topic, "ca_file": ca_file}
+    loaded = configure(config or "cell", sets, **{f"telemetry.{key}": value for key, value in given.items()})
+
+    from hcci.rig.telemetry.broker import runner
+    from hcci.rig.telemetry.status import Status
+    from hcci.rig.telemetry.watching import watch
+    from hcci.rig.view.drawing import line
+    from hcci.rig.view.screen import Screen, open_screen
+
+    last: Status | None = None
+
+    async def follow(screen: Screen | None) -> None:
+        nonlocal last
+        async with aclosing(watch(loaded.telemetry)) as statuses:
+            async for status in statuses:
+                # A run that was over before we came is shown while we wait for the next.
+                ended, last = status.over and last and not last.over, status
+                if screen:
+                    screen.show(status)
+                if once or ended:
+                    return
+
+    showing = nullcontext() if once else open_screen("Ctrl-C leaves; the run goes on")
+    with suppress(KeyboardInterrupt), showing as screen, runner() as running:
+        running.run(follow(screen))
+    show_result(last.model_dump() if last else {}, [line(last)] if last else [], as_json)
+    if last and last.outcome in ("aborted", "failed"):
+        raise Exit(3)
