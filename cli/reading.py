@@ -30,6 +30,9 @@ def _reading(
     header: Annotated[
         int | None, Option(metavar="LINE", help="The line of the names, from 1; 0 if there is none.")
     ] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="What the logger writes for no value, such as -9999.")
+    ] = None,
     sheet: Annotated[
         str | None, Option(metavar="NAME", help="A workbook's sheet, or a MAT file's struct.")
     ] = None,
@@ -52,7 +55,14 @@ def _reading(
             raise InputError(f"--column {entry}: give each NAME=SOURCE once, as in 'nmep[bar]=IMEP[Pa]'.")
         columns[name] = source
     options = {"encoding": encoding, "separator": separator, "decimal": decimal, "header": header}
-    others = {"sheet": sheet, "dbc": dbc or None, "wiring": wiring, "grid": grid, "columns": columns}
+    others = {
+        "missing": missing or None,
+        "sheet": sheet,
+        "dbc": dbc or None,
+        "wiring": wiring,
+        "grid": grid,
+        "columns": columns,
+    }
     given = validate(
         Reading, {key: value for key, value in (options | others).items() if value is not None}, ""
     )

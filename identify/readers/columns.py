@@ -71,7 +71,8 @@ def find_column(table: pd.DataFrame, name: str) -> str | None:
 def require_column(table: pd.DataFrame, name: str) -> str:
     """The table's own name for the column `name`, or an error with the near matches."""
     if (found := find_column(table, name)) is None:
-        raise InputError(f"{source_of(table)}: no column {name!r}. {suggest(name, map(str, table.columns))}")
+        advice = f"{suggest(name, map(str, table.columns))} {table.attrs.get('hint', '')}"
+        raise InputError(f"{source_of(table)}: no column {name!r}. {advice.strip()}")
     return found
 
 
@@ -82,11 +83,10 @@ def _numbers(table: pd.DataFrame, column: str) -> Floats:
         raise InputError(f"{where} holds dates or times, not numbers. Choose another column.")
     if cells.dtype.kind not in "fiub":
         parsed = pd.to_numeric(cells.astype(object), errors="coerce")
-        if doubt := table.attrs.get("doubts", {}).get(column):
-            raise InputError(doubt)
         if len(wrong := np.flatnonzero(parsed.isna() & cells.notna())):
             raise InputError(
-                f"{where} has {str(cells.iloc[wrong[0]])[:40]!r} on row {wrong[0]} (from 0), which is not "
+                table.attrs.get("faults", {}).get(column)
+                or f"{where} has {str(cells.iloc[wrong[0]])[:40]!r} on row {wrong[0]} (from 0), which is not "
                 "a number. Correct the cell or empty it."
             )
         cells = parsed
@@ -165,46 +165,71 @@ def take_columns(
         scale, offset = conversion(have, want, f"{source_of(table)}: {column!r}")
         values[name], found_units[name] = _numbers(table, column) * scale + offset, want or have
     result = pd.DataFrame(values, index=table.index)
-    mapping = {name: column for name, column in table.attrs.get("columns", {}).items()}
+    mapping = dict(table.attrs.get("columns", {}))
     result.attrs = {"source": source_of(table), "units": found_units, "columns": mapping}
     return result
 
 
+def last_of_each_count(counts: Floats) -> Mask:
+    """The last sample of each cycle, by a counter that may have been sampled several times in one."""
+    valid = np.flatnonzero(np.isfinite(counts))
+    last = np.zeros(len(counts), bool)
+    last[valid] = np.diff(counts[valid], append=np.inf) != 0
+    return last
+
+
 def counts_cycles(name: str, values: Floats) -> bool:
-    """Whether a channel is named for cycles, and its changes are mostly steps of one."""
+    """Whether a channel is named for cycles, and goes up by one at a steady pace, as a count of misfires does not."""
     if not _COUNTER.search(folded(name)):
         return False
-    steps = np.diff(values[np.isfinite(values)])
-    return bool((steps == 1).sum() > 0.8 * np.count_nonzero(steps))
+    last = np.flatnonzero(last_of_each_count(values))
+    if len(last) < 3:
+        return False
+    steps, holds = _steps(values[last]), np.diff(last)
+    steady = np.abs(np.log(holds / np.median(holds))) < 1
+    return bool(
+        (steps == 1).mean() > 0.7 and steady.mean() > 0.9 and np.median(holds) * len(last) > len(values) / 2
+    )
+
+
+def _steps(counts: Floats) -> Floats:
+    """How far a counter moves from each sample to the next, also where 4, 8, 12, … bits wrap."""
+    steps, period = np.diff(counts), counts.max(initial=0) + 1
+    return np.where(steps < 0, steps + period, steps) if period > 1 and np.log2(period) % 4 == 0 else steps
 
 
 def cycle_counter(table: pd.DataFrame) -> str | None:
     """The column `cycle`, or else the first one that is named for cycles and counts them."""
     if (named := find_column(table, "cycle")) is not None:
         return named
-    for label, cells in table.items():
-        if cells.dtype.kind in "fiu" and counts_cycles(str(label), cells.to_numpy(float, na_value=np.nan)):
+    if (chosen := table.attrs.get("counter")) in table.columns:
+        return str(chosen)
+    for label, kind in table.dtypes.items():
+        named_so = kind.kind in "fiu" and isinstance(label, str) and _COUNTER.search(folded(label))
+        if named_so and counts_cycles(str(label), _numbers(table, str(label))):
             return str(label)
     return None
 
 
-def cycle_steps(counter: Floats) -> Floats:
-    """How far a counter moves from each row to the next. Wrapping at a power of two is a step like any other."""
-    steps = np.diff(counter)
-    top = np.nanmax(counter, initial=0)
-    if top >= 3 and (steps < 0).any():
-        period = 2 ** np.ceil(np.log2(top + 1))
-        steps = np.where((steps < 0) & (top == period - 1), steps + period, steps)
-    return steps
-
-
 def cycle_jumps(table: pd.DataFrame, columns: Mapping[str, Column] | None = None) -> Mask:
     """The rows that, by the table's cycle counter, do not follow the row before them."""
+    counters = {n: c for n, c in (columns or {}).items() if "cycle" in (n, folded(c.source))}
+    table = map_columns(table, counters, strict=False)
     jumps = np.zeros(len(table), bool)
-    if columns and "cycle" in columns:
-        table = map_columns(table, {"cycle": columns["cycle"]}, strict=False)
-    if (counter := cycle_counter(table)) is not None:
-        counts = _numbers(table, counter)
-        rows = np.flatnonzero(np.isfinite(counts))
-        jumps[rows[1:]] = cycle_steps(counts[rows]) != np.diff(rows)
+    if (counter := cycle_counter(table)) is None:
+        return jumps
+    counts = _numbers(table, counter)
+    rows = np.flatnonzero(np.isfinite(counts))
+    steps = _steps(counts[rows])
+    jumps[rows[1:]] = steps != np.diff(rows)
+    if jumps.sum() > max(len(rows) / 2, 10):
+        mend = (
+            f"If each cycle has several rows, give --grid {counter!r}."
+            if (steps == 0).mean() > 0.3
+            else "Put the rows in the order of their cycles."
+        )
+        raise InputError(
+            f"{source_of(table)}: {counter!r} does not go up by one from row to row. {mend} If it does not "
+            f"count engine cycles, rename it: --column 'other={counter}'."
+        )
     return jumps

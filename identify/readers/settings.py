@@ -39,10 +39,12 @@ class Reading(Settings):
     """The options of `read_table`. A file that is not ambiguous needs none."""
 
     encoding: str = "utf-8"
-    separator: str | None = Field(default=None, min_length=1, max_length=1)
+    separator: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
     decimal: Literal[".", ","] | None = None
     header: int | None = Field(default=None, ge=0)
     """The line of the names, counted from 1; 0 if there is none."""
+    missing: tuple[str, ...] = ()
+    """What the logger writes where it has no value, such as -9999."""
     sheet: str | None = None
     """A workbook's sheet, by name or by number from 1; or a MAT file's struct."""
     dbc: tuple[Path, ...] = ()
@@ -62,10 +64,22 @@ class Reading(Settings):
     def _as_text(cls, given: Any) -> Any:
         return str(given) if isinstance(given, int) else given
 
-    @field_validator("dbc", mode="before")
+    @field_validator("dbc", "missing", mode="before")
     @classmethod
     def _one_or_more(cls, given: Any) -> Any:
-        return (given,) if isinstance(given, str | Path) else given or ()
+        several = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        return tuple(map(str, several))
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError as error:
+            raise ValueError(
+                f"there is no encoding {encoding!r}. Try cp1252, utf-16 or shift_jis."
+            ) from error
+        return encoding
 
     @field_validator("columns", mode="before")
     @classmethod

@@ -1,36 +1,130 @@
 """One reader for every format."""
 
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from hcci.identify.errors import InputError
-from hcci.identify.readers.columns import map_columns
+from hcci.identify.errors import InputError, import_extra
+from hcci.identify.readers.cells import spelled
+from hcci.identify.readers.channels import on_cycle_grid
+from hcci.identify.readers.columns import last_of_each_count, map_columns, require_column, take_columns
+from hcci.identify.readers.limits import check_bytes, check_shape, damage_named
+from hcci.identify.readers.matlab import read_mat
+from hcci.identify.readers.mdf import read_mdf
 from hcci.identify.readers.settings import Reading
+from hcci.identify.readers.text import read_text
+from hcci.identify.readers.tidying import named_table
 from hcci.identify.settings import validate
 
 Source = pd.DataFrame | str | os.PathLike[str]
 
+_SIGNATURES = {
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+    "mat": rb"MATLAB \d\.\d MAT-file",
+    "mdf": rb"MDF     \d|UnFinMF ",
+    "blf": rb"LOGG.\0",
+    "candump": rb"(\xef\xbb\xbf)?\s*\([\d.]+\) +\S+ +[0-9A-Fa-f]+#",
+    "asc": rb"(\xef\xbb\xbf)?(date .*\s+)?base +(hex|dec)",
+    "trc": rb";\$FILEVERSION",
+    "archive": rb"\x1f\x8b|7z\xbc\xaf",
+}
+"""Content decides, because .dat, .asc, .log and .xls are each used for text tables too."""
+
+
+def file_format(path: Path) -> str:
+    """One of the keys of `_SIGNATURES`, or "text"."""
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
+    with path.open("rb") as file:
+        start = file.read(256)
+    form = next((form for form, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+    if form == "archive" or path.suffix.lower() == ".zip":
+        raise InputError(f"{path} is an archive. Unpack it first.")
+    return form or {".mat": "mat", ".parquet": "parquet"}.get(path.suffix.lower(), "text")
+
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
-    """A file as a table. `options` are the fields of `Reading`."""
+    """Any supported file, or a run folder's cycles, as a table. `options` are the fields of `Reading`.
+
+    `attrs["units"]` has the unit of each column for which the file states one. An empty cell is NaN.
+    """
     return load_table(path, validate(Reading, options, "read_table"))
 
 
 def load_table(source: Source, reading: Reading | None = None, outputs: Sequence[str] = ()) -> pd.DataFrame:
-    """A file or a table, with its columns mapped."""
+    """A file or a table, with its columns mapped.
+
+    Where a file's channels differ in rate or length and it counts no cycles, `outputs` choose the rows.
+    """
     reading = reading or Reading()
-    if not isinstance(source, pd.DataFrame):
-        path = Path(source)
-        if not path.is_file():
-            raise InputError(f"{path}: no such file.")
-        source = (
-            pd.read_excel(path, engine="calamine").dropna(how="all").reset_index(drop=True)
-            if path.suffix == ".xlsx"
-            else pd.read_csv(path)
-        )
-        source.attrs = {"source": str(path), "units": {}}
-    return map_columns(source, reading.columns)
+    if isinstance(source, pd.DataFrame):
+        table = source
+    else:
+        wanted = [reading.columns[name].source if name in reading.columns else name for name in outputs]
+        table = _read(Path(source), reading, wanted)
+    if reading.missing:
+        table = _blanked(table, reading.missing)
+    if reading.grid and not table.attrs.get("gridded"):
+        counter = require_column(table, reading.grid)
+        counts = take_columns(table, [counter])[counter].to_numpy()
+        table = table[last_of_each_count(counts)].reset_index(drop=True)
+        table.attrs["counter"] = counter
+    return map_columns(table, reading.columns)
+
+
+def _read(path: Path, reading: Reading, wanted: Sequence[str]) -> pd.DataFrame:
+    if path.is_dir():
+        from hcci.identify.runs.folder import RunFolder
+
+        run = RunFolder(path)
+        run.cycles.attrs = {"source": str(path), "units": {"time": "s", **run.wiring.units}}
+        return run.cycles
+    form = file_format(path)
+    check_bytes(path.stat().st_size, path)
+    if form == "text":
+        return read_text(path, reading)
+    if form == "workbook":
+        from hcci.identify.readers.workbook import read_workbook
+
+        return read_workbook(path, reading)
+    if form == "parquet":
+        return _read_parquet(path)
+    if form == "mat":
+        return read_mat(path, reading.sheet, wanted)
+    if (
+        form == "mdf"
+        and (channels := read_mdf(path, frames_wanted=bool(reading.dbc or reading.wiring))) is not None
+    ):
+        return on_cycle_grid(channels, reading.grid, wanted, str(path))
+    from hcci.identify.readers.can_logs import read_can_log
+
+    return read_can_log(path, form, reading, wanted)
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    parquet = import_extra("pyarrow.parquet", "parquet", f"{path}: a Parquet file")
+    with damage_named(path, "a Parquet file"), parquet.ParquetFile(path) as file:
+        check_shape(file.metadata.num_rows, file.metadata.num_columns, path)
+        stored = file.read().to_pandas()
+        units = {f.name: (f.metadata or {}).get(b"unit", b"").decode() for f in file.schema_arrow}
+        units |= {name: str(unit) for name, unit in dict(stored.attrs.get("units", {})).items()}
+        stored.attrs = {}
+        stored = stored.reset_index(drop=not any(stored.index.names))
+    names = list(map(str, stored.columns))
+    values = [column.array for _, column in stored.items()]
+    return named_table(names, values, [units.get(name, "") for name in names], str(path))
+
+
+def _blanked(table: pd.DataFrame, missing: Sequence[str]) -> pd.DataFrame:
+    """The table without the values that the user's logger writes for "no value"."""
+    numbers = [number.value(".") for text in missing if (number := spelled(text))]
+    singles = np.array(numbers).clip(-3e38, 3e38).astype(np.float32).tolist()  # as a binary file rounds them
+    blanked = table.mask(table.isin([*missing, *numbers, *singles])).infer_objects()
+    blanked.attrs = table.attrs
+    return blanked

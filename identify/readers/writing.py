@@ -2,11 +2,13 @@
 
 import os
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
 
-from hcci.identify.documents import write_text
+from hcci.identify.documents import free_file, write_text
+from hcci.identify.errors import InputError
 
 FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 
@@ -27,3 +29,12 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str], *, units: boo
         head.append([f"[{table.attrs.get('units', {}).get(name, '')}]" for name in table.columns])
     text = pd.DataFrame(head).to_csv(index=False, header=False, lineterminator="\n")
     write_text(Path(path), text + safe.to_csv(index=False, header=False, lineterminator="\n"))
+
+
+def free_table(out: Path, sources: Iterable[Path], *, overwrite: bool = False) -> None:
+    """Check that a table may be written to `out`, which must not be one of the files that it is made from."""
+    if out.suffix.lower() in (".xlsx", ".xls", ".mat", ".parquet", ".mf4", ".mdf", ".tsv"):
+        raise InputError(f"{out}: the table is written as CSV. Give --out a name that ends in .csv.")
+    if out.exists() and any(source.exists() and out.samefile(source) for source in sources):
+        raise InputError(f"{out} is the file that is being read. Choose another --out.")
+    free_file(out, overwrite=overwrite)

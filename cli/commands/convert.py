@@ -1,0 +1,47 @@
+"""`hcci convert`: any supported file as a plain table."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hcci.cli.console import show_result
+from hcci.cli.options import AsJson, Overwrite
+from hcci.cli.reading import with_reading
+from hcci.identify.errors import InputError
+
+if TYPE_CHECKING:
+    from hcci.identify.readers.settings import Reading
+
+
+@with_reading
+def command(
+    file: Annotated[Path, Argument(metavar="FILE", help="Text, a workbook, Parquet, MAT, MDF or a CAN log.")],
+    out: Annotated[Path | None, Option(metavar="FILE.csv", help="The table to write.")] = None,
+    listed: Annotated[bool, Option("--list", help="Show the channels, with units and ranges.")] = False,
+    units: Annotated[bool, Option("--units", help="Write a row of units under the names.")] = False,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    *,
+    reading: "Reading",
+) -> None:
+    """Write any supported file as a plain table, or list its channels.
+
+    Example: hcci convert test.mf4 --column 'nmep[bar]=IMEP_Cyl1' --out test.csv
+    """
+    if out is None and not listed:
+        raise InputError("Give --out FILE.csv to write the table, or --list to see its channels.")
+    from hcci.identify.readers.listing import channel_lines, list_channels
+    from hcci.identify.readers.tables import load_table
+    from hcci.identify.readers.writing import free_table, write_table
+
+    if out:
+        free_table(out, [file], overwrite=overwrite)
+    table = load_table(file, reading)
+    channels = list_channels(table)
+    lines = channel_lines(channels) if listed else []
+    lines += [*table.attrs.get("faults", {}).values(), f"{len(table):,} rows of {len(channels):,} columns"]
+    if out:
+        write_table(table, out, units=units)
+        lines[-1] += f" written to {out}"
+    show_result({"rows": len(table), "channels": channels, "out": out}, lines, as_json)
