@@ -3,14 +3,13 @@
 import asyncio
 import signal
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import typer
 
 from hcci.cli.console import progress_bars, show_result
 from hcci.identify.errors import InputError
-from hcci.rig.analysis.concluding import conclude
-from hcci.rig.analysis.summary import summary_lines
+from hcci.rig.analysis.concluding import conclude, summary_lines
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import open_buses
 from hcci.rig.running import record_attended
@@ -31,34 +30,38 @@ def conduct(
     as_json: bool,
 ) -> None:
     """`prepare` makes the experiment from a config, and is told whether it will run in lock-step."""
-    if config.bus.interface == "virtual":
-        simulation = Simulation(config, plant)
+    if simulation := simulation_for(config, plant):
         experiment = prepare(simulation.config, True)
         connection = simulation.buses(experiment)
     else:
-        if plant:
-            raise InputError(
-                f"--plant needs the built-in simulator, but bus.interface is {config.bus.interface}. "
-                "Give --plant to `hcci simulate`, or use --set bus.interface=virtual."
-            )
         experiment = prepare(config, False)
         if not (arm or ask_to_arm(config)):
             raise InputError("Not armed. Nothing was sent.")
         connection = open_buses(config)
 
-    with connection as buses, _stopping_on_signals(experiment) as received:
-        asyncio.run(record_attended(experiment, buses, armed=True, view=True))
-    # Whoever sent a signal wants the process to end, and after SIGHUP there is no terminal to write to.
-    with progress_bars() as progress:
+    with connection as buses, stopping_on_signals(experiment) as received:
+        asyncio.run(record_attended(experiment, buses, armed=True, show=True))
+    with progress_bars() as progress:  # whoever sent a signal is not waiting for a fit
         summary = conclude(experiment.folder, fit=fit and not received, progress=progress)
-    with suppress(*[OSError] * len(received)):
-        show_result(summary, summary_lines(summary), as_json)
+    show_result(summary, summary_lines(summary), as_json)
     if summary["outcome"] in ("aborted", "failed"):
         raise typer.Exit(3)
 
 
+def simulation_for(config: Config, plant: str | None) -> Simulation | None:
+    """On the command line, the `virtual` bus means the built-in simulator."""
+    if config.bus.interface == "virtual":
+        return Simulation(config, plant)
+    if plant:
+        raise InputError(
+            f"--plant needs the built-in simulator, but bus.interface is {config.bus.interface}. "
+            "Give --plant to `hcci simulate`, or use --set bus.interface=virtual."
+        )
+    return None
+
+
 @contextmanager
-def _stopping_on_signals(experiment: Experiment) -> Iterator[list[int]]:
+def stopping_on_signals(experiment: Experiment) -> Iterator[list[int]]:
     """A signal stops the run in good order, however often it comes. Gives those that came."""
     received: list[int] = []
 

@@ -67,8 +67,8 @@ guards:
   speed: {signal: speed, below: 2000, above: 3000, invalid: true, count: 3, window: 3, action: abort, abort: hand_back}
   coolant_temp: {signal: coolant_temp, above: 110, invalid: true, count: 3, window: 3, action: abort}
   intake_temp: {signal: intake_temp, above: 90, invalid: true, count: 3, window: 3, action: abort}
-  ivo_phaser: {signal: ivo_actual, lag_above: 6, count: 40, window: 40, action: abort, abort: hand_back}
-  evc_phaser: {signal: evc_actual, lag_above: 6, count: 40, window: 40, action: abort, abort: hand_back}
+  ivo_phaser: {signal: ivo_actual, lag_above: 6, invalid: true, count: 40, window: 40, action: abort, abort: hand_back}
+  evc_phaser: {signal: evc_actual, lag_above: 6, invalid: true, count: 40, window: 40, action: abort, abort: hand_back}
 
 start:
   prove: 30 # healthy cycles at the safe point before the first step

@@ -1,6 +1,5 @@
 from .analysis.concluding import conclude as conclude
 from .checking.check import check_wiring as check_wiring
-from .telemetry.watching import watch as watch
 from .excitation.aprbs import plan as plan
 from .experiment import Experiment as Experiment
 from .planning import Finished as Finished
@@ -9,3 +8,4 @@ from .replaying import replay as replay
 from .running import run_experiment as run_experiment
 from .settings import Config as Config
 from .settings import load_config as load_config
+from .telemetry.watching import watch as watch

@@ -22,7 +22,7 @@ from hcci.rig.link.link import Link
 from hcci.rig.planning import Planner
 from hcci.rig.recording import Recorder, append_note, start_folder
 from hcci.rig.replaying import recorded_inputs
-from hcci.rig.settings import Config, load_config
+from hcci.rig.settings import Config, ConfigSource, load_config
 from hcci.rig.supervisor.deciding import Supervisor
 from hcci.rig.supervisor.notices import Finish, Key, Plan, Start
 
@@ -50,11 +50,13 @@ class Experiment:
         self._start = Start(-1, planner.phase, dict(planner.conditions), job)
         self._record = 1
         self._copies: dict[str, Path] = {}
+        self._logged = 0
+        """The bytes in cycles.csv when a run to resume was read."""
 
     @classmethod
     def new(
         cls,
-        config: Config | str | Path,
+        config: ConfigSource,
         out: str | Path | None,
         *,
         cycles: int | None = None,
@@ -94,21 +96,21 @@ class Experiment:
         config = resumed_config(run, overrides)
         size = (folder.path / CYCLES).stat().st_size
         starts = [event for event in folder.events if event["event"] == "start"]
-        if folder.ending[0] in ("completed", "converged") or not starts:
-            state = "is complete" if starts else "never began"
-            raise InputError(f"{run}: this run {state}. Start a new one with `hcci run`.")
+        if not starts:
+            raise InputError(f"{run}: this run never began. Start a new one with `hcci run`.")
+        if folder.ending[0] in ("completed", "converged"):
+            raise InputError(f"{run}: this run is complete. Refit it with `hcci fit`, or start a new one.")
         job = starts[0]["job"]
         files = {key: job[key] and folder.path / job[key] for key in ("envelope", "sequence")}
         earlier = [Path(path) for path in job["earlier"]]
         planner = make_planner(config, folder.path, **files, survey_only=job["survey_only"], earlier=earlier)
         experiment = cls(config, folder.path, planner, job, lock_step=lock_step)
-        experiment._catch_up(folder)
-        experiment._record = len(starts) + 1
-        if (folder.path / CYCLES).stat().st_size != size:
-            raise InputError(f"{run}: this run is still going. Stop it first.")
+        experiment._record, experiment._logged = len(starts) + 1, size
+        changes = ", ".join(f"{key}={value}" for key, value in overrides.items())
+        experiment._catch_up(folder, "the run is resumed" + (changes and f" with {changes}"))
         return experiment
 
-    def _catch_up(self, folder: RunFolder) -> None:
+    def _catch_up(self, folder: RunFolder, reason: str) -> None:
         control, unanswered = self.control, None
         for given in recorded_inputs(folder):
             decision = self._supervisor.decide(control.state, given)
@@ -122,7 +124,7 @@ class Experiment:
         # One cycle number is left out, which is what parts two records.
         last = max(control.state.cycle, folder.events[-1]["cycle"])
         conditions = dict(self._adviser.planner.conditions)
-        self._start = Start(last + 1, control.state.phase, conditions, self._start.job, "the run is resumed")
+        self._start = Start(last + 1, control.state.phase, conditions, self._start.job, reason)
 
     def press(self, key: Literal["pause", "skip", "stop"], reason: str = "") -> None:
         """Act as the operator. `pause` also ends a pause. Any thread may call this."""
@@ -140,9 +142,12 @@ class Experiment:
         if len(buses) != 1 + bool(self.config.second_bus):
             raise InputError("second_bus: give run_experiment a second bus exactly if the config has one.")
         if self._record == 1:
+            free_folder(self.folder, "")  # another run may have taken it while this one was prepared
             start_folder(self.folder, self.config)
             for name, source in self._copies.items():
                 shutil.copyfile(source, self.folder / name)
+        elif (self.folder / CYCLES).stat().st_size != self._logged:
+            raise InputError(f"{self.folder}: this run is still going. Stop it first.")
         self.control.notices.appendleft(self._start)
         if not armed:
             self.press("stop", "the run was not armed, so nothing was sent")

@@ -15,7 +15,7 @@ from hcci.identify.runs.folder import CONFIG, EVENTS, RunFolder
 from hcci.rig.settings import Config, load_config
 from hcci.rig.supervisor.deciding import Supervisor
 from hcci.rig.supervisor.guards import Guards
-from hcci.rig.supervisor.notices import Notice
+from hcci.rig.supervisor.notices import Notice, Start
 from hcci.rig.supervisor.state import Event
 
 
@@ -40,29 +40,43 @@ def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Repla
     for key in overrides or {}:
         if key.partition(".")[0] != "guards":
             raise InputError(f"--set {key}: a replay can change only guards, as in guards.NAME.above=19.")
+    if not folder.events or folder.events[0]["event"] != "start":
+        raise InputError(f"{folder.path / EVENTS}: missing or empty, so there is nothing to replay.")
     changed = load_config(config, overrides) if overrides else None
 
     supervisor = Supervisor(config)
-    state, replayed = supervisor.initial, []
+    state = supervisor.initial
+    replayed: list[list[Event]] = []
     for given in recorded_inputs(folder):
+        if isinstance(given, Start):
+            replayed.append([])
         decision = supervisor.decide(state, given)
         state = decision.state
-        replayed += decision.events
-    recorded = [
-        {key: value for key, value in event.items() if key != "source"}
-        for event in _whole_events(folder)
-        if event["source"] == "supervisor"
-    ]
-    pairs = ({"recorded": a, "replayed": b} for a, b in zip_longest(recorded, replayed) if a != b)
-    difference = next(pairs, None)
+        replayed[-1] += decision.events
+    recorded: list[list[Event]] = []
+    for event in _whole_events(folder):
+        if event["event"] == "start":
+            recorded.append([])
+        elif event["source"] == "supervisor":
+            recorded[-1].append({key: value for key, value in event.items() if key != "source"})
+    difference = next(filter(None, map(_first_difference, recorded, replayed)), None)
     return Replay(
         cycles=len(folder.cycles),
-        decisions=len(recorded),
+        decisions=sum(map(len, recorded)),
         identical=difference is None,
         difference=difference,
         trips=_trips(folder, config),
         would_trip=_trips(folder, changed) if changed else None,
     )
+
+
+def _first_difference(recorded: list[Event], replayed: list[Event]) -> dict[str, Event | None] | None:
+    """In one record. A crash may have cut off what was decided in its last cycle."""
+    ended = bool(recorded) and recorded[-1]["event"] == "end"
+    for before, now in zip_longest(recorded, replayed):
+        if before != now and (before or ended or now["cycle"] != replayed[-1]["cycle"]):
+            return {"recorded": before, "replayed": now}
+    return None
 
 
 def recorded_inputs(folder: RunFolder) -> Iterator[Report | Notice]:

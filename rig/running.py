@@ -9,21 +9,21 @@ import can
 
 from hcci.identify.progress import Progress, silent
 from hcci.rig.analysis.concluding import conclude
-from hcci.rig.attending import attend
 from hcci.rig.experiment import Experiment
-from hcci.rig.settings import Config
+from hcci.rig.settings import ConfigSource
+from hcci.rig.view.attending import attend
 
 
 async def record_attended(
-    experiment: Experiment, buses: Sequence[can.BusABC], *, armed: bool, view: bool = False
+    experiment: Experiment, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False
 ) -> None:
-    """Run the engine with the config's telemetry and, if `view`, the live view and its keys."""
-    async with attend(experiment, view=view):
+    """Run the engine with the config's telemetry and, if `show`, the live view and its keys."""
+    async with attend(experiment, show=show):
         await experiment.record(buses, armed=armed)
 
 
 async def run_experiment(
-    config: Config | str | Path,
+    config: ConfigSource,
     bus: can.BusABC,
     out: str | Path,
     *,

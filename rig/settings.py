@@ -74,6 +74,7 @@ class Config(Wiring):
         for name in missing:
             del plain["measurements"][name]
             plain["start"]["conditions"].pop(name, None)
+            plain["survey"]["limits"].pop(name, None)
             plain["cleaning"]["misfire"].pop(name, None)
         plain["guards"] = {name: g for name, g in plain["guards"].items() if g["signal"] not in missing}
         for role in ("inputs", "outputs"):
@@ -86,6 +87,7 @@ class Config(Wiring):
             *(("safe_point", name, self.actuators) for name in self.safe_point),
             *((f"guards.{name}.signal", g.signal, self.measurements) for name, g in self.guards.items()),
             *(("start.conditions", name, self.measurements) for name in self.start.conditions),
+            *(("survey.limits", name, self.measurements) for name in self.survey.limits),
             *(("cleaning.misfire", name, self.measurements) for name in self.cleaning.misfire),
             *(("model", name, self.units) for name in self.model.inputs + self.model.outputs),
         ]
@@ -116,9 +118,17 @@ def bundled(file_name: str) -> Path:
     return Path(configs.__file__).with_name(file_name)
 
 
-def load_config(config: Config | str | Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """A bundled config by name, or a YAML file, with overrides such as `{"safe_point.evc": -100}`."""
-    plain = config.model_dump() if isinstance(config, Config) else _read(config, ())
+ConfigSource = Config | Mapping[str, Any] | str | Path
+"""A config, its plain data, a bundled name, or a YAML file."""
+
+
+def load_config(config: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
+    """A config with overrides such as `{"safe_point.evc": -100}`."""
+    if isinstance(config, str | Path):
+        source, plain = str(config), _read(config, ())
+    else:
+        given = config.model_dump() if isinstance(config, Config) else dict(config)
+        source, plain = "the config", _on_base(given, Path(), ())
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
@@ -126,8 +136,7 @@ def load_config(config: Config | str | Path, overrides: Mapping[str, Any] | None
     for section in ("actuators", "measurements", "guards"):
         if isinstance(entries := plain.get(section), dict):
             plain[section] = {name: entry for name, entry in entries.items() if entry is not None}
-    source = "the config" if isinstance(config, Config) else str(config)
-    return validate(Config, plain, f"{source} with --set" if overrides else source)
+    return validate(Config, plain, f"{source}, as overridden" if overrides else source)
 
 
 def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
@@ -137,12 +146,14 @@ def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"{config}: no such config. Give a YAML file, or one of {', '.join(BUNDLED)}.")
     if path.resolve() in derived:
         raise InputError(f"{config}: its base leads back to itself. Remove one 'base'.")
-    plain = locate_dbc(read_yaml(path), path.parent)
+    return _on_base(read_yaml(path), path.parent, (*derived, path.resolve()))
+
+
+def _on_base(plain: dict[str, Any], folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
+    plain = locate_dbc(plain, folder)
     if (base := plain.pop("base", None)) is None:
         return plain
-    return _merge(
-        _read(base if base in BUNDLED else path.parent / str(base), (*derived, path.resolve())), plain
-    )
+    return _merge(_read(base if base in BUNDLED else folder / str(base), derived), plain)
 
 
 def _merge(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

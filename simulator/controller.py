@@ -35,6 +35,10 @@ class Controller:
         self.period = 120 / settings.speed
         """Seconds per cycle."""
         self.state: ControllerState = "own"
+        self.announces = True
+        """Whether each change of state is logged."""
+        self.outside: tuple[int, int] | None = None
+        """For an identified model: the first cycle that drove it outside its data, and how many did."""
         self._layout = Layout(config)
         self._wire = Wire(self._layout)
         _check_names(config, settings, self._layout)
@@ -68,11 +72,6 @@ class Controller:
     def from_config(cls, config: Config, plant: PlantSpec = None) -> "Controller":
         settings = validate(SimulatorSettings, config.simulator, "simulator")
         return cls(config, settings, make_plants(plant, config, settings))
-
-    @property
-    def outside_cycles(self) -> int:
-        """In how many cycles an identified model was driven outside the data that it was fitted to."""
-        return max(getattr(plant, "outside_cycles", 0) for plant in self.plants)
 
     def receive(self, frame: can.Message) -> None:
         """Take a frame from the bus. Only a whole, fresh command counts, also for the watchdog."""
@@ -127,7 +126,12 @@ class Controller:
         return self._wire.carry(frames, self._faults)
 
     def _run_plants(self) -> list[dict[str, float]]:
-        return [run_cycle(plant, self._driven, self._sources) for plant in self.plants]
+        results = [run_cycle(plant, self._driven, self._sources) for plant in self.plants]
+        if count := getattr(self.plants[0], "outside_cycles", 0):
+            if not self.outside:
+                log.warning("Cycle %d drives the model outside its data.", self._cycles)
+            self.outside = self.outside[0] if self.outside else self._cycles, count
+        return results
 
     def _by_column(self, results: Sequence[Mapping[str, float]]) -> dict[str, float]:
         values = self.applied | {IN_CONTROL: self.state == "rig", self._speed: self.settings.speed}
@@ -171,7 +175,8 @@ class Controller:
     def _enter(self, state: ControllerState, reason: str) -> None:
         if state != self.state:
             self.state = state
-            log.info("Controller: %s at cycle %d: %s.", state, self._cycles, reason)
+            level = logging.INFO if self.announces else logging.DEBUG
+            log.log(level, "Controller: %s at cycle %d: %s.", state, self._cycles, reason)
 
 
 def _past_range(field: Field) -> Field:

@@ -17,7 +17,7 @@ from hcci.rig.analysis.concluding import conclude
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import Clock
 from hcci.rig.running import record_attended
-from hcci.rig.settings import Config, load_config
+from hcci.rig.settings import Config, ConfigSource, load_config
 from hcci.simulator.controller import Controller
 from hcci.simulator.plants import PlantSpec
 
@@ -67,6 +67,7 @@ class Simulation:
 
     def __init__(self, config: Config, plant: PlantSpec = None) -> None:
         self.controller = Controller.from_config(config, plant)
+        self.controller.announces = False
         self._notes: list[str] = []
         if plant is not None:
             config = load_config(config, {"simulator.plant": str(getattr(plant, "__name__", plant))})
@@ -85,10 +86,10 @@ class Simulation:
         """The bus to record `experiment` on. Afterwards its log says what the plant could not show."""
         with LockStepBus(self.controller) as bus:
             yield [bus]
-        if outside := self.controller.outside_cycles:
+        if outside := self.controller.outside:
             self._say(
-                f"The model was driven outside its data in {outside:,} cycles, where it knows nothing of "
-                "misfire. A real engine may not burn there."
+                f"The model was driven outside its data in {outside[1]:,} cycles, the first time after "
+                f"{outside[0]:,}. It knows nothing of misfire there, and a real engine may not burn."
             )
         for note in self._notes:
             experiment.note("plant", note)
@@ -99,7 +100,7 @@ class Simulation:
 
 
 def run_simulated(
-    config: Config | str | Path,
+    config: ConfigSource,
     out: str | Path,
     *,
     plant: PlantSpec = None,

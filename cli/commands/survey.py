@@ -1,23 +1,49 @@
 """hcci survey"""
 
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
 from hcci.cli.configuring import Arm, ConfigName, Plant, Seed, Sets, configure
+from hcci.cli.console import show_result
 from hcci.cli.options import AsJson, OutFolder
+from hcci.cli.reading import with_reading
+from hcci.identify.errors import InputError
+
+if TYPE_CHECKING:
+    from hcci.identify.readers.settings import Reading
+    from hcci.rig.settings import Config
 
 
+@with_reading
 def command(
     config: ConfigName,
     out: OutFolder = None,
+    points: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Fit the envelope to these steady-state points, and run no engine."),
+    ] = None,
     seed: Seed = None,
     sets: Sets = None,
     plant: Plant = None,
     arm: Arm = False,
     as_json: AsJson = False,
+    *,
+    reading: "Reading",
 ) -> None:
-    """Find the envelope in which the engine burns steadily.
+    """Find the envelope in which the engine burns steadily, on the engine or from a table of points.
 
     Example: hcci survey simulated --out runs/survey
     """
     loaded = configure(config, sets, seed=seed)
+    if points:
+        if plant or arm:
+            raise InputError("--points runs no engine. Leave out --plant and --arm.")
+        _from_points(loaded, points, reading, out, as_json)
+        return
+    if reading.model_dump(exclude_defaults=True):
+        raise InputError("The reading options are for a table. Give it with --points.")
 
     from hcci.cli.conducting import conduct
     from hcci.rig.experiment import Experiment
@@ -30,3 +56,31 @@ def command(
         fit=False,
         as_json=as_json,
     )
+
+
+def _from_points(config: "Config", points: Path, reading: "Reading", out: Path | None, as_json: bool) -> None:
+    from hcci.identify.documents import free_folder, to_json, write_text
+    from hcci.identify.readers.tables import load_table
+    from hcci.rig.survey.criteria import envelope_from_table
+
+    folder = free_folder(out, "runs/envelope")
+    table = load_table(points / "points.csv" if points.is_dir() else points, reading)
+    envelope = envelope_from_table(table, config)
+    stable, failed = len(envelope.stable), len(envelope.failed)
+    verdict = (
+        f"Of {stable + failed:,} points, {stable:,} burned steadily. "
+        f"The envelope covers {envelope.share:.0%} of the actuators' range."
+    )
+    summary = {
+        "outcome": "completed",
+        "reason": f"fitted to {points}",
+        "envelope": str(folder / "envelope.json"),
+        "stable_points": stable,
+        "failed_points": failed,
+        "share": envelope.share,
+        "conditions": envelope.conditions,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    envelope.save(folder / "envelope.json")
+    write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
+    show_result(summary, [verdict, f"Envelope: {summary['envelope']}"], as_json)

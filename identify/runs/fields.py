@@ -1,6 +1,6 @@
 """One signal of a DBC under our name: where its bits lie in a frame, and what they mean.
 
-cantools reads the DBC. The bits are moved here, since a lock-step run spent half its time in the general codec.
+cantools reads the DBC. The bits are moved here, since its general codec took half of each lock-step cycle.
 """
 
 import math

@@ -15,6 +15,7 @@ from hcci.identify.yaml_text import read_yaml
 CONFIG = "config.yaml"
 CYCLES = "cycles.csv"
 EVENTS = "events.jsonl"
+EVENT_KEYS = {"cycle", "event", "reason", "phase", "source"}
 
 
 def whole_lines(path: Path) -> bytes:
@@ -59,9 +60,12 @@ class RunFolder:
         """Each decision and fault in order, with its `cycle`, its kind as `event`, and its `reason`."""
         path = self.path / EVENTS
         try:
-            return [json.loads(line) for line in whole_lines(path).splitlines()] if path.exists() else []
+            events = [json.loads(line) for line in whole_lines(path).splitlines()] if path.exists() else []
+            if not all(isinstance(event, dict) and event.keys() >= EVENT_KEYS for event in events):
+                raise ValueError(f"an entry lacks one of {', '.join(sorted(EVENT_KEYS))}")
         except ValueError as error:
             raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from error
+        return events
 
     @property
     def ending(self) -> tuple[str, str]:

@@ -55,8 +55,9 @@ def open_bus(settings: BusSettings, key: str = "bus") -> can.BusABC:
     try:
         return can.Bus(ignore_config=True, **arguments | settings.options)
     except Exception as error:  # each vendor's driver fails in its own way
+        server = f" at {arguments.get('host')}:{settings.port}" if settings.port else ""
         raise InputError(
-            f"{key}: cannot open {settings.interface} channel {settings.channel} ({error}). "
+            f"{key}: cannot open {settings.interface} channel {settings.channel}{server} ({error}). "
             f"Check the adapter or server, and the keys under {key}."
         ) from error
 
