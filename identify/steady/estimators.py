@@ -22,12 +22,12 @@ MOST_PARAMETERS = 400  # of a network of default size, whose cost grows with the
 class TooFewPoints(InputError):
     """A family has more parameters than there are different points to set them."""
 
-    def __init__(self, parameters: int, u: Floats) -> None:
-        super().__init__(parameters, u)
 
-    def __str__(self) -> str:
-        parameters, u = self.args
-        return f"{parameters} parameters, but {_distinct(u)} different points in {len(u)} samples"
+def _require_points(parameters: int, u: Floats) -> None:
+    if parameters > (distinct := _distinct(u)):
+        raise TooFewPoints(
+            f"{parameters} parameters, but only {distinct} different points in {len(u)} samples"
+        )
 
 
 def _distinct(u: Floats) -> int:
@@ -65,9 +65,8 @@ class Quadratic(SurfaceRegressor):
     """A full quadratic, by least squares."""
 
     def _fit_scaled(self, u: Floats, v: Floats) -> Surface:
-        width, moving = u.shape[1], np.count_nonzero(u.any(axis=0))
-        if (parameters := (moving + 1) * (moving + 2) // 2) > _distinct(u):
-            raise TooFewPoints(parameters, u)
+        width, moving = u.shape[1], int(np.count_nonzero(u.any(axis=0)))
+        _require_points((moving + 1) * (moving + 2) // 2, u)
         rows, columns = np.triu_indices(width)
         terms = np.hstack([u, u[:, rows] * u[:, columns]])
         # Centered, the square of an input with two levels is zero, and so gets no weight.
@@ -143,8 +142,7 @@ class NetworkRegressor(SurfaceRegressor):
         shared = 1 + width * self.linear
         affordable = (min(_distinct(u), MOST_PARAMETERS) - shared) // each
         units = self.units or max(min(self.usual_units or 2 * width + 1, affordable), 1)
-        if (parameters := shared + units * each) > _distinct(u):
-            raise TooFewPoints(parameters, u)
+        _require_points(shared + units * each, u)
         return units
 
 

@@ -1,8 +1,8 @@
 """The steady-state model that users hold: a map per output, with names, units and the points behind it."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,12 +10,15 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from hcci.identify.arrays import Floats
+from hcci.identify.arrays import Floats, Mask
 from hcci.identify.documents import write_document
 from hcci.identify.dynamic.form import stored_array
 from hcci.identify.dynamic.signals import Signal
+from hcci.identify.readers.columns import take_columns
+from hcci.identify.readers.settings import Column
+from hcci.identify.steady.ground import Ground
 from hcci.identify.steady.process import Process
-from hcci.identify.steady.surface import Surface
+from hcci.identify.steady.surface import BLOCK, Surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +46,12 @@ class OutputMap:
 
     def with_deviation(self, x: Floats) -> tuple[Floats, Floats]:
         """The prediction, and the root mean square of its error if the engine is drawn from `reference`."""
-        predicted, (expected, deviation) = self(x), self.reference.predict(x)
-        return predicted, np.hypot(deviation, predicted - expected)
+        predicted, deviations = self(x), np.empty(len(x))
+        for start in range(0, len(x), BLOCK):
+            rows = slice(start, start + BLOCK)
+            expected, deviation = self.reference.predict(x[rows])
+            deviations[rows] = np.hypot(deviation, predicted[rows] - expected)
+        return predicted, deviations
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,20 +65,40 @@ class SteadyModel:
     """The inputs [points, inputs] that it was fitted to."""
     conditions: tuple[Signal, ...] = ()
     """The speed and temperatures at which it holds, where the data has them."""
+    columns: Mapping[str, Column] = field(default_factory=dict)
+    """How the columns of the user's table became its signals."""
 
-    def predict(self, table: pd.DataFrame, *, deviations: bool = False) -> pd.DataFrame:
-        """`<output>_predicted` for each row, and `<output>_deviation` if asked. Empty where an input is."""
-        x = table[[signal.name for signal in self.inputs]].to_numpy(float)
-        x = np.where(np.isfinite(x), x, np.nan)
-        columns = {}
+    def predict(self, table: pd.DataFrame, *, details: bool = False) -> pd.DataFrame:
+        """`<output>_predicted` for each row of `table`; empty where an input is.
+
+        `details` adds `<output>_deviation`, the map's own standard error; `<output>_lower` and
+        `<output>_upper`, which hold 95% of the measurements; and `outside_training_range`.
+        """
+        units = {signal.name: signal.unit for signal in self.inputs}
+        x = take_columns(table, list(units), columns=self.columns, units=units).to_numpy()
+        columns: dict[str, Floats | Mask] = {}
         for signal, output in zip(self.outputs, self.maps, strict=True):
-            if deviations:
-                columns[f"{signal.name}_predicted"], columns[f"{signal.name}_deviation"] = (
-                    output.with_deviation(x)
-                )
-            else:
+            if not details:
                 columns[f"{signal.name}_predicted"] = output(x)
+                continue
+            predicted, deviation = output.with_deviation(x)
+            half = 1.96 * np.hypot(deviation, output.reference.noise)
+            parts = {"predicted": predicted, "deviation": deviation}
+            parts |= {"lower": predicted - half, "upper": predicted + half}
+            columns |= {f"{signal.name}_{part}": values for part, values in parts.items()}
+        if details:
+            columns["outside_training_range"] = self.ground().excess(x) > 0
         return pd.DataFrame(columns, index=table.index)
+
+    def ground(self, outputs: Collection[str] | None = None) -> Ground:
+        """Where these outputs, or all, were measured."""
+        maps = [
+            output
+            for signal, output in zip(self.outputs, self.maps, strict=True)
+            if outputs is None or signal.name in outputs
+        ]
+        sets = {output.missing for output in maps} or {()}
+        return Ground.of([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as plain JSON."""
@@ -86,4 +113,5 @@ class SteadyModel:
         maps = tuple(OutputMap.from_document(one, len(inputs), len(points)) for one in body["maps"])
         if len(maps) != len(outputs) or not maps:
             raise ValueError("there is not one map for each output")
-        return cls(inputs, outputs, maps, points, signals(body["conditions"]))
+        columns = TypeAdapter(dict[str, Column]).validate_python(body["columns"])
+        return cls(inputs, outputs, maps, points, signals(body["conditions"]), columns)

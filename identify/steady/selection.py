@@ -1,12 +1,12 @@
 """Choosing an output's model: by cross-validation, or as the paper's network tool does."""
 
-from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy.optimize import nnls
 
-from hcci.identify.arrays import Floats, Ints
+from hcci.identify.arrays import Floats, Ints, Mask
 from hcci.identify.errors import InputError
 from hcci.identify.parallel import run_jobs
 from hcci.identify.progress import Progress
@@ -17,9 +17,10 @@ from hcci.identify.steady.surface import Surface
 
 FOLDS = 5
 FEW_POINTS = 30  # up to here a named family is scored by leaving out one point at a time
-BLEND_PARTS = 4
-WORTHWHILE = 0.995  # a further part must bring the error down to this share
+SMALLEST_SHARE = 0.08
+WORTHWHILE = 0.995  # a blend must bring the best family's error down to this share
 RUNS = 10
+SPREAD = ("mean", "deviation", "minimum", "maximum")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Sample:
     x: Floats
     y: Floats
     groups: Ints
+    """A number for each row, which the repeats of a point share."""
+
+    def __getitem__(self, chosen: Mask) -> "Sample":
+        return Sample(self.name, self.x[chosen], self.y[chosen], self.groups[chosen])
 
 
 @dataclass(frozen=True)
@@ -69,7 +74,9 @@ def cross_validate(sample: Sample, settings: MapSettings, progress: Progress) ->
     families, options = (FAMILIES, {"starts": 1}) if auto else ((settings.model,), {})
     folds = deal(sample.groups, FOLDS if auto or count > FEW_POINTS else count, settings.seed)
     jobs = [(family, folds == fold) for family in families for fold in np.unique(folds)]
-    trials = [Trial.of(family, settings, sample.x[~held], sample.y[~held], **options) for family, held in jobs]
+    trials = [
+        Trial.of(family, settings, sample.x[~held], sample.y[~held], **options) for family, held in jobs
+    ]
     held_out, left_out = {family: np.empty(len(folds)) for family in families}, {}
     fits = run_jobs(Trial.run, trials, f"Cross-validating {sample.name}", progress)
     for (family, held), fit in zip(jobs, fits, strict=True):
@@ -83,21 +90,35 @@ def cross_validate(sample: Sample, settings: MapSettings, progress: Progress) ->
     ranking += [{"family": family, "left_out": reason} for family, reason in left_out.items()]
     if not held_out:
         return Choice({settings.model: 1.0}, ranking, np.full(len(folds), np.nan))
-    shares = _blend(sample.y, held_out)
-    return Choice(shares, ranking, np.sum([share * held_out[name] for name, share in shares.items()], axis=0))
+    errors = np.column_stack([*held_out.values()]) - sample.y[:, None]
+    # Each fold is predicted by a blend that was chosen without it, or the choice would flatter the score.
+    blended = sample.y.copy()
+    for fold in np.unique(folds):
+        blended[folds == fold] += errors[folds == fold] @ blend(errors[folds != fold])
+    shares = sorted(zip(held_out, blend(errors).tolist(), strict=True), key=lambda pair: -pair[1])
+    return Choice({family: share for family, share in shares if share}, ranking, blended)
 
 
-def _blend(y: Floats, held_out: dict[str, Floats]) -> dict[str, float]:
-    """Grow an average of equal parts, in which a family may stand twice (Caruana et al., 2004)."""
-    parts: list[str] = []
-    best, least = parts, np.inf
-    for count in range(1, BLEND_PARTS + 1):
-        total = sum(held_out[part] for part in parts)
-        errors = {name: score(y, (total + predicted) / count)["rmse"] for name, predicted in held_out.items()}
-        parts = [*parts, min(errors, key=errors.__getitem__)]
-        if errors[parts[-1]] < WORTHWHILE * least - 1e-9 * y.std():
-            best, least = parts, errors[parts[-1]]
-    return {family: count / len(best) for family, count in Counter(best).most_common()}
+def blend(errors: Floats) -> Floats:
+    """The shares, which sum to 1, whose average has the least of the held-out `errors` [points, families].
+
+    This is stacked regression (Breiman, 1996), without the parts that do not pay for their size.
+    """
+    sizes = np.linalg.norm(errors, axis=0)
+    best = np.eye(len(sizes))[sizes.argmin()]
+    if not sizes.min():
+        return best
+    errors, used = errors / sizes.min(), np.ones(len(sizes), bool)
+    while True:
+        shares = np.zeros(len(sizes))
+        # The last row fixes the sum of the shares; scaled to 1 afterwards, they solve the exact problem.
+        rows = np.vstack([errors, np.ones(len(sizes))])[:, used]
+        shares[used] = nnls(rows, np.append(np.zeros(len(errors)), 1.0))[0]
+        shares /= shares.sum()
+        used = shares > 0
+        if shares[used].min() >= SMALLEST_SHARE:
+            return shares if np.linalg.norm(errors @ shares) < WORTHWHILE else best
+        used &= shares > shares[used].min()
 
 
 def network_tool(sample: Sample, test: Sample, settings: MapSettings, progress: Progress) -> Choice:
@@ -111,7 +132,6 @@ def network_tool(sample: Sample, test: Sample, settings: MapSettings, progress: 
     ]
     fits = run_jobs(Trial.run, trials, f"Training networks for {sample.name}", progress)
     ranking: list[dict[str, Any]] = []
-    held_out = {}
     for number, structure in enumerate(STRUCTURES):
         runs = [fit for fit in fits[number * RUNS :][:RUNS] if isinstance(fit, Surface)]
         if not runs:
@@ -119,10 +139,10 @@ def network_tool(sample: Sample, test: Sample, settings: MapSettings, progress: 
                 f"{sample.name!r} has too few points for the network tool, which trains on half of them: "
                 f"{structure} has {fits[number * RUNS]}. Measure more points, or use --model gp."
             )
-        validation = [score(sample.y[held], run(sample.x[held]))["rmse"] for run in runs]
+        validation = [score(sample.y[held], run(sample.x[held])) for run in runs]
+        means = {key: float(np.mean([one[key] for one in validation])) for key in ("rmse", "nmse")}
         tests = np.array([score(test.y, run(test.x))["nmse"] for run in runs])
-        held_out[structure] = np.where(held, runs[np.argmin(validation)](sample.x), np.nan)
-        spread = {"mean": tests.mean(), "deviation": tests.std(ddof=1), "minimum": tests.min(), "maximum": tests.max()}
-        ranking.append({"family": structure, "rmse": float(np.mean(validation)), "test_nmse": spread})
+        spread = tests.mean(), tests.std(ddof=1), tests.min(), tests.max()
+        ranking.append({"family": structure, **means, "test_nmse": dict(zip(SPREAD, spread, strict=True))})
     ranking.sort(key=lambda rank: rank["rmse"])
-    return Choice({ranking[0]["family"]: 1.0}, ranking, held_out[ranking[0]["family"]])
+    return Choice({ranking[0]["family"]: 1.0}, ranking, np.full(len(held), np.nan))

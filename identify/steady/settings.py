@@ -1,8 +1,8 @@
 """The names of the steady-state families, and how a map is to be fitted."""
 
-from typing import Annotated, Self
+from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from hcci.identify.errors import suggest
 from hcci.identify.settings import Settings
@@ -16,28 +16,48 @@ STRUCTURES = (*(f"mlp_{unit}" for unit in RIDGES), *(f"rbf_{basis}" for basis in
 """The ten structures of the paper's network tool."""
 FAMILIES = ("quadratic", "gp", "gp_warped", "gp_layered", "exponential", *STRUCTURES)
 MODELS = ("auto", "network_tool", *FAMILIES)
+SHORT_NAMES = {
+    "rbf": "rbf_gaussian",
+    "mlp": "mlp_tanh",
+    "gaussian_process": "gp",
+    "combined_exponential": "exponential",
+}
 
 MAX_INPUTS = 30
+MAX_POINTS = 10_000  # a Gaussian process holds their square
 
 
 class MapSettings(Settings):
-    """What to map, and with which model."""
+    """What to map, and with which model. Each key means what the option of `hcci map` means."""
 
-    inputs: Annotated[tuple[str, ...], Field(min_length=1, max_length=MAX_INPUTS)]
-    outputs: Annotated[tuple[str, ...], Field(min_length=1)]
+    inputs: tuple[str, ...] = Field(default=(), max_length=MAX_INPUTS)
+    outputs: tuple[str, ...] = ()
     model: str = "auto"
     search: str = "gradient"
     """How networks find their centers and widths."""
-    units: Annotated[int | None, Field(ge=1, le=200)] = None
+    units: int | None = Field(default=None, ge=1, le=200)
     """A network's hidden units, if not the paper's number."""
+    rows: str | None = None
+    test_rows: str | None = None
+    keep: tuple[str, ...] = ()
     drop_outliers: bool = False
-    seed: Annotated[int, Field(ge=0)] = 0
+    seed: int = Field(default=0, ge=0)
+
+    @field_validator("inputs", "outputs", "keep", mode="before")
+    @classmethod
+    def _one_or_more(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else () if given is None else given
+
+    @field_validator("model", "search")
+    @classmethod
+    def _known(cls, given: str, info: Any) -> str:
+        name, known = given.lower().replace("-", "_"), MODELS if info.field_name == "model" else SEARCHES
+        if (name := SHORT_NAMES.get(name, name)) not in known:
+            raise ValueError(f"there is no {info.field_name} {given!r}. {suggest(given, known)}")
+        return name
 
     @model_validator(mode="after")
-    def _check_names(self) -> Self:
-        for key, name, known in (("model", self.model, MODELS), ("search", self.search, SEARCHES)):
-            if name not in known:
-                raise ValueError(f"there is no {key} {name!r}. {suggest(name, known)}")
+    def _each_column_once(self) -> Self:
         columns = self.inputs + self.outputs
         if twice := [name for name in columns if columns.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is named twice. Give each column once, as an input or an output.")

@@ -1,0 +1,76 @@
+"""hcci map"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from hcci.cli.console import progress_bars, show_result
+from hcci.cli.options import AsJson, OutFolder, Overwrite, Scheduler, names
+from hcci.cli.reading import with_reading
+
+if TYPE_CHECKING:
+    from hcci.identify.readers.settings import Reading
+
+MODELS = (
+    "auto, network_tool, quadratic, gp, gp_warped, gp_layered, exponential, mlp_tanh, mlp_logistic, "
+    "rbf_gaussian, rbf_thin_plate, rbf_multiquadric, rbf_inverse_multiquadric, rbf_pseudo_cubic, "
+    "rbf_logarithmic, gaussian_bar or sigmoidal_bar."
+)
+
+
+@with_reading
+def command(
+    data: Annotated[list[Path], Argument(metavar="DATA...", help="Tables of points, or survey folders.")],
+    inputs: Annotated[str | None, Option(metavar="a,b", help="The columns that were set.")] = None,
+    outputs: Annotated[str | None, Option(metavar="x,y", help="The columns to map.")] = None,
+    model: Annotated[str, Option(metavar="NAME", help=MODELS)] = "auto",
+    search: Annotated[
+        str, Option(metavar="NAME", help="How networks are fitted: gradient, genetic or hybrid.")
+    ] = "gradient",
+    units: Annotated[int | None, Option(metavar="N", help="A network's hidden units.")] = None,
+    rows: Annotated[str | None, Option(metavar="A:B", help="Use only rows A to B-1, counted from 0.")] = None,
+    test_rows: Annotated[
+        str | None, Option(metavar="A:B", help="Score on these rows, and not by cross-validation.")
+    ] = None,
+    test: Annotated[
+        list[Path] | None, Option(metavar="DATA", help="Score on this table or survey. May be repeated.")
+    ] = None,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="RULE", help="Use only rows that meet it, as 'speed>=1500'. May be repeated."),
+    ] = None,
+    drop_outliers: Annotated[
+        bool, Option("--drop-outliers", help="Fit without the suspected outliers.")
+    ] = False,
+    seed: Annotated[int, Option(metavar="N", help="Of the folds and the random starts.")] = 0,
+    scheduler: Scheduler = None,
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+    *,
+    reading: "Reading",
+) -> None:
+    """Fit a steady-state model to a table of test-bed points.
+
+    Example: hcci map points.csv --inputs speed,load,ivo,ignition --outputs bsfc,nox
+    """
+    from hcci.identify.documents import free_folder
+    from hcci.identify.settings import validate
+    from hcci.identify.steady.settings import MapSettings
+
+    given = {"inputs": names(inputs), "outputs": names(outputs), "rows": rows, "test_rows": test_rows}
+    method = {"model": model, "search": search, "units": units, "seed": seed}
+    settings = validate(MapSettings, {**given, **method, "keep": keep, "drop_outliers": drop_outliers}, "")
+    folder = free_folder(out, "models/map", overwrite=overwrite)
+
+    from hcci.identify.steady.fitting import identify_map
+    from hcci.identify.steady.report import write_map
+    from hcci.identify.steady.verdict import verdict
+
+    with progress_bars() as progress:
+        result = identify_map(
+            data, settings, test=test or (), reading=reading, scheduler=scheduler, progress=progress
+        )
+    summary = write_map(result, folder)
+    show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)

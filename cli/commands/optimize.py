@@ -1,0 +1,76 @@
+"""hcci optimize"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from hcci.cli.console import progress_bars, show_result
+from hcci.cli.options import AsJson, OutFolder, Overwrite, names
+
+
+def command(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.json from hcci map, or its folder.")],
+    minimize: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="An output or input. Several objectives give a Pareto front."),
+    ] = None,
+    maximize: Annotated[list[str] | None, Option(metavar="NAME", help="Likewise.")] = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="RULE", help="As 'ca50<=12' or '90<=ivo<=110'. May be repeated.")
+    ] = None,
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Hold an input, or make an output hit a target. May be repeated."),
+    ] = None,
+    grid: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUES", help="A table's axis, as FROM:TO:COUNT or a,b,c. Once or twice."),
+    ] = None,
+    envelope: Annotated[
+        Path | None, Option(metavar="FILE", help="Stay inside this envelope.json, or that of this survey.")
+    ] = None,
+    margin: Annotated[
+        float, Option(metavar="X", help="Standard errors of the map between an output and its limits.")
+    ] = 2.0,
+    smooth: Annotated[
+        float, Option(metavar="X", help="Smooth the tables: 0.3 is gentle, and 10 is strong.")
+    ] = 0.0,
+    whole_range: Annotated[
+        bool,
+        Option("--whole-range", help="Allow any mix of the inputs' ranges, also where there is no data."),
+    ] = False,
+    front_points: Annotated[int, Option(metavar="N", help="About how many points a front has.")] = 40,
+    hold: Annotated[int, Option(metavar="N", help="Cycles for each step of sequence.csv.")] = 300,
+    seed: Annotated[int, Option(metavar="N", help="Of the search.")] = 0,
+    out: OutFolder = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Find the best settings in a steady-state map, and write them as look-up tables.
+
+    Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --grid speed=1000:4000:7 --grid load=2:8:4
+    """
+    from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
+    from hcci.identify.documents import free_folder
+    from hcci.identify.settings import validate
+
+    given = {
+        "minimize": names(",".join(minimize or ())),
+        "maximize": names(",".join(maximize or ())),
+        "limits": parse_limits(limit or ()),
+        "at": parse_values(at or ()),
+        "grid": parse_grid(grid or ()),
+    }
+    method = {"margin": margin, "smooth": smooth, "whole_range": whole_range, "front_points": front_points}
+    goals = validate(Goals, {**given, **method, "hold": hold, "seed": seed}, "")
+    folder = free_folder(out, "calibrations/calibration", overwrite=overwrite)
+
+    from hcci.identify.calibration.calibrating import optimize
+    from hcci.identify.calibration.report import verdict
+    from hcci.identify.calibration.writing import write_calibration
+
+    with progress_bars() as progress:
+        result = optimize(model, envelope=envelope, progress=progress, **goals.model_dump())
+    summary = write_calibration(result, folder)
+    show_result(summary, [*verdict(result), f"Tables and report: {folder / 'report.html'}"], as_json)

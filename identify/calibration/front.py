@@ -1,0 +1,67 @@
+"""The Pareto front of a cell: NSGA-II spreads points along it, and a descent puts each exactly on it."""
+
+from typing import Any
+
+import numpy as np
+from pymoo.algorithms.moo.nsga2 import NSGA2
+from pymoo.core.problem import Problem as GeneticProblem
+from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
+from pymoo.optimize import minimize
+from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
+
+from hcci.identify.arrays import Floats
+from hcci.identify.calibration.problem import Cell, Trials
+from hcci.identify.calibration.search import Search, descend
+
+GENERATIONS = 30
+TARGET_BAND = 0.01  # of a range: a population cannot hit a target exactly, the descents after it can
+TIE_BREAK = 1e-3  # on the other objectives, so that no end of the front is only weakly optimal
+
+
+class _Genetic(GeneticProblem):  # type: ignore[misc]
+    def __init__(self, cell: Cell, width: int) -> None:
+        super().__init__(
+            n_var=width, n_obj=len(cell.problem.goals.objectives), n_ieq_constr=2, xl=0.0, xu=1.0
+        )
+        self.cell = cell
+
+    def _evaluate(self, z: Floats, out: dict[str, Floats], *arguments: Any, **keywords: Any) -> None:
+        trials, rules = self.cell.trials(z), self.cell.rules
+        off_target = trials.breach([rule for rule in rules if rule.kind == "target"]) - TARGET_BAND
+        out["F"] = trials.costs()
+        out["G"] = np.column_stack(
+            [trials.breach([rule for rule in rules if rule.kind != "target"]), off_target]
+        )
+
+
+def pareto_front(search: Search) -> Floats:
+    """Settings that none beats in every objective, ordered by the first. Raises `Infeasible`."""
+    cell, goals = search.cell, search.cell.problem.goals
+    weights = np.eye(len(goals.objectives)) + TIE_BREAK
+    ends = np.array([search.best(lambda trials, w=w: trials.costs() @ w[:, None]) for w in weights])  # type: ignore[misc]
+    algorithm = NSGA2(
+        goals.front_points,
+        sampling=np.vstack([ends, search.candidates]),
+        survival=RankAndCrowding(crowding_func="pcd" if len(ends) == 2 else "mnn"),
+    )
+    found = minimize(_Genetic(cell, ends.shape[1]), algorithm, ("n_gen", GENERATIONS), seed=goals.seed)
+    spans = np.maximum(np.ptp(cell.trials(ends).costs(), axis=0), 1e-3)
+    members = [*ends]
+    for start in found.pop.get("X"):
+        reference = cell.trials(start[None]).costs()
+
+        def gains(trials: Trials, reference: Floats = reference) -> Floats:
+            return np.asarray((trials.costs() - reference) / spans @ weights)
+
+        if (end := descend(cell, np.array(start), gains, cell.rules)) is not None:
+            members.append(end)
+    z = np.array(members)
+    # Rounded, so that where the objectives do not conflict the front is one point.
+    costs, distinct = np.unique(cell.trials(z).costs().round(4), axis=0, return_index=True)
+    return z[distinct[np.sort(NonDominatedSorting().do(costs, only_non_dominated_front=True))]]
+
+
+def compromise(costs: Floats) -> int:
+    """The point of a front nearest to the best of every objective, each scaled by its spread on the front."""
+    spans = np.ptp(costs, axis=0)
+    return int(np.linalg.norm((costs - costs.min(axis=0)) / np.where(spans > 0, spans, 1.0), axis=1).argmin())

@@ -1,0 +1,147 @@
+"""What a calibration is to achieve, as options or as plain data."""
+
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hcci.identify.errors import InputError
+from hcci.identify.settings import Settings
+
+MAX_BREAKPOINTS = 100
+MAX_OBJECTIVES = 4
+
+Bounds = tuple[float | None, float | None]
+
+
+class Goals(Settings):
+    """Each key means what the option of `hcci optimize` means. Any name may be an input or an output."""
+
+    minimize: tuple[str, ...] = ()
+    maximize: tuple[str, ...] = ()
+    limits: dict[str, Bounds] = Field(default_factory=dict)
+    """The least and the most of a signal; None for no bound."""
+    at: dict[str, float] = Field(default_factory=dict)
+    grid: dict[str, tuple[float, ...]] = Field(default_factory=dict)
+    """The breakpoints of the tables: of their rows, and then of their columns."""
+    margin: float = Field(default=2.0, ge=0)
+    """Standard errors of the map that lie between a predicted output and its limits."""
+    smooth: float = Field(default=0.0, ge=0, le=1e6)
+    whole_range: bool = False
+    front_points: int = Field(default=40, ge=5, le=500)
+    hold: int = Field(default=300, ge=1, le=10_000_000)
+    seed: int = Field(default=0, ge=0)
+
+    @property
+    def objectives(self) -> dict[str, float]:
+        """By name, the sign that makes less of each better."""
+        return dict.fromkeys(self.minimize, 1.0) | dict.fromkeys(self.maximize, -1.0)
+
+    @field_validator("minimize", "maximize", mode="before")
+    @classmethod
+    def _one_or_more(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else given
+
+    @field_validator("grid")
+    @classmethod
+    def _ascending(cls, grid: dict[str, tuple[float, ...]]) -> dict[str, tuple[float, ...]]:
+        if len(grid) > 2:
+            raise ValueError("a table has at most two axes. Hold the others with --at, and run it for each.")
+        for name, values in grid.items():
+            if not 1 <= len(values) <= MAX_BREAKPOINTS or len(set(values)) < len(values):
+                raise ValueError(f"give {name!r} 1 to {MAX_BREAKPOINTS} breakpoints, all different.")
+        return {name: tuple(sorted(values)) for name, values in grid.items()}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not 1 <= len(self.minimize + self.maximize) <= MAX_OBJECTIVES:
+            raise ValueError(f"give 1 to {MAX_OBJECTIVES} objectives, with --minimize or --maximize.")
+        roles = [*self.minimize, *self.maximize, *self.at, *self.grid]
+        if twice := [name for name in roles if roles.count(name) > 1]:
+            raise ValueError(f"{twice[0]!r} is given twice among the objectives, --at and --grid. Keep one.")
+        for name, (least, most) in self.limits.items():
+            if least is not None and most is not None and least >= most:
+                raise ValueError(
+                    f"the limits on {name!r} leave no room: at least {least:g} and at most {most:g}. Mend "
+                    "them, or fix its value with --at."
+                )
+        if self.smooth and not any(len(values) > 2 for values in self.grid.values()):
+            raise ValueError("--smooth needs a --grid with three or more breakpoints on an axis.")
+        return self
+
+
+def parse_limits(texts: Iterable[str]) -> dict[str, Bounds]:
+    """From texts such as `ca50<=12` and `90<=ivo<=110`. Of several bounds on one side, the tightest holds."""
+    limits: dict[str, Bounds] = {}
+    for text in texts:
+        parts = [part.strip() for part in re.split("(<|>)=?", text.replace("≤", "<").replace("≥", ">"))]
+        sides, signs = parts[::2], set(parts[1::2])
+        sides = sides[::-1] if signs == {">"} else sides
+        if len(sides) == 2:
+            sides = [*sides, ""] if _number(sides[0]) is not None else ["", *sides]
+        if len(signs) != 1 or len(sides) != 3 or not sides[1] or not (sides[0] or sides[2]):
+            raise InputError(f"--limit {text!r}: write it as 'ca50<=12', 'ca50>=4' or '90<=ivo<=110'.")
+        new = [_required_number(side, f"--limit {text!r}") if side else None for side in sides[::2]]
+        lower, upper = (
+            [one for one in pair if one is not None]
+            for pair in zip(limits.get(sides[1], (None, None)), new, strict=True)
+        )
+        limits[sides[1]] = max(lower, default=None), min(upper, default=None)
+    return limits
+
+
+def parse_values(texts: Iterable[str]) -> dict[str, float]:
+    """From texts such as `speed=2000` and `speed=2000,load=4`."""
+    pairs = [pair for text in texts for pair in re.split(",(?=[^,]*=)", text)]
+    named = _assignments(pairs, "--at", "speed=2000")
+    return {name: _required_number(value, f"--at {name}") for name, value in named.items()}
+
+
+def parse_grid(texts: Iterable[str]) -> dict[str, tuple[float, ...]]:
+    """From texts such as `speed=1000,1500,2500` and `speed=1000:4000:7`, which is from, to and how many."""
+    grid = {}
+    for name, text in _assignments(texts, "--grid", "speed=1000:4000:7 or speed=1000,1500,2500").items():
+        numbers = [
+            _required_number(part, f"--grid {name}") for part in text.split(":" if ":" in text else ",")
+        ]
+        if ":" in text:
+            if (
+                len(numbers) != 3
+                or numbers[0] >= numbers[1]
+                or numbers[2] not in range(2, MAX_BREAKPOINTS + 1)
+            ):
+                raise InputError(
+                    f"--grid {name}={text}: give FROM:TO:COUNT, rising and with a count of 2 to "
+                    f"{MAX_BREAKPOINTS}, as in 1000:4000:7."
+                )
+            first, last, count = numbers
+            steps = (first + (last - first) * k / (count - 1) for k in range(int(count)))
+            numbers = [float(f"{step:.12g}") for step in steps]
+        grid[name] = tuple(numbers)
+    return grid
+
+
+def _assignments(texts: Iterable[str], option: str, example: str) -> Mapping[str, str]:
+    named: dict[str, str] = {}
+    for text in texts:
+        name, _, value = (part.strip() for part in text.rpartition("="))
+        if not name or name in named:
+            raise InputError(f"{option} {text!r}: give each name once with its value, as in {example}.")
+        named[name] = value
+    return named
+
+
+def _number(text: str) -> float | None:
+    try:
+        number = float(text.replace("−", "-"))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _required_number(text: str, where: str) -> float:
+    if (number := _number(text)) is None:
+        raise InputError(f"{where}: {text!r} is not a number. Write it like 2.5, with no unit.")
+    return number

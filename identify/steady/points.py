@@ -1,0 +1,132 @@
+"""Tables and surveys as steady-state points, for training and for the test."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from hcci.identify.dynamic.log import Log, split
+from hcci.identify.dynamic.settings import ModelSettings
+from hcci.identify.dynamic.signals import Signal
+from hcci.identify.dynamic.sources import Sources
+from hcci.identify.errors import InputError
+from hcci.identify.readers.columns import find_column, source_of
+from hcci.identify.readers.settings import Column, Reading
+from hcci.identify.readers.tables import Source, load_table
+from hcci.identify.runs.folder import CONFIG, CYCLES, RunFolder
+from hcci.identify.steady.folds import repeats
+from hcci.identify.steady.settings import MAX_POINTS, MapSettings
+
+POINTS = "points.csv"
+FEWEST_POINTS = 5
+
+
+@dataclass(frozen=True)
+class Points:
+    """The rows that have every input and an output, under the model's names."""
+
+    training: Log
+    test: Log | None
+    inputs: tuple[Signal, ...]
+    outputs: tuple[Signal, ...]
+    conditions: tuple[Signal, ...]
+    columns: dict[str, Column]
+    counts: dict[str, int]
+    """What became of the rows."""
+
+    @classmethod
+    def read(
+        cls,
+        data: Source | Sequence[Source],
+        test: Source | Sequence[Source],
+        settings: MapSettings,
+        reading: Reading | None,
+    ) -> Self:
+        tables, tested = (_tables(part, reading, settings.outputs) for part in (data, test))
+        # A survey marks the points from which it turned back before they had settled.
+        surveyed = all(_marks_stable(table) for table in (*tables, *tested))
+        keep = settings.keep + ("stable!=0",) * (surveyed and "stable" not in settings.outputs)
+        names = ModelSettings(inputs=settings.inputs, outputs=settings.outputs, keep=keep)
+        sources = Sources.read(tables, tested, names, None)
+        if tested or settings.test_rows:
+            parts = [*split(sources.data, sources.test, settings.rows, settings.test_rows)]
+        else:
+            parts = [split(sources.data, sources.data, settings.rows, None)[0]]
+        counts = Log.joined(parts).counts()
+        del counts["gaps"], counts["records"]
+        training, *testing = (part[part.usable] for part in parts)
+        _check_counts(source_of(tables[0]), training, sources.outputs)
+        if testing and not len(testing[0]):
+            raise InputError("No test row has every input and an output. Change --test or --test-rows.")
+        inputs, outputs, conditions = (
+            tuple(
+                Signal.of(name, sources.units.get(name, ""), column)
+                for name, column in zip(labels, values.T, strict=True)
+                if np.isfinite(column).any()
+            )
+            for labels, values in (
+                (sources.inputs, training.inputs),
+                (sources.outputs, training.outputs),
+                (sources.conditions, training.conditions),
+            )
+        )
+        for signal in outputs:
+            if not signal.gain:
+                raise InputError(
+                    f"The output {signal.name!r} is constant ({signal.mean:g}), so there is nothing to map. "
+                    "Leave it out of --outputs, or check the column."
+                )
+        conditions = tuple(one for one in conditions if one.name not in sources.inputs + sources.outputs)
+        counts |= {"training": len(training), "test": sum(map(len, testing))}
+        return cls(
+            training, next(iter(testing), None), inputs, outputs, conditions, {**sources.columns}, counts
+        )
+
+
+def _tables(
+    sources: Source | Sequence[Source], reading: Reading | None, outputs: Sequence[str]
+) -> list[pd.DataFrame]:
+    tables = []
+    for source in [sources] if isinstance(sources, pd.DataFrame | str | os.PathLike) else sources:
+        if isinstance(source, pd.DataFrame):
+            tables.append(load_table(source, reading))
+            continue
+        path = Path(source)
+        if path.is_dir() and not (path := path / POINTS).is_file():
+            raise InputError(f"{source}: no {POINTS} here. Give a survey's folder, or a table of points.")
+        table = load_table(path, reading, outputs)
+        if path.name == POINTS and all((path.parent / name).is_file() for name in (CONFIG, CYCLES)):
+            table.attrs["units"] = RunFolder(path.parent).wiring.units | table.attrs.get("units", {})
+        tables.append(table)
+    return tables
+
+
+def _marks_stable(table: pd.DataFrame) -> bool:
+    column = find_column(table, "stable")
+    return column is not None and bool(table[column].isin([0, 1]).all())
+
+
+def _check_counts(source: str, training: Log, outputs: Sequence[str]) -> None:
+    if len(training) > MAX_POINTS:
+        raise InputError(
+            f"{source}: {len(training):,} rows, but a map takes at most {MAX_POINTS:,}. Give one averaged "
+            "row for each steady-state point, or choose some with --rows. For a log of cycles, use hcci fit."
+        )
+    for name, values in zip(outputs, training.outputs.T, strict=True):
+        x = training.inputs[np.isfinite(values)]
+        moving = np.count_nonzero(np.ptp(x, axis=0)) if len(x) else 0
+        if len(x) >= FEWEST_POINTS and not moving:
+            raise InputError(
+                f"{source}: every input is constant in the rows that have {name!r}. Give one that moves."
+            )
+        count, least = repeats(x).max() + 1 if len(x) else 0, max(FEWEST_POINTS, moving + 2)
+        if count < least:
+            raise InputError(
+                f"{source}: too few points. {name!r} has {count} different ones in {len(x)} rows, and needs "
+                f"at least {least}. A row counts if it has every input and is not left out or kept for the "
+                "test. Measure more points, or give fewer inputs."
+            )

@@ -1,0 +1,191 @@
+"""The report of a steady-state fit."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+
+from hcci.identify.arrays import Floats
+from hcci.identify.documents import to_json, write_text
+from hcci.identify.dynamic.signals import Signal, scaled
+from hcci.identify.pages.charts import BLUE, GRAY, RED, chart, label
+from hcci.identify.pages.page import Section, Table, write_page
+from hcci.identify.steady.fitting import MapFit, OutputFit
+from hcci.identify.steady.ground import Ground
+from hcci.identify.steady.model import OutputMap, SteadyModel
+from hcci.identify.steady.selection import SPREAD
+from hcci.identify.steady.verdict import recipe, verdict
+
+STEPS = 41
+MOST_SURFACES = 12  # browsers keep about 16 WebGL figures at a time
+MOST_SLICES = 8
+
+
+def write_map(result: MapFit, folder: str | os.PathLike[str]) -> dict[str, Any]:
+    """Write model.json, summary.json and report.html into a folder, and return the summary."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    result.model.save(folder / "model.json")
+    summary = {
+        "outcome": "completed",
+        "reason": "the map was fitted",
+        "folder": str(folder),
+        **result.summary,
+    }
+    write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
+    title = f"Steady-state map of {', '.join(summary['outputs'])}"
+    write_page(folder / "report.html", title, verdict(result), sections(result))
+    return summary
+
+
+def sections(result: MapFit) -> list[Section]:
+    """For each output: the ranking, the errors, and the map's shape."""
+    model, found = result.model, []
+    ground = model.ground()
+    surfaces = MOST_SURFACES // len(model.outputs)
+    for place, (signal, fit) in enumerate(zip(model.outputs, result.outputs, strict=True)):
+        pictures = _pictures(model, place, result.points.training.outputs[:, place], ground, surfaces)
+        found += [
+            Section(f"{signal.name}: ranking and errors", [*_ranking(fit), *_errors(result, signal, fit)]),
+            Section(f"{signal.name}: the map", pictures),
+        ]
+    ranges = [(s.name, s.unit, s.minimum, s.mean, s.maximum) for s in (*model.inputs, *model.conditions)]
+    return [
+        *found,
+        Section("Where it holds", [Table(("signal", "unit", "lowest", "mean", "highest"), ranges)]),
+    ]
+
+
+def _ranking(fit: OutputFit) -> list[str | Table]:
+    ranking, shares = fit.choice.ranking, fit.choice.shares
+    if "test_nmse" in ranking[0]:
+        rows = [(rank["family"], rank["nmse"], *rank["test_nmse"].values()) for rank in ranking]
+        header = ("structure", "validation NMSE", *(f"test NMSE, {name}" for name in SPREAD))
+        return [
+            f"Ten runs of each structure. The validation points chose {recipe(fit)}.",
+            Table(header, rows, 0),
+        ]
+    rows = [
+        (one["family"], one.get("rmse"), one.get("nmse"), shares.get(one["family"]), one.get("left_out", ""))
+        for one in ranking
+    ]
+    header = ("family", "RMSE", "NMSE", "share in the map", "left out because" * any(row[-1] for row in rows))
+    text = (
+        "By cross-validation on the training points. NMSE is the RMSE over the output's standard deviation."
+    )
+    return [text, Table(header, rows, 0)]
+
+
+def _errors(result: MapFit, signal: Signal, fit: OutputFit) -> list[str | Table | go.Figure]:
+    name, errors = label(signal.name, signal.unit), fit.measured - fit.predicted
+    suspected = np.isin(fit.rows, [one["row"] for one in fit.outliers]) & (result.points.test is None)
+
+    def dots(x: Floats, y: Floats) -> go.Scatter:
+        marker = {"color": np.where(suspected, RED, BLUE).tolist(), "size": 5, "opacity": 0.7}
+        return go.Scatter(x=x, y=y, mode="markers", marker=marker, text=[f"row {row}" for row in fit.rows])
+
+    ends = [signal.minimum, signal.maximum]
+    diagonal = go.Scatter(x=ends, y=ends, mode="lines", line={"color": GRAY, "width": 1})
+    held = "Test points" if result.tested else "Held-out points"
+    figures = [
+        (
+            f"{held}: measured against predicted",
+            "predicted",
+            name,
+            [diagonal, dots(fit.predicted, fit.measured)],
+        ),
+        ("Residuals by level", "predicted", "measured − predicted", [dots(fit.predicted, errors)]),
+        ("Residuals by row", "row", "measured − predicted", [dots(fit.rows.astype(float), errors)]),
+    ]
+    blocks: list[str | Table | go.Figure] = [chart(*figure, showlegend=False) for figure in figures]
+    if fit.outliers:
+        rows = [(str(one["row"]), one["measured"], one["expected"]) for one in fit.outliers]
+        blocks += ["Suspected outliers:", Table(("row", "measured", "the other points predict"), rows)]
+    return blocks
+
+
+def _pictures(
+    model: SteadyModel, place: int, measured: Floats, ground: Ground, surfaces: int
+) -> list[str | Table | go.Figure]:
+    """Surfaces and slices through the most central point, over the inputs that matter most."""
+    output, name = model.maps[place], label(model.outputs[place].name, model.outputs[place].unit)
+    u = scaled(model.points, model.inputs)
+    center = model.points[np.square(u - np.median(u, axis=0)).sum(axis=1).argmin()]
+    moving = [j for j, signal in enumerate(model.inputs) if signal.gain]
+    order = sorted(moving, key=lambda j: -_effect(output, model.points, j))
+    pairs = [(order[0], other) for other in order[1:3]][:surfaces]
+    at = ", ".join(f"{s.name} {value:.4g}" for s, value in zip(model.inputs, center, strict=True))
+    blocks: list[str | Table | go.Figure] = []
+    if pairs:
+        blocks.append(
+            f"The other inputs are held at a central point ({at}), and a surface ends where the data does. "
+            "Each measured point is moved to those held values along the map, so that it keeps its residual."
+        )
+        blocks += [_surface(model, output, name, measured, ground, center, pair) for pair in pairs]
+    blocks.append(
+        "Slices through that point, with two standard errors of the map. Dotted where there is no data."
+    )
+    return blocks + [_slice(model, output, name, ground, center, j) for j in order[:MOST_SLICES]]
+
+
+def _effect(output: OutputMap, points: Floats, j: int) -> float:
+    some = points[:: -(-len(points) // 200)]
+    shuffled = some.copy()
+    shuffled[:, j] = np.random.default_rng(0).permutation(some[:, j])
+    return float(np.std(output(shuffled) - output(some)))
+
+
+def _axis(signal: Signal) -> Floats:
+    return np.linspace(signal.minimum, signal.maximum, STEPS)
+
+
+def _surface(
+    model: SteadyModel,
+    output: OutputMap,
+    name: str,
+    measured: Floats,
+    ground: Ground,
+    center: Floats,
+    pair: tuple[int, int],
+) -> go.Figure:
+    first, second = (model.inputs[j] for j in pair)
+    mesh = np.tile(center, (STEPS**2, 1))
+    mesh[:, pair] = np.reshape(np.meshgrid(_axis(first), _axis(second)), (2, -1)).T
+    heights = np.where(ground.excess(mesh) <= 0, output(mesh), np.nan).reshape(STEPS, STEPS)
+    moved = np.tile(center, (len(measured), 1))
+    moved[:, pair] = model.points[:, pair]
+    levels = measured - output(model.points) + output(moved)
+    x, y = model.points[:, pair].T
+    traces = [
+        go.Surface(x=_axis(first), y=_axis(second), z=heights, colorscale="Viridis", showscale=False),
+        go.Scatter3d(x=x, y=y, z=levels, mode="markers", marker={"size": 1.8, "color": RED}, name="measured"),
+    ]
+    titles = label(first.name, first.unit), label(second.name, second.unit), name
+    scene: dict[str, Any] = {
+        f"{axis}axis_title_text": title for axis, title in zip("xyz", titles, strict=True)
+    }
+    scene |= {
+        "aspectmode": "cube",
+        "camera": {"eye": {"x": -1.5, "y": -1.5, "z": 0.7}, "center": {"z": -0.2}},
+    }
+    margin = {"l": 0, "r": 0, "t": 25, "b": 0}
+    return chart(
+        f"Over {first.name} and {second.name}", "", "", traces, scene=scene, margin=margin, font_size=10
+    )
+
+
+def _slice(
+    model: SteadyModel, output: OutputMap, name: str, ground: Ground, center: Floats, j: int
+) -> go.Figure:
+    signal, line = model.inputs[j], np.tile(center, (STEPS, 1))
+    line[:, j] = x = _axis(signal)
+    y, deviation = output.with_deviation(line)
+    band = np.append(y + 2 * deviation, (y - 2 * deviation)[::-1])
+    traces = [
+        go.Scatter(x=np.append(x, x[::-1]), y=band, mode="none", fill="toself", fillcolor=BLUE, opacity=0.2),
+        go.Scatter(x=x, y=y, mode="lines", line={"color": BLUE, "dash": "dot", "width": 1}),
+        go.Scatter(x=x, y=np.where(ground.excess(line) <= 0, y, np.nan), mode="lines", line_color=BLUE),
+    ]
+    return chart(f"Along {signal.name}", label(signal.name, signal.unit), name, traces, showlegend=False)
