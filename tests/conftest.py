@@ -1,14 +1,18 @@
 """Fixtures for the whole suite: the command line, outside programs, public data and a browser."""
 
+import functools
 import json
 import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import HealthCheck, settings
 
+from hcci import identify
 from hcci.cli.main import main
 
 settings.register_profile(
@@ -94,3 +98,33 @@ def open_report(program):
         yield open_page
         browser.close()
     assert not faults
+
+
+@pytest.fixture(scope="session")
+def toy_log():
+    """Makes a log of a small nonlinear system, whose `ca50` answers `delay` rows after its inputs."""
+
+    def make(rows, seed=0, delay=0):
+        random = np.random.default_rng(seed)
+        levels = random.uniform([8, 90, -110], [11, 115, -85], (rows // 8 + 1, 3))
+        log = pd.DataFrame(np.repeat(levels, 8, axis=0)[:rows], columns=["fuel_mass", "ivo", "evc"])
+        heat = ((-98 - log.evc) / 10 + (log.fuel_mass - 9.5) / 3).ewm(alpha=0.4).mean()
+        log["nmep"] = 0.3 * log.fuel_mass + 0.1 * heat + random.normal(0, 0.01, rows)
+        ca50 = 6 - 4 * np.tanh(heat) + 0.05 * (log.ivo - 103)
+        log["ca50"] = ca50.shift(delay, fill_value=6) + random.normal(0, 0.1, rows)
+        log.attrs["units"] = {"fuel_mass": "mg", "ivo": "deg", "evc": "deg", "nmep": "bar", "ca50": "deg"}
+        return log
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def toy_model(toy_log):
+    """Fits a family to the toy log, once."""
+
+    @functools.cache
+    def fitted(family, delay=0):
+        signals = {"inputs": ["fuel_mass", "ivo", "evc"], "outputs": ["nmep", "ca50"]}
+        return identify.fit(toy_log(400, delay=delay), **signals, model=family, delay=None if delay else 0)
+
+    return fitted
