@@ -9,22 +9,24 @@ import joblib
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.parallel import run_jobs
 from hcci.identify.svr.form import KernelNarx
-from hcci.identify.svr.search import Search, exhaustive_search, staged_search
+from hcci.identify.svr.search import COARSE_GRID, STAGED_GRID, Search, exhaustive_search, staged_search
 from hcci.identify.svr.solver import Solution, Solver
 from hcci.identify.svr.trials import Cell, Examples
 
 if TYPE_CHECKING:
     from hcci.identify.pages.page import Section
 
-BRIEF_ROWS = 30_000
+BRIEF_ROWS = 20_000
 """The most that the final fit takes where families compete, since its cost is quadratic."""
 
+_SHORT_LOG = 6000
 _FINAL_STEPS_PER_ROW = 200
 
 
 def search_svr(task: Task) -> Candidate:
     """The everyday search."""
-    return _candidate(task, staged_search(task))
+    short = task.brief and sum(map(len, task.records)) < _SHORT_LOG
+    return _candidate(task, staged_search(task, COARSE_GRID if short else STAGED_GRID))
 
 
 def search_paper(task: Task) -> Candidate:

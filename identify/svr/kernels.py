@@ -15,6 +15,7 @@ from hcci.identify.compiled import kernel
 BLOCK = 512  # points that are handled together: they stay in the first-level cache
 MOST_VARIABLES = 4096  # in a subproblem; an index takes the place of a float32's last 12 bits
 _INDEX = MOST_VARIABLES - 1
+_OVERSHOOT = 1.5  # of each step; any factor under 2 converges, and this one zigzags less than 1 does
 
 
 def _series(degree: int) -> Floats:
@@ -212,7 +213,8 @@ def smo(
             _gaussians(points, 0, points[:, j], rows[j])
             known[j] = True
         headroom, legroom = top - values[i], values[j] - (top - width)
-        step = min((gradient[j] - gradient[i]) / max(2 - 2 * rows[i, j], 1e-14), headroom, legroom)
+        exact = (gradient[j] - gradient[i]) / max(2 - 2 * rows[i, j], 1e-14)
+        step = min(_OVERSHOOT * exact, headroom, legroom)
         values[i] = top if step == headroom else values[i] + step
         values[j] = top - width if step == legroom else values[j] - step
         no_rise[i], no_fall[i] = np.inf if step == headroom else 0, 0

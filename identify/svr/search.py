@@ -13,10 +13,14 @@ from hcci.identify.svr.trials import Cell, Examples, Fitter, Grid, Trial, by_out
 
 _DECADES = (0.01, 0.1, 1.0, 10.0, 100.0)
 PAPER_GRID = Grid((1, 2, 3, 4, 5), _DECADES, _DECADES, tuple(tenths / 10 for tenths in range(1, 10)))
-PAPER_ROWS = 2000
+PAPER_ROWS = 3000
+"""The rows for the paper's whole grid. Its best cells, `PAPER_SHORTLIST` an output, go on to all rows."""
+PAPER_SHORTLIST = 4
 STAGED_GRID = Grid((1, 2, 3, 5), _DECADES[1:], (0.003, 0.01, 0.03, 0.1, 0.3, 1.0), (0.1, 0.2, 0.3, 0.5, 0.7))
+COARSE_GRID = Grid((1, 2, 4), (1.0, 10.0, 100.0), (0.01, 0.1, 1.0), (0.1, 0.3, 0.5))
+"""For a short log where families compete: the others are done in a moment."""
 STAGES = ((2000, 12), (6000, 3), (18_000, 2))
-"""After the whole grid on a few rows: each stage's rows, and how many of an output's cells it takes over."""
+"""After the whole grid on a few rows: each stage's rows, and the most of an output's cells that it takes over."""
 
 _SCREENING_ROWS = 500
 _VALIDATION_ROWS = 6000
@@ -45,30 +49,33 @@ class Search:
 
 
 def exhaustive_search(task: Task, grid: Grid = PAPER_GRID) -> Search:
-    """Every cell by its one-step error; then, on all training rows, ν at the best cell's knee."""
+    """Every cell by its one-step error; then, on all training rows, the best few, and ν at the knee."""
     grid, training, validation = _examples(task, grid)
     fitter = Fitter(
         training.first(PAPER_ROWS), validation.first(PAPER_ROWS), _STEPS_PER_ROW, keep_support=False
     )
     trials = fitter.try_cells(grid.cells(len(task.outputs)), "SVR: the paper's grid", task.progress)
-    cells = [ranked[0].cell._replace(nu=nu) for ranked in by_output(trials) for nu in grid.nus]
-    curves = Fitter(training, validation, _STEPS_PER_ROW).try_cells(
-        cells, "SVR: the knee of ν", task.progress
-    )
+    fitter = Fitter(training, validation, _STEPS_PER_ROW)
+    cells = [cell for ranked in by_output(trials) for cell in _promising(ranked, PAPER_SHORTLIST, grid)]
+    cells = [cell._replace(nu=grid.usual_nu) for cell in cells]
+    shortlists = fitter.try_cells(cells, f"SVR: {len(training):,} rows", task.progress)
+    cells = [ranked[0].cell._replace(nu=nu) for ranked in by_output(shortlists) for nu in grid.nus]
+    curves = fitter.try_cells(cells, "SVR: the knee of ν", task.progress)
     chosen = [knee(curve, [trial.validation_mse for trial in curve], 0.05) for curve in by_output(curves)]
-    return Search(False, trials, (), curves, chosen)
+    return Search(False, trials, shortlists, curves, chosen)
 
 
 def staged_search(task: Task, grid: Grid = STAGED_GRID, *, by_free_run: bool = True) -> Search:
     """The whole grid on a few rows, ever fewer cells on ever more rows, and last the knee of ν."""
     grid, training, validation = _examples(task, grid)
-    screening = replace(grid, nus=(grid.nus[(len(grid.nus) - 1) // 2],))
+    screening = replace(grid, nus=(grid.usual_nu,))
     fitter = Fitter(training.first(_SCREENING_ROWS), validation.first(2 * _SCREENING_ROWS), _STEPS_PER_ROW)
     trials = fitter.try_cells(screening.cells(len(task.outputs)), "SVR: screening the grid", task.progress)
     ranking = [_taking_turns(ranked) for ranked in by_output(trials)]
     shortlists: list[Trial] = []
-    for rows, kept in STAGES[: 2 if task.brief else None]:
+    for rows, most in STAGES[: 2 if task.brief else None]:
         fitter = Fitter(training.first(rows), validation.first(_VALIDATION_ROWS), _STEPS_PER_ROW)
+        kept = min(most, max(len(grid.orders), len(trials) // len(ranking) // 6))
         cells = [cell for ranked in ranking for cell in _promising(ranked, kept, grid)]
         tried = fitter.try_cells(cells, f"SVR: {len(fitter.training):,} rows", task.progress)
         ranking = list(by_output(tried))
@@ -113,10 +120,11 @@ def _taking_turns(ranked: Sequence[Trial]) -> list[Trial]:
 
 def _promising(ranked: Sequence[Trial], kept: int, grid: Grid) -> list[Cell]:
     """The best cells, and the winner's neighbors of higher C and gamma, which more rows may favor."""
-    best = ranked[0].cell
+    cells = list(dict.fromkeys(trial.cell._replace(nu=ranked[0].cell.nu) for trial in ranked))
+    best = cells[0]
     higher_c = [best._replace(C=C) for C in grid.Cs if C > best.C]
     higher_gamma = [best._replace(gamma=gamma) for gamma in grid.gammas if gamma > best.gamma]
-    return [trial.cell for trial in ranked[:kept]] + higher_c[:1] + higher_gamma[:1]
+    return cells[:kept] + higher_c[:1] + higher_gamma[:1]
 
 
 def _losses(task: Task, rivals: Sequence[Trial], team: Sequence[Trial], by_free_run: bool) -> list[float]:

@@ -20,11 +20,11 @@ from hcci.identify.svr.machine import Machine, gaussian_sums
 
 _SIGN = np.array([[1.0], [-1.0]])  # of a and of a* in β
 _FIRST_ROWS = 512
-_GROWTH = 1.5  # of the rows, from one stage to the next
+_GROWTH = 2  # of the rows, from one stage to the next
 _STAGE_MASS = 500  # the most that a stage adds to Σa
 _STAGE_ROUNDS = 20
 _NEWCOMERS = 512  # the least number of variables at a bound that a subproblem takes in
-_REDUCTION = 0.15  # of the gap, by one subproblem
+_REDUCTION = 0.1  # of the gap, by one subproblem
 
 
 @dataclass(frozen=True)
@@ -71,13 +71,12 @@ class Solver:
             last = count == total and wanted <= mass + _STAGE_MASS + 1
             # A stage may use only its share of the steps, so that a capped fit still sees every row.
             allowed = most if last else most * count // (2 * total)
+            # The next stage's rows can be placed well enough once the errors are smaller than the tube.
+            tube = dual.tube()[1] if present else 0.05 * float(self._targets.std())
+            tol = self._tol if last else max(self._tol, 0.7 * tube)
             dual.add_rows(self._points[:, present:count], self._targets[present:count])
-            steps += dual.add_mass(min(wanted, mass + _STAGE_MASS + 1), self._tol, allowed - steps)
-            if last:
-                steps += dual.descend(self._tol, allowed - steps)
-            else:
-                # Rows can be placed well enough once the errors are smaller than the tube.
-                steps += dual.descend(max(self._tol, 0.7 * dual.tube()[1]), allowed - steps, _STAGE_ROUNDS)
+            steps += dual.add_mass(min(wanted, mass + _STAGE_MASS + 1), tol, allowed - steps)
+            steps += dual.descend(tol, allowed - steps, math.inf if last else _STAGE_ROUNDS)
         weights = np.empty(total)
         weights[self._order] = dual.weights(dual.shares)
         support = np.flatnonzero(weights)
@@ -227,7 +226,6 @@ def _working_set(rise: Floats, fall: Floats, walls: Floats, required: Mask) -> M
     for costs in (rise, -fall):
         for taken, cost in zip(chosen, costs, strict=True):
             left = np.flatnonzero(~taken & (cost < np.inf))
-            taken[left[np.argpartition(cost[left], min(newcomers // 4, len(left) - 1))[: newcomers // 4]]] = (
-                True
-            )
+            cheapest = np.argpartition(cost[left], min(newcomers // 4, len(left) - 1))[: newcomers // 4]
+            taken[left[cheapest]] = True
     return chosen

@@ -34,6 +34,11 @@ class Grid:
     gammas: tuple[float, ...]
     nus: tuple[float, ...]
 
+    @property
+    def usual_nu(self) -> float:
+        """The ν at which the other settings are compared. Beyond 0.3, it buys little and costs much."""
+        return min(self.nus, key=lambda nu: abs(nu - 0.3))
+
     def cells(self, outputs: int) -> list[Cell]:
         return list(map(Cell._make, product(range(outputs), self.orders, self.Cs, self.gammas, self.nus)))
 

@@ -83,8 +83,8 @@ def test_it_finds_libsvms_solution(spoiler, seed, rows, columns, C, nu, gamma, t
     assert objective(ours, y, theirs._gamma) == pytest.approx(
         objective(theirs, y, theirs._gamma), abs=tol * mass
     )
-    # LIBSVM rounds its kernel to float32, which shows at a tight tolerance.
-    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), rtol=0, atol=10 * tol + 2e-5 * C)
+    # Each may stop ten tolerances from the optimum, and LIBSVM also rounds its kernel to float32.
+    np.testing.assert_allclose(ours.predict(X), theirs.predict(X), rtol=0, atol=20 * tol + 2e-5 * C)
 
 
 @pytest.mark.parametrize(("C", "gamma", "nu"), [(1, 1, 0.1), (10, 0.1, 0.2), (0.1, 10, 0.2), (0.3, 0.3, 0.8)])
