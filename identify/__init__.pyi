@@ -30,3 +30,4 @@ from .steady.settings import MapSettings as MapSettings
 from .calibration.calibrating import Calibration as Calibration
 from .calibration.calibrating import optimize as optimize
 from .calibration.writing import write_calibration as write_calibration
+from .pressure.indicating import indicate as indicate

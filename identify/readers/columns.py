@@ -185,14 +185,14 @@ def counts_cycles(name: str, values: Floats) -> bool:
     last = np.flatnonzero(last_of_each_count(values))
     if len(last) < 3:
         return False
-    steps, holds = _steps(values[last]), np.diff(last)
+    steps, holds = counter_steps(values[last]), np.diff(last)
     steady = np.abs(np.log(holds / np.median(holds))) < 1
     return bool(
         (steps == 1).mean() > 0.7 and steady.mean() > 0.9 and np.median(holds) * len(last) > len(values) / 2
     )
 
 
-def _steps(counts: Floats) -> Floats:
+def counter_steps(counts: Floats) -> Floats:
     """How far a counter moves from each sample to the next, also where 4, 8, 12, … bits wrap."""
     steps, period = np.diff(counts), counts.max(initial=0) + 1
     return np.where(steps < 0, steps + period, steps) if period > 1 and np.log2(period) % 4 == 0 else steps
@@ -220,7 +220,7 @@ def cycle_jumps(table: pd.DataFrame, columns: Mapping[str, Column] | None = None
         return jumps
     counts = _numbers(table, counter)
     rows = np.flatnonzero(np.isfinite(counts))
-    steps = _steps(counts[rows])
+    steps = counter_steps(counts[rows])
     jumps[rows[1:]] = steps != np.diff(rows)
     if jumps.sum() > max(len(rows) / 2, 10):
         mend = (

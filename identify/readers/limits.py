@@ -18,10 +18,10 @@ def check_bytes(size: int, source: object, limit: int | None = None) -> None:
         raise InputError(f"{source}: larger than the limit of {limit / 2**30:g} GB. Split it into parts.")
 
 
-def check_shape(rows: int, columns: int, source: object) -> None:
+def check_shape(rows: int, columns: int, source: object, most_columns: int = MAX_COLUMNS) -> None:
     """Refuse a table that is past the limits, before memory is spent on it."""
-    if columns > MAX_COLUMNS:
-        raise InputError(f"{source}: more than the limit of {MAX_COLUMNS:,} columns. Export fewer.")
+    if columns > most_columns:
+        raise InputError(f"{source}: more than the limit of {most_columns:,} columns. Export fewer.")
     if rows * columns > MAX_CELLS:
         raise InputError(f"{source}: more than the limit of {MAX_CELLS:,} cells. Split it into parts.")
 

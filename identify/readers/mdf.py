@@ -51,7 +51,7 @@ def _channels(mdf: Any, path: Path) -> Iterator[Channel]:
 def read_mdf(path: Path, *, frames_wanted: bool) -> list[Channel] | None:
     """The channels of a measurement, or None if it has raw CAN frames and those are to be read."""
     asammdf = import_extra("asammdf", "mdf", f"{path}: an MDF file")
-    with damage_named(path, "an MDF file"), path.open("rb") as file, asammdf.MDF(file) as mdf:
+    with damage_named(path, "an MDF file"), asammdf.MDF(path) as mdf:
         has_frames = "CAN_DataFrame" in mdf.channels_db
         channels = [] if has_frames and frames_wanted else list(_channels(mdf, path))
         measured = [one for one in channels if not one.name.startswith(("CAN_", "LIN_")) and len(one.times)]

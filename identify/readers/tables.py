@@ -32,6 +32,7 @@ _SIGNATURES = {
     "candump": rb"(\xef\xbb\xbf)?\s*\([\d.]+\) +\S+ +[0-9A-Fa-f]+#",
     "asc": rb"(\xef\xbb\xbf)?(date .*\s+)?base +(hex|dec)",
     "trc": rb";\$FILEVERSION",
+    "npy": rb"\x93NUMPY",
     "archive": rb"\x1f\x8b|7z\xbc\xaf",
 }
 """Content decides, because .dat, .asc, .log and .xls are each used for text tables too."""
@@ -93,6 +94,10 @@ def _read(path: Path, reading: Reading, wanted: Sequence[str]) -> pd.DataFrame:
         from hcci.identify.readers.workbook import read_workbook
 
         return read_workbook(path, reading)
+    if form == "npy":
+        raise InputError(
+            f"{path}: an array has no names. Only `hcci indicate` reads one; save a table as CSV."
+        )
     if form == "parquet":
         return _read_parquet(path)
     if form == "mat":

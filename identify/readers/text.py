@@ -17,7 +17,7 @@ import pandas as pd
 from hcci.identify.errors import InputError
 from hcci.identify.readers.cells import kind, proven_marks
 from hcci.identify.readers.header import HEAD_ROWS, Header, find_header
-from hcci.identify.readers.limits import check_shape
+from hcci.identify.readers.limits import MAX_COLUMNS, check_shape
 from hcci.identify.readers.settings import Reading
 from hcci.identify.readers.tidying import tidy
 
@@ -40,6 +40,7 @@ class Dialect:
     header: Header
     skipped: int
     """Lines above the data."""
+    first_row: Sequence[str]
     width: int
     """Cells in the widest of the first rows of data."""
     marks: frozenset[str]
@@ -74,7 +75,7 @@ def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
         ) from error
 
 
-def _records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row's last line, counted from 1, and its cells."""
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -90,7 +91,7 @@ def _separator(lines: Sequence[str]) -> str:
     sample = filled[-20:]
     scores = {}
     for separator in ("\t", ";", "|", ",", SPACES):
-        rows = [cells for line in sample for _, cells in _records([line], separator) if len(cells) > 1]
+        rows = [cells for line in sample for _, cells in records([line], separator) if len(cells) > 1]
         digits = sum(len(cell.strip()) for cells in rows for cell in cells if kind(cell) == "number")
         scores[separator] = digits, len(rows)
     # Dates and remarks have blanks too, so blanks separate only where nothing else comes near.
@@ -100,8 +101,10 @@ def _separator(lines: Sequence[str]) -> str:
     return best if scores[best][1] else ";" if any("," in line for line in sample) else ","
 
 
-def find_dialect(file: io.TextIOBase, reading: Reading, source: str) -> Dialect:
-    """Study the first lines of a file."""
+def find_dialect(
+    file: io.TextIOWrapper, reading: Reading, source: str, most_columns: int = MAX_COLUMNS
+) -> Dialect:
+    """Study the first lines of a file, and leave it at the first line of data."""
     lines: list[str] = []
     size, least = 0, (reading.header or 0) + 8
     while len(lines) < least or (len(lines) < HEAD_ROWS and size < _HEAD_CHARACTERS):
@@ -115,7 +118,8 @@ def find_dialect(file: io.TextIOBase, reading: Reading, source: str) -> Dialect:
         size += len(line)
     separator = reading.separator or _separator(lines)
     rows: list[list[str]] = []
-    for last, cells in _records(lines, separator):
+    for last, cells in records(lines, separator):
+        check_shape(1, len(cells), source, most_columns)
         # A row with a line break in a cell is padded out, so that rows and lines keep the same numbers.
         rows += [cells, *[[]] * (last - len(rows) - 1)]
     if separator == SPACES:
@@ -131,7 +135,12 @@ def find_dialect(file: io.TextIOBase, reading: Reading, source: str) -> Dialect:
         {".": ",", ",": "."}[usual] in c for row in data for c in row if kind(c) == "number"
     ):
         marks = {usual}
-    return Dialect(separator, header, start, max(map(len, data), default=0), frozenset(marks))
+    if not data:
+        raise InputError(f"{source} has names but no rows of data. Export it again.")
+    file.seek(0)
+    for _ in range(start):
+        file.readline()
+    return Dialect(separator, header, start, data[0], max(map(len, data)), frozenset(marks))
 
 
 def _rejoined(words: list[str]) -> list[str]:
@@ -171,7 +180,7 @@ def _without_torn_line(body: bytes, dialect: Dialect, source: str) -> bytes:
     filled = [line for line in lines if line.strip()]
     if len(filled) < 2 or filled[-1].count('"') % 2 and '"' in filled[-2] and filled[-2].count('"') % 2:
         return body
-    *recent, last = (cells for line in filled for _, cells in _records([line], dialect.separator))
+    *recent, last = (cells for line in filled for _, cells in records([line], dialect.separator))
     if not _is_torn(recent, last, ended=not lines[-1].strip()):
         return body
     log.info("%s: left out the last line, which is incomplete: %r", source, filled[-1][:60])
@@ -220,7 +229,7 @@ def _count(body: bytes, character: str) -> int:
 def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
     """The cells of the lines that are not blank. A line whose cells may have slipped is an error."""
     shapes, line = [], dialect.skipped + 1
-    for last, row in _records(io.TextIOWrapper(io.BytesIO(body), "utf-8"), dialect.separator):
+    for last, row in records(io.TextIOWrapper(io.BytesIO(body), "utf-8"), dialect.separator):
         if last + dialect.skipped > line and any(
             "\n" in c and c.count(dialect.separator) >= dialect.width - 1 for c in row
         ):
@@ -257,15 +266,9 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
     with open_text(path, reading.encoding) as file:
         dialect = find_dialect(file, reading, source)
         header = dialect.header
-        check_shape(1, max(dialect.width, len(header.names)), source)
-        file.seek(0)
-        for _ in range(dialect.skipped):
-            file.readline()
         # A power cut leaves zeros at the end of a file, and old programs end it with Ctrl-Z.
         body = file.read().replace("\0", "").removesuffix("\x1a").encode()
         body = _without_torn_line(body, dialect, source)
-        if not body or body.isspace():
-            raise InputError(f"{source} has names but no rows of data. Export it again.")
         lines = _count(body, "\n") + (not body.endswith(b"\n"))
         check_shape(lines, max(dialect.width, len(header.names)), source)
         cells = _parse_regular(body, dialect, lines)

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 _MARGIN = 20
 """How many rows at either end of the data may be statistics or remarks."""
-_STATISTIC = re.compile(
+STATISTIC = re.compile(
     r"(mean|average|avg|median|sum|total|std\.? ?(dev)?|stdev|standard deviation|cov|mittel(wert)?|summe|gesamt"
     r"|stabw|moyenne|somme|(?P<extreme>min|max)(imum)?|(?P<count>count|anzahl))[.:]?",
     re.IGNORECASE,
@@ -58,7 +58,7 @@ def _is_remark(cells: Sequence[object], labeled: bool) -> bool:
         return False
     if "number" not in kinds:
         return not labeled or kinds.count("text") == 1 == kinds.index("text") + 1
-    statistic = _STATISTIC.fullmatch(label(cells[0]))
+    statistic = STATISTIC.fullmatch(label(cells[0]))
     return bool(statistic and not (labeled and statistic["extreme"]))
 
 

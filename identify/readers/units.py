@@ -88,7 +88,7 @@ def is_unit(text: str) -> bool:
     return _parse(text) is not None
 
 
-def conversion(source: str, target: str, column: str) -> tuple[float, float]:
+def conversion(source: str, target: str, column: str, mend: str = "") -> tuple[float, float]:
     """The scale and offset that turn `column` from one unit into another. An unstated unit changes nothing."""
     if not source or not target or source == target:
         return 1.0, 0.0
@@ -97,7 +97,8 @@ def conversion(source: str, target: str, column: str) -> tuple[float, float]:
         return have.size / want.size, (have.zero - want.zero) / want.size
     if "".join(source.lower().split()) == "".join(target.lower().split()):
         return 1.0, 0.0
-    raise InputError(
-        f"{column} is in {source}, which cannot be converted to {target}. If the two are the same, say so "
-        f"with --column 'NAME=SOURCE[{target}]'; otherwise give the column a scale in a --reading file."
+    mend = mend or (
+        f"If the two are the same, say so with --column 'NAME=SOURCE[{target}]'; otherwise give the column a "
+        "scale in a --reading file."
     )
+    raise InputError(f"{column} is in {source}, which cannot be converted to {target}. {mend}")

@@ -1,0 +1,1 @@
+"""Cylinder pressure against crank angle, reduced to values per cycle."""
