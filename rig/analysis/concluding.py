@@ -23,6 +23,11 @@ def conclude(folder: str | Path, *, fit: bool = True, progress: Progress = silen
     found = Findings.read(Path(folder))
     path, summary = found.run.path, found.summary()
     problems, identification = summary["problems"], None
+    about_model: list[str] = []
+
+    def save_summary() -> None:
+        text = to_json(summary | {"verdict": run_verdict(summary, about_model)}, indent=2)
+        write_text(path / SUMMARY, f"{text}\n")
 
     with _attempt("The coverage was not measured", problems):
         from hcci.rig.excitation.findings import summarize
@@ -31,33 +36,32 @@ def conclude(folder: str | Path, *, fit: bool = True, progress: Progress = silen
     # Before the fit, so that these stand even if the process is killed in it.
     with _attempt("The cleaning was not saved", problems):
         write_text(path / CLEANING, found.left_out.to_csv(index=False, lineterminator="\n"))
-        write_text(path / SUMMARY, to_json(summary | {"verdict": run_verdict(summary)}, indent=2) + "\n")
+        save_summary()
 
     if fit and summary["usable_cycles"]:
         with _attempt("No model was fitted", problems):
             from hcci.identify.dynamic.fitting import identify_dynamics
+            from hcci.identify.dynamic.verdict import verdict
 
-            fitted = identify_dynamics(path, progress=progress)
+            fitted = identify_dynamics(path, found.config.model, progress=progress)
             fitted.model.save(path / MODEL)
             summary |= fitted.summary
-            identification = fitted
+            identification, about_model = fitted, verdict(fitted)
 
     from hcci.identify.pages.page import Section, write_page
-    from hcci.rig.analysis.report import model_verdict, parts
+    from hcci.rig.analysis.report import parts
 
     sections: list[Section] = []
     for subject, draw in parts(found, identification).items():
         with _attempt(f"The report lacks {subject}", problems):
             sections += draw()
-    about_model = model_verdict(identification)
     with _attempt("The report was not saved", problems):
         title = f"Run {path.resolve().name}"
         write_page(path / REPORT, title, run_verdict(summary, about_model), sections)
         summary["report"] = str(path / REPORT)
     with _attempt("The summary was not saved", problems):
-        summary["verdict"] = run_verdict(summary, about_model)
-        write_text(path / SUMMARY, to_json(summary, indent=2) + "\n")
-    return summary
+        save_summary()
+    return summary | {"verdict": run_verdict(summary, about_model)}
 
 
 def summary_lines(summary: dict[str, Any]) -> list[str]:

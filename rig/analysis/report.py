@@ -33,14 +33,6 @@ def parts(found: Findings, fitted: "Identification | None") -> dict[str, Callabl
     }
 
 
-def model_verdict(fitted: "Identification | None") -> list[str]:
-    if fitted is None:
-        return []
-    from hcci.identify.dynamic.verdict import verdict
-
-    return verdict(fitted)
-
-
 def _survey(found: Findings) -> list[Section]:
     from hcci.rig.survey.report import report_sections
 
@@ -127,7 +119,6 @@ def _course(found: Findings) -> Section:
 def _setup(found: Findings) -> Section:
     config, cycles = found.config, found.run.cycles
     text = f"Recorded by hcci {config.version} with seed {config.seed}"
-    text += " on the simulator" if config.bus.interface == "virtual" else f" over {config.bus.interface}"
     if len(cycles):
         began, ended = (datetime.fromtimestamp(time, UTC) for time in cycles["time"].iloc[[0, -1]])
         text += f", from {began:%Y-%m-%d %H:%M:%S} to {ended:%H:%M:%S} UTC"

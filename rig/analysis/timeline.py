@@ -22,12 +22,13 @@ def timeline(found: Findings, title: str, rows: slice) -> go.Figure:
     skips = np.array([event["cycle"] for event in found.events("skip")], np.int32)
     lanes = {
         "left out": (cycles[~found.usable[rows]], GRAY),
-        "skip": (skips[(skips >= cycles[0]) & (skips <= cycles[-1])], ORANGE),
-        "misfire": (cycles[misfired], RED),
+        "skips": (skips[(skips >= cycles[0]) & (skips <= cycles[-1])], ORANGE),
+        "misfires": (cycles[misfired], RED),
     }
     traces = [_lane(name, marked, color, at) for at, (name, (marked, color)) in enumerate(lanes.items())]
+    counts = [f"{name}: {len(marked):,}" for name, (marked, _) in lanes.items()]
     axes: list[dict[str, Any]] = [
-        {"tickvals": [0.4, 1.4, 2.4], "ticktext": list(lanes), "range": [-0.1, 3], "showgrid": False}
+        {"tickvals": [0.4, 1.4, 2.4], "ticktext": counts, "range": [-0.1, 3], "showgrid": False}
     ]
     limits, shapes = watched(config), []
     for name in (*limits, *config.actuators):

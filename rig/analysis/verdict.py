@@ -22,7 +22,7 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
         # Rounded down, so that 100% means every cycle.
         share = 1000 * summary["usable_cycles"] // cycles / 10
         lines.append(
-            f"Of the {_count(cycles, 'cycle')}{' after it' if survey['cycles'] else ''}, "
+            f"Of the {_count(cycles, 'cycle')} {'after it' if survey['cycles'] else 'from start to stop'}, "
             f"{share:g}% are usable, with {_count(summary['misfires'], 'misfire')}. "
             f"Steps cut short: {summary['skips']:,} of {summary['steps']:,}. "
             f"Recoveries at the safe point: {summary['recoveries']:,}."

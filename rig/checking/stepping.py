@@ -60,7 +60,7 @@ def step_table(config: Config) -> pd.DataFrame:
 
 
 def responses(run: RunFolder, config: Config) -> list[Response]:
-    """From a run that played all of `step_table`. It uses when commands were sent, not how rows are paired."""
+    """From a run that played all of `step_table`. It counts from when commands were sent."""
     sent = [event["cycle"] for event in run.events if event["event"] == "step"]
     found = []
     for number, (name, size) in enumerate(step_sizes(config).items()):
@@ -90,9 +90,10 @@ def judge(found: list[Response], config: Config) -> tuple[list[str], list[str]]:
         followers = [key for key, measured in config.measurements.items() if measured.position_of == name]
         for column in [name] * bool(actuator.echo) + followers:
             if not 0.5 < (moved := response.changes.get(column, 0.0)) / response.step < 1.5:
+                witness = "its echo" if column == name else column
                 problems.append(
-                    f"{name} was stepped by {response.step:+.3g}, but {'its echo' if column == name else column} "
-                    f"moved by {moved:+.3g}. Check the actuator, and the sign and scale of both signals."
+                    f"{name} was stepped by {response.step:+.3g}, but {witness} moved by {moved:+.3g}. "
+                    "Check the actuator, and the sign and scale of both signals."
                 )
         if not response.changes.keys() - {name}:
             warnings.append(f"No measurement answered the step of {name} by more than its noise.")

@@ -22,7 +22,7 @@ _MODES = {
     "release": ("handing back control", "yellow"),
     OFFLINE: ("OFFLINE", "red"),
 }
-_FIXED_LINES = 13
+_FIXED_LINES = 14
 """Of the panel, besides its charts."""
 
 
@@ -64,7 +64,7 @@ def panel(status: Status, width: int, height: int, keys: str) -> RenderableType:
         Text.assemble(("━" * filled, color), ("─" * (length - filled), "dim"), f" {_progress(status)}"),
         *(row for signal in status.combustion for row in _chart(signal, inner, rows)),
         _labeled("set", _readings(status.actuators)),
-        _labeled("engine", _readings(status.conditions)),
+        *(_labeled("engine", _readings(some)) for some in _batches(status.conditions, max(inner // 27, 1))),
         _labeled("so far", _counts(status)),
         _labeled("link", _faults(status) or "no faults", "yellow" if status.link else ""),
     ]
@@ -102,6 +102,10 @@ def _chart(signal: Signal, width: int, rows: int) -> Iterator[Text]:
             if outside(value):
                 text.stylize("red", place, place + 1)
         yield text
+
+
+def _batches(signals: Sequence[Signal], size: int) -> list[Sequence[Signal]]:
+    return [signals[start : start + size] for start in range(0, len(signals), size)][:2]
 
 
 def _labeled(label: str, text: str, style: str = "") -> Text:
