@@ -8,18 +8,22 @@ import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
+from hcci.identify.arrays import Floats
 from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.errors import InputError
 from hcci.identify.export import names
 from hcci.identify.export.vectors import make_vectors
 from hcci.identify.steady.model import SteadyModel
-from hcci.identify.steady.units import UNITS
+from hcci.identify.steady.surface import bend
+from hcci.identify.steady.units import UNITS, activations
 
 Precision = Literal["double", "float"]
 
 TOLERANCES = {"double": 1e-9, "float": 1e-3}
 """How far the self-test lets C differ from Python, as a share of an output's training range."""
+
+_ROUNDINGS = 20  # a sum's error, in roundings of its terms: up to 6 were seen
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("hcci.identify.export"),
@@ -37,6 +41,8 @@ class CSource:
     """The files by name, and what one step needs."""
 
     files: dict[str, str]
+    arithmetic: Precision
+    """Double, whatever the interface's type, for a map that float would spoil."""
     constant_bytes: int
     state_bytes: int
     multiply_adds: int
@@ -80,36 +86,57 @@ class _Numbers:
 
 def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision) -> CSource:
     """The C for a model. Every public identifier in it starts with `name`."""
-    numbers = _Numbers(precision)
+    vectors, arithmetic = make_vectors(model), precision
+    if not np.isfinite(vectors.outputs).all():
+        raise InputError("This model diverges within its training range. Fit another, with --model auto.")
+    tolerances = TOLERANCES[precision] * np.array([one.maximum - one.minimum for one in model.outputs])
+    if isinstance(model, DynamicModel):
+        kind, rest, operations = "dynamic", Stepper(model).state, model.form.operations
+    else:
+        kind, rest, operations = "steady", np.zeros(1), _steady_operations(model)
+        rounding = _ROUNDINGS * _term_sizes(model, vectors.inputs)
+        if (rounding * np.finfo(np.float32).eps > tolerances).any():
+            arithmetic = "double"
+        tolerances = np.maximum(tolerances, rounding * np.finfo(np.float64).eps)
     context = {
         "model": model,
+        "kind": kind,
         "name": name,
         "NAME": name.upper(),
         "precision": precision,
-        "f": numbers.suffix,
-        "literal": numbers.literal,
-        "table": numbers.table,
+        "arithmetic": arithmetic,
+        "rest": rest,
+        "units": UNITS,
+        "vectors": vectors,
+        "tolerances": tolerances,
         "input_constants": names.constants(signal.name for signal in model.inputs),
         "output_constants": names.constants(signal.name for signal in model.outputs),
     }
-    if isinstance(model, DynamicModel):
-        kind, rest, (multiply_adds, math_calls) = "dynamic", Stepper(model).state, model.form.operations
-        if not np.isfinite(rest).all():
-            raise InputError("This model diverges at its mean inputs. Fit another, with --model auto.")
-    else:
-        kind, rest, (multiply_adds, math_calls) = "steady", np.zeros(0), _steady_operations(model)
-    context |= {"kind": kind, "rest": rest, "units": UNITS}
+
+    def render(template: str, numbers: _Numbers) -> str:
+        writers = {"f": numbers.suffix, "literal": numbers.literal, "table": numbers.table}
+        return TEMPLATES.get_template(f"{template}.jinja").render(context, **writers)
+
+    inner, outer = _Numbers(arithmetic), _Numbers(precision)
     files = {
-        f"{name}.h": TEMPLATES.get_template("model.h.jinja").render(context),
-        f"{name}.c": TEMPLATES.get_template(f"{kind}.c.jinja").render(context),
+        f"{name}.h": render("model.h", outer),
+        f"{name}.c": render(f"{kind}.c", inner),
+        f"{name}_test.c": render("test.c", outer),
     }
-    constant_bytes = numbers.count * numbers.type.itemsize
-    tolerances = [TOLERANCES[precision] * (signal.maximum - signal.minimum) for signal in model.outputs]
-    test = TEMPLATES.get_template("test.c.jinja")
-    files[f"{name}_test.c"] = test.render(context, vectors=make_vectors(model), tolerances=tolerances)
-    return CSource(
-        files, constant_bytes, max(len(rest), 1) * numbers.type.itemsize, multiply_adds, math_calls
-    )
+    sizes = inner.count * inner.type.itemsize, max(len(rest), 1) * outer.type.itemsize
+    return CSource(files, arithmetic, *sizes, *operations)
+
+
+def _term_sizes(model: SteadyModel, x: Floats) -> Floats:
+    """How large the terms of each output's sum are. Those of a smooth Gaussian process dwarf the sum."""
+    sizes = np.zeros(len(model.maps))
+    for j, output in enumerate(model.maps):
+        for surface in output.surfaces:
+            u = bend((x - surface.input_centers) * surface.input_gains, surface.input_bends)
+            for layer in surface.layers:
+                terms = activations(UNITS[layer.unit], u, layer.centers, layer.gains) * layer.weights
+                sizes[j] += abs(surface.scale) * np.linalg.norm(terms, axis=1).max()
+    return sizes
 
 
 def _steady_operations(model: SteadyModel) -> tuple[int, int]:

@@ -60,6 +60,8 @@ def export_model(
         raise InputError(f"{path}: C identifiers start with this name. Choose one such as {name}.c.")
 
     source = render_c(model, name, precision)
+    if source.arithmetic != precision:
+        log.warning("This map computes in double behind its float interface, since its terms nearly cancel.")
     summary: dict[str, Any] = {"name": name, "precision": precision}
     summary |= {key: value for key, value in vars(source).items() if key != "files"}
     if format == "c":

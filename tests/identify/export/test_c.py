@@ -73,6 +73,14 @@ def test_a_map_matches_python(gcc, toy_log, tmp_path, family):
         np.testing.assert_allclose(built.run(points[INPUTS]), model.predict(points), rtol=0, atol=tolerance)
 
 
+def test_a_map_whose_terms_cancel_stays_right_in_float(gcc, toy_log, tmp_path):
+    points = toy_log(1600)[::8].assign(nmep=lambda log: np.sin(log.fuel_mass / 2) * log.ivo / 100)
+    model = fit_map(points, inputs=INPUTS, outputs=["nmep"], model="gp")
+    built = Built(gcc, model, tmp_path, "float")
+    assert (built.summary["arithmetic"], built.library.model_self_test()) == ("double", 0)
+    np.testing.assert_allclose(built.run(points[INPUTS]), model.predict(points), rtol=0, atol=1e-5)
+
+
 def test_the_self_test_notices_a_changed_number(gcc, toy_model, tmp_path):
     model = toy_model("arx")
     export_model(model, tmp_path / "engine.c")
