@@ -35,6 +35,8 @@ def parse_sets(sets: list[str] | None) -> dict[str, Any]:
         key, equals, text = entry.partition("=")
         if not (equals and key.strip() and text.strip()):
             raise InputError(f"--set {entry}: expected KEY=VALUE, as in --set safe_point.evc=-100.")
+        if key.strip() in overrides:
+            raise InputError(f"--set {key.strip()} is given twice. Keep one of them.")
         overrides[key.strip()] = parse_yaml(text, f"--set {key}")
     return overrides
 

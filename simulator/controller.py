@@ -83,10 +83,11 @@ class Controller:
         except DamagedFrame:
             return
         if message.alive and values:
-            page, count = (message, tuple(values)), message.alive.bits(words)
-            if self._alive.get(page) == count:
-                return
+            page, count, wrap = (message, tuple(values)), message.alive.bits(words), message.alive.modulus
+            ahead = (count - self._alive.get(page, count - 1)) % wrap
             self._alive[page] = count
+            if not 0 < ahead <= wrap // 2:  # or a late one could take control again after the hand-back
+                return
         if values.get(ENABLE, 1) and any(map(math.isnan, values.values())):
             log.warning("Controller: refused a command outside the limits.")
             return

@@ -3,14 +3,20 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hcci.identify.runs.assembly import Report
 from hcci.identify.runs.wiring import FRAME_LOST
 from hcci.rig.settings import Config
 from hcci.rig.supervisor.settings import Guard
 
-Histories = tuple[int, ...]
-"""For each guard, a bit for each cycle of its window: set if that cycle was out of bounds."""
+
+class Histories(NamedTuple):
+    bits: tuple[int, ...]
+    """For each guard, a bit for each cycle of its window: set if that cycle was out of bounds."""
+    stalled: Mapping[tuple[str, str], float]
+    """By guard and column, for a position that lags: where it was when it last made headway."""
+
 
 _SEVERITY = ("skip", "recover", "safe_point", "hand_back", "fuel_cut")
 
@@ -25,47 +31,44 @@ class Trip:
 
 class Guards:
     def __init__(self, config: Config) -> None:
-        self._config = config
         self._columns = {name: tuple(config.sources(name)) for name in config.measurements}
         self._guards = [
             (name, guard, self._columns[guard.signal], *_bounds(guard.below, guard.above))
             for name, guard in config.guards.items()
         ]
-        self.clear: Histories = (0,) * len(self._guards)
+        self._actuators = {name: str(m.position_of) for name, m in config.measurements.items()}
+        self.clear = Histories((0,) * len(self._guards), {})
 
     def judge(self, histories: Histories, report: Report, new_step: bool) -> tuple[Histories, list[Trip]]:
         """The guards that trip on this cycle, the most severe first."""
         values, updated, trips = report.values, [], []
-        for (name, guard, columns, low, high), history in zip(self._guards, histories, strict=True):
-            if new_step and guard.action == "skip":
-                history = 0  # a step answers only for its own cycles
+        stalled = dict(histories.stalled) if report.doubt else {}
+        for (name, guard, columns, low, high), history in zip(self._guards, histories.bits, strict=True):
             complaint = ""
             for column in columns:
-                if guard.lag_above or not low <= values[column] <= high:
-                    complaint = complaint or self._complaint(guard, column, report)
+                if not low <= (value := values[column]) <= high:
+                    complaint = complaint or _complaint(guard, column, report)
+                elif guard.lag_above:
+                    actuator = self._actuators[guard.signal]
+                    if (lag := abs(value - (wanted := values[actuator]))) > guard.lag_above:
+                        # A slow phaser that chases one large step after another is not a stuck one.
+                        since = histories.stalled.get((name, column), value)
+                        if abs(since - wanted) - lag <= guard.lag_above:
+                            stalled[name, column] = since
+                            complaint = f"{column} is {value:g} and does not follow {actuator} to {wanted:g}"
+            if history and new_step and guard.action == "skip":
+                history = 0  # a step answers only for its own cycles
             # A cycle that was not fully heard does not interrupt a row of bad ones.
             if complaint or (history and not report.doubt):
                 history = (history << 1 | bool(complaint)) & ((1 << guard.window) - 1)
-            if complaint and history.bit_count() >= guard.count:
-                often = f" ({guard.count} of {guard.window} cycles)" if guard.window > 1 else ""
-                action = guard.abort if guard.action == "abort" else guard.action
-                trips.append(Trip(name, action, f"{name}: {complaint}{often}"))
+                if complaint and history.bit_count() >= guard.count:
+                    often = f" ({guard.count} of {guard.window} cycles)" if guard.window > 1 else ""
+                    action = guard.abort if guard.action == "abort" else guard.action
+                    trips.append(Trip(name, action, f"{name}: {complaint}{often}"))
             updated.append(history)
-        trips.sort(key=lambda trip: -_SEVERITY.index(trip.action))
-        return tuple(updated), trips
-
-    def _complaint(self, guard: Guard, column: str, report: Report) -> str:
-        value = report.values[column]
-        if math.isnan(value):
-            return f"{column} is invalid" if guard.invalid and report.doubt != FRAME_LOST else ""
-        if guard.above is not None and value > guard.above:
-            return f"{column} is {value:g}, above {guard.above:g}"
-        if guard.below is not None and value < guard.below:
-            return f"{column} is {value:g}, below {guard.below:g}"
-        actuator = self._config.measurements[guard.signal].position_of
-        if guard.lag_above and actuator and abs(value - report.values[actuator]) > guard.lag_above:
-            return f"{column} is {value:g} and does not follow {actuator} to {report.values[actuator]:g}"
-        return ""
+        if trips:
+            trips.sort(key=lambda trip: -_SEVERITY.index(trip.action))
+        return Histories(tuple(updated), stalled), trips
 
     def outside(self, bounds: Mapping[str, tuple[float | None, float | None]], report: Report) -> str:
         """The first measurement that is outside a step's own bounds on any cylinder, if one is."""
@@ -75,6 +78,15 @@ class Guards:
                 if report.values[column] < low or report.values[column] > high:
                     return name
         return ""
+
+
+def _complaint(guard: Guard, column: str, report: Report) -> str:
+    """About a value that is not within the guard's bounds."""
+    if math.isnan(value := report.values[column]):
+        return f"{column} is invalid" if guard.invalid and report.doubt != FRAME_LOST else ""
+    if guard.above is not None and value > guard.above:
+        return f"{column} is {value:g}, above {guard.above:g}"
+    return f"{column} is {value:g}, below {guard.below:g}"
 
 
 def _bounds(low: float | None, high: float | None) -> tuple[float, float]:

@@ -32,6 +32,14 @@ class Cliff(TellTale):
         return values
 
 
+class SlowPhaser(TellTale):
+    evc = -98
+
+    def step(self, command):
+        self.evc += min(max(command["evc"] - self.evc, -0.5), 0.5)
+        return super().step(command) | {"evc_actual": self.evc}
+
+
 class Bare:
     """Gives only what a user's plant must."""
 
@@ -45,3 +53,8 @@ class Bare:
 class Breaking(TellTale):
     def step(self, command):
         return super().step(command) if self.cycles < 60 else 1 / 0
+
+
+class Mute(Bare):
+    def step(self, command):
+        return {"IMEP": 2.5}

@@ -115,6 +115,13 @@ def test_an_abort_does_what_its_guard_says(rehearse, fault, guard, state, cycles
     assert later[: cycles_at_safe_point + 1] == [9.5] * cycles_at_safe_point + [9.4 if state == "own" else 0]
 
 
+def test_a_slow_phaser_that_follows_is_not_taken_for_a_stuck_one(rehearse):
+    swings = steps(*[(9, 100, -119), (9, 100, -69)] * 3, hold=30)
+    assert rehearse(swings, plant="SlowPhaser").folder.ending[0] == "completed"
+    stuck = rehearse(swings, plant="SlowPhaser", faults=["stick:evc@0"])
+    assert stuck.folder.ending[1].startswith("evc_phaser: evc_actual is -98 and does not follow")
+
+
 def test_the_run_waits_for_the_envelopes_conditions(rehearse):
     run = rehearse(conditions={"intake_temp": 56})
     assert run.folder.cycles.query("step == 1").intake_temp.iloc[0] == pytest.approx(51.01)

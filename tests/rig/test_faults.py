@@ -1,5 +1,8 @@
 """The rows of the fault table in docs/test-cell.md that concern frames, the bus and the controller."""
 
+import copy
+import random
+
 import can
 import pytest
 
@@ -41,6 +44,42 @@ def test_commands_that_miss_their_cycle_are_seen_in_the_echo(rehearse, fault):
     run = rehearse(faults=[fault])
     assert run.folder.ending[0] == "completed"
     run.assert_paired(at_least=100)
+
+
+def shaky(seed, share):
+    """Loses, repeats, damages or holds up a share of the frames, in both directions."""
+    chance = random.Random(seed)
+
+    def disturbed(frames, held):
+        for frame in frames:
+            kind = chance.choice(["lose", "repeat", "flip", "cut", "hold"]) if chance.random() < share else ""
+            frame = copy.deepcopy(frame)
+            if kind == "flip":
+                frame.data[chance.randrange(len(frame.data))] ^= 1 << chance.randrange(8)
+            elif kind == "cut":
+                del frame.data[chance.randrange(len(frame.data)) :]
+            elif kind == "hold":
+                held.append(frame)
+            yield from [frame] * {"lose": 0, "hold": 0, "repeat": 2}.get(kind, 1)
+        if held and chance.random() < 0.4:
+            yield held.pop(0)
+
+    def wrap(bus, experiment):
+        controller, send, inbound, outbound = bus._controller, bus.send, [], []
+        cycle = controller.cycle
+        controller.cycle = lambda: list(disturbed(cycle(), inbound))
+        bus.send = lambda frame, timeout: [send(each) for each in disturbed([frame], outbound)]
+
+    return wrap
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_shaky_bus_never_pairs_a_row_wrongly(rehearse, rig_kit, seed):
+    run = rehearse(rig_kit.zigzag(100), wrap=shaky(seed, 0.08))
+    assert run.folder.ending[0] == "completed"
+    assert not run.events("skip")
+    run.assert_paired(at_least=250)
+    assert replay(run.folder.path).identical
 
 
 def test_counter_wraps_unnoticed(rehearse, rig_kit):

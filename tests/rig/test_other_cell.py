@@ -3,6 +3,7 @@
 import asyncio
 import heapq
 import random
+import shutil
 import threading
 import time
 from functools import reduce
@@ -18,6 +19,7 @@ from hcci.identify.runs.assembly import Assembler, assemble
 from hcci.identify.runs.folder import RunFolder
 from hcci.identify.runs.layout import ENABLE, Layout
 from hcci.rig import Experiment, load_config
+from hcci.simulator import Controller, LockStepBus
 
 HERE = Path(__file__).parent
 PERIOD = 0.048
@@ -163,5 +165,25 @@ def test_a_whole_run_on_two_buses_in_real_time(tmp_path, rig_kit):
     assert run.folder.ending[0] == "completed"
     assert (cell.command["Bypass"], cell.formats) == (0, {(True, False), (True, True)})
     run.assert_paired(at_least=10)
+    rows = assemble(can.LogReader(tmp_path / "run" / "frames.log"), run.folder.wiring)
+    pd.testing.assert_frame_equal(rows, run.folder.cycles[rows.columns], check_dtype=False)
+
+
+def test_the_simulator_speaks_this_cells_dbc_in_lock_step(tmp_path, rig_kit):
+    shutil.copy(HERE / "other_cell.dbc", tmp_path)
+    (tmp_path / "indicator.dbc").write_text(
+        (HERE / "other_indicator.dbc").read_text().replace("1024", "1030")
+    )
+    one_bus = {"second_bus": None, "link.messages.IndiResult.second_bus": False}
+    files = {"link.dbc": [str(tmp_path / "other_cell.dbc"), str(tmp_path / "indicator.dbc")]}
+    config = load_config(HERE / "other_cell.yaml", one_bus | files)
+    experiment = Experiment.new(
+        config, tmp_path / "run", planner=rig_kit.Script(rig_kit.zigzag()), lock_step=True
+    )
+    with LockStepBus(Controller.from_config(config, f"{rig_kit.TELLTALE}:TellTale")) as bus:
+        asyncio.run(experiment.record([bus], armed=True))
+    run = rig_kit.Rehearsal(RunFolder(tmp_path / "run"))
+    assert run.folder.ending[0] == "completed"
+    run.assert_paired(at_least=90)
     rows = assemble(can.LogReader(tmp_path / "run" / "frames.log"), run.folder.wiring)
     pd.testing.assert_frame_equal(rows, run.folder.cycles[rows.columns], check_dtype=False)
