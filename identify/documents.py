@@ -85,6 +85,8 @@ def free_folder(out: Path | None, default: str, *, overwrite: bool = False) -> P
         return Path(f"{default}-{number}")
     if any(path.is_file() for path in (out, *out.parents)):
         raise InputError(f"{out}: a file is in the way. Give --out a folder.")
+    if overwrite and (out / "config.yaml").exists():
+        raise InputError(f"{out} is a run folder, whose results are never replaced. Give --out another.")
     if out.exists() and any(out.iterdir()) and not overwrite:
         raise InputError(f"{out} already holds files. Give --out a new or empty folder.")
     return out

@@ -51,6 +51,9 @@ def test_earlier_results_are_replaced_only_when_asked(tmp_path):
     with pytest.raises(InputError, match="--overwrite"):
         free_file(first / "a.csv")
     assert free_folder(first, "", overwrite=True) == first
+    (first / "config.yaml").touch()
+    with pytest.raises(InputError, match="is a run folder"):
+        free_folder(first, "", overwrite=True)
 
 
 def test_messages_name_the_mend():
