@@ -14,7 +14,7 @@ SAFE_POINT = {"fuel_mass": 9.5, "ivo": 103.0, "evc": -98.0}
 
 
 def simulated(cycles: int, seed: int = 7) -> Record:
-    """Random levels, each held for 25 to 50 cycles. A misfire ends its level, and is blank with what follows."""
+    """Random levels held for 25 to 50 cycles. A misfire ends its level, and is blank with what follows."""
     engine, random = Engine(seed=seed), np.random.default_rng(seed)
     rows: list[list[float]] = []
 

@@ -57,7 +57,7 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Fit targets `y` [rows] to `X` [rows, columns]."""
         self._validate_params()
         rows, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        threads = joblib.effective_n_jobs(self.n_jobs)
+        threads = self._threads()
         solver = Solver(rows, targets.astype(float), float(self.C), self._gamma_for(rows), self.tol, threads)
         solution = solver.solve(float(self.nu), None if self.max_iter < 0 else self.max_iter)
         if not solution.converged:
@@ -78,7 +78,11 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """The fitted function at each row of `X`."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, reset=False)
-        return self._machine.predict(rows, joblib.effective_n_jobs(self.n_jobs))
+        return self._machine.predict(rows, self._threads())
+
+    def _threads(self) -> int:
+        with joblib.parallel_config(backend="threading"):  # the caller's backend may count other machines
+            return int(joblib.effective_n_jobs(self.n_jobs))
 
     def _gamma_for(self, rows: Floats) -> float:
         if self.gamma == "scale":

@@ -20,7 +20,7 @@ STAGED_GRID = Grid((1, 2, 3, 5), _DECADES[1:], (0.003, 0.01, 0.03, 0.1, 0.3, 1.0
 COARSE_GRID = Grid((1, 2, 4), (1.0, 10.0, 100.0), (0.01, 0.1, 1.0), (0.1, 0.3, 0.5))
 """For a short log where families compete: the others are done in a moment."""
 STAGES = ((2000, 12), (6000, 3), (18_000, 2))
-"""After the whole grid on a few rows: each stage's rows, and the most of an output's cells that it takes over."""
+"""After the whole grid on a few rows: each stage's rows, and the most cells it takes over per output."""
 
 _SCREENING_ROWS = 500
 _VALIDATION_ROWS = 6000

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -104,6 +105,39 @@ def test_the_stopping_rule_holds_in_exact_arithmetic(rows, C, gamma, tol):
     X, y = table(4, rows, 4)
     model = NuSVR(C=C, gamma=gamma, nu=0.05, tol=tol).fit(X, y)
     assert violation(X, y, model.support_, model.dual_coef_[0], C, gamma) < 1.1 * tol
+
+
+@settings(max_examples=40)
+@given(
+    seed=st.integers(0, 999),
+    rows=st.sampled_from([40, 513, 1100]),
+    spoiler=st.sampled_from(list(SPOILERS)),
+    targets=st.sampled_from([np.round, lambda y: 1e4 * y, lambda y: 1 / y, lambda y: 1.0 * (y > 1.7)]),
+    C=st.sampled_from([0.01, 1.0, 30.0]),
+    nu=st.sampled_from([0.01, 0.2, 1.0]),
+    gamma=st.sampled_from([0.02, 1.0, 50.0]),
+)
+def test_the_duality_gap_closes_with_ties_and_outliers(seed, rows, spoiler, targets, C, nu, gamma):
+    X, y = table(seed, rows, 3)
+    X, y = SPOILERS[spoiler](X), targets(y)
+    model = NuSVR(C=C, nu=nu, gamma=gamma).fit(X, y)
+    weights, support = model.dual_coef_[0], model.support_vectors_
+    misses = np.r_[np.sort(abs(y - model.predict(X)))[::-1], 0]
+    tube = misses[int(nu * rows)]
+    loss = C * (nu * rows * tube + np.maximum(misses - tube, 0).sum())
+    primal = weights @ gaussian(support, support, gamma) @ weights / 2 + loss
+    assert -1e-6 < (primal + objective(model, y, gamma)) / (C * rows * model.tol) < 1
+
+
+def test_memory_grows_no_faster_than_the_rows():
+    peaks = []
+    for rows in (3000, 30_000):
+        X, y = table(12, rows, 4)
+        tracemalloc.start()
+        NuSVR(nu=0.05, C=0.1).fit(X, y)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert (peaks[1] - peaks[0]) / 27_000 < 1000  # bytes a row; a row of the kernel matrix has 120,000
 
 
 def test_huge_offsets_change_nothing():

@@ -1,0 +1,98 @@
+"""The staged SVR search beside `GridSearchCV`, and how its time grows with the rows."""
+
+import time
+from functools import partial
+
+import joblib
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import GridSearchCV, PredefinedSplit
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import FunctionTransformer
+from sklearn.svm import NuSVR
+
+from benchmarks import svr_rows
+from benchmarks.harness import Bench
+from hcci.identify.arrays import Floats
+from hcci.identify.dynamic.family import Task
+from hcci.identify.dynamic.records import Record, lagged
+from hcci.identify.dynamic.selection import hold_out
+from hcci.identify.dynamic.settings import WARMUP
+from hcci.identify.dynamic.signals import Signal
+from hcci.identify.progress import silent
+from hcci.identify.svr.family import search_svr
+from hcci.identify.svr.search import staged_search
+from hcci.identify.svr.trials import Grid
+
+GRID = Grid(orders=(1, 2, 3), Cs=(0.1, 1.0, 10.0), gammas=(0.01, 0.1, 1.0), nus=(0.1, 0.2, 0.3))
+"""Small enough for the peer. Larger C and ν would cost it far more than they cost us."""
+
+
+def run(bench: Bench) -> None:
+    search_svr(_task(svr_rows.simulated(300), brief=True))
+    cycles = 300 if bench.quick else 5000
+    records = {"simulated": svr_rows.simulated(cycles)}
+    if bench.data:
+        records["Alberta"] = svr_rows.alberta(bench.data)[:cycles]
+    bench.table(
+        f"The search for a model of CA50 on {cycles:,} cycles, over the same {len(GRID.cells(1))} cells, "
+        "validation blocks and cores. Errors are of one step, scaled; GridSearchCV does not refit",
+        ["data", "hcci, s", "GridSearchCV, s", "× GridSearchCV", "hcci RMSE", "its RMSE", "difference, %"],
+        [[name, *_beside_the_peer(bench, record)] for name, record in records.items()],
+    )
+    _growth(bench)
+
+
+def _task(record: Record, *, brief: bool) -> Task:
+    training, validation = hold_out([record], WARMUP, 4)
+    outputs = [Signal.of(f"y{j}", "", column) for j, column in enumerate(record.outputs.T)]
+    return Task([record], training, validation, outputs, WARMUP, 0, brief, silent)
+
+
+def _of_order(regressors: Floats, order: int, inputs: int) -> Floats:
+    return regressors[:, : inputs + order * (inputs + 1)]
+
+
+def _beside_the_peer(bench: Bench, record: Record) -> list[float]:
+    task = _task(Record(record.inputs, record.outputs[:, 1:].copy()), brief=False)
+    start = time.perf_counter()
+    (chosen,) = staged_search(task, GRID, by_free_run=False).chosen
+    seconds, rmse = time.perf_counter() - start, chosen.validation_mse**0.5
+
+    training, validation = (lagged(part, GRID.orders[-1]) for part in (task.training, task.validation))
+    regressors, targets = (np.vstack(parts) for parts in zip(training, validation, strict=True))
+    lags = [{"order": order, "inputs": record.inputs.shape[1]} for order in GRID.orders]
+    peer = GridSearchCV(
+        Pipeline([("lags", FunctionTransformer(_of_order)), ("svr", NuSVR(cache_size=2000))]),
+        {"lags__kw_args": lags, "svr__C": GRID.Cs, "svr__gamma": GRID.gammas, "svr__nu": GRID.nus},
+        scoring="neg_root_mean_squared_error",
+        cv=PredefinedSplit([-1] * len(training[1]) + [0] * len(validation[1])),
+        refit=False,
+        n_jobs=-1,
+    )
+    with joblib.parallel_config(backend="threading"):  # LIBSVM frees the lock, so no process has to start
+        theirs = bench.seconds(partial(peer.fit, regressors, targets[:, 0]))
+    best = -peer.best_score_
+    return [seconds, theirs, theirs / seconds, rmse, best, 100 * (rmse / best - 1)]
+
+
+def _growth(bench: Bench) -> None:
+    sizes = (300,) if bench.quick else (2000, 30_000, 300_000)
+    record = svr_rows.simulated(sizes[-1])
+    lines = []
+    for cycles in sizes:
+        part = record[:cycles]
+        share = bench.seconds(partial(search_svr, _task(part, brief=True)))
+        command = None
+        if cycles <= 30_000:
+            columns = ["fuel_mass", "ivo", "evc", "coolant_temp", "intake_temp", "nmep", "ca50"]
+            table = pd.DataFrame(np.hstack([part.inputs, part.outputs]), columns=columns)
+            table.to_csv(bench.scratch / "log.csv", index=False)
+            names = "--inputs", ",".join(columns[:5]), "--outputs", ",".join(columns[5:])
+            command, _ = bench.hcci("fit", "log.csv", *names, "--model", "svr", "--out", f"fit-{cycles}")
+        lines.append([cycles, share, command])
+    bench.table(
+        "Seconds for the SVR of two outputs on simulated cycles, all cores",
+        ["cycles", "its search within `--model auto`", "`hcci fit --model svr`, with retraining and report"],
+        lines,
+    )
