@@ -1,5 +1,8 @@
 """Whole runs over CAN, in lock-step."""
 
+import gc
+import sys
+
 import can
 import numpy as np
 import pandas as pd
@@ -170,6 +173,18 @@ def test_a_slower_controller_is_paired_rightly(rehearse, echo):
     run = rehearse(sets=sets)
     run.assert_paired(at_least=90)
     assert run.folder.cycles.query("step > 0").groupby("step").size().tolist() == [4] * 20
+
+
+def test_memory_does_not_grow_with_the_cycles(rehearse, rig_kit):
+    blocks = []
+
+    def count(experiment):
+        experiment._adviser.planner.seen.clear()
+        gc.collect()
+        blocks.append(sys.getallocatedblocks())
+
+    rehearse(rig_kit.zigzag(250, hold=25), wrap=after([1000, 6000], count))
+    assert blocks[1] - blocks[0] < 500
 
 
 def test_the_raw_log_gives_the_same_rows(rehearse):
