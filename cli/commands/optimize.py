@@ -49,10 +49,11 @@ def command(
 ) -> None:
     """Find the best settings in a steady-state map, and write them as look-up tables.
 
-    Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --grid speed=1000:4000:7 --grid load=2:8:4
+    Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
     from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
     from hcci.identify.documents import free_folder
+    from hcci.identify.errors import InputError
     from hcci.identify.settings import validate
 
     given = {
@@ -64,6 +65,10 @@ def command(
     }
     method = {"margin": margin, "smooth": smooth, "whole_range": whole_range, "front_points": front_points}
     goals = validate(Goals, {**given, **method, "hold": hold, "seed": seed}, "")
+    if out and (out / "model.json").exists():
+        raise InputError(
+            f"{out} holds a model.json, whose summary and report would be lost. Give another --out."
+        )
     folder = free_folder(out, "calibrations/calibration", overwrite=overwrite)
 
     from hcci.identify.calibration.calibrating import optimize

@@ -45,15 +45,17 @@ def pareto_front(search: Search) -> Floats:
         survival=RankAndCrowding(crowding_func="pcd" if len(ends) == 2 else "mnn"),
     )
     found = minimize(_Genetic(cell, ends.shape[1]), algorithm, ("n_gen", GENERATIONS), seed=goals.seed)
-    spans = np.maximum(np.ptp(cell.trials(ends).costs(), axis=0), 1e-3)
-    members = [*ends]
-    for start in found.pop.get("X"):
-        reference = cell.trials(start[None]).costs()
+    corners, population = cell.trials(ends).costs(), np.vstack([ends, found.pop.get("X")])
+    spans, members, screened = np.maximum(np.ptp(corners, axis=0), 1e-3), [*ends], cell.trials(population)
+    # Between two ends the points can be spaced evenly. A front of more objectives bulges past its corners.
+    references = np.linspace(*corners, goals.front_points)[1:-1] if len(ends) == 2 else screened.costs()
+    for reference in references:
 
-        def gains(trials: Trials, reference: Floats = reference) -> Floats:
+        def losses(trials: Trials, reference: Floats = reference) -> Floats:
             return np.asarray((trials.costs() - reference) / spans @ weights)
 
-        if (end := descend(cell, np.array(start), gains, cell.rules)) is not None:
+        start = population[losses(screened).max(axis=1).argmin()]
+        if (end := descend(cell, start, losses, cell.rules)) is not None:
             members.append(end)
     z = np.array(members)
     # Rounded, so that where the objectives do not conflict the front is one point.

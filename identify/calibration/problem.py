@@ -18,6 +18,8 @@ from hcci.identify.settings import validate
 from hcci.identify.steady.ground import HULL_SLACK
 from hcci.identify.steady.model import SteadyModel
 
+OWN_COLUMNS = ("status", "hold", "chosen")
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -38,6 +40,11 @@ class Problem:
     def __init__(self, model: SteadyModel, goals: Goals, envelope: Envelope | None) -> None:
         self.model, self.envelope = model, envelope
         self.signals = {signal.name: signal for signal in (*model.inputs, *model.outputs)}
+        if taken := self.signals.keys() & {*OWN_COLUMNS, *(f"{one.name}_predicted" for one in model.outputs)}:
+            raise InputError(
+                f"The model has a signal called {min(taken)!r}, and so is a column that optimize writes. "
+                "Map it under another name, with --column."
+            )
         self.inputs = [signal.name for signal in model.inputs]
         self.maps = {signal.name: output for signal, output in zip(model.outputs, model.maps, strict=True)}
         self.goals = goals = _renamed(goals, list(self.signals))
@@ -71,8 +78,8 @@ class Problem:
             )
             if box[j, 0] > box[j, 1]:
                 raise InputError(
-                    f"{signal.name} was measured from {signal.minimum:g} to {signal.maximum:g}, and none of that "
-                    f"is within {cause}. Check the unit and the sign, or measure there."
+                    f"{signal.name} was measured from {signal.minimum:g} to {signal.maximum:g}, and none of "
+                    f"that is within {cause}. Check the unit and the sign, or measure there."
                 )
         return box.T
 
@@ -95,7 +102,7 @@ class Problem:
                 continue
             slack = HULL_SLACK * (signal.maximum - signal.minimum) + 1e-6 * abs(value)
             if not signal.minimum - slack <= value <= signal.maximum + slack:
-                return f"no data: {name} was measured only from {signal.minimum:g} to {signal.maximum:g}"
+                return f"{name} was measured only from {signal.minimum:g} to {signal.maximum:g}"
             if self.envelope and (j := self.inputs.index(name)) in self._actuators:
                 k = self._actuators.index(j)
                 if (

@@ -1,6 +1,7 @@
 """The report of a calibration."""
 
 import itertools
+import re
 
 import numpy as np
 import plotly.graph_objects as go
@@ -44,7 +45,7 @@ def verdict(result: Calibration) -> list[str]:
         )
         if len(failed := result.settings[result.settings[STATUS] != OK]):
             where = ", ".join(f"{name} = {failed[name].iloc[0]:g}" for name in goals.grid)
-            lines[-1] += f" The others are left empty. The first is at {where}: {failed[STATUS].iloc[0]}."
+            lines[-1] += f" The others are left empty. The first, at {where}: {failed[STATUS].iloc[0]}."
     else:
         row = feasible.iloc[0]
         chosen = itertools.compress(problem.inputs, problem.free)
@@ -58,7 +59,8 @@ def verdict(result: Calibration) -> list[str]:
         lines.append(f"The map expects {', '.join(expected)}.")
     if smoothing := result.smoothing:
         costs = (
-            f"{_amount(result, name, format(cost['mean'], '.2g'))} of {name} on average and {cost['worst']:.2g} at worst"
+            _amount(result, name, f"{cost['mean']:.2g}")
+            + f" of {name} on average ({cost['worst']:.2g} at worst)"
             for name, cost in smoothing["cost"].items()
         )
         lines.append(
@@ -92,8 +94,11 @@ def sections(result: Calibration) -> list[Section]:
         ]
         text = "Roughness is the root mean square second difference between neighboring cells."
         found.append(Section("Smoothing", [text, Table(("table", "roughness before", "after"), rows)]))
-    settings = Table(list(result.settings), result.settings.to_numpy().tolist())
-    return [*found, Section("Settings", [settings])]
+    if len(failed := result.settings.drop(result.feasible.index)[[*result.problem.goals.grid, STATUS]]):
+        found.append(Section("Cells with no setting", [Table(list(failed), failed.to_numpy().tolist())]))
+    chosen = result.feasible.drop(columns=STATUS)
+    header = [re.sub("_(predicted|deviation|smoothing_cost)$", r" \1", column) for column in chosen]
+    return [*found, Section("Settings", [Table(header, chosen.to_numpy().tolist())])]
 
 
 def _map(result: Calibration, name: str) -> go.Figure:
@@ -156,6 +161,6 @@ def _slices(result: Calibration) -> list[str | Table | go.Figure]:
                 go.Scatter(x=x, y=np.where(trials.breach(limits) <= 0, y, np.nan), line_color=BLUE),
                 go.Scatter(x=setting[:, j], y=result.settings[result.column(name)], marker_color=RED),
             ]
-            titles = f"{name} along {moved}", _label(result, moved), _label(result, name)
+            titles = f"Along {moved}", _label(result, moved), _label(result, name)
             figures.append(chart(*titles, traces, showlegend=False))
     return figures

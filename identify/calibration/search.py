@@ -1,4 +1,4 @@
-"""The best setting in a cell: screen many at once, descend from the most promising, or say why none will do."""
+"""The best setting in a cell: screen many, descend from the most promising, or say why none will do."""
 
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -15,6 +15,7 @@ from hcci.identify.dynamic.signals import scaled
 CLEARANCE = 2e-6  # of a range: searches aim this far inside a limit, so that rounding never breaks it
 TARGET_TOLERANCE = 1e-5
 STEP = 1e-6  # of the finite differences
+PACE = 0.2  # SLSQP's first step is then at most a tenth of the ranges, and stays in its hollow
 PENALTY = 5.0  # on a breach, when ranking starts
 NEAREST_SIDES = 12
 STARTS = 4
@@ -76,14 +77,15 @@ def descend(cell: Cell, start: Floats, costs: Costs, rules: Sequence[Rule]) -> F
 
     constraints = [constraint("ineq", slice(len(targets), None))]
     constraints += [constraint("eq", slice(len(targets)))] * bool(targets)
+    slope = PACE * np.eye(width + 1)[-1]
     minimize(
-        lambda w: (w[-1], np.eye(width + 1)[-1]),
+        lambda w: (slope @ w, slope),
         np.append(start, first[under_ceiling > 0].max()),
         jac=True,
         method="SLSQP",
         bounds=[(0, 1)] * width + [(None, None)],
         constraints=constraints,
-        options={"maxiter": 25 + 3 * width, "ftol": CLEARANCE / 10},
+        options={"maxiter": 30 + 3 * width, "ftol": PACE * CLEARANCE / 10},
     )
     return best
 
@@ -144,7 +146,7 @@ class Search:
 
 def _reason(rule: Rule, earlier: Sequence[Rule], nearest: Trials) -> str:
     if rule.kind == "data":
-        return "no data: no measured points surround this cell"
+        return "there is no data here"
     if rule.kind == "envelope":
         return "every setting with data lies outside the envelope"
     value = nearest.value(rule.name)[0]

@@ -27,7 +27,7 @@ def curvatures(axes: Sequence[Sequence[float]], filled: Mask) -> sparse.csr_arra
     blocks = []
     for place, breakpoints in enumerate(axes):
         if (count := len(breakpoints)) > 2:
-            steps = np.diff(breakpoints) / np.diff(breakpoints).mean()
+            steps = np.diff(breakpoints) / np.median(np.diff(breakpoints))
             block = sparse.csr_array(np.diff(np.diff(np.eye(count), axis=0) / steps[:, None], axis=0))
             others = sparse.eye_array(len(filled) // count)
             blocks.append(sparse.kron(others, block, "csr") if place else sparse.kron(block, others, "csr"))

@@ -1,10 +1,12 @@
 """From steady-state points to a scored map: look for outliers, choose each output's model, and test once."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import joblib
 import numpy as np
 
 from hcci.identify.arrays import Floats, Ints
@@ -24,6 +26,7 @@ from hcci.identify.steady.selection import Choice, Sample, Trial, cross_validate
 from hcci.identify.steady.settings import MapSettings
 from hcci.identify.steady.surface import Surface
 
+LONG_SEARCH = 300  # measured values
 REFERENCE_POINTS = 1500  # a deviation costs their square; with fewer than all, it errs on the safe side
 
 
@@ -99,12 +102,19 @@ def identify_map(
 ) -> MapFit:
     """Fit and score a steady-state model. The keywords mean what the options of `hcci map` mean."""
     points = Points.read(data, test, settings, reading)
-    with cluster(scheduler):
+    with cluster(scheduler) if scheduler else _processes(points, settings):
         fits = tuple(_fit_output(points, place, settings, progress) for place in range(len(points.outputs)))
     maps = tuple(fit.map for fit in fits)
     x = points.training.inputs
     model = SteadyModel(points.inputs, points.outputs, maps, x, points.conditions, points.columns)
     return MapFit(model, settings, points, fits)
+
+
+def _processes(points: Points, settings: MapSettings) -> AbstractContextManager[object]:
+    """SciPy's factorizations hold the interpreter lock, so a search that is worth their start gets processes."""
+    searches = settings.model in ("auto", "network_tool") or settings.search != "gradient"
+    long = points.training.outputs.size >= (LONG_SEARCH if searches else 5 * LONG_SEARCH)
+    return joblib.parallel_config(backend="loky" if long else "sequential")
 
 
 def _fit_output(points: Points, place: int, settings: MapSettings, progress: Progress) -> OutputFit:

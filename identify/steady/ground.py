@@ -13,6 +13,7 @@ from hcci.identify.steady.folds import repeats
 from hcci.identify.steady.surface import BLOCK
 
 HULL_SLACK = 0.02  # of each input's range, so that a nominal level counts although the test bed missed it
+HULL_INPUTS = 5
 NEIGHBORS = 8  # a hole is an empty box that would hold this many points, were they spread evenly
 SMALLEST_REACH = 0.1
 
@@ -55,7 +56,7 @@ def _faces(u: Floats) -> Floats:
     """Of the box and the hull. A hull of many inputs has too many faces, so its shadows stand in."""
     width = u.shape[1]
     faces = [np.column_stack([np.eye(width), -np.ones(width)]), -np.eye(width, width + 1)]
-    size = width if width <= 5 else 3 if width <= 10 else 2
+    size = width if width <= HULL_INPUTS else 3 if width <= 10 else 2
     for inputs in itertools.combinations(range(width), size) if width > 1 else ():
         # Joggled, since inputs that move together give a hull with no volume.
         equations = ConvexHull(u[:, inputs], qhull_options="QJ").equations

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 
 from hcci.identify.arrays import Floats
 from hcci.identify.steady.surface import bend
-from hcci.identify.steady.units import squared_distances
+from hcci.identify.steady.units import distance_factors
 
 SEARCH_POINTS = 1000  # more than these barely move a dozen hyperparameters, and cost their cube
 
@@ -24,6 +24,7 @@ _OUTPUT_BEND = (0.0, 0.5, -0.98, 0.98)  # below 1, so that the logarithm is defi
 _NO_BEND = (0.0, 1.0, 0.0, 0.0)
 _COST_UNIT = 30.0  # the search's first step is the gradient itself, which would land on the bounds
 _GAIN = np.array([5**0.5])
+_BAND = 48  # rows computed at once and in place, so that they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -61,17 +62,24 @@ def evidence(scales: Sequence[Floats], sizes: Floats, noise: float, values: Floa
 
 
 def _covariances(points: Floats, size: float) -> tuple[Floats, Floats]:
-    """The covariances, and −6/5 of their derivatives by the squared distance. In place, for speed."""
-    r = squared_distances(points, points, _GAIN)
-    np.sqrt(r, out=r)
-    slope = np.subtract(2 * np.log(size), r)
-    np.exp(np.maximum(slope, -200, out=slope), out=slope)  # denormal numbers would stall the factorization
-    shape = slope * r
-    slope += shape
-    shape *= r
-    shape *= 1 / 3
-    shape += slope
-    return shape, slope
+    """The covariances, and −6/5 of their derivatives by the squared distance. Only the upper triangles hold."""
+    shapes, slopes = np.zeros((2, len(points), len(points)))
+    left, right = distance_factors(points, points, _GAIN)
+    for start in range(0, len(points), _BAND):
+        band = np.s_[start : start + _BAND, start:]
+        r = left[band[0]] @ right[start:].T
+        np.sqrt(np.abs(r, out=r), out=r)
+        slope = np.subtract(2 * np.log(size), r)
+        np.exp(
+            np.maximum(slope, -200, out=slope), out=slope
+        )  # denormal numbers would stall the factorization
+        shape = slope * r
+        slope += shape
+        shape *= r
+        shape *= 1 / 3
+        shape += slope
+        shapes[band], slopes[band] = shape, slope
+    return shapes, slopes
 
 
 def unbend(values: Floats, output_bend: float) -> Floats:

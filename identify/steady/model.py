@@ -16,7 +16,7 @@ from hcci.identify.dynamic.form import stored_array
 from hcci.identify.dynamic.signals import Signal
 from hcci.identify.readers.columns import take_columns
 from hcci.identify.readers.settings import Column
-from hcci.identify.steady.ground import Ground
+from hcci.identify.steady.ground import HULL_INPUTS, Ground
 from hcci.identify.steady.process import Process
 from hcci.identify.steady.surface import BLOCK, Surface
 
@@ -33,12 +33,16 @@ class OutputMap:
     """The model's points at which this output was not measured."""
 
     @classmethod
-    def from_document(cls, body: Mapping[str, Any], inputs: int, points: int) -> Self:
+    def from_document(cls, body: Mapping[str, Any], points: Floats) -> Self:
         """Rebuild a stored map."""
+        inputs = points.shape[1]
         surfaces = tuple(Surface.from_document(surface, inputs) for surface in body["surfaces"])
         reference, missing = Process.from_document(body["reference"]), tuple(map(int, body["missing"]))
-        if not surfaces or len(reference.lengths) != inputs or not set(missing) < set(range(points)):
+        if not surfaces or len(reference.lengths) != inputs or not set(missing) < set(range(len(points))):
             raise ValueError("an output's map does not match the inputs")
+        measured = np.unique(np.delete(points, list(missing), axis=0), axis=0)
+        if len(measured) <= max(2, min(np.count_nonzero(np.ptp(measured, axis=0)), HULL_INPUTS)):
+            raise ValueError("an output has too few points")
         return cls(str(body["family"]), surfaces, reference, missing)
 
     def __call__(self, x: Floats) -> Floats:
@@ -110,7 +114,7 @@ class SteadyModel:
         signals = TypeAdapter(tuple[Signal, ...]).validate_python
         inputs, outputs = signals(body["inputs"]), signals(body["outputs"])
         points = stored_array(body["points"], -1, len(inputs))
-        maps = tuple(OutputMap.from_document(one, len(inputs), len(points)) for one in body["maps"])
+        maps = tuple(OutputMap.from_document(one, points) for one in body["maps"])
         if len(maps) != len(outputs) or not maps:
             raise ValueError("there is not one map for each output")
         columns = TypeAdapter(dict[str, Column]).validate_python(body["columns"])

@@ -12,6 +12,7 @@ from hcci.identify.steady.units import UNITS, activations, arguments
 ITERATIONS = 40
 POPULATION, GENERATIONS = 60, 80
 FIRST_DECAY = 0.01  # weight decay, for standardized values, until the data have had their say
+DECAY_BOUNDS = 1e-8, 1e4  # reached with no noise at all, and with nothing but noise
 CENTER_BOUND, GAIN_BOUND = 1.5, 6.0  # the genes' ranges, for inputs in [−1, 1]
 
 
@@ -97,7 +98,7 @@ def descend(network: Network, genes: Floats) -> tuple[float, Floats, float]:
         if iteration % 5 == 0:
             determined = len(everything) - decay * np.trace(np.linalg.inv(_ridged(curvature, decay)))
             variance = errors @ errors / max(count - determined, 1)
-            decay = max(variance * determined / (everything @ everything), 1e-8)
+            decay = np.clip(variance * determined / (everything @ everything + 1e-12), *DECAY_BOUNDS)
             cost = errors @ errors + decay * everything @ everything
         downhill = errors @ jacobian - decay * everything
         for _ in range(6):

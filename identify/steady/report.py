@@ -59,7 +59,7 @@ def sections(result: MapFit) -> list[Section]:
 
 
 def _ranking(fit: OutputFit) -> list[str | Table]:
-    ranking, shares = fit.choice.ranking, fit.choice.shares
+    ranking, shares = fit.choice.ranking, {name: f"{share:.0%}" for name, share in fit.choice.shares.items()}
     if "test_nmse" in ranking[0]:
         rows = [(rank["family"], rank["nmse"], *rank["test_nmse"].values()) for rank in ranking]
         header = ("structure", "validation NMSE", *(f"test NMSE, {name}" for name in SPREAD))
@@ -68,7 +68,13 @@ def _ranking(fit: OutputFit) -> list[str | Table]:
             Table(header, rows, 0),
         ]
     rows = [
-        (one["family"], one.get("rmse"), one.get("nmse"), shares.get(one["family"]), one.get("left_out", ""))
+        (
+            one["family"],
+            one.get("rmse"),
+            one.get("nmse"),
+            shares.get(one["family"], ""),
+            one.get("left_out", ""),
+        )
         for one in ranking
     ]
     header = ("family", "RMSE", "NMSE", "share in the map", "left out because" * any(row[-1] for row in rows))

@@ -10,13 +10,14 @@ from hcci.identify.arrays import Floats
 from hcci.identify.dynamic.form import stored_array
 from hcci.identify.steady.units import UNITS, activations
 
+LARGEST_EXPONENT = 15.0  # keeps a bend finite for inputs far outside the data
 BLOCK = 256  # rows evaluated at once, so that the units' answers stay in the cache
 
 
 def bend(values: Floats, bends: Floats | float) -> Floats:
     """(exp(b·v) − 1) / b: the identity at b = 0, and otherwise the inverse of a shifted logarithm."""
-    straight = np.equal(bends, 0)
-    return np.where(straight, values, np.expm1(bends * values) / np.where(straight, 1, bends))
+    straight, exponents = np.equal(bends, 0), np.minimum(bends * values, LARGEST_EXPONENT)
+    return np.where(straight, values, np.expm1(exponents) / np.where(straight, 1, bends))
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,11 +56,19 @@ UNITS = {
 }
 
 
+def distance_factors(x: Floats, centers: Floats, gains: Floats) -> tuple[Floats, Floats]:
+    """A row for each of `x` and each of `centers`, whose dot products are the sums Σ z²."""
+    width, squares = x.shape[1], gains * gains
+    left, right = np.ones((len(x), 2 * width + 1)), np.empty((len(centers), 2 * width + 1))
+    left[:, :width], left[:, width:-1] = x * x, x
+    right[:, :width], right[:, width:-1] = squares, -2 * squares * centers
+    right[:, -1] = np.einsum("ij,ij->i", squares * centers, centers)
+    return left, right
+
+
 def squared_distances(x: Floats, centers: Floats, gains: Floats) -> Floats:
     """Σ z² between every row of `x` and every center. Rounding is small only for inputs near zero."""
-    squares = np.broadcast_to(gains * gains, centers.shape)
-    left = np.hstack([x * x, x, np.ones((len(x), 1))])
-    right = np.column_stack([squares, -2 * squares * centers, (squares * centers * centers).sum(axis=1)])
+    left, right = distance_factors(x, centers, gains)
     distances: Floats = left @ right.T
     return np.abs(distances, out=distances)
 

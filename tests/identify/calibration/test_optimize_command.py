@@ -1,0 +1,134 @@
+"""hcci optimize: its options, its files and its report."""
+
+import csv
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hcci.identify import fit, fit_map
+from hcci.identify.calibration.goals import parse_grid, parse_limits, parse_values
+
+GRID = "--grid speed=1000:4000:3 --grid load=-1,2,6"
+
+
+@pytest.fixture
+def run(hcci, engine):
+    engine.save("model.json")
+    return lambda options: hcci("optimize", "model.json", *options.split())
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        (["ca50<=12"], (None, 12)),
+        (["ca50 > −2.5"], (-2.5, None)),
+        (["12>=ca50"], (None, 12)),
+        (["12 ≥ ca50 ≥ 4"], (4, 12)),
+        (["4<ca50<1e1", "ca50<=8", "ca50>=0"], (4, 8)),
+    ],
+)
+def test_limits_as_people_write_them(texts, expected):
+    assert parse_limits(texts) == {"ca50": expected}
+
+
+def test_values_and_breakpoints():
+    assert parse_values(["a=1, b = -2", "c d=3"]) == {"a": 1, "b": -2, "c d": 3}
+    assert parse_grid(["a=2.1:2.4:4", "b=5, 7"]) == {"a": (2.1, 2.2, 2.3, 2.4), "b": (5, 7)}
+
+
+def test_tables_open_in_a_spreadsheet_and_the_sequence_has_the_feasible_cells(run):
+    summary = run(f"--minimize bsfc --limit nox<=17 --margin 0 {GRID} --hold 50 --out cal --json").json
+    assert (summary["cells"], summary["feasible_cells"]) == (9, 6)
+    head, *rows = csv.reader(Path("cal/table_spark.csv").read_text().splitlines())
+    assert head[0] == "speed \\ load" and [float(cell) for cell in head[1:]] == [-1, 2, 6]
+    assert [row[3] for row in rows] == [""] * 3
+    numbers = [[float(cell) for cell in row[:3]] for row in rows]
+    np.testing.assert_allclose(numbers, [[1000, 17, 11], [2500, 20, 11], [4000, 20, 11]], atol=0.1)
+    sequence = pd.read_csv("cal/sequence.csv")
+    assert sequence["load"].tolist() == [-1, 2, 2, -1, -1, 2] and (sequence["hold"] == 50).all()
+    assert (sequence.eval("spark + 3 * load") <= 17).all()
+    assert pd.read_csv("cal/settings.csv")["status"].str.contains("nox ≤ 17|nox <= 17").sum() == 3
+
+
+def test_overwriting_is_asked_for_and_leaves_no_stale_table(run):
+    assert run(f"--minimize bsfc {GRID} --out cal").status == 0
+    point = "--minimize bsfc --at speed=2000,load=3 --out cal"
+    assert "already holds files" in run(point).mistake
+    assert "Set spark to 14" in run(f"{point} --overwrite").stdout
+    assert not list(Path("cal").glob("table_*"))
+
+
+def test_a_map_is_never_overwritten(run):
+    assert "model.json" in run("--minimize bsfc --out . --overwrite").mistake
+    assert not Path("summary.json").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("", "--minimize or --maximize"),
+        ("--minimize bsfx", "Did you mean 'bsfc'?"),
+        ("--minimize bsfc --maximize BSFC", "given twice"),
+        (
+            "--minimize bsfc --limit bsfc<=100 --margin 0",
+            "bsfc ≤ 100 is out of reach within the data: the nearest is 240",
+        ),
+        (f"--minimize bsfc --limit nox<=-50 {GRID}", "in any cell. At speed = 2500, load = 2: nox ≤ -50"),
+        ("--minimize bsfc --at nox=500", "nox = 500 is out of reach within the data: the nearest is 53"),
+        (
+            "--minimize ivo --limit nox<=1 --limit bsfc<=241",
+            "bsfc ≤ 241 is out of reach within the data and nox ≤ 1",
+        ),
+        ("--minimize bsfc --limit spark>=50", "spark was measured from 0 to 35"),
+        ("--minimize bsfc --limit 9<=spark<=3", "leave no room"),
+        ("--minimize bsfc --limit load<=2 --at load=3", "breaks its own limits"),
+        ("--minimize bsfc --limit nox=3", "write it as"),
+        ("--minimize bsfc --limit nox<=3,5", "'3,5' is not a number"),
+        ("--minimize bsfc --at load=nan", "not a number"),
+        ("--minimize bsfc --at speed=2000,load=3,spark=9,ivo=90", "nothing to choose"),
+        ("--minimize bsfc --grid speed=1000:500:4000", "FROM:TO:COUNT"),
+        ("--minimize bsfc --grid speed=1000,1000", "all different"),
+        (f"--minimize bsfc {GRID} --grid ivo=90,100", "at most two axes"),
+        ("--minimize bsfc --smooth 1", "--smooth needs a --grid"),
+        ("--minimize bsfc --envelope nowhere.json", "nowhere.json: no such file"),
+    ],
+)
+def test_mistakes_are_named_and_leave_nothing_behind(run, options, message):
+    assert message in run(options).mistake
+    assert not Path("calibrations").exists()
+
+
+def test_a_dynamic_model_is_turned_away(hcci):
+    table = pd.DataFrame({"u": np.random.default_rng(0).normal(size=300)})
+    fit(table.assign(y=table["u"].ewm(3).mean()), inputs=["u"], outputs=["y"], model="arx").save("model.json")
+    assert "hcci map" in hcci("optimize", "model.json", "--minimize", "y").mistake
+
+
+def test_awkward_names_stay_text_and_inside_the_folder(hcci):
+    names = ["=speed", "../a", "..\\a", "status"]
+    x = np.random.default_rng(0).uniform(size=(60, 4))
+    table = pd.DataFrame(x, columns=names).assign(f=np.square(x - 0.5).sum(axis=1))
+    fit_map(table, inputs=names, outputs="f", model="quadratic").save("model.json")
+    grid = "--grid", "=speed=0.4,0.6"
+    assert "'status'" in hcci("optimize", "model.json", "--minimize", "f", *grid).mistake
+    fit_map(table, inputs=names[:3], outputs="f", model="quadratic").save("model.json")
+    files = hcci("optimize", "model.json", "--minimize", "f", *grid, "--out", "cal", "--json").json["files"]
+    assert len(files) == 5 and {path.name for path in Path("cal").glob("*.csv")} == set(files)
+    assert all(Path("cal", file).read_text("utf-8-sig").startswith("'=speed") for file in files)
+
+
+def test_reports_show_tables_fronts_and_gaps(run, open_report):
+    options = f"--minimize bsfc,nox --front-points 5 --limit nox<=17 {GRID} --smooth 1 --out grid"
+    assert run(options).status == 0
+    page = open_report("grid/report.html")
+    assert "6 of 9 cells" in page.inner_text("#verdict") and "Smoothing costs" in page.inner_text("#verdict")
+    assert page.locator("h2").all_inner_texts()[:4] == [
+        "Tables",
+        "Pareto front",
+        "Smoothing",
+        "Cells with no setting",
+    ]
+    assert page.locator(".heatmaplayer image").count() == 4
+    assert len(pd.read_csv("grid/front.csv").query("chosen == 1")) == 6
