@@ -49,7 +49,13 @@ class _Loader(yaml.SafeLoader):
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         lines: dict[str, int] = {}
-        for key, _ in node.value:
+        for key, value in node.value:
+            # In braces, `min: 7,5` is the value 7 and a key 5.
+            if node.flow_style and str(key.value).isdigit() and value.value == "":
+                raise yaml.MarkedYAMLError(
+                    problem=f"a comma before {key.value} ends the number. Write it with a decimal point",
+                    problem_mark=key.start_mark,
+                )
             if (name := str(key.value)) in lines:
                 raise yaml.MarkedYAMLError(
                     problem=f"the key {name!r} is repeated from line {lines[name]}. Keep one of them",
@@ -62,12 +68,18 @@ class _Loader(yaml.SafeLoader):
 for _name, _pattern in {
     "null": r"~|null|Null|NULL|",
     "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?[0-9]{1,30}|0x[0-9a-fA-F]{1,30}",
-    "float": r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.inf|\.nan",
+    "int": r"[-−+]?[0-9]{1,30}|0x[0-9a-fA-F]{1,30}",
+    "float": r"[-−+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.inf|\.nan",
     "merge": r"<<",
 }.items():
     _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)  # type: ignore[no-untyped-call]
-_Loader.add_constructor(_TAG + "int", lambda _, node: int(node.value, 16 if "x" in node.value else 10))
+# A number that is pasted from a paper has the typographic minus.
+_Loader.add_constructor(
+    _TAG + "int", lambda _, node: int(node.value.replace("−", "-"), 16 if "x" in node.value else 10)
+)
+_Loader.add_constructor(
+    _TAG + "float", lambda _, node: float(re.sub(r"\.(?=[in])", "", node.value).replace("−", "-"))
+)
 
 
 def parse_yaml(text: str | bytes, source: str) -> Any:
@@ -76,9 +88,14 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: {error.problem}.") from error
-    except (yaml.YAMLError, ValueError) as error:
-        raise InputError(f"{source}: not YAML in UTF-8 ({str(error).splitlines()[0]}).") from error
+        mend = " Use spaces, not tabs." if r"'\t'" in str(error.problem) else ""
+        raise InputError(f"{source}{line}: {error.problem}.{mend}") from error
+    except yaml.YAMLError as error:
+        raise InputError(
+            f"{source}: not text in UTF-8 ({str(error).splitlines()[0]}). Save it as that."
+        ) from error
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise InputError(f"{source}: a value does not suit its !!tag. Remove the tag.") from error
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -23,7 +23,7 @@ UNITS = {
 }
 _MARGIN = 10
 """Degrees on either side of the evaluated part, in which the filter settles."""
-_EXPONENTS = np.linspace(1.15, 1.5, 351)
+_EXPONENTS = np.arange(1150, 1501) / 1000
 
 
 def volume(angles: Floats, engine: Indicating) -> Floats:
@@ -165,7 +165,7 @@ def motored_offset(evaluation: Evaluation, mean: Floats) -> tuple[float, float]:
 
     Heat loss makes the pressure peak early. At the peak dp = 0, so the loss there equals dV/V, which gives the
     angle. The loss is measured at the two steepest points of log V, where an error of angle hardly matters,
-    and is about 1.95 times as large at the peak (Pipitone and Beccari, 2010).
+    and is about twice as large at the peak.
     """
     settings, angles = evaluation.settings, evaluation.angles
     logs = np.log(evaluation.pegged(mean[None])[0].clip(1e-3))
@@ -185,5 +185,5 @@ def motored_offset(evaluation: Evaluation, mean: Floats) -> tuple[float, float]:
     steepest, loss = trial[rates.argmax()], 0.0
     for _ in range(3):
         slopes = [near(at).deriv()(at) for at in (peak + loss - steepest, peak + loss + steepest)]
-        loss = float(-1.95 * np.mean(slopes) / evaluation.compression / (rates[0] / trial[0]))
+        loss = float(-2 * np.mean(slopes) / evaluation.compression / (rates[0] / trial[0]))
     return -peak - loss, loss

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,11 +17,11 @@ from hcci.identify.arrays import Floats
 from hcci.identify.errors import InputError, suggest
 from hcci.identify.readers.cells import kind, spelled
 from hcci.identify.readers.columns import find_name, name_and_unit, take_columns, unit_of
+from hcci.identify.readers.dialect import SPACES, Dialect, find_dialect, open_text, records
 from hcci.identify.readers.limits import check_bytes, damage_named
 from hcci.identify.readers.matlab import mat_variables
 from hcci.identify.readers.settings import Reading
 from hcci.identify.readers.tables import file_format, load_table
-from hcci.identify.readers.text import SPACES, Dialect, find_dialect, open_text, records
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +94,7 @@ def _of_mat(path: Path, reading: Reading, channel: str | None) -> Grid:
 
 def _parse_lines(lines: list[str], number: int, dialect: Dialect, used: Sequence[int], source: str) -> Floats:
     """Some lines, the first of which has this `number`, as rows of the `used` cells."""
-    separator, decimal = dialect.separator, "," if dialect.marks == {","} else "."
+    separator, decimal = dialect.separator, dialect.decimal
     even = separator == SPACES or all(line.count(separator) == dialect.width - 1 for line in lines)
     if even and (decimal == "." or (separator != "," and not any("." in line for line in lines))):
         try:
@@ -124,7 +125,7 @@ def _number(cell: str, dialect: Dialect, where: str) -> float:
         raise InputError(f"{where} has {cell[:40]!r}, which is not a number. Correct the cell or empty it.")
     if number.ambiguous and len(dialect.marks) != 1:
         raise InputError(f"{where} has {cell!r}. Give --decimal . or --decimal , to say what its mark is.")
-    return number.value(min(dialect.marks, default="."))
+    return number.value(dialect.decimal)
 
 
 def _of_text(path: Path, reading: Reading, spool: Path) -> Grid:
@@ -133,13 +134,10 @@ def _of_text(path: Path, reading: Reading, spool: Path) -> Grid:
     with open_text(path, reading.encoding) as file, spool.open("wb") as numbers:
         dialect = find_dialect(file, reading, source, MAX_TRACE_COLUMNS)
         names, units = (dict(enumerate(row)) for row in (dialect.header.names, dialect.header.units))
-        first = [kind(cell) for cell in dialect.first_row]
-        # The corner of a grid whose first row has the angles is empty.
-        used = [
-            p
-            for p, held in enumerate(first)
-            if held == "number" or (held == "empty" and (p < len(first) - 1 or names.get(p)))
-        ]
+        # Labels and dates are passed over, and so is what follows a trailing separator.
+        kinds = [set(map(kind, cells)) for cells in zip_longest(*dialect.first_rows, fillvalue="")]
+        last = len(kinds) - (kinds[-1] == {"empty"} and not names.get(len(kinds) - 1))
+        used = [p for p in range(last) if "text" not in kinds[p] or "number" in kinds[p]]
         if not used:
             raise InputError(f"{source} has no rows of numbers. Export it again.")
         number, rows = dialect.skipped + 1, 0

@@ -123,11 +123,15 @@ def _offset(motored: TraceSource, settings: Indicating, reading: Reading) -> tup
     with _opened(motored, settings, reading, 0) as (traces, evaluation, mean):
         offset, loss = motored_offset(evaluation, mean)
         # The exponent was fitted against angles that were off, so go round once more.
-        again, loss = motored_offset(Evaluation.fitted(settings, traces.angles + offset, mean), mean)
-    if not -0.3 < loss < 3:
+        evaluation = Evaluation.fitted(settings, traces.angles + offset, mean)
+        again, loss = motored_offset(evaluation, mean)
+    (zero,), (scale,) = evaluation.polytrope(mean[None])
+    compressed = scale * volume(np.array(0.0), settings) ** -evaluation.compression
+    if mean.max() - zero > 1.2 * compressed or not -0.3 < loss < 3:
         raise InputError(
-            f"{traces.source} does not look motored: its peak would lead top dead center by {loss:.1f}°. "
-            "Give --motored a trace without combustion, or give --loss-angle or --tdc-offset."
+            f"{traces.source} does not look motored: it peaks at {mean.max() - zero:.1f} bar, where compression "
+            f"gives {compressed:.1f}, with a loss angle of {loss:.1f}°. Give --motored traces without "
+            "combustion, or give --tdc-offset."
         )
     return offset + again, loss
 

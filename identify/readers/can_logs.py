@@ -3,25 +3,27 @@
 import logging
 import re
 from array import array
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import can
 import numpy as np
 import pandas as pd
-from cantools.database import DecodeError, Message, Signal
+from cantools.database import Message, Signal
 
 from hcci import configs
 from hcci.identify.errors import InputError
 from hcci.identify.readers.channels import Channel, on_cycle_grid
 from hcci.identify.readers.limits import damage_named
+from hcci.identify.readers.mdf import mdf_frames
 from hcci.identify.readers.settings import Reading
 from hcci.identify.runs.assembly import assemble
+from hcci.identify.runs.fields import Field
 from hcci.identify.runs.folder import CONFIG
-from hcci.identify.runs.layout import Field, dbc_path, load_dbc
+from hcci.identify.runs.layout import dbc_path, load_dbc
 from hcci.identify.runs.wiring import REFERENCE_DBC, Scaled, Wiring
 from hcci.identify.yaml_text import read_yaml
 
@@ -34,8 +36,11 @@ _Sender = tuple[object, int, bool]
 
 def _frames(path: Path, form: str) -> Iterator[can.Message]:
     with damage_named(path, "a CAN log"):
-        if form in ("blf", "mdf"):
-            with can.BLFReader(path) if form == "blf" else can.MF4Reader(path) as reader:
+        if form == "mdf":
+            yield from mdf_frames(path)
+            return
+        if form == "blf":
+            with can.BLFReader(path) as reader:
                 yield from reader
             return
         # Frames are ASCII, whatever the comments are.
@@ -72,32 +77,30 @@ def _gather(frames: Iterator[can.Message], messages: Sequence[Message]) -> dict[
     return {key: sender for key, sender in senders.items() if sender and sender[1]}
 
 
-def _field(signal: Signal) -> Field:
+def _field(signal: Signal, length: int) -> Field:
     """Unlike a measurement of the rig, a signal may be an enumeration, whose named values are valid."""
     states = {
         raw
         for raw, name in (signal.choices or {}).items()
         if _NOT_A_VALUE.search(str(name)) or (signal.unit and raw >= 2 ** (signal.length - 1) - 4 > 0)
     }
-    return replace(Field.bind(signal.name, signal, Scaled()), named=frozenset(states))
+    return replace(Field.bind(signal.name, signal, length, Scaled()), named=frozenset(states))
 
 
 def _decode(message: Message, stamps: Sequence[float], data: bytes) -> Iterator[Channel]:
-    fields = {signal.name: _field(signal) for signal in message.signals}
-    order = np.argsort(stamps, kind="stable")
-    times, values = np.asarray(stamps)[order], defaultdict[str, list[float]](list)
-    rows = defaultdict[str, list[int]](list)
-    for row, at in enumerate((order * message.length).tolist()):
-        try:
-            raw = message.decode_simple(data[at : at + message.length], decode_choices=False, scaling=False)
-        except DecodeError:  # a multiplexer value that the DBC does not know
-            continue
-        for name, value in cast(dict[str, float], raw).items():
-            values[name].append(fields[name].value(value))
-            rows[name].append(row)
+    order, length = np.argsort(stamps, kind="stable"), message.length
+    times = np.asarray(stamps)[order]
+    frames = (data[at : at + length] for at in (order * length).tolist())
+    words = [(int.from_bytes(frame, "little"), int.from_bytes(frame, "big")) for frame in frames]
     for signal in message.signals:
-        own = times if len(rows[signal.name]) == len(times) else times[rows[signal.name]]
-        yield Channel(signal.name, signal.unit or "", own, np.array(values[signal.name], float))
+        rows, page = list(range(len(words))), signal
+        while page.multiplexer_signal and (numbers := page.multiplexer_ids):
+            page = message.get_signal_by_name(page.multiplexer_signal)
+            multiplexer = Field.bind(page.name, page, length)
+            rows = [row for row in rows if multiplexer.bits(words[row]) in numbers]
+        field = _field(signal, length)
+        values = np.array([field.read(words[row]) for row in rows], float)
+        yield Channel(signal.name, signal.unit or "", times if page is signal else times[rows], values)
 
 
 def _channels(senders: dict[_Sender, Any]) -> list[Channel]:

@@ -23,6 +23,7 @@ _SPELLINGS = {
     )
     for mark, groups in ((".", ", '"), (",", ". '"))
 }
+_COMMON = re.compile(r"-?\d{1,20}([.,]\d{1,20})?")
 _WORDS = {"true": 1.0, "false": 0.0, "wahr": 1.0, "falsch": 0.0, "vrai": 1.0, "faux": 0.0}
 
 
@@ -49,6 +50,9 @@ class Spelled(NamedTuple):
 @lru_cache(maxsize=4096)
 def spelled(text: str) -> Spelled | None:
     """The number that `text` spells, if it spells one."""
+    if (common := _COMMON.fullmatch(text)) and len(common[1] or "") != 4:  # not like 1,234
+        value = float(text.replace(",", "."))
+        return Spelled(math.nan if "," in text else value, math.nan if "." in text else value)
     text = text.strip().translate(_PLAIN)
     if (word := _WORDS.get(text.lower())) is not None:
         return Spelled(word, word)
@@ -61,9 +65,6 @@ def spelled(text: str) -> Spelled | None:
         for mark, spelling in _SPELLINGS.items()
     )
     return None if math.isnan(point) and math.isnan(comma) else Spelled(point, comma)
-
-
-_COMMON = re.compile(r"-?\d{1,20}([.,]\d{1,20})?")
 
 
 def kind(cell: object) -> Kind:

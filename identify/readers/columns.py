@@ -112,12 +112,19 @@ def map_columns(table: pd.DataFrame, columns: Mapping[str, Column], *, strict: b
         have = (column.source_unit or stated) if strict else (stated or column.source_unit)
         rescaled = (column.scale, column.offset) != (1, 0)
         want = column.unit or (have if rescaled or not have else STANDARD_UNITS.get(name, have))
+        if strict and column.unit and not (have or rescaled):
+            raise InputError(
+                f"{source_of(table)} states no unit for {source!r}, so it cannot be converted. Give it, as in "
+                f"--column '{name}[{want}]={column.source}[{want}]'."
+            )
         if rescaled:
             # A scale is the user's own conversion: it holds for the unit that it was given for.
             scale, offset = conversion(have, have if strict else column.source_unit, repr(source))
         else:
             scale, offset = conversion(have, want, f"{source_of(table)}: {source!r}")
         values[name] = (_numbers(table, source) * scale + offset) * column.scale + column.offset
+        if table[source].dtype.kind in "iu" and (scale, offset, rescaled) == (1, 0, False):
+            values[name] = table[source].to_numpy()
         units[name], sources[name] = want, source
         done[name] = column.model_copy(update={"source_unit": have, "unit": want})
     if not values:

@@ -51,17 +51,14 @@ class _Head:
             [[p for p, held in enumerate(row) if held == wanted and p in self.numeric] for row in kinds]
             for wanted in ("text", "number")
         )
-        self.filled = [row for row, cells in enumerate(rows) if any(map(label, cells))]
+        self.filled = [row for row, cells in enumerate(rows) if any(str(cell).strip() for cell in cells)]
 
     def could_name(self, row: int) -> bool:
         return 2 * len({self.rows[row][place] for place in self.words[row]}) > len(self.numeric)
 
     def describes(self, row: int) -> bool:
-        """Whether a row under the names has words and no numbers but the unit 1, or only brackets."""
-        cells = [label(cell) for cell in self.rows[row]]
-        if all(_BRACKETED.fullmatch(cell) for cell in cells if cell) and any("[" in cell for cell in cells):
-            return True
-        return bool(self.words[row]) and all(cells[place] == "1" for place in self.numbers[row])
+        """Whether a row under the names has words and no numbers but the unit 1."""
+        return bool(self.words[row]) and all(label(self.rows[row][p]) == "1" for p in self.numbers[row])
 
     def has_units(self, row: int) -> bool:
         cells = [cell for cell in map(label, self.rows[row]) if cell]

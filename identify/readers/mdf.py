@@ -1,8 +1,12 @@
 """ASAM MDF 3 and 4 measurements, channel by channel."""
 
+import heapq
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,6 +14,11 @@ from hcci.identify.arrays import Floats
 from hcci.identify.errors import InputError, import_extra
 from hcci.identify.readers.channels import Channel
 from hcci.identify.readers.limits import check_shape, damage_named
+
+if TYPE_CHECKING:
+    from can import Message
+
+_FRAMES_AT_ONCE = 100_000
 
 
 def _physical(signal: Any) -> Floats | None:
@@ -48,11 +57,56 @@ def _channels(mdf: Any, path: Path) -> Iterator[Channel]:
                 yield Channel(signal.name.partition("\\")[0], signal.unit, times, values[order])
 
 
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    asammdf = import_extra("asammdf", "mdf", f"{path}: an MDF file")
+    with damage_named(path, "an MDF file"):
+        try:
+            mdf = asammdf.MDF(path)
+        except Exception as error:
+            # The half-built object would print a traceback of its own, when it is collected and tries to close.
+            for frame, _ in traceback.walk_tb(error.__traceback__):
+                if type(built := frame.f_locals.get("self")).__name__.startswith("MDF"):
+                    built.__dict__["close"] = lambda: None
+            raise
+        with mdf:
+            yield mdf
+
+
 def read_mdf(path: Path, *, frames_wanted: bool) -> list[Channel] | None:
     """The channels of a measurement, or None if it has raw CAN frames and those are to be read."""
-    asammdf = import_extra("asammdf", "mdf", f"{path}: an MDF file")
-    with damage_named(path, "an MDF file"), asammdf.MDF(path) as mdf:
+    with _opened(path) as mdf:
         has_frames = "CAN_DataFrame" in mdf.channels_db
         channels = [] if has_frames and frames_wanted else list(_channels(mdf, path))
-        measured = [one for one in channels if not one.name.startswith(("CAN_", "LIN_")) and len(one.times)]
-        return None if has_frames and not measured else measured
+    measured = [one for one in channels if not one.name.startswith(("CAN_", "LIN_")) and len(one.times)]
+    return None if has_frames and not measured else measured
+
+
+def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
+    from can import Message
+
+    start = mdf.header.start_time.timestamp()
+    for offset in range(0, mdf.groups[group].channel_group.cycles_nr, _FRAMES_AT_ONCE):
+        signal = mdf.get(name, group, raw=True, record_offset=offset, record_count=_FRAMES_AT_ONCE)
+        times = (signal.timestamps + start).tolist()
+        if name == "CAN_ErrorFrame":
+            yield from (Message(time, is_error_frame=True) for time in times)
+            continue
+        fields = {field.rpartition(".")[2]: signal.samples[field] for field in signal.samples.dtype.names}
+        # Without a field of its own, the flag of an extended identifier is the identifier's top bit.
+        extended = fields["IDE"] if "IDE" in fields else fields["ID"] >> 31
+        columns = fields["ID"] & 0x1FFFFFFF, extended > 0, fields["BusChannel"], fields["DataLength"]
+        rows = zip(times, fields["DataBytes"], *(column.tolist() for column in columns), strict=True)
+        for time, data, identifier, is_extended, bus, length in rows:
+            yield Message(time, identifier, is_extended, channel=bus, data=data.tobytes()[:length])
+
+
+def mdf_frames(path: Path) -> Iterator["Message"]:
+    """The CAN frames of a bus log, in order. python-can's reader takes ten times as long."""
+    with _opened(path) as mdf:
+        groups = [
+            (name, g)
+            for name in ("CAN_DataFrame", "CAN_ErrorFrame")
+            for g, _ in mdf.channels_db.get(name, ())
+        ]
+        yield from heapq.merge(*(_group_frames(mdf, *group) for group in groups), key=attrgetter("timestamp"))

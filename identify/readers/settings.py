@@ -1,5 +1,6 @@
 """How a file is to be read, and which of its columns stand for which of ours."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -39,7 +40,7 @@ class Reading(Settings):
     """The options of `read_table`. A file that is not ambiguous needs none."""
 
     encoding: str = "utf-8"
-    separator: str | None = Field(default=None, pattern=r"^[\t -!#-~]$")
+    separator: str | None = None
     decimal: Literal[".", ","] | None = None
     header: int | None = Field(default=None, ge=0)
     """The line of the names, counted from 1; 0 if there is none."""
@@ -57,7 +58,10 @@ class Reading(Settings):
     @field_validator("separator", mode="before")
     @classmethod
     def _by_name(cls, given: Any) -> Any:
-        return {"tab": "\t", r"\t": "\t", "space": " "}.get(given, given) if isinstance(given, str) else given
+        character = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(given), given)
+        if given is not None and not re.fullmatch(r"[\t !#-~]", str(character)):
+            raise ValueError(f"give one character, or tab or space, not {given!r}.")
+        return character
 
     @field_validator("sheet", mode="before")
     @classmethod

@@ -118,6 +118,11 @@ def _decimal(cells: Sequence[object], marks: Collection[str], doubtful: str) -> 
     return "" if mark not in doubtful and (own or ungrouped or fractions) else mark
 
 
+def _as_text(column: "pd.Series[Any]") -> Any:
+    stripped = pd.api.types.infer_dtype(column, skipna=True) == "string"
+    return (column.str.strip() if stripped else column).infer_objects().array
+
+
 def _as_numbers(
     column: "pd.Series[Any]", where: str, marks: Collection[str], decimal: str | None
 ) -> tuple[Any, str]:
@@ -125,11 +130,7 @@ def _as_numbers(
     step = max(len(column) // 200, 1)
     seen = [kind(cell) for cell in column.iloc[::step].tolist()]
     if seen.count("text") > seen.count("number"):
-        return (
-            column.str.strip()
-            if isinstance(column.dtype, pd.StringDtype)
-            else column.replace("", None).infer_objects()
-        ).array, ""
+        return _as_text(column), ""
     codes, distinct = pd.factorize(column)
     cells = distinct.tolist()
     numbers = [spelled(cell) if isinstance(cell, str) else None for cell in cells]
@@ -152,6 +153,8 @@ def _as_numbers(
     wrong = next((code for code, value in enumerate(values) if not isinstance(value, int | float)), None)
     if wrong is None:
         return np.array([*values, math.nan], float)[codes], ""
+    if "number" not in map(kind, cells):
+        return _as_text(column), ""
     fault = f"{place(wrong)}, which is not a number. Correct the cell, or name it with --missing."
     return np.array([*values, math.nan], object)[codes], fault
 

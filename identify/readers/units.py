@@ -69,12 +69,16 @@ _UNITS = {
     for spelling in spellings.split()
 }
 _BY_LOWER_CASE = {spelling.lower(): unit for spelling, unit in _UNITS.items()}
+_MILLI_OR_MEGA = {"mPa", "mJ", "Mg", "MV"}
+"""Proper units that are a billion times off from those that they match in another case."""
 _PER_CYCLE = re.compile(r"/(cyc|cycle|st|str|stk|stroke|hub|asp|inj|shot)$", re.IGNORECASE)
 
 
 def _parse(text: str) -> _Unit | None:
     text = unicodedata.normalize("NFKC", text.replace("º", "°")).replace("−", "-")
     text = _PER_CYCLE.sub("", "".join(text.split()))
+    if text in _MILLI_OR_MEGA:
+        return None
     if unit := _UNITS.get(text) or _BY_LOWER_CASE.get(text.lower()):
         return unit
     above, slash, below = text.rpartition("/")

@@ -56,7 +56,7 @@ def _chosen(book: CalamineWorkbook, wanted: str | None, path: Path) -> tuple[str
             raise InputError(f"{path}: no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}")
         names = [name]
     for name in names:
-        rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         if len(names) == 1:
             return name, rows
         if sum(list(map(kind, row)).count("number") > 1 for row in rows[:HEAD_ROWS]) > 1:
