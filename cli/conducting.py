@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -18,6 +19,8 @@ from hcci.rig.view.arming import ask_to_arm
 from hcci.simulator.lock_step import Simulation
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+STOP_PATIENCE = 30.0
+"""Seconds after which a further signal kills a run that has not stopped, as one stuck in a driver."""
 
 
 def conduct(
@@ -61,13 +64,16 @@ def simulation_for(config: Config, plant: str | None) -> Simulation | None:
 
 
 @contextmanager
-def stopping_on_signals(experiment: Experiment) -> Iterator[list[int]]:
-    """A signal stops the run in good order, however often it comes. Gives those that came."""
-    received: list[int] = []
+def stopping_on_signals(experiment: Experiment) -> Iterator[list[float]]:
+    """A signal stops the run in good order, however often it comes. Gives the times at which one came."""
+    received: list[float] = []
 
     def stop(number: int, frame: object) -> None:
-        received.append(number)
+        received.append(time.monotonic())
         experiment.press("stop", f"the rig received {signal.Signals(number).name}")
+        if received[-1] > received[0] + STOP_PATIENCE:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
 
     # Under nohup, SIGHUP is ignored and must stay so.
     wanted = [n for n in STOP_SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]

@@ -73,6 +73,9 @@ class Experiment:
         changes = {"cycles": cycles} if cycles is not None or sequence else {}
         config = load_config(config, changes if seed is None else changes | {"seed": seed})
         config.safe_levels  # noqa: B018 (its error must come before the planner's slow start)
+        ends = config.cycles or sequence or survey_only or planner or config.excitation.until_converged
+        if lock_step and not ends:
+            raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = free_folder(Path(out) if out else None, "runs/run")
         given = {
             "envelope": Path(envelope) if envelope else None,

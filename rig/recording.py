@@ -1,6 +1,5 @@
 """Writing a run folder as the run goes, so that a crash loses at most the line that was being written."""
 
-import io
 import math
 import os
 import shutil
@@ -80,8 +79,6 @@ class Recorder:
         # Events come first: a replay must find the inputs of every row that reached the disk.
         names = EVENTS, CYCLES, "frames.log" if record == 1 else f"frames-{record}.log"
         self._logs = [_Log(folder / name) for name in names]
-        self._text = io.StringIO()
-        self._candump = can.CanutilsLogWriter(self._text, CHANNELS[0])
         self._synced = time.monotonic()
         self._busy_since = math.inf
         self._wanted = threading.Event()
@@ -122,17 +119,13 @@ class Recorder:
 
     def _write(self) -> None:
         events, cycles, frames = self._logs
-        stamp = now() if self._restamp else None
+        stamp = f"{now():.6f}" if self._restamp else ""
         for _ in range(len(self.rows)):
             cycles.unwritten += _line(*self.rows.popleft(), stamp).encode()
         for _ in range(len(self.events)):
             events.unwritten += f"{to_json(self.events.popleft())}\n".encode()
         for _ in range(len(self.frames)):
-            frame = self.frames.popleft()
-            frame.timestamp = stamp or frame.timestamp
-            self._candump.on_message_received(frame)
-        frames.unwritten += self._text.getvalue().encode()
-        self._text.truncate(self._text.seek(0))
+            frames.unwritten += _candump(self.frames.popleft(), stamp).encode()
         sync = self._closing or (self._writer and time.monotonic() > self._synced + SYNC_SECONDS)
         try:
             for log in self._logs:
@@ -144,6 +137,18 @@ class Recorder:
             self._error = f"the disk refuses {Path(log.file.name).name}: {error.strerror}"
 
 
-def _line(report: Report, phase: str, step: int, stamp: float | None) -> str:
+def _line(report: Report, phase: str, step: int, stamp: str) -> str:
     cells = ",".join(map(str, report.values.values())).replace("nan", "")
-    return f"{report.cycle},{stamp or report.time:.6f},{phase},{step},{cells},{report.doubt}\n"
+    return f"{report.cycle},{stamp or format(report.time, '.6f')},{phase},{step},{cells},{report.doubt}\n"
+
+
+def _candump(frame: can.Message, stamp: str) -> str:
+    """python-can's writer would move a frame that waited in a buffer to after our last command."""
+    channel = CHANNELS[frame.channel == CHANNELS[1]]
+    if frame.is_error_frame:
+        body = "20000080#"
+    else:
+        identifier = f"{frame.arbitration_id:08X}" if frame.is_extended_id else f"{frame.arbitration_id:03X}"
+        flags = f"#{frame.bitrate_switch + 2 * frame.error_state_indicator}" if frame.is_fd else ""
+        body = f"{identifier}#{flags}{frame.data.hex().upper()} {'R' if frame.is_rx else 'T'}"
+    return f"({stamp or format(frame.timestamp, '.6f')}) {channel} {body}\n"

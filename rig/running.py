@@ -10,6 +10,7 @@ import can
 from hcci.identify.progress import Progress, silent
 from hcci.rig.analysis.concluding import conclude
 from hcci.rig.experiment import Experiment
+from hcci.rig.link.bus import Clock
 from hcci.rig.settings import ConfigSource
 from hcci.rig.view.attending import attend
 
@@ -36,9 +37,10 @@ async def run_experiment(
     """Run an experiment over any python-can bus, write its folder `out`, and return its summary.
 
     Nothing is sent unless `armed`. The options are `cycles`; `seed`; `envelope`, a file that replaces the
-    survey; `sequence`, a table to play; `earlier`, run folders to learn from; `survey_only`; `planner`, your
-    own source of steps; and `lock_step`, for a simulated engine that waits for each answer.
+    survey; `sequence`, a table to play; `earlier`, run folders to learn from; `survey_only`; and `planner`,
+    your own source of steps.
     """
+    options.setdefault("lock_step", isinstance(bus, Clock))
     experiment = await asyncio.to_thread(Experiment.new, config, out, **options)
     await record_attended(experiment, [bus, second_bus] if second_bus else [bus], armed=armed)
     return await asyncio.to_thread(conclude, experiment.folder, fit=fit, progress=progress)

@@ -17,8 +17,6 @@ from hcci.identify.runs.wiring import FRAME_LOST, Wiring
 if TYPE_CHECKING:
     import pandas as pd
 
-SLACK = 5
-"""Cycles by which a counter may run ahead of the clock before that counts as a restart."""
 WARY = 10
 """For how many cycles after a gap frames without a counter are in doubt: they may be late, not lost."""
 
@@ -60,9 +58,7 @@ class Assembler:
         self._blank = dict.fromkeys(wiring.units, math.nan)
         self._delay = max(bound.settings.delay for bound in cyclic.values())
         self._all_counted = all(bound.counted for bound in cyclic.values())
-        lead = min(cyclic, key=lambda c: (cyclic[c].settings.own_counter, cyclic[c].settings.delay))
-        slack = SLACK if layout.timed else wiring.link.max_lost
-        self.numbering = Numbering(set(cyclic.values()), lead, slack)
+        self.numbering = Numbering(layout)
         self._pairing = Pairing(layout)
 
         self._open: dict[int, dict[str, float]] = {}

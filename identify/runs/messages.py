@@ -123,5 +123,5 @@ class Bound:
             data = bytearray(words[0].to_bytes(self._length, "little"))
             if (at := self._checksum_at) is not None:
                 data[at] = self._checksum(data[:at] + data[at + 1 :])
-            frames.append(can.Message(0.0, identifier, extended, data=data, is_fd=fd, is_rx=False))
+            frames.append(can.Message(0.0, identifier, extended, data=data, is_fd=fd))
         return frames

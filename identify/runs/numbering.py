@@ -1,16 +1,18 @@
 """Which engine cycle a frame belongs to: by its counter if it has one, and else by its time."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 
 from hcci.identify.runs.fields import Words
-from hcci.identify.runs.layout import LONG_COUNTER
+from hcci.identify.runs.layout import LONG_COUNTER, Layout
 from hcci.identify.runs.messages import Bound
 
 DRIFT = 0.02
 """By what share the true length of a cycle may exceed the one that the reported speed gives."""
 MISTIMED = 0.35
 """How many cycles late a frame may be, if only its time says which cycle it belongs to."""
+SLACK = 5
+"""Cycles by which a counter may run ahead of the clock before that counts as a restart."""
 SETTLING = 8
 """For how many cycles at the start a sender's own counter is matched to the controller's by time."""
 
@@ -18,13 +20,16 @@ SETTLING = 8
 class Numbering:
     """Numbers cycles from 0, across counter wraps and lost frames."""
 
-    def __init__(self, messages: Collection[Bound], lead: str, slack: int) -> None:
-        """`lead` is the column whose frames keep time, if no counter does. `slack` is by how many cycles a
-        counter may run ahead of the clock before that counts as a restart."""
+    def __init__(self, layout: Layout) -> None:
+        cyclic = layout.cyclic
+        messages = set(cyclic.values())
         shared = [m.cycle.modulus for m in messages if m.cycle and m.counted]
         self._modulus = math.gcd(*shared)
         self._short = self._modulus < LONG_COUNTER
-        self._lead, self._slack = lead, slack
+        self._lead = min(cyclic, key=lambda c: (cyclic[c].settings.own_counter, cyclic[c].settings.delay))
+        """The column whose frames keep time, if no counter does."""
+        self._timed = layout.timed
+        self._slack = SLACK if layout.timed else layout.wiring.link.max_lost
         self._frames_per_cycle = len(messages)
         self._offsets: dict[Bound | None, int] = {}
         self._count: int | None = None
@@ -85,7 +90,7 @@ class Numbering:
         if cycle - self.newest > max(elapsed, 0) + self._slack or self._behind > 4 * self._frames_per_cycle:
             self.restarts += 1
             self._behind = 0
-            cycle, doubt = self.newest + max(elapsed, 2), "controller restart"
+            cycle, doubt = self.newest + max(elapsed if self._timed else 0, 2), "controller restart"
             self._offsets[None] = count - cycle
         if cycle > self.newest:
             self._count = count

@@ -16,6 +16,8 @@ SILENCES = 4
 """How many times silence is noticed within `link.timeout`. Each time the command is sent again."""
 FIRST_WAIT = 5
 """How many timeouts the first report may take, since it waits for the slowest signal."""
+MAX_BLIND = 5
+"""Incomplete cycles in a row after which the engine goes to the safe point: its guards may be blind."""
 MAX_FAILED_SENDS = 5
 SEND_TIMEOUT = 0.005
 RETRY = 0.005
@@ -91,7 +93,7 @@ class Link:
             for message in self._commands:
                 for frame in message.encode(values, self._sent):
                     self._bus.send(frame, SEND_TIMEOUT)
-                    frame.timestamp = round(self._clock.now(), 6)
+                    frame.timestamp, frame.is_rx = round(self._clock.now(), 6), False
                     self._own.append(frame.data)
                     self._assembler.take(message, frame, command.tag)
                     self._keep(frame)
@@ -126,8 +128,11 @@ class Link:
         heard: list[Heard] = []
         for report in self._assembler.take(message, frame) if message else self._assembler.receive(frame):
             heard.append(report)
+            unheard = self._unheard
             if trouble := self._judge(report):
                 heard.append(self._fault(trouble))
+            elif unheard < MAX_BLIND <= self._unheard:
+                heard.append(Silence("reports are incomplete"))
         return heard
 
     def _judge(self, report: Report) -> str:

@@ -4,11 +4,14 @@ import asyncio
 from dataclasses import dataclass
 from pathlib import Path
 
+import can
 import numpy as np
+import pandas as pd
 import pytest
 
+from hcci.identify.runs.assembly import assemble
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig import Experiment, Finished, Step, load_config
+from hcci.rig import Experiment, Finished, Step, load_config, replay
 from hcci.simulator import Controller, LockStepBus
 from hcci.simulator.settings import parse_fault
 
@@ -45,6 +48,14 @@ class Rehearsal:
 
     def events(self, kind):
         return [event for event in self.folder.events if event["event"] == kind]
+
+    def assert_reproducible(self):
+        """The log explains every decision, and the raw frames give the same rows."""
+        assert replay(self.folder.path).identical
+        rows = assemble(can.LogReader(self.folder.path / "frames.log"), self.folder.wiring)
+        logged = self.folder.cycles[rows.columns]
+        assert len(rows) - len(logged) in (0, 1, 2), "only the frame that ended the run may close more cycles"
+        pd.testing.assert_frame_equal(rows[: len(logged)], logged, check_dtype=False, check_exact=True)
 
     def assert_paired(self, at_least=1):
         """Every row that could be fitted has the inputs that its outputs spell out, and follows the last."""

@@ -3,12 +3,9 @@
 import gc
 import sys
 
-import can
 import numpy as np
-import pandas as pd
 import pytest
 
-from hcci.identify.runs.assembly import assemble
 from hcci.rig import Step, replay
 
 ACTUATORS = ["fuel_mass", "ivo", "evc"]
@@ -140,7 +137,7 @@ def test_a_step_passes_its_way_points_and_turns_back_at_its_own_bounds(rehearse)
     seen = run.planner.seen[2]
     assert [(e.number, e.how, e.reason) for e in seen.endings] == [(2, "turned_back", "ca50")]
     assert (seen.levels, seen.cycles["ca50"].tolist()) == (GOOD, [10.5, 10.5, 12])
-    assert replay(run.folder.path).identical
+    run.assert_reproducible()
 
 
 def test_a_planner_that_raises_ends_the_run_at_the_safe_point(rehearse):
@@ -157,7 +154,7 @@ def test_the_operator_pauses_skips_and_stops(rehearse, rig_kit):
     assert run.folder.ending == ("stopped", "the operator pressed stop")
     assert cycles.query("step > 0").groupby("step").size().tolist()[1:] == [10, 10]
     assert cycles.query("phase == 'pause'")[ACTUATORS].iloc[-1].to_dict() == rig_kit.SAFE_POINT
-    assert replay(run.folder.path).identical
+    run.assert_reproducible()
 
 
 def test_four_cylinders_have_their_own_columns_and_guards(rehearse):
@@ -189,8 +186,7 @@ def test_memory_does_not_grow_with_the_cycles(rehearse, rig_kit):
 
 def test_the_raw_log_gives_the_same_rows(rehearse):
     run = rehearse(faults=["lose@20+2", "corrupt:Applied@30+1", "not_available:ca50@40+1"])
-    rows = assemble(can.LogReader(run.folder.path / "frames.log"), run.folder.wiring)
-    pd.testing.assert_frame_equal(rows, run.folder.cycles[rows.columns], check_dtype=False, check_exact=True)
+    run.assert_reproducible()
 
 
 def test_replay_shows_what_another_threshold_would_have_tripped_on(rehearse):

@@ -6,8 +6,6 @@ import random
 import can
 import pytest
 
-from hcci.rig import replay
-
 NO_ECHO = {f"actuators.{name}.echo": None for name in ("fuel_mass", "ivo", "evc")}
 IMPATIENT = {"link.timeout": 0.4, "simulator.speed": 3000}
 
@@ -36,7 +34,7 @@ def test_passing_trouble_costs_rows_but_never_their_pairing(rehearse, fault, not
     assert not run.events("skip"), "a frame that was not received is no misfire"
     assert noted in [event["reason"] for event in run.events("link")] if noted else not run.events("link")
     run.assert_paired(at_least=80)
-    assert replay(run.folder.path).identical
+    run.assert_reproducible()
 
 
 @pytest.mark.parametrize("fault", ["lose_commands@20+6", "late@20+6"])
@@ -79,7 +77,7 @@ def test_a_shaky_bus_never_pairs_a_row_wrongly(rehearse, rig_kit, seed):
     assert run.folder.ending[0] == "completed"
     assert not run.events("skip")
     run.assert_paired(at_least=250)
-    assert replay(run.folder.path).identical
+    run.assert_reproducible()
 
 
 def test_counter_wraps_unnoticed(rehearse, rig_kit):
@@ -110,13 +108,16 @@ def test_lasting_trouble_hands_back_and_names_its_cause(rehearse, rig_kit, fault
     assert run.controller.state == ("fallback" if cause == "watchdog" else "own")
     assert run.controller.applied == rig_kit.SAFE_POINT
     run.assert_paired(at_least=20)
-    assert replay(run.folder.path).identical
+    run.assert_reproducible()
 
 
-def test_silence_sends_the_engine_to_the_safe_point_and_the_run_goes_on(rehearse):
-    run = rehearse(faults=["lose@20+8"])
+@pytest.mark.parametrize(
+    ("fault", "why"), [("lose@20+8", "overdue"), ("lose:Combustion1@20+12", "incomplete")]
+)
+def test_silence_sends_the_engine_to_the_safe_point_and_the_run_goes_on(rehearse, fault, why):
+    run = rehearse(faults=[fault])
     assert run.folder.ending[0] == "completed"
-    assert run.events("recover")[0]["reason"] == "reports are overdue"
+    assert run.events("recover")[0]["reason"] == f"reports are {why}"
     run.assert_paired(at_least=80)
 
 

@@ -164,7 +164,7 @@ def test_a_hung_rig_is_left_to_the_watchdog_and_does_not_take_over_again(cell, l
     assert "watchdog" in reason
     cell.passes("own")
     assert cell.states.empty()
-    recorded()
+    recorded().assert_reproducible()
 
 
 def test_a_dead_controller_aborts_the_run(cell, live, recorded):

@@ -15,7 +15,7 @@ import cantools
 import pandas as pd
 import pytest
 
-from hcci.identify.runs.assembly import Assembler, assemble
+from hcci.identify.runs.assembly import Assembler
 from hcci.identify.runs.folder import RunFolder
 from hcci.identify.runs.layout import ENABLE, Layout
 from hcci.rig import Experiment, load_config
@@ -165,8 +165,7 @@ def test_a_whole_run_on_two_buses_in_real_time(tmp_path, rig_kit):
     assert run.folder.ending[0] == "completed"
     assert (cell.command["Bypass"], cell.formats) == (0, {(True, False), (True, True)})
     run.assert_paired(at_least=10)
-    rows = assemble(can.LogReader(tmp_path / "run" / "frames.log"), run.folder.wiring)
-    pd.testing.assert_frame_equal(rows, run.folder.cycles[rows.columns], check_dtype=False)
+    run.assert_reproducible()
 
 
 def test_the_simulator_speaks_this_cells_dbc_in_lock_step(tmp_path, rig_kit):
@@ -185,5 +184,4 @@ def test_the_simulator_speaks_this_cells_dbc_in_lock_step(tmp_path, rig_kit):
     run = rig_kit.Rehearsal(RunFolder(tmp_path / "run"))
     assert run.folder.ending[0] == "completed"
     run.assert_paired(at_least=90)
-    rows = assemble(can.LogReader(tmp_path / "run" / "frames.log"), run.folder.wiring)
-    pd.testing.assert_frame_equal(rows, run.folder.cycles[rows.columns], check_dtype=False)
+    run.assert_reproducible()
