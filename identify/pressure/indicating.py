@@ -125,13 +125,10 @@ def _offset(motored: TraceSource, settings: Indicating, reading: Reading) -> tup
         # The exponent was fitted against angles that were off, so go round once more.
         evaluation = Evaluation.fitted(settings, traces.angles + offset, mean)
         again, loss = motored_offset(evaluation, mean)
-    (zero,), (scale,) = evaluation.polytrope(mean[None])
-    compressed = scale * volume(np.array(0.0), settings) ** -evaluation.compression
-    if mean.max() - zero > 1.2 * compressed or not -0.3 < loss < 3:
+    if (work := evaluation(mean[None])["gmep"][0]) > 0.2 or not -0.3 < loss < 3:
         raise InputError(
-            f"{traces.source} does not look motored: it peaks at {mean.max() - zero:.1f} bar, where compression "
-            f"gives {compressed:.1f}, with a loss angle of {loss:.1f}°. Give --motored traces without "
-            "combustion, or give --tdc-offset."
+            f"{traces.source} does not look motored: it gives {work:.1f} bar of gross work and a loss angle of "
+            f"{loss:.1f}°. Give --motored traces without combustion, or give --tdc-offset."
         )
     return offset + again, loss
 

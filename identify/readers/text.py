@@ -2,12 +2,9 @@
 
 import io
 import logging
-import os
 import re
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -22,8 +19,7 @@ from hcci.identify.readers.tidying import tidy
 
 log = logging.getLogger(__name__)
 
-_TAIL_BYTES = 2**18
-_BLOCK_CHARACTERS = 2**22
+_BLOCK_BYTES = 2**18
 _NO_VALUE = ["", "nan", "NaN", "NA", "N/A", "#N/A"]
 """The common ones, which the fast parser is told of. `cells` knows the rest."""
 
@@ -45,7 +41,7 @@ def _is_torn(recent: Sequence[list[str]], last: list[str], ended: bool) -> bool:
 
 def _without_torn_line(body: bytes, dialect: Dialect, source: str) -> bytes:
     """The end of a file, without blank lines and without a line that was cut off."""
-    lines = body[-_TAIL_BYTES:].decode(errors="ignore").split("\n")[len(body) > _TAIL_BYTES :]
+    lines = body[-_BLOCK_BYTES:].decode(errors="ignore").split("\n")[len(body) > _BLOCK_BYTES :]
     filled = [line for line in lines if line.strip()]
     if not filled:
         return body
@@ -59,37 +55,54 @@ def _without_torn_line(body: bytes, dialect: Dialect, source: str) -> bytes:
     return body[:last_line] + filled[-1].encode() + b"\n"
 
 
-def _parse(body: bytes, dialect: Dialect, width: int) -> pd.DataFrame:
-    return pd.read_csv(
-        io.BytesIO(body),
-        sep=r"\s+" if dialect.separator == SPACES else dialect.separator,
-        decimal=dialect.decimal,
-        header=None,
-        names=range(width),
-        index_col=False,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        keep_default_na=False,
-        na_values=_NO_VALUE,
-    )
+def _parse(lines: Path | bytes, dialect: Dialect, width: int, *, blanks: bool = True) -> pd.DataFrame:
+    """The lines of data, or a whole file, which pandas can read on several cores."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `tidy` reads such a column cell by cell
+        warnings.simplefilter("error", pd.errors.ParserWarning)
+        return pd.read_csv(
+            lines.absolute() if isinstance(lines, Path) else io.BytesIO(lines),
+            skiprows=dialect.skipped if isinstance(lines, Path) else 0,
+            compression=None,
+            sep=r"\s+" if dialect.separator == SPACES else dialect.separator,
+            decimal=dialect.decimal,
+            header=None,
+            names=range(width),
+            index_col=False,
+            skipinitialspace=blanks,  # it makes the parser half as slow again
+            skip_blank_lines=False,
+            keep_default_na=False,
+            na_values=_NO_VALUE,
+        )
 
 
-def _parse_regular(block: bytes, lines: int, dialect: Dialect) -> pd.DataFrame | None:
-    """The cells, if each line is a row, has as many as every other, and is not blank."""
+def _parse_regular(lines: Path | bytes, dialect: Dialect, source: str) -> pd.DataFrame | None:
+    """The cells, if each line is a row, is ended, has as many cells as every other, and is not blank.
+
+    pandas fills up a short line in silence, so the separators are counted.
+    """
+    rows, separators, marks = 0, 0, set[bytes]()
+    with lines.open("rb") if isinstance(lines, Path) else io.BytesIO(lines) as file:
+        for _ in range(dialect.skipped if isinstance(lines, Path) else 0):
+            file.readline()
+        while block := file.read(_BLOCK_BYTES):
+            codes = np.frombuffer(block, np.uint8)
+            rows += np.count_nonzero(codes == ord("\n"))
+            separators += np.count_nonzero(codes == ord(dialect.separator))
+            marks.update(mark for mark in (b"\0", b'"', b" ") if mark in block)
+    check_shape(rows, max(dialect.width, len(dialect.header.names)), source)
+    countable = dialect.separator != SPACES and b'"' not in marks
+    if not rows or b"\0" in marks or (countable and separators != rows * (dialect.width - 1)):
+        return None
     try:
-        cells = _parse(block, dialect, dialect.width)
+        cells = _parse(lines, dialect, dialect.width, blanks=b" " in marks)
     except (pd.errors.ParserError, pd.errors.ParserWarning):
         return None
-    if len(cells) != lines or (cells[0].hasnans and cells.isna().all(axis=1).any()):
+    if len(cells) != rows or (cells[0].hasnans and cells.isna().all(axis=1).any()):
         return None
-    if dialect.separator != SPACES and b'"' not in block:
-        return cells if _count(block, dialect.separator) == lines * (dialect.width - 1) else None
-    return None if cells[dialect.width - 1].hasnans else cells
-
-
-def _count(block: bytes, character: str) -> int:
-    """`bytes.count`, several times faster."""
-    return int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(character)))
+    if not countable and cells[dialect.width - 1].hasnans:
+        return None
+    return cells.set_axis(pd.RangeIndex(rows) + dialect.skipped + 1)
 
 
 def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
@@ -102,6 +115,8 @@ def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
             raise InputError(f"{source}: a quotation mark on line {line} is not closed. Remove it.")
         shapes.append((line, len(row), bool("".join(row).strip())))
         line = last + dialect.skipped + 1
+    if not shapes:
+        raise InputError(f"{source} has names but no rows of data. Export it again.")
     lines, widths, filled = np.array(shapes).T
     check_shape(len(lines), widths.max(), source)
     cells = _parse(body, dialect, widths.max())
@@ -126,32 +141,19 @@ def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
     return cells
 
 
-def _parse_file(file: io.TextIOWrapper, dialect: Dialect, source: str) -> pd.DataFrame:
-    """The cells under the header, indexed by their line. Blocks of lines are parsed on all cores."""
-    blocks, size = [b""], max(_BLOCK_CHARACTERS, 2**15 * dialect.width)
-    while text := file.read(size) + file.readline():
-        blocks.append(text.replace("\0", "").encode())  # a power cut leaves zeros at the end of a file
-    # Old programs end a file with Ctrl-Z.
-    blocks[-2:] = [_without_torn_line(b"".join(blocks[-2:]).removesuffix(b"\x1a"), dialect, source)]
-    blocks = [block for block in blocks if block]
-    lines = [_count(block, "\n") for block in blocks]
-    check_shape(sum(lines), max(dialect.width, len(dialect.header.names)), source)
-    with warnings.catch_warnings(), ThreadPoolExecutor(os.cpu_count()) as pool:
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `tidy` reads such a column cell by cell
-        warnings.simplefilter("error", pd.errors.ParserWarning)
-        parts = list(pool.map(_parse_regular, blocks, lines, repeat(dialect)))
-        if any(part is None for part in parts):
-            del parts
-            return _parse_ragged(b"".join(blocks), dialect, source)
-    return pd.concat(parts).set_axis(pd.RangeIndex(sum(lines)) + dialect.skipped + 1)
-
-
 def read_text(path: Path, reading: Reading) -> pd.DataFrame:
     """The table in a text file."""
     source = str(path)
     with open_text(path, reading.encoding) as file:
         dialect = find_dialect(file, reading, source)
-        cells, header = _parse_file(file, dialect, source), dialect.header
+        header = dialect.header
+        cells = _parse_regular(path, dialect, source) if reading.encoding == "utf-8" else None
+        if cells is None:
+            # A power cut leaves zeros at the end of a file, and old programs end it with Ctrl-Z.
+            body = file.read().replace("\0", "").removesuffix("\x1a").encode()
+            body = _without_torn_line(body, dialect, source)
+            if (cells := _parse_regular(body, dialect, source)) is None:
+                cells = _parse_ragged(body, dialect, source)
     if header.row is not None:
         named = max(place + 1 for place, name in enumerate(("-", *header.names)) if name) - 1
         if named > cells.shape[1] or cells.iloc[:, len(header.names) :].notna().any(axis=None):

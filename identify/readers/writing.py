@@ -24,10 +24,10 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str], *, units: boo
     for place, kind in enumerate(table.dtypes):
         if kind.kind == "O":
             safe.isetitem(place, table.iloc[:, place].map(as_text).array)
-    head = [[as_text(str(name)) for name in table.columns]]
+    head = [[as_text(name) for name in table.columns]]
     if units:
         head.append([f"[{table.attrs.get('units', {}).get(name, '')}]" for name in table.columns])
-    text = pd.DataFrame(head).to_csv(index=False, header=False, lineterminator="\n")
+    text = pd.DataFrame(head, dtype=object).to_csv(index=False, header=False, lineterminator="\n")
     write_text(Path(path), text + safe.to_csv(index=False, header=False, lineterminator="\n"))
 
 

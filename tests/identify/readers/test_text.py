@@ -272,12 +272,12 @@ def test_no_text_crashes_the_reader(tmp_path_factory, base, edits, header):
 
 
 @pytest.mark.parametrize("fault", ["", "n/a", "7,5", '"7\n"'])
-def test_a_long_file_is_the_same_in_blocks(read, monkeypatch, fault):
-    monkeypatch.setattr("hcci.identify.readers.text._BLOCK_CHARACTERS", 1)
-    rows = [f"{n};{n / 4};a{n % 3}" for n in range(30_000)]
-    rows[20_000] = f"20000;{fault};b"
-    table = read(lines("n;x;note", *rows) + "30000;75")
-    expected = np.arange(30_000) / 4
-    expected[20_000] = {"7,5": 7.5, '"7\n"': 7}.get(fault, np.nan)
+def test_a_fault_deep_in_a_long_file(read, fault):
+    """pandas reads such a file in parts, each of which finds its own types."""
+    rows = [f"{n};{n / 4};a{n % 3}" for n in range(330_000)]
+    rows[300_000] = f"300000;{fault};b"
+    table = read(lines("n;x;note", *rows))
+    expected = np.arange(330_000) / 4
+    expected[300_000] = {"7,5": 7.5, '"7\n"': 7}.get(fault, np.nan)
     np.testing.assert_array_equal(table["x"], expected)
-    assert table["note"].tolist()[19_999:20_001] == ["a1", "b"]
+    assert table["note"][299_999:300_001].tolist() == ["a2", "b"]
