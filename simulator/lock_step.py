@@ -6,6 +6,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -112,6 +113,11 @@ def run_simulated(
     """`hcci.rig.run_experiment` on the simulator, with the same options. Returns the run's summary."""
     simulation = Simulation(load_config(config, None if seed is None else {"seed": seed}), plant)
     experiment = Experiment.new(simulation.config, out, lock_step=True, **options)
-    with simulation.buses(experiment) as buses:
-        asyncio.run(record_attended(experiment, buses, armed=True))
+    # On a thread, since a notebook's own event loop is running in this one.
+    with simulation.buses(experiment) as buses, ThreadPoolExecutor(1) as shell:
+        try:
+            shell.submit(asyncio.run, record_attended(experiment, buses, armed=True)).result()
+        except KeyboardInterrupt:
+            experiment.press("stop", "the run was interrupted")
+            raise
     return conclude(experiment.folder, fit=fit, progress=progress)

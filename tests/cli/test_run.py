@@ -1,5 +1,6 @@
 """The commands run, survey, resume and replay, on the built-in simulator and on a user's plant."""
 
+import asyncio
 import shutil
 from pathlib import Path
 
@@ -80,6 +81,15 @@ def test_a_users_plant_names_the_guards_that_are_off_and_is_needed_to_resume(hcc
     summary = hcci("resume", "run", *plant, "--set", "simulator.faults=[]", "--no-fit", "--json").json
     assert summary["outcome"] == "completed"
     assert cycles("run").query("step > 0").ivo.dropna().unique().tolist() == list(range(100, 110))
+
+
+def test_a_run_from_a_notebook_whose_event_loop_is_running(tmp_path, steps):
+    async def cell():
+        return run_simulated(
+            "simulated", tmp_path / "run", sequence=tmp_path / "steps.csv", cycles=50, fit=False
+        )
+
+    assert asyncio.run(cell())["reason"] == "50 cycles were run"
 
 
 def test_replay_says_what_another_threshold_would_have_tripped_on(hcci, surveyed):
