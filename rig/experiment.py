@@ -77,19 +77,18 @@ class Experiment:
         if lock_step and not ends:
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = free_folder(Path(out) if out else None, "runs/run")
-        given = {
-            "envelope": Path(envelope) if envelope else None,
-            "sequence": Path(sequence) if sequence else None,
-        }
-        if given["envelope"] and given["envelope"].is_dir():
-            given["envelope"] /= "envelope.json"
-        job: dict[str, Any] = {"survey_only": survey_only, "earlier": [Path(p).absolute() for p in earlier]}
-        planner = planner or make_planner(config, folder, **given, **job)
-        names = {key: path and key + path.suffix for key, path in given.items()} | {
-            "envelope": envelope and "envelope.json"
-        }
-        experiment = cls(config, folder, planner, job | names, lock_step=lock_step)
-        experiment._copies = {str(names[key]): path for key, path in given.items() if path}
+        given: dict[str, Any] = {"survey_only": survey_only, "earlier": [Path(p).absolute() for p in earlier]}
+        job, copies = given | {"envelope": None, "sequence": None}, {}
+        if envelope:
+            job["envelope"] = "envelope.json"
+            source = Path(envelope) / "envelope.json" if Path(envelope).is_dir() else Path(envelope)
+            copies[job["envelope"]] = given["envelope"] = source
+        if sequence:
+            job["sequence"] = f"sequence{Path(sequence).suffix}"
+            copies[job["sequence"]] = given["sequence"] = Path(sequence)
+        planner = planner or make_planner(config, folder, **given)
+        experiment = cls(config, folder, planner, job, lock_step=lock_step)
+        experiment._copies = copies
         return experiment
 
     @classmethod

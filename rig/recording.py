@@ -6,9 +6,10 @@ import shutil
 import threading
 import time
 from collections import deque
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import can
 import yaml
@@ -24,6 +25,8 @@ from hcci.rig.supervisor.state import Event
 
 MAX_WAIT = 10.0
 """Seconds for which cycles may wait for the disk."""
+RESERVE = 2**18
+"""Bytes of disk that are held back, so that a run which fills it can still log its way to the end."""
 SYNC_SECONDS = 1.0
 """How much a power cut may cost."""
 
@@ -31,7 +34,8 @@ SYNC_SECONDS = 1.0
 def start_folder(folder: Path, config: Config) -> None:
     """Make a run folder with the resolved config and the DBC files, so that it can be read anywhere."""
     folder.mkdir(parents=True, exist_ok=True)
-    plain = config.model_dump(mode="json", by_alias=True) | {"version": metadata.version("hcci")}
+    plain = config.model_dump(mode="json", by_alias=True)
+    plain["version"] = metadata.version("hcci")
     plain["link"]["dbc"] = []
     for number, name in enumerate(config.link.dbc, 1):
         source = dbc_path(name)
@@ -79,6 +83,9 @@ class Recorder:
         # Events come first: a replay must find the inputs of every row that reached the disk.
         names = EVENTS, CYCLES, "frames.log" if record == 1 else f"frames-{record}.log"
         self._logs = [_Log(folder / name) for name in names]
+        self._reserve = ExitStack()
+        with suppress(OSError):
+            self._reserve.enter_context(TemporaryFile(buffering=0, dir=folder)).write(os.urandom(RESERVE))
         self._synced = time.monotonic()
         self._busy_since = math.inf
         self._wanted = threading.Event()
@@ -106,6 +113,7 @@ class Recorder:
         self._wanted.set()
         if self._writer:
             self._writer.join()
+        self._reserve.close()
         self._write()
         for log in self._logs:
             log.close()
@@ -134,6 +142,7 @@ class Recorder:
                     os.fsync(log.file.fileno())
                     self._synced = time.monotonic()
         except OSError as error:
+            self._reserve.close()
             self._error = f"the disk refuses {Path(log.file.name).name}: {error.strerror}"
 
 

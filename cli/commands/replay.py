@@ -38,9 +38,9 @@ def _lines(result: "Replay") -> Iterator[str]:
             yield f"  {side}: {said}"
     else:
         yield f"All {result.decisions:,} decisions in {result.cycles:,} cycles are the same as recorded."
-    for guard, before in result.trips.items():
-        if before:
-            yield f"{guard} tripped on {_cycles(before)}"
+    for guard, cycles in result.trips.items():
+        if cycles:
+            yield f"{guard} tripped on {_cycles(cycles)}"
     if result.would_trip is not None:
         for guard in result.trips | result.would_trip:
             before, after = set(result.trips.get(guard, ())), set(result.would_trip.get(guard, ()))

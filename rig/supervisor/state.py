@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from hcci.identify.runs.pairing import Tag
 from hcci.rig.planning import Ending, Levels, Step
@@ -20,7 +20,7 @@ class State:
     levels: Levels
     histories: Histories
     mode: Mode = Mode.LISTEN
-    phase: str = "survey"
+    phase: Literal["survey", "excite"] = "survey"
     cycle: int = -1
     elapsed: int = 0
     """Cycles in this mode."""

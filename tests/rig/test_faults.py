@@ -1,10 +1,14 @@
 """The rows of the fault table in docs/test-cell.md that concern frames, the bus and the controller."""
 
 import copy
+import errno
 import random
+import tempfile
 
 import can
 import pytest
+
+from hcci.rig import recording
 
 NO_ECHO = {f"actuators.{name}.echo": None for name in ("fuel_mass", "ivo", "evc")}
 IMPATIENT = {"link.timeout": 0.4, "simulator.speed": 3000}
@@ -192,6 +196,26 @@ def test_another_sender_of_our_message_keeps_the_rig_silent(rehearse):
     run = rehearse(wrap=wrap)
     assert run.folder.ending == ("aborted", "another node sends RigCommand, the rig's own message")
     assert " T\n" not in (run.folder.path / "frames.log").read_text()
+
+
+def test_a_disk_with_no_byte_left_still_gets_the_runs_end(rehearse, monkeypatch):
+    reserves, write = [], recording._Log.write
+
+    def reserve(**how):
+        reserves.append(tempfile.TemporaryFile(**how))  # noqa: SIM115
+        return reserves[0]
+
+    def write_until_full(log):
+        if log.file.tell() > 8000 and not reserves[0].closed:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        write(log)
+
+    monkeypatch.setattr(recording, "TemporaryFile", reserve)
+    monkeypatch.setattr(recording._Log, "write", write_until_full)
+    run = rehearse()
+    assert run.folder.ending == ("aborted", "the disk refuses frames.log: No space left on device")
+    assert run.controller.state == "own"
+    run.assert_reproducible()
 
 
 def test_a_plant_that_raises_fails_the_run_and_keeps_its_log(rehearse):
