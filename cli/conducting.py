@@ -33,8 +33,12 @@ def conduct(
     as_json: bool,
 ) -> None:
     """`prepare` makes the experiment from a config, and is told whether it will run in lock-step."""
-    if simulation := simulation_for(config, plant):
-        experiment = prepare(simulation.config, True)
+    simulation = simulation_for(config, plant)
+    config = simulation.config if simulation else config
+    if fit and not (config.model.inputs and config.model.outputs):
+        raise InputError("model: name its inputs and outputs among the engine's signals, or pass --no-fit.")
+    if simulation:
+        experiment = prepare(config, True)
         connection = simulation.buses(experiment)
     else:
         experiment = prepare(config, False)

@@ -85,7 +85,8 @@ class Recorder:
         self._logs = [_Log(folder / name) for name in names]
         self._reserve = ExitStack()
         with suppress(OSError):
-            self._reserve.enter_context(TemporaryFile(buffering=0, dir=folder)).write(os.urandom(RESERVE))
+            spare = self._reserve.enter_context(TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
+            spare.write(os.urandom(RESERVE))
         self._synced = time.monotonic()
         self._busy_since = math.inf
         self._wanted = threading.Event()

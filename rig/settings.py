@@ -19,6 +19,8 @@ from hcci.rig.survey.settings import SurveySettings
 from hcci.rig.telemetry.settings import TelemetrySettings
 
 BUNDLED = ("simulated", "paper", "cell")
+BY_NAME = ("actuators", "measurements", "guards")
+"""The sections whose keys are the user's own names. There, null removes an entry of the base."""
 
 
 class BusSettings(Settings):
@@ -113,6 +115,9 @@ class Config(Wiring):
         return self
 
 
+SECTIONS = Config.model_fields.keys() - {"cycles", "second_bus"}
+
+
 def bundled(file_name: str) -> Path:
     """The path of a file that comes with hcci, such as `cell.yaml`."""
     return Path(configs.__file__).with_name(file_name)
@@ -128,15 +133,18 @@ def load_config(config: ConfigSource, overrides: Mapping[str, Any] | None = None
         source, plain = str(config), _read(config, ())
     else:
         given = config.model_dump() if isinstance(config, Config) else dict(config)
-        source, plain = "the config", _on_base(given, Path(), ())
+        source, plain = "the config", _on_base(given, "the config", Path(), ())
+    changes: dict[str, Any] = {}
     for key, value in (overrides or {}).items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        plain = _merge(plain, value)
-    for section in ("actuators", "measurements", "guards"):
+        changes = _merge(changes, value)
+    source += ", as overridden" * bool(changes)
+    plain = _lay_over(plain, changes, source)
+    for section in BY_NAME:
         if isinstance(entries := plain.get(section), dict):
             plain[section] = {name: entry for name, entry in entries.items() if entry is not None}
-    return validate(Config, plain, f"{source}, as overridden" if overrides else source)
+    return validate(Config, plain, source)
 
 
 def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
@@ -146,14 +154,26 @@ def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"{config}: no such config. Give a YAML file, or one of {', '.join(BUNDLED)}.")
     if path.resolve() in derived:
         raise InputError(f"{config}: its base leads back to itself. Remove one 'base'.")
-    return _on_base(read_yaml(path), path.parent, (*derived, path.resolve()))
+    return _on_base(read_yaml(path), str(config), path.parent, (*derived, path.resolve()))
 
 
-def _on_base(plain: dict[str, Any], folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
-    plain = locate_dbc(plain, folder)
-    if (base := plain.pop("base", None)) is None:
-        return plain
-    return _merge(_read(base if base in BUNDLED else folder / str(base), derived), plain)
+def _on_base(plain: dict[str, Any], source: str, folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
+    # A section whose lines are all commented out is empty, and changes nothing.
+    plain = {k: v for k, v in locate_dbc(plain, folder).items() if v is not None or k not in SECTIONS}
+    base = plain.pop("base", None)
+    below = {} if base is None else _read(base if base in BUNDLED else folder / str(base), derived)
+    return _lay_over(below, plain, source)
+
+
+def _lay_over(base: dict[str, Any], changes: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """A misspelled name must not pass for a guard that was changed or removed."""
+    for section in BY_NAME:
+        known, given = base.get(section) or {}, changes.get(section)
+        for name, entry in given.items() if isinstance(given, Mapping) and isinstance(known, dict) else ():
+            if name not in known and not (isinstance(entry, Mapping) and "signal" in entry):
+                near = f" {suggest(str(name), map(str, known))}" if known else ""
+                raise InputError(f"{source}: {section}.{name} is new, so it needs a signal.{near}")
+    return _merge(base, changes)
 
 
 def _merge(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

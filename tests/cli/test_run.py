@@ -108,6 +108,7 @@ def test_replay_says_what_another_threshold_would_have_tripped_on(hcci, surveyed
         (["simulated", "--set", "seed=1", "--set", "seed=2"], "given twice"),
         (["simulated", "--cycles", 0], "cycles"),
         (["simulated", "--set", "cycles=null"], "would never end"),
+        (["simulated", "--set", "model.outputs=[]"], "--no-fit"),
         (["simulated", "--envelope", "absent.json"], "absent.json: no such file"),
         (["simulated", "--sequence", "absent.csv"], "absent.csv"),
         (["simulated", "--set", "simulator.sped=1"], "Did you mean 'speed'"),

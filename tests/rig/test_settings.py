@@ -18,6 +18,8 @@ from hcci.rig import load_config
         ({"safe_point.ecv": -100}, "Did you mean 'evc'"),
         ({"guards.speed.below": 4000}, "guards.speed: below (4000) must be less than above"),
         ({"guards.speed.signal": "sped"}, "Did you mean 'speed'"),
+        ({"guards.sped": None}, "guards.sped is new, so it needs a signal. Did you mean 'speed'"),
+        ({"actuators.ivc.max": 120}, "Did you mean 'ivo'"),
         ({"guards.speed.count": 9}, "window"),
         ({"guards.speed.action": "skip"}, "needs 'action: abort'"),
         ({"guards.idle": {"signal": "nmep", "action": "skip"}}, "can never trip"),
@@ -55,6 +57,11 @@ def test_a_file_that_contradicts_itself_is_refused(tmp_path, text, words):
     (tmp_path / "a.yaml").write_text(text)
     with pytest.raises(InputError, match=words):
         load_config(tmp_path / "a.yaml")
+
+
+def test_a_section_that_is_commented_out_changes_nothing(tmp_path):
+    (tmp_path / "a.yaml").write_text("base: simulated\nguards:\n  # speed: null\ntelemetry:\n")
+    assert load_config(tmp_path / "a.yaml") == load_config("simulated")
 
 
 def test_the_cell_template_has_no_safe_point_but_every_guard():
