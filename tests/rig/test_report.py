@@ -1,0 +1,128 @@
+"""What is made of a recorded run: cleaning.csv, summary.json and report.html."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hcci.identify import load_model
+from hcci.rig import Step, conclude, load_config
+from hcci.simulator import run_simulated
+
+LATE, DEAD, FINE = Step((9.5, 103, -70), 20), Step((9.5, 127, -98), 20), Step((9, 100, -100), 20)
+LANE = """name => {
+    const plot = [...document.querySelectorAll(".figure")].find(p => p.layout.title.text == "The whole run");
+    return Array.from(plot._fullData.find(trace => trace.name == name).x);
+}"""
+
+
+def marked(page, lane):
+    """The cycles that the browser has drawn in a lane of the sequence."""
+    teeth = np.reshape(page.evaluate(LANE, lane), (-1, 4))
+    return [cycle for first, _, end, _ in teeth for cycle in range(first, end)]
+
+
+@pytest.fixture
+def browse(request):
+    """Starts the browser only when needed, since no run can be made beside its event loop."""
+    return lambda path: request.getfixturevalue("open_report")(path)
+
+
+@pytest.fixture
+def rough(rehearse):
+    return rehearse([FINE, LATE, FINE, DEAD, FINE], plant="Cliff", faults=["lose:Combustion1@12+1"]).folder
+
+
+def test_the_summary_and_the_cleaning_agree_with_the_log(rough):
+    log = (rough.path / "cycles.csv").read_bytes()
+    summary = conclude(rough.path, fit=False)
+    assert summary == json.loads((rough.path / "summary.json").read_text())
+    assert (rough.path / "cycles.csv").read_bytes() == log
+    left_out = pd.read_csv(rough.path / "cleaning.csv")
+    assert list(left_out) == ["cycle", "reason"]
+    assert (
+        left_out.reason.value_counts().to_dict()
+        == summary["left_out"]
+        == {
+            "misfire: ca50 above 21": 1,
+            "misfire: ca50 invalid": 1,
+            "after a misfire": 6,
+            "uncertain pairing: frame lost": 1,
+        }
+    )
+    counts = {"cycles": len(rough.cycles), "usable_cycles": len(rough.cycles) - 9, "misfires": 2}
+    counts |= {"outcome": "completed", "steps": 5, "skips": 2, "recoveries": 1, "scores": {}, "problems": []}
+    assert {key: summary[key] for key in counts} == counts
+
+
+def test_a_whole_run_is_reported_in_order_and_its_survey_is_counted_apart(tmp_path, browse):
+    config = load_config("simulated", {"model.model": "arx", "cycles": 1200})
+    summary = run_simulated(config, out := tmp_path / "run")
+    phases = pd.read_csv(out / "cycles.csv").phase
+    assert summary["problems"] == []
+    assert summary["survey"]["cycles"] == sum(phases == "survey") > 0
+    assert summary["cycles"] == sum(phases != "survey") >= 1200
+    assert load_model(out).family == summary["model"] == "arx"
+    assert 0 < summary["scores"]["nmep"]["free_run_rmse"] < 0.2
+
+    page = browse(out / "report.html")
+    assert page.locator("#verdict p").all_inner_texts() == summary["verdict"]
+    titles = " | ".join(page.locator("h2").all_inner_texts()).lower()
+    places = [titles.index(word) for word in ("envelope", "sequence", "left out", "coverage", "predicted")]
+    assert places == sorted(places)
+    assert page.locator(".figure").count() == page.locator(".figure.js-plotly-plot").count() > 5
+
+
+def test_a_failed_fit_costs_nothing_else(rehearse):
+    path = rehearse(plant="Bare", sets={"guards.ivo_phaser": None, "guards.evc_phaser": None}).folder.path
+    summary = conclude(path)
+    (problem,) = summary["problems"]
+    assert problem.startswith("No model was fitted: ") and problem in summary["verdict"]
+    assert summary["outcome"] == "completed"
+    assert (path / "report.html").exists() and not (path / "model.json").exists()
+
+
+def test_files_that_cannot_be_written_do_not_hide_the_outcome(rough):
+    for name in ("summary.json", "report.html"):
+        (rough.path / name).mkdir()
+    summary = conclude(rough.path, fit=False)
+    assert (summary["outcome"], summary["report"]) == ("completed", None)
+    assert summary["verdict"][-1].startswith("The summary was not saved")
+
+
+def test_an_aborted_run_says_so_first_and_the_users_text_stays_text(rehearse, browse):
+    guard = {"signal": "coolant_temp", "above": 100, "action": "abort"}
+    sets = {"guards": {"<img src=x onerror=alert(1)>": guard}, "measurements.nmep.unit": "</script><b>"}
+    path = rehearse(faults=["set:coolant_temp=105@30"], sets=sets).folder.path
+    assert conclude(path, fit=False)["problems"] == []
+    page = browse(path / "report.html")
+    assert page.inner_text("#verdict p").startswith("The run was ABORTED: <img src=x onerror=alert(1)>")
+    assert page.locator("img, b").count() == 0
+
+
+@pytest.mark.parametrize("share", [0, 0.5])
+def test_a_killed_run_gets_its_report_afterwards(rough, hcci, share):
+    for name in ("cycles.csv", "events.jsonl"):
+        text = (rough.path / name).read_text()
+        (rough.path / name).write_text(text[: max(int(share * len(text)), text.index("\n") + 3)])
+    summary = hcci("report", rough.path, "--no-fit", "--json").json
+    assert (summary["outcome"], summary["problems"]) == ("failed", [])
+    assert bool(summary["cycles"]) == bool(share)
+    assert "killed" in (rough.path / "report.html").read_text("utf-8")[:5000]
+    assert "--overwrite" in hcci("report", rough.path).mistake
+    assert "Report: " in hcci("report", rough.path, "--no-fit", "--overwrite").stdout
+
+
+def test_a_report_of_300000_cycles_is_small_and_shows_every_misfire(rough, tmp_path, browse):
+    out = shutil.copytree(rough.path, tmp_path / "long")
+    ca50 = np.random.default_rng(0).choice(["5", "25", ""], 300_000, p=[0.96, 0.02, 0.02])
+    row = rough.cycles.iloc[0].to_dict() | {"cycle": "{}", "ca50": "{}"}
+    lines = map(",".join(map(str, row.values())).format, range(len(ca50)), ca50.tolist())
+    (out / "cycles.csv").write_text("\n".join([",".join(row), *lines, ""]))
+    assert conclude(out, fit=False)["problems"] == []
+    assert (out / "report.html").stat().st_size < 8e6
+    page = browse(out / "report.html")
+    assert marked(page, "misfires") == np.flatnonzero(ca50 != "5").tolist()
+    assert marked(page, "skips") == [event["cycle"] for event in rough.events if event["event"] == "skip"]
