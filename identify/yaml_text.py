@@ -89,6 +89,8 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         mend = " Use spaces, not tabs." if r"'\t'" in str(error.problem) else ""
+        if "\u00a0" in (text if isinstance(text, str) else text.decode(errors="ignore")):
+            mend += " The file has no-break spaces, as pasted text often does. Replace them with plain ones."
         raise InputError(f"{source}{line}: {error.problem}.{mend}") from error
     except yaml.YAMLError as error:
         raise InputError(

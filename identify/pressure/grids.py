@@ -1,5 +1,6 @@
 """A file of pressures as one grid of numbers, which stays on the disk if it may be large."""
 
+import io
 import logging
 import math
 import os
@@ -92,23 +93,38 @@ def _of_mat(path: Path, reading: Reading, channel: str | None) -> Grid:
     return Grid(str(path), (matrix.shape[0], matrix.shape[1]), cut, vectors=vectors, unit=matrix.unit)
 
 
-def _parse_lines(lines: list[str], number: int, dialect: Dialect, used: Sequence[int], source: str) -> Floats:
+def _parse_plain(lines: list[str], dialect: Dialect, used: list[int]) -> Floats | None:
+    """The `used` cells, if every line has all its cells, and each is plainly a number or empty."""
+    separator, width = dialect.separator, dialect.width
+    if separator == SPACES:
+        lines = [" ".join(line.split()) + "\n" for line in lines]
+    if any(line.count(separator) != width - 1 for line in lines):
+        return None
+    text = "".join(lines)
+    # pandas is slow on a few very long lines, so there all cells go into one column.
+    flat = width > len(lines) and used[0] == 0
+    try:
+        cells = pd.read_csv(
+            io.BytesIO((text.replace(separator, "\n") if flat else text).encode()),
+            sep=separator,
+            decimal=dialect.decimal,
+            names=range(1 if flat else width),
+            usecols=None if flat else used,
+            skip_blank_lines=False,
+            dtype=float,
+        ).to_numpy()
+        return cells.reshape(len(lines), width)[:, used] if flat else cells.reshape(len(lines), len(used))
+    except ValueError:
+        return None
+
+
+def _parse_lines(lines: list[str], number: int, dialect: Dialect, used: list[int], source: str) -> Floats:
     """Some lines, the first of which has this `number`, as rows of the `used` cells."""
-    separator, decimal = dialect.separator, dialect.decimal
-    even = separator == SPACES or all(line.count(separator) == dialect.width - 1 for line in lines)
-    if even and (decimal == "." or (separator != "," and not any("." in line for line in lines))):
-        try:
-            plain = lines if decimal == "." else [line.replace(",", ".") for line in lines]
-            options = {"usecols": used} if len(used) < dialect.width else {}
-            block = np.loadtxt(
-                plain, delimiter=separator.strip(" ") or None, comments=None, ndmin=2, **options
-            )  # type: ignore[call-overload]
-            if block.shape[1] == len(used):
-                return np.asarray(block)
-        except ValueError:
-            pass  # an empty cell, another spelling or a mistake: go cell by cell
+    block = _parse_plain(lines, dialect, used)
+    if block is not None and not np.isnan(block).all(axis=1).any():
+        return block
     rows = []
-    for line, cells in records(lines, separator):
+    for line, cells in records(lines, dialect.separator):
         if not "".join(cells).strip():
             continue
         where = f"{source}: line {number + line - 1}"

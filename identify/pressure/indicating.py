@@ -125,10 +125,12 @@ def _offset(motored: TraceSource, settings: Indicating, reading: Reading) -> tup
         # The exponent was fitted against angles that were off, so go round once more.
         evaluation = Evaluation.fitted(settings, traces.angles + offset, mean)
         again, loss = motored_offset(evaluation, mean)
-    if (work := evaluation(mean[None])["gmep"][0]) > 0.2 or not -0.3 < loss < 3:
+    # Taking a fired peak for top dead center hides the work, but leaves an expansion that is far too flat.
+    fired = evaluation(mean[None])["gmep"][0] > 0.2 or evaluation.expansion < evaluation.compression - 0.1
+    if fired or not -0.3 < loss < 3:
         raise InputError(
-            f"{traces.source} does not look motored: it gives {work:.1f} bar of gross work and a loss angle of "
-            f"{loss:.1f}°. Give --motored traces without combustion, or give --tdc-offset."
+            f"{traces.source} does not look motored: its expansion does not mirror its compression. "
+            "Give --motored traces without combustion, or give --tdc-offset."
         )
     return offset + again, loss
 

@@ -52,6 +52,8 @@ def _frames(path: Path, form: str) -> Iterator[can.Message]:
                 if file.read().strip():
                     raise
                 log.info("%s: left out the last line, which is incomplete.", path)
+            if getattr(lines, "timestamps_format", "") == "relative":  # python-can does not add them up
+                raise InputError(f"{path} has relative time stamps. Export it with absolute ones.")
 
 
 def _group(identifier: int) -> int:
@@ -161,6 +163,10 @@ def read_can_log(path: Path, form: str, reading: Reading, wanted: Sequence[str])
     senders = _gather(_frames(path, form), load_dbc(map(str, reading.dbc)).messages)
     if not senders:
         raise InputError(f"{path}: none of its frames is in {', '.join(map(str, reading.dbc))}. Check --dbc.")
+    if any((np.diff(stamps) < -1).any() for _, stamps, _ in senders.values()):
+        raise InputError(
+            f"{path}: its time stamps go back, as if two logs were joined. Give each on its own."
+        )
     heard = {message.name for message, _, _ in senders.values()}
     wiring = None if reading.grid else _reference_wiring(reading.dbc, heard)
     if wiring and not (table := _assembled(path, form, wiring)).empty:

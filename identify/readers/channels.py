@@ -57,11 +57,14 @@ def _cycle_of(times: Floats, grid: Floats) -> Floats | None:
     return np.where(near, nearest, np.nan)
 
 
-def _samples(times: Floats, grid: Floats) -> Floats:
-    """For each row, the sample that it takes, or -1 for none."""
+def _samples(times: Floats, grid: Floats, middles: Floats) -> Floats:
+    """For each row, the sample that it takes, or -1 for none.
+
+    Where a counter is sampled several times in a cycle, `grid` has the last of those times.
+    """
     if np.array_equal(times, grid):
         return np.arange(len(grid), dtype=float)
-    if (rows := _cycle_of(times, grid)) is None:
+    if (rows := _cycle_of(times, middles)) is None:
         return np.searchsorted(times, grid + 1e-9, side="right") - 1.0
     # A cycle whose value was lost stays empty: the value before it belongs to another cycle.
     samples, placed = np.full(len(grid), -1.0), np.flatnonzero(np.isfinite(rows))
@@ -109,11 +112,12 @@ def on_cycle_grid(
     counted = counts_cycles("cycle" if grid else lead.name, lead.values)
     kept = last_of_each_count(lead.values) if counted else np.ones(len(lead.times), bool)
     times = lead.times[kept]
+    middles = (lead.times[np.append(0, np.flatnonzero(kept)[:-1] + 1)] + times) / 2
     check_shape(len(times), len(channels), source)
     samples = {id(lead.times): np.flatnonzero(kept)}
     for channel in channels:
         if id(channel.times) not in samples:
-            samples[id(channel.times)] = _samples(channel.times, times).astype(int)
+            samples[id(channel.times)] = _samples(channel.times, times, middles).astype(int)
     if not kept.all() or any(not np.array_equal(channel.times, times) for channel in channels):
         each = "count" if counted else "sample"
         log.info("%s: a row for each %s of %s. --grid chooses another channel.", source, each, lead.name)

@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -35,6 +36,11 @@ def name_and_unit(label: str) -> tuple[str, str]:
 def source_of(table: pd.DataFrame) -> str:
     """What to call a table in a message."""
     return str(table.attrs.get("source", "the table"))
+
+
+def columns_of(table: pd.DataFrame) -> Iterable[tuple[Hashable, "pd.Series[Any]"]]:
+    """`table.items()`, without the copy of all `attrs` that pandas makes for each column."""
+    return pd.DataFrame(table, copy=False).items()
 
 
 def unit_of(table: pd.DataFrame, column: str) -> str:
@@ -130,9 +136,9 @@ def map_columns(table: pd.DataFrame, columns: Mapping[str, Column], *, strict: b
     if not values:
         return table
     mapped = {}
-    for label in table.columns:
+    for label, cells in columns_of(table):
         if label not in sources.values() and label not in values:
-            mapped[label] = table[label]
+            mapped[label] = cells.array
         mapped |= {name: values[name] for name, source in sources.items() if source == label}
     result = pd.DataFrame(mapped, index=table.index)
     result.attrs = table.attrs | {

@@ -57,8 +57,11 @@ class _Head:
         return 2 * len({self.rows[row][place] for place in self.words[row]}) > len(self.numeric)
 
     def describes(self, row: int) -> bool:
-        """Whether a row under the names has words and no numbers but the unit 1."""
-        return bool(self.words[row]) and all(label(self.rows[row][p]) == "1" for p in self.numbers[row])
+        """Whether a row under the names has words and no numbers but the unit 1, or only dashes."""
+        cells = [label(cell) for cell in self.rows[row]]
+        if not self.words[row]:
+            return set(cells) <= {"", "-", "–"}
+        return all(cells[place] == "1" for place in self.numbers[row])
 
     def has_units(self, row: int) -> bool:
         cells = [cell for cell in map(label, self.rows[row]) if cell]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hcci.identify.readers.columns import unit_of
+from hcci.identify.readers.columns import columns_of, unit_of
 
 
 @dataclass(frozen=True)
@@ -21,9 +21,8 @@ class Listed:
 
 def list_channels(table: pd.DataFrame) -> list[Listed]:
     """Each column's name, unit, count and range."""
-    bare = pd.DataFrame(table, copy=False)  # pandas copies `attrs` for every column that is taken
     channels = []
-    for name, cells in bare.items():
+    for name, cells in columns_of(table):
         count = int(cells.count())
         ranged = count and cells.dtype.kind in "fiub"
         low, high = (float(cells.min()), float(cells.max())) if ranged else (None, None)

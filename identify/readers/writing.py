@@ -1,34 +1,49 @@
 """Tables as CSV that a spreadsheet opens without running anything."""
 
+import csv
+import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pandas as pd
+import pydantic_core
 
 from hcci.identify.documents import free_file, write_text
 from hcci.identify.errors import InputError
+from hcci.identify.readers.columns import columns_of, unit_of
 
-FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_FORMULA = re.compile(r"(^|(?<=[;\t]))(?=\s*[=+\-@])")
+"""Where a formula could start. In many locales a spreadsheet splits cells at semicolons."""
+_CELLS_AT_ONCE = 2**19
 
 
 def as_text(cell: object) -> object:
     """A cell that a spreadsheet would take for a formula, behind the apostrophe that keeps it text."""
-    return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
+    return _FORMULA.sub("'", cell.replace("\r", "\n")) if isinstance(cell, str) else cell
+
+
+def _cells(column: "pd.Series[Any]") -> Sequence[object]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
+        # The shortest text that reads back exactly, as `repr` gives it, in a fifth of the time.
+        return pydantic_core.to_json(column.tolist()).decode()[1:-1].replace("NaN", "").split(",")
+    return list(map(as_text, column.astype(object).where(column.notna(), "").tolist()))
 
 
 def write_table(table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False) -> None:
     """Write a whole CSV file or none of it. With `units`, a row under the names has `attrs["units"]`."""
-    safe = table.copy(deep=False)
-    for place, kind in enumerate(table.dtypes):
-        if kind.kind == "O":
-            safe.isetitem(place, table.iloc[:, place].map(as_text).array)
-    head = [[as_text(name) for name in table.columns]]
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(map(as_text, table.columns))
     if units:
-        head.append([f"[{table.attrs.get('units', {}).get(name, '')}]" for name in table.columns])
-    text = pd.DataFrame(head, dtype=object).to_csv(index=False, header=False, lineterminator="\n")
-    write_text(Path(path), text + safe.to_csv(index=False, header=False, lineterminator="\n"))
+        writer.writerow(as_text(f"[{unit_of(table, name)}]") for name in table.columns)
+    step = max(_CELLS_AT_ONCE // max(table.shape[1], 1), 1000)
+    for start in range(0, len(table), step):
+        part = table.iloc[start : start + step]
+        writer.writerows(zip(*(_cells(column) for _, column in columns_of(part)), strict=True))
+    write_text(Path(path), text.getvalue())
 
 
 def free_table(out: Path, sources: Iterable[Path], *, overwrite: bool = False) -> None:

@@ -37,6 +37,7 @@ def test_values(text, value):
         ("a: 1\nb: 2\na: 3", "line 3: the key 'a' is repeated from line 1"),
         ("a:\n\tb: 1", "line 2: .*spaces"),
         ("a: {min: 7,5, max: 12}", "line 1: .*decimal point"),
+        ("a:\u00a01\nb: 2", "no-break spaces"),
         ("[" * 100_000, "limit of 32"),
         (LAUGHS, "limit of 100,000 values"),
         (MERGES, "limit of 100,000 values"),

@@ -90,6 +90,13 @@ def test_mistakes(tmp_path, cell):
         read_table(path)
     with pytest.raises(InputError, match="none of its frames"):
         read_table(path, dbc="reference")
+    (tmp_path / "twice.log").write_text(path.read_text() * 2)
+    with pytest.raises(InputError, match="two logs were joined"):
+        read_table(tmp_path / "twice.log", dbc=dbc)
+    vector = save(tmp_path / "bus.asc", frames)
+    vector.write_text(vector.read_text().replace("timestamps absolute", "timestamps relative"))
+    with pytest.raises(InputError, match="relative time stamps"):
+        read_table(vector, dbc=dbc)
     path.write_text(path.read_text().replace("#", " ", 20).replace(" 012 ", " 012#", 1))
     with pytest.raises(InputError, match="not a CAN log"):
         read_table(path, dbc=dbc)

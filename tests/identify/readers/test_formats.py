@@ -188,7 +188,8 @@ def test_a_counter_in_a_time_raster_gives_a_row_per_cycle(tmp_path):
     raster = np.arange(0, 40 * 0.048, 0.01)
     cycle = (raster / 0.048).astype(int)
     signals = [Signal(cycle + 100, raster, name="CycleCounter"), Signal(NMEP[cycle], raster, name="nmep")]
-    assert read_table(save_mdf(tmp_path / "log.mf4", signals))["nmep"].tolist() == NMEP.tolist()
+    table = read_table(save_mdf(tmp_path / "log.mf4", signals, [Signal(FUEL, TIMES - 0.999, name="fuel")]))
+    assert (table["nmep"].tolist(), table["fuel"].tolist()) == (NMEP.tolist(), FUEL.tolist())
 
 
 def test_mdf_conversions_and_invalid_samples(tmp_path):

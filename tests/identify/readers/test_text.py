@@ -66,6 +66,7 @@ SAME = {
     "long title": lines(*(f"key {n},{n}" for n in range(300)), HEAD, *ROWS),
     "group names": lines("Count,Inputs,Inputs,Engine", HEAD, *ROWS),
     "descriptions": lines(HEAD, "Number,Fuel mass,Exhaust closes,Engine speed", "-,mg,deg,rpm", *ROWS),
+    "dashes for units": lines(HEAD, "-,-,,-", *ROWS),
     "commented names": "# " + CLEAN,
     "comment among the rows": lines(HEAD, *ROWS[:9], "# paused", *ROWS[9:]),
     "empty rows": lines("", HEAD, ",,,", *ROWS[:9], "", ",,,", "   ", *ROWS[9:], ",,,", ",,,", ""),
@@ -281,3 +282,17 @@ def test_a_fault_deep_in_a_long_file(read, fault):
     expected[300_000] = {"7,5": 7.5, '"7\n"': 7}.get(fault, np.nan)
     np.testing.assert_array_equal(table["x"], expected)
     assert table["note"][299_999:300_001].tolist() == ["a2", "b"]
+
+
+def test_what_we_write_reads_back_exactly(tmp_path):
+    exact = [0.1 + 0.2, 1e-300, -1e22, np.nan, np.inf]
+    table = pd.DataFrame(
+        {-2.0: exact, "n": pd.array([1, None, 3, 4, 2**60]), "note": ["a;=1", "b\r=1", None, 'c,"', "d"]}
+    )
+    write_table(table, tmp_path / "out.csv")
+    with (tmp_path / "out.csv").open(newline="") as file:
+        names, *rows = csv.reader(file)
+    numbers, counts, notes = zip(*rows, strict=True)
+    np.testing.assert_array_equal([float(cell or "nan") for cell in numbers], exact)
+    assert (names, counts) == (["-2.0", "n", "note"], ("1", "", "3", "4", str(2**60)))
+    assert notes == ("a;'=1", "b\n=1", "", 'c,"', "d")
