@@ -13,9 +13,9 @@ if TYPE_CHECKING:
     from hcci.identify.readers.settings import Reading
 
 MODELS = (
-    "auto, network_tool, quadratic, gp, gp_warped, gp_layered, exponential, mlp_tanh, mlp_logistic, "
-    "rbf_gaussian, rbf_thin_plate, rbf_multiquadric, rbf_inverse_multiquadric, rbf_pseudo_cubic, "
-    "rbf_logarithmic, gaussian_bar or sigmoidal_bar."
+    "auto, network_tool, quadratic, gp, gp_detail, gp_detail_warp, gp_detail_drift, gp_warp_drift, "
+    "exponential, mlp_tanh, mlp_logistic, rbf_gaussian, rbf_thin_plate, rbf_multiquadric, "
+    "rbf_inverse_multiquadric, rbf_pseudo_cubic, rbf_logarithmic, gaussian_bar or sigmoidal_bar."
 )
 
 

@@ -13,7 +13,7 @@ from hcci.identify.dynamic.signals import Signal, scaled
 from hcci.identify.errors import InputError, suggest
 from hcci.identify.steady.kriging import fit_kriging
 from hcci.identify.steady.network import FIRST_DECAY, Network, descend, evolve
-from hcci.identify.steady.settings import BARS, BASES, RIDGES, SEARCHES
+from hcci.identify.steady.settings import BARS, BASES, PROCESSES, RIDGES, SEARCHES
 from hcci.identify.steady.surface import Surface
 
 MOST_PARAMETERS = 400  # of a network of default size, whose cost grows with their square
@@ -80,17 +80,17 @@ class Quadratic(SurfaceRegressor):
 class GaussianProcess(SurfaceRegressor):
     """A Matérn 5/2 process with a length scale per input.
 
-    `bends` also learns a logarithmic stretch of each input and of the output. `detail` adds a second process
+    `warp` also learns a logarithmic stretch of each input and of the output. `detail` adds a second process
     with shorter lengths. `drift` takes the rows as measured in order, and sets aside what changed slowly.
     """
 
-    def __init__(self, *, bends: bool = False, detail: bool = False, drift: bool = False) -> None:
-        self.bends = bends
+    def __init__(self, *, warp: bool = False, detail: bool = False, drift: bool = False) -> None:
+        self.warp = warp
         self.detail = detail
         self.drift = drift
 
     def _fit_scaled(self, u: Floats, v: Floats) -> Surface:
-        return fit_kriging(u, v, detail=self.detail, drift=self.drift, bends=self.bends)
+        return fit_kriging(u, v, detail=self.detail, drift=self.drift, bends=self.warp)
 
 
 class NetworkRegressor(SurfaceRegressor):
@@ -181,9 +181,6 @@ def estimator(family: str, **network: object) -> SurfaceRegressor:
     if family in networks:
         networks[family].set_params(**network)
         return networks[family]
-    return {
-        "quadratic": Quadratic(),
-        "gp": GaussianProcess(),
-        "gp_warped": GaussianProcess(bends=True),
-        "gp_layered": GaussianProcess(detail=True, drift=True),
-    }[family]
+    if family in PROCESSES:
+        return GaussianProcess(**dict.fromkeys(family.split("_")[1:], True))
+    return {"quadratic": Quadratic()}[family]

@@ -1,11 +1,10 @@
 """The marginal likelihood of a sum of Matérn 5/2 processes, and the search for its hyperparameters."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import blas, lapack
-from scipy.optimize import minimize
 
 from hcci.identify.arrays import Floats
 from hcci.identify.steady.surface import bend
@@ -21,44 +20,72 @@ _LOG_SIZE = (-2.5, 2.0, -12.0, 3.0)
 _LOG_NOISE = (-3.0, 3.0, -11.5, 3.5)
 _INPUT_BEND = (0.0, 0.5, -3.0, 3.0)
 _OUTPUT_BEND = (0.0, 0.5, -0.98, 0.98)  # below 1, so that the logarithm is defined for every value
-_NO_BEND = (0.0, 1.0, 0.0, 0.0)
-_COST_UNIT = 30.0  # the search's first step is the gradient itself, which would land on the bounds
+_FIRST_LENGTH, _FIRST_NOISE = 0.7, 0.15  # from longer lengths, fine structure is easily taken for noise
 _GAIN = np.array([5**0.5])
 _BAND = 48  # rows computed at once and in place, so that they stay in the cache
+_STEPS = 40
+_LONGEST_STEP = 1.0  # in deviations of the prior
+_NEGLIGIBLE = 0.02  # of the log-likelihood
 
 
-@dataclass(frozen=True)
 class Evidence:
-    """The negative log-likelihood at the best signal variance, and its derivatives."""
+    """The negative log-likelihood of centered `values` at the best signal variance, as `cost`.
 
-    cost: float
-    by_point: list[Floats]
-    by_log_size: Floats
-    by_log_noise: float
-    by_value: Floats
+    Each process is given by its size and by its points, measured in its lengths. The `by_` methods give a
+    column for each hyperparameter: the cost's derivative, and under it the change in K·weights.
+    """
 
+    def __init__(self, scales: Sequence[Floats], sizes: Floats, noise: float, values: Floats) -> None:
+        count, self._scales, self._sizes, self._noise = len(values), scales, sizes, noise
+        self._shapes, self._slopes = zip(*map(_covariances, scales, sizes), strict=True)
+        matrix = self._shapes[0]
+        for shape in self._shapes[1:]:
+            matrix += shape
+        matrix.flat[:: count + 1] += noise**2
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        self._weights = lapack.dpotrs(factor, values, lower=True)[0]
+        self._variance = max(values @ self._weights / count, 1e-24)
+        misfit = count / 2 * (1 + np.log(2 * np.pi * self._variance))
+        self.cost = np.inf if failed else misfit + np.log(factor.diagonal()).sum()
+        # Twice the cost's derivative by each covariance. Only the lower triangle is filled.
+        pull = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        self._pull = blas.dsyr(-1 / self._variance, self._weights, lower=True, a=pull, overwrite_a=True)
 
-def evidence(scales: Sequence[Floats], sizes: Floats, noise: float, values: Floats) -> Evidence:
-    """Of centered `values` under a sum of processes, each given by its size and its points in its lengths."""
-    count = len(values)
-    shapes, slopes = zip(*map(_covariances, scales, sizes), strict=True)
-    matrix = sum(shapes[1:], shapes[0])
-    matrix.flat[:: count + 1] += noise**2
-    factor = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)[0]
-    weights = lapack.dpotrs(factor, values, lower=True)[0]
-    variance = max(values @ weights / count, 1e-24)
-    cost = count / 2 * (1 + np.log(2 * np.pi * variance)) + np.log(factor.diagonal()).sum()
-    # Twice the cost's derivative by each covariance. Only the lower triangle is filled.
-    pull = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-    pull = blas.dsyr(-1 / variance, weights, lower=True, a=pull, overwrite_a=True)
-    trace = np.trace(pull)
-    by_log_size = np.array([2 * np.vdot(pull.T, shape) for shape in shapes[1:]]) - trace * sizes[1:] ** 2
-    by_point = []
-    for points, slope in zip(scales, slopes, strict=True):
-        slope *= pull.T
-        sums = blas.dsymm(5 / 3, slope.T, np.column_stack([points, np.ones(count)]), lower=True)
-        by_point.append(sums[:, :-1] - sums[:, -1:] * points)
-    return Evidence(cost, by_point, by_log_size, trace * noise**2, weights / variance)
+    def by_moves(self, scale: int, moves: Sequence[Floats]) -> list[Floats]:
+        """For hyperparameters that each shift one input of a scale's points by a column of `moves`."""
+        z, slope, weights = self._scales[scale], self._slopes[scale].T, self._weights[:, None]
+        parts = np.hstack([np.ones_like(weights), z, *moves, *(z * move for move in moves)])
+        sums = blas.dsymm(-5 / 3, slope, parts * weights, lower=True)
+        plain, (of_z, *others) = sums[:, :1], np.hsplit(sums[:, 1:], 1 + 2 * len(moves))
+        slope *= self._pull
+        pulls = blas.dsymm(5 / 3, slope, parts[:, : 1 + z.shape[1]], lower=True)
+        by_point = pulls[:, 1:] - pulls[:, :1] * z
+        return [
+            np.vstack([(by_point * move).sum(axis=0), move * (z * plain - of_z) - z * of_move + of_both])
+            for move, of_move, of_both in zip(moves, others, others[len(moves) :], strict=False)
+        ]
+
+    def by_log_size(self, scale: int) -> Floats:
+        """Of any scale but the first."""
+        shape = self._shapes[scale]
+        slope = 2 * np.vdot(self._pull.T, shape) - np.trace(self._pull) * self._sizes[scale] ** 2
+        return np.append(slope, blas.dsymv(2.0, shape.T, self._weights, lower=True))
+
+    def by_log_noise(self) -> Floats:
+        return np.asarray(self._noise**2 * np.append(np.trace(self._pull), 2 * self._weights))
+
+    def by_values(self, move: Floats) -> Floats:
+        move = move - move.mean()
+        return np.append(self._weights @ move / self._variance, -(2**0.5) * move)
+
+    def curvature(self, changes: Floats) -> Floats:
+        """The average information (Gilmour, Thompson and Cullis, 1995), which stands in for the Hessian."""
+        along = self._weights @ changes
+        # `_pull` is K⁻¹ less a term along the weights, and fitting the variance takes out a part of that.
+        back = np.outer(along, along) * (1 - 1 / len(changes)) / self._variance
+        return np.asarray(changes.T @ blas.dsymm(1.0, self._pull, changes, lower=True) + back) / (
+            2 * self._variance
+        )
 
 
 def _covariances(points: Floats, size: float) -> tuple[Floats, Floats]:
@@ -117,54 +144,72 @@ def search(
         *[[_LOG_LENGTH] * width, *[[_LOG_SHORT_LENGTH] * width] * detail, *[[_LOG_SHORT_LENGTH]] * drift],
         [_LOG_NOISE],
         [_LOG_SIZE] * (detail + drift),
-        [_INPUT_BEND if bends else _NO_BEND] * width,
-        [_OUTPUT_BEND if bends else _NO_BEND],
+        ([_INPUT_BEND] * width + [_OUTPUT_BEND]) * bends,
     ]
-    means, deviations, *bounds = np.array([prior for group in groups for prior in group]).T
+    means, deviations, lowest, highest = np.array([prior for group in groups for prior in group]).T
     ends = np.cumsum([len(group) for group in groups[:-1]])
 
-    def unpack(flat: Floats) -> Hyperparameters:
-        *lengths, noise, sizes, input_bends, output_bend = np.split(flat, ends)
-        sizes = np.exp(np.append(0, sizes))
-        return Hyperparameters([*map(np.exp, lengths)], sizes, np.exp(noise[0]), input_bends, output_bend[0])
+    def unpack(surprises: Floats) -> Hyperparameters:
+        *lengths, noise, sizes, bent = np.split(means + deviations * surprises, ends)
+        bent, sizes = bent if bends else np.zeros(width + 1), np.exp(np.append(0, sizes))
+        return Hyperparameters([*map(np.exp, lengths)], sizes, np.exp(noise[0]), bent[:-1], bent[-1])
 
-    def cost(flat: Floats) -> tuple[float, Floats]:
-        h = unpack(flat)
+    def expansion(surprises: Floats) -> tuple[float, Floats, Floats]:
+        h = unpack(surprises)
         bent, t, stretch = bend(u, h.input_bends), unbend(v, h.output_bend), 1 + h.output_bend * v
         columns = [bent] * (1 + detail) + [order] * drift
         scales = [points / lengths for points, lengths in zip(columns, h.lengths, strict=True)]
-        found = evidence(scales, h.sizes, h.noise, t - t.mean())
-        by_bent = sum(found.by_point[k] / h.lengths[k] for k in range(1 + detail))
-        by_t = found.by_value - found.by_value.mean()
-        slopes = [
-            *(-(by_z * z).sum(axis=0) for by_z, z in zip(found.by_point, scales, strict=True)),
-            found.by_log_noise,
-            found.by_log_size,
-            (by_bent * _bend_slope(u, h.input_bends)).sum(axis=0),
-            (v - by_t * _bend_slope(t, h.output_bend)) @ (1 / stretch),
+        found = Evidence(scales, h.sizes, h.noise, t - t.mean())
+        by_moves = [
+            found.by_moves(
+                k, [-z, _bend_slope(u, h.input_bends) / h.lengths[k]] if bends and k <= detail else [-z]
+            )
+            for k, z in enumerate(scales)
         ]
-        surprise = (flat - means) / deviations
-        total = found.cost + np.log(stretch).sum() + surprise @ surprise / 2
-        return total / _COST_UNIT, (np.hstack(slopes) + surprise / deviations) / _COST_UNIT
+        blocks = [*(one[0] for one in by_moves), found.by_log_noise()]
+        blocks += map(found.by_log_size, range(1, len(scales)))
+        if bends:
+            blocks.append(np.sum([one[1] for one in by_moves[: 1 + detail]], axis=0))
+            blocks.append(found.by_values(-_bend_slope(t, h.output_bend) / stretch))
+            blocks[-1][0] += (v / stretch).sum()
+        slopes = np.column_stack(blocks) * deviations
+        cost = found.cost + np.log(stretch).sum() + surprises @ surprises / 2
+        return cost, slopes[0] + surprises, found.curvature(slopes[1:]) + np.eye(len(means))
 
-    first = means if start is None else np.append(np.log(start), means[len(start) :])
-    options = {"gtol": 0.05 / _COST_UNIT, "ftol": 0.0, "maxfun": 100}
-    result = minimize(
-        cost, first, jac=True, bounds=np.transpose(bounds), options=options, callback=_Settled()
-    )
-    return unpack(result.x)
+    first = means.copy()
+    if not (detail or drift):
+        first[: width + 1] = np.log([_FIRST_LENGTH] * width + [_FIRST_NOISE] if start is None else start)
+    return unpack(_newton(expansion, *(np.array([first, lowest, highest]) - means) / deviations))
 
 
-class _Settled:
-    """Stops a search once two steps together gain a negligible log-likelihood."""
-
-    def __init__(self) -> None:
-        self._costs = [np.inf, np.inf]
-
-    def __call__(self, intermediate_result: dict[str, float]) -> None:
-        self._costs.append(intermediate_result["fun"])
-        if self._costs[-3] - self._costs[-1] < 0.03 / _COST_UNIT:
-            raise StopIteration
+def _newton(
+    expansion: Callable[[Floats], tuple[float, Floats, Floats]],
+    first: Floats,
+    lowest: Floats,
+    highest: Floats,
+) -> Floats:
+    """Damped Newton steps within bounds. SciPy's quasi-Newton methods need three times the evaluations."""
+    point, damping = first.clip(lowest, highest), 0.0
+    cost, slope, curvature = expansion(point)
+    for _ in range(_STEPS):
+        free = np.where(slope > 0, point > lowest, point < highest)
+        values, vectors = np.linalg.eigh(curvature * np.outer(free, free))
+        pulls, values = -(slope * free) @ vectors, np.maximum(values, 1.0)
+        while np.abs(step := vectors @ (pulls / (values + damping))).max() > _LONGEST_STEP:
+            damping = 1.5 * damping + 0.5
+        if -slope @ step / 2 < _NEGLIGIBLE:
+            break
+        trial = (point + step).clip(lowest, highest)
+        if (expanded := expansion(trial))[0] < cost:
+            moved, turned = trial - point, expanded[1] - slope
+            point, (cost, slope, curvature), damping = trial, expanded, damping / 10
+            # A BFGS update mends the stand-in along the last step, where it is most often wrong.
+            if moved @ turned > 0.1 * moved @ (expected := curvature @ moved):
+                curvature += np.outer(turned, turned) / (moved @ turned)
+                curvature -= np.outer(expected, expected) / (moved @ expected)
+        else:
+            damping = 2 * damping + (step @ curvature @ step) / (step @ step)
+    return point
 
 
 def _bend_slope(values: Floats, bends: Floats | float) -> Floats:

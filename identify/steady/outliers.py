@@ -11,6 +11,7 @@ from hcci.identify.steady.process import Process, fit_process
 DEVIATIONS = 4.5  # normal scatter passes this once in 150,000 points
 SMALLEST = 0.02  # of the output's range: where there is hardly any scatter, less is the model's own error
 LARGEST_SHARE = 0.1
+ROUNDS = 4
 
 
 def suspects(x: Floats, y: Floats) -> Floats:
@@ -18,24 +19,25 @@ def suspects(x: Floats, y: Floats) -> Floats:
     expected = np.full(len(y), np.nan)
     shuffled = np.random.default_rng(0).permutation(len(y))
     for rows in np.array_split(shuffled, -(-len(y) // SEARCH_POINTS)):
-        kept, most = rows, int(LARGEST_SHARE * len(rows))
-        # A gross outlier spoils the hyperparameters and hides smaller ones, so look again without it.
-        for _ in range(3):
+        flagged = rows[:0]
+        # A gross outlier spoils the hyperparameters, which hides smaller ones and accuses its neighbors.
+        # So all points are judged again, by a process that was tuned without the suspects.
+        for _ in range(ROUNDS):
+            kept, earlier = np.setdiff1d(rows, flagged), flagged
             process = fit_process(x[kept], y[kept])
-            found = _peel(process, most - (len(rows) - len(kept)))
-            kept = np.delete(kept, found)
-            if not found:
+            flagged = np.sort(rows[_peel(replace(process, points=x[rows], values=y[rows]))])
+            if np.array_equal(flagged, earlier):
                 break
-        flagged = np.setdiff1d(rows, kept)
+        kept = np.setdiff1d(rows, flagged)
         expected[flagged] = replace(process, points=x[kept], values=y[kept]).mean(x[flagged])
     return expected
 
 
-def _peel(process: Process, most: int) -> list[int]:
+def _peel(process: Process) -> list[int]:
     """Take out the worst point again and again, so that it does not drag its neighbors along."""
-    precisions, centered = process.precisions(), process.values - process.values.mean()
+    precisions, centered = process.precisions(), process.values - np.median(process.values)
     left, found = np.arange(len(centered)), list[int]()
-    while len(found) < most:
+    while len(found) < int(LARGEST_SHARE * len(centered)):
         own = precisions.diagonal()[left]
         errors = (precisions @ centered)[left] / own
         surprises = np.abs(errors) * np.sqrt(own)

@@ -10,11 +10,12 @@ from hcci.identify.settings import Settings
 BASES = ("gaussian", "thin_plate", "multiquadric", "inverse_multiquadric", "pseudo_cubic", "logarithmic")
 RIDGES = ("tanh", "logistic")
 BARS = ("gaussian_bar", "sigmoidal_bar")
+PROCESSES = ("gp", "gp_detail", "gp_detail_warp", "gp_detail_drift", "gp_warp_drift")
 SEARCHES = ("gradient", "genetic", "hybrid")
 
 STRUCTURES = (*(f"mlp_{unit}" for unit in RIDGES), *(f"rbf_{basis}" for basis in BASES), *BARS)
 """The ten structures of the paper's network tool."""
-FAMILIES = ("quadratic", "gp", "gp_warped", "gp_layered", "exponential", *STRUCTURES)
+FAMILIES = ("quadratic", *PROCESSES, "exponential", *STRUCTURES)
 MODELS = ("auto", "network_tool", *FAMILIES)
 SHORT_NAMES = {
     "rbf": "rbf_gaussian",

@@ -15,7 +15,9 @@ def verdict(result: MapFit) -> list[str]:
     names = ", ".join(summary["inputs"])
     lines = [f"Mapped {counts['training']:,} points over {names}."]
     unused = {
-        "left_out": "left out by --keep or as not stable",
+        "left_out": "left out by --keep or as not stable"
+        if result.settings.keep
+        else "left out as not stable",
         "empty_inputs": "left out for an empty input",
         "empty_outputs": "with an empty output, which count for the other outputs",
     }

@@ -112,21 +112,28 @@ def test_process_agrees_with_scikit_learn_and_is_as_likely():
 
 
 def test_gradient_of_the_full_likelihood_matches_differences(monkeypatch):
-    def check(cost, first, **options):
-        point = first + np.random.default_rng(0).uniform(0.1, 0.3, len(first))
-        differences = approx_fprime(point, lambda flat: cost(flat)[0], 1e-7)
-        np.testing.assert_allclose(cost(point)[1], differences, atol=1e-4)
+    def check(expansion, first, lowest, highest):
+        point = np.random.default_rng(0).uniform(0.1, 0.3, len(first))
+        differences = approx_fprime(point, lambda surprises: expansion(surprises)[0], 1e-6)
+        _, slope, curvature = expansion(point)
+        np.testing.assert_allclose(slope, differences, atol=1e-3)
+        assert np.linalg.eigvalsh(curvature).min() > 0.999
         raise StopIteration
 
-    monkeypatch.setattr(likelihood, "minimize", check)
+    monkeypatch.setattr(likelihood, "_newton", check)
     with pytest.raises(StopIteration):
         likelihood.search(X, Y / np.abs(Y).max(), detail=True, drift=True, bends=True)
+
+
+def test_fine_structure_is_not_taken_for_noise():
+    y = np.sin(9 * X[:, 0]) + np.random.default_rng(0).normal(0, 0.05, len(X))
+    assert fit_process(X, y).noise < 0.1
 
 
 def test_warping_helps_with_an_output_that_spans_decades():
     y, fresh = np.exp(2.5 * X[:, 0] + X[:, 1]), X[::-1, ::-1] * 0.9
     truth = np.exp(2.5 * fresh[:, 0] + fresh[:, 1])
-    plain, warped = (GaussianProcess(bends=bends).fit(X, y).predict(fresh) for bends in (False, True))
+    plain, warped = (GaussianProcess(warp=warp).fit(X, y).predict(fresh) for warp in (False, True))
     assert np.std(warped - truth) < 0.5 * np.std(plain - truth)
 
 
