@@ -48,8 +48,10 @@ class Controller:
         """The set values in the last cycle."""
         self._sources = {name: list(config.sources(name)) for name in config.measurements}
         self._speed = config.link.speed
-        self._intervals = {message: self._interval(message) for message in self._layout.reports.values()}
-        late = max(round(message.settings.delay) for message in self._intervals)
+        self._timing = {
+            m: (self._interval(m), round(m.settings.delay)) for m in self._layout.reports.values()
+        }
+        late = max(delay for _, delay in self._timing.values())
         self._pipeline = deque([self._own_point] * max(config.link.latency - late - 1, 0))
         self._outbox: defaultdict[int, list[can.Message]] = defaultdict(list)
         self._command: dict[str, float] = {}
@@ -116,8 +118,8 @@ class Controller:
         if self.state == "fuel_cut" and FUEL in self.applied:
             self.applied = self.applied | {FUEL: 0.0}
 
-        stuck = {fault.signal for fault in self._struck("stick")}
-        self._driven = {n: self._driven[n] if n in stuck else level for n, level in self.applied.items()}
+        stuck = {str(fault.signal): self._driven[str(fault.signal)] for fault in self._struck("stick")}
+        self._driven = self.applied | stuck
         results = self._results or self._run_plants()
         self._results = []
         self._report(self._by_column(results))
@@ -146,16 +148,18 @@ class Controller:
         return values
 
     def _report(self, values: Mapping[str, float]) -> None:
-        spoiled = [column for fault in self._struck("out_of_range") for column in self._columns(fault)]
-        for message, interval in self._intervals.items():
+        spoiled = {
+            field.column: _past_range(field)
+            for fault in self._struck("out_of_range")
+            for message in self._timing
+            for field in message.fields
+            if field.column in self._columns(fault)
+        }
+        for message, (interval, delay) in self._timing.items():
             if self._counter % interval == 0:
-                forced = (
-                    {f.column: _past_range(f) for f in message.fields if f.column in spoiled}
-                    if spoiled
-                    else None
+                self._outbox[self._cycles + delay] += message.encode(
+                    values, self._counter // interval, spoiled
                 )
-                frames = message.encode(values, self._counter // interval, forced)
-                self._outbox[self._cycles + round(message.settings.delay)] += frames
 
     def _interval(self, message: Bound) -> int:
         """Slow signals are sent twice within their `max_age`."""

@@ -29,7 +29,7 @@ class Bound:
         )
         self.counted = bool(self.cycle) and not settings.own_counter
         """Whether it carries the controller's cycle number."""
-        self._counters = [(c, c.modulus) for c in (self.cycle, self.alive) if c]
+        self._counters = [(c, int(c.lowest), c.modulus) for c in (self.cycle, self.alive) if c]
         self._checksum_at: int | None = None
         if summed:
             if summed.mask != 0xFF or summed.shift % 8:
@@ -45,6 +45,7 @@ class Bound:
         """By multiplexed signal: each multiplexer above it, with the values at which it is present."""
         self._pages: dict[Page, list[Field]] = {}
         """The frames that it takes to carry all the fields."""
+        self._blanks: list[tuple[list[Field], list[int]]] = []
         self._format = message.frame_id, message.is_extended_frame, message.is_fd or message.length > 8
 
     def bind(self, column: str, name: str, key: str, scaled: Scaled | None = None) -> Field:
@@ -60,7 +61,15 @@ class Bound:
             self._selectors[field.signal] = selectors
         pages = [tuple((mux, ids[0]) for mux, ids in chain) for chain in self._selectors.values()] or [()]
         self._pages = {page: [f for f in self.fields if self._is_on(page, f.signal)] for page in pages}
-        self._fixed = {page: [c for c in self._constants if self._is_on(page, c[0].signal)] for page in pages}
+        self._blanks = [(fields, self._blank(page)) for page, fields in self._pages.items()]
+
+    def _blank(self, page: Page) -> list[int]:
+        """A frame with only its multiplexers and constants."""
+        words = [0, 0]
+        for field, value in (*page, *self._constants):
+            if self._is_on(page, field.signal):
+                field.write(words, value)
+        return words
 
     def _selectors_of(self, name: str) -> list[tuple[Field, list[int]]]:
         signal = self.message.get_signal_by_name(name)
@@ -110,14 +119,12 @@ class Bound:
         """
         identifier, extended, fd = self._format
         frames = []
-        for page, fields in self._pages.items():
-            words = [0, 0]
+        for fields, blank in self._blanks:
+            words = blank.copy()
             for field in [replaced.get(f.column, f) for f in fields] if replaced else fields:
                 field.write(words, values.get(field.column, math.nan))
-            for field, value in (*page, *self._fixed[page]):
-                field.write(words, value)
-            for counter, modulus in self._counters:
-                counter.write(words, counter.lowest + count % modulus)
+            for counter, lowest, modulus in self._counters:
+                words[counter.big_endian] |= ((lowest + count % modulus) & counter.mask) << counter.shift
             if words[1]:
                 words[0] |= int.from_bytes(words[1].to_bytes(self._length, "big"), "little")
             data = bytearray(words[0].to_bytes(self._length, "little"))
