@@ -86,7 +86,7 @@ def run(bench: Bench) -> None:
     rows.append(["Ratio", None, None, *np.divide(rows[1][3:], rows[0][3:])])
     bench.table(
         "Milliseconds from a cycle's report to the answer, timed at the simulated controller: 48 ms a cycle "
-        "over socketcand on loopback, screened excitation, both loops at the same time in their own processes",
+        "over socketcand on loopback, screened excitation, both at the same time in their own processes",
         ["Loop", "Cycles", "Missed", "Median", "99th percentile", "99.9th", "Longest"],
         rows,
     )

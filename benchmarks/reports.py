@@ -35,8 +35,8 @@ def run(bench: Bench) -> None:
         size = (folder / "report.html").stat().st_size / 1e6
         rows.append((cycles, command, library, size, ours, plain, misfires, marked))
     bench.table(
-        "The report of a `paper` run without a model, and of that run repeated ten times. Seconds; opening is "
-        "until Chromium has drawn every figure. The plain page has only the five signals, unthinned, in Plotly",
+        "The report of a `paper` run without a model, and of that run repeated ten times. Seconds; opening "
+        "is until Chromium has drawn every figure. The plain page is Plotly with five unthinned signals",
         [
             "Cycles",
             "hcci report",

@@ -29,7 +29,13 @@ def command(
     Example: hcci watch --host broker.lab --topic hcci/cell-1
     """
     given = {"host": host, "port": port, "topic": topic, "ca_file": ca_file}
-    loaded = configure(config or "cell", sets, **{f"telemetry.{key}": value for key, value in given.items()})
+    stored = configure(config or "cell", sets).telemetry.model_dump()
+
+    from hcci.identify.settings import validate
+    from hcci.rig.telemetry.settings import TelemetrySettings
+
+    chosen = {key: value for key, value in given.items() if value is not None}
+    settings = validate(TelemetrySettings, stored | chosen, "telemetry")
 
     from hcci.rig.telemetry.broker import runner
     from hcci.rig.telemetry.status import Status
@@ -41,7 +47,7 @@ def command(
 
     async def follow(screen: Screen | None) -> None:
         nonlocal last
-        async with aclosing(watch(loaded.telemetry)) as statuses:
+        async with aclosing(watch(settings)) as statuses:
             async for status in statuses:
                 # A run that was over before we came is shown while we wait for the next.
                 ended, last = status.over and last and not last.over, status

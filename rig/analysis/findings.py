@@ -77,7 +77,9 @@ class Findings:
             "link": dict(link.most_common()),
             "excitation": {},
             "scores": {},
-            "notes": list(dict.fromkeys(event["reason"] for event in self.events("plant"))),
+            "notes": list(
+                dict.fromkeys(event["reason"] for event in self.events("plant", "outside_envelope"))
+            ),
             "problems": [],
             "folder": str(self.run.path),
             "report": None,

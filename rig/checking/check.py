@@ -38,7 +38,8 @@ def check_wiring(
     config = load_config(config)
     if armed:
         table, folder = step_table(config), free_folder(Path(out) if out else None, "runs/check")
-    found = asdict(listen(config, buses, seconds)) | {"steps": [], "folder": None}
+    found = asdict(listen(config, buses, seconds))
+    found.update(steps=[], folder=None)
     if armed and found["problems"]:
         found["warnings"].append("No step was made, and nothing was sent: mend the problems first.")
     elif armed() if callable(armed) else armed:

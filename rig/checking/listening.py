@@ -95,7 +95,7 @@ def listen(config: Config, buses: Sequence[can.BusABC], seconds: float) -> Heari
     problems += [f"Another node already sends {name}. Silence it first." for name in hearing.other_senders]
     if not hearing.frames:
         problems.append("No frame was received. Check the cable, the bit rate, and the keys under bus.")
-    elif not (samples.keys() & readings.keys() and any(samples.values())) and not any(damage.values()):
+    elif not (any(samples.values()) or any(damage.values())):
         seen = ", ".join(f"0x{identifier:X}" for identifier, _ in unknown.most_common(8))
         problems.append(f"None of the config's messages is on this bus, which has {seen}. Check link.dbc.")
     else:
@@ -148,6 +148,7 @@ def _doubts(
         yield f"{reading.invalid} of {reading.count} values are invalid or outside their range"
         return
     name = next((name for name in config.measurements if column in config.sources(name)), None)
+    bounds: list[tuple[str, float | None, float | None]]
     if name is None:
         bounds = [("its limits", config.actuators[column].min, config.actuators[column].max)]
     else:

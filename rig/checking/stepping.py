@@ -51,12 +51,9 @@ def step_sizes(config: Config) -> dict[str, float]:
 
 def step_table(config: Config) -> pd.DataFrame:
     """A sequence to play: the safe point, and between returns to it each actuator's step."""
-    table = pd.DataFrame(
-        [config.safe_levels] * (2 * len(config.actuators) + 1), columns=list(config.actuators)
-    )
-    for number, (name, size) in enumerate(step_sizes(config).items()):
-        table.loc[2 * number + 1, name] += size
-    return table.assign(hold=HOLD)
+    levels = np.tile(config.safe_levels, (2 * len(config.actuators) + 1, 1))
+    levels[1::2] += np.diag(list(step_sizes(config).values()))
+    return pd.DataFrame(levels, columns=list(config.actuators)).assign(hold=HOLD)
 
 
 def responses(run: RunFolder, config: Config) -> list[Response]:

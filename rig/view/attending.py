@@ -1,6 +1,7 @@
 """Attending a run: the live view, the keys and the telemetry. None of them is on the control path."""
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Literal
@@ -34,7 +35,11 @@ async def attend(experiment: Experiment, *, show: bool = False) -> AsyncIterator
             screen = stack.enter_context(open_screen(hint)) if show else None
 
             def tell() -> None:
-                news = follower.news(publisher.state if publisher else "")
+                try:
+                    news = follower.news(publisher.state if publisher else "")
+                except Exception:  # the keys and the run must outlive a fault of the view
+                    logging.getLogger(__name__).exception("The view could not be updated.")
+                    return
                 if publisher:
                     publisher.offer(news)
                 if screen:

@@ -11,6 +11,7 @@ import pytest
 from rich.console import Console
 
 from hcci.identify.runs.folder import RunFolder
+from hcci.rig.telemetry.following import Follower
 from hcci.rig.telemetry.status import Signal, Status
 from hcci.rig.view.drawing import line, panel
 from hcci.rig.view.screen import open_screen
@@ -126,6 +127,13 @@ def test_without_a_terminal_there_are_plain_lines(cell, hcci):
     assert "proven: 3 healthy cycles" in done.stderr
     assert "completed (100 cycles were run), 100%, cycle " in done.stderr
     assert "\x1b" not in done.stderr and "\r" not in done.stderr
+
+
+def test_a_fault_in_the_view_does_not_cost_the_run(cell, hcci, monkeypatch):
+    monkeypatch.setattr(Follower, "news", lambda *_: 1 / 0)
+    cell.sets["bus.interface"] = "virtual"
+    done = hcci(*cell.arguments, "--cycles", 100, "--json")
+    assert done.json["outcome"] == "completed" and "view could not be updated" in done.stderr
 
 
 @pytest.mark.parametrize("size", [(80, 24), (200, 60), (30, 22)])
