@@ -32,7 +32,7 @@ measurements:
   ivo_actual: {unit: deg, signal: Phasers.IVO, position_of: ivo}
   evc_actual: {unit: deg, signal: Phasers.EVC, position_of: evc}
 
-safe_point: {fuel_mass: 9.5, ivo: 103, evc: -98}
+safe_point: {fuel_mass: 9, ivo: 103, evc: -100}
 
 guards:
   late_combustion: {signal: ca50, above: 21, invalid: true, action: skip}
@@ -48,6 +48,13 @@ guards:
 
 start:
   conditions: {speed: 50, intake_temp: 5, coolant_temp: 5}
+
+# Every cycle at a stable point keeps these limits, and those of the guards.
+survey:
+  limits:
+    ca50: {min: -2, max: 21, scatter: 2.5}
+    nmep: {min: 1.5}
+    max_pressure_rise: {max: 8}
 
 cleaning:
   misfire: {ca50: {above: 21}, nmep: {below: 1.0}}

@@ -61,7 +61,7 @@ class Engine:
     def _warm_up(self, fuel: float, ivo: float, evc: float) -> None:
         self._record["ivo"], self._record["evc"], self._started = ivo, evc, True
         temps, calm = (self.settings.intake_temp + KELVIN, self.settings.coolant_temp + KELVIN), np.zeros(3)
-        for _ in range(min(round(WARM_UP * self.settings.wall_cycles), 10_000)):
+        for _ in range(50 + round(WARM_UP * self.settings.wall_cycles)):
             run_cycle(self._record, fuel, ivo, evc, *temps, calm)
 
 

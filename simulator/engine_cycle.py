@@ -1,7 +1,7 @@
 """The thermodynamics of one cycle of an HCCI engine with negative valve overlap, compiled.
 
 Units are SI, but for angles in degrees. Each function takes the engine as one record, which holds both its
-settings and its `STATE`.
+settings and its `STATE`. Coefficients with no source were tuned to the behavior that docs/simulator.md lists.
 """
 
 from math import cos, exp, pi, radians, sin, sqrt
@@ -11,10 +11,11 @@ from hcci.identify.arrays import Floats
 from hcci.identify.compiled import kernel
 
 STATE = {
-    "exhaust_temp": 700.0,  # K, in the cylinder after blowdown
+    "exhaust_temp": 1000.0,  # K, in the cylinder after blowdown
     "unburned": 0.0,  # mass share of fuel in the exhaust
     "spare_air": 0.2,  # mass share of unused air in the exhaust
-    "wall_temp": 420.0,  # K
+    "wall_temp": 450.0,  # K
+    "wetness": 0.0,  # of the walls: 0 is dry, and at 1 they take up no more fuel
     "ivo": 0.0,
     "evc": 0.0,
 }
@@ -26,7 +27,7 @@ HEATING_VALUE = 43e6  # J/kg
 EVAPORATION = 0.35e6  # J/kg
 STOICHIOMETRIC = 14.6
 CP_AIR, CP_EXHAUST, CV_BURNING = 1020.0, 1130.0, 980.0  # J/(kg K)
-EXPANSION = 1.31  # polytropic exponent
+EXPANSION = 1.31  # polytropic exponent of burned gas
 USUAL_STRENGTH = 0.026  # fuel over charge, by mass
 NO_IGNITION = 40.0  # degrees after top dead center, where the charge has cooled too far
 
@@ -40,28 +41,20 @@ def volume(angle: float, compression_ratio: float) -> float:
 
 
 @kernel
-def ignition_angle(engine: Any, temp: float, pressure: float, closed: float, exponent: float) -> float:
-    """Where the Arrhenius rate, integrated along the compression, reaches 1 (Livengood and Wu, 1955)."""
-    progress, angle, step = 0.0, -60.0, 1.0
-    while angle < NO_IGNITION:
-        ratio = closed / volume(angle + step / 2, engine.compression_ratio)
-        heating = ratio ** (exponent - 1)
-        arrhenius = exp(engine.activation_temp * (1 / 1000 - 1 / (temp * heating)))
-        gain = step * 0.042 * engine.reactivity * pressure * ratio * heating / 20e5 * arrhenius
-        if progress + gain >= 1:
-            return float(angle + step * (1 - progress) / gain)
-        progress += gain
-        angle += step
-    return NO_IGNITION
+def phaser_travel(engine: Any, error: float) -> float:
+    """A first-order lag with a rate limit. The camshaft's friction helps it retard and hinders its advance."""
+    return float(min(max(error / engine.phaser_cycles, -engine.advance_rate), engine.retard_rate))
 
 
 @kernel
 def recompress(engine: Any) -> tuple[float, float, float, float]:
-    """The trapped gas when the intake opens: its mass, temperature, fuel and unused air."""
-    trapped = volume(engine.evc, engine.compression_ratio)
-    mass = 0.85e5 * engine.exhaust_pressure * trapped / (GAS * engine.exhaust_temp)
-    peak = engine.exhaust_temp * (trapped / volume(0.0, engine.compression_ratio)) ** (EXPANSION - 1)
-    share = 1 - exp(-engine.recompression_reactivity * exp(4000 * (1 / 1000 - 1 / peak)))
+    """The trapped gas when the intake opens: its mass and temperature, and its fuel and unused air."""
+    trapped = 0.73 * volume(engine.evc, engine.compression_ratio)  # less what escapes as the valve closes
+    mass = 1e5 * engine.exhaust_pressure * trapped / (GAS * engine.exhaust_temp)
+    ratio = volume(engine.evc, engine.compression_ratio) / volume(0.0, engine.compression_ratio)
+    hot_flame = 0.8 * exp(9000 * (1 / 1300 - 1 / (engine.exhaust_temp * ratio ** (EXPANSION - 1))))
+    cool_flame = 0.1 * (ratio / 8) ** (2 * EXPANSION)  # goes with the pressure's square, not with temperature
+    share = 1 - exp(-engine.recompression_reactivity * (hot_flame + cool_flame))
     burned = min(share * engine.unburned, engine.spare_air / STOICHIOMETRIC)
     temp = engine.exhaust_temp + burned * HEATING_VALUE / CP_EXHAUST
     temp -= engine.residual_cooling * (temp - engine.wall_temp)
@@ -69,52 +62,77 @@ def recompress(engine: Any) -> tuple[float, float, float, float]:
 
 
 @kernel
+def ignition_angle(engine: Any, temp: float, closed: float, exponent: float) -> float:
+    """Where the Arrhenius rate, integrated along the compression, reaches 1 (Livengood and Wu, 1955)."""
+    progress, angle = 0.0, -40.0
+    while angle < NO_IGNITION:
+        ratio = closed / volume(angle + 0.5, engine.compression_ratio)
+        heating = ratio ** (exponent - 1)
+        arrhenius = exp(engine.activation_temp * (1 / 1000 - 1 / (temp * heating)))
+        gain = 0.0095 * engine.reactivity * engine.intake_pressure * ratio * heating * arrhenius
+        if progress + gain >= 1:
+            return float(angle + (1 - progress) / gain)
+        progress += gain
+        angle += 1
+    return NO_IGNITION
+
+
+@kernel
+def burn(engine: Any, ignition: float, strength: float, chance: float) -> tuple[float, float, float]:
+    """CA50, the duration and the combustion efficiency. Late burns are slow, and expansion quenches them."""
+    duration = engine.burn_duration * (0.45 + 0.55 * exp(min(ignition, 20.0) / 8.5)) * (1 + 0.04 * chance)
+    duration /= max(strength, 0.1) ** 0.3
+    ca50 = ignition + duration / 2
+    efficiency = 0.985 / (1 + exp((ca50 - engine.quench_angle - 4 * (strength - 1)) / engine.quench_width))
+    return ca50, duration, efficiency * (ignition < NO_IGNITION)
+
+
+@kernel
 def run_cycle(
-    engines: Any, fuel: float, ivo: float, evc: float, intake: float, coolant: float, chance: Floats
+    engines: Any, injected: float, ivo: float, evc: float, intake: float, coolant: float, chance: Floats
 ) -> tuple[float, float, float, float, float, float]:
     """NMEP, CA50, pressure rise, heat released and both phasers. `chance` is three standard deviates."""
     engine = engines[0]
-    rate, ratio = engine.phaser_rate, engine.compression_ratio
-    engine.ivo += min(max((ivo - engine.ivo) / engine.phaser_cycles, -rate), rate)
-    engine.evc += min(max((evc - engine.evc) / engine.phaser_cycles, -rate), rate)
+    ratio, pressure = engine.compression_ratio, 1e5 * engine.intake_pressure
+    engine.ivo += phaser_travel(engine, ivo - engine.ivo)
+    engine.evc += phaser_travel(engine, evc - engine.evc)
     residual, residual_temp, carried, spare_air = recompress(engine)
 
-    # Fresh air, warmed in the port, fills what room the residual leaves.
-    closed = volume(engine.ivo + engine.intake_duration, ratio)
-    air_temp = intake + 0.2 * (engine.wall_temp - intake)
-    room = 1e5 * engine.intake_pressure * closed / GAS
-    air = max(room - residual * residual_temp, 0.1 * room) / air_temp
-    injected = fuel * (1 + 0.006 * chance[0])
-    mass, fuel = air + residual + injected, injected + carried
+    # Air, warmed in the port, fills the room that the residual leaves. Until the intake valve closes, the
+    # piston pushes some of the mixture back.
+    bottom, closed = volume(180.0, ratio), volume(engine.ivo + engine.intake_duration, ratio)
+    air_temp, room, kept = intake + 0.28 * (coolant - intake), pressure * bottom / GAS, closed / bottom
+    air = kept * max(room - residual * residual_temp, 0.1 * room) / air_temp
+    residual *= kept
+    injected *= 1 + 0.006 * chance[0]
+    mass, fuel, oxidant = air + residual + injected, injected + kept * carried, air + kept * spare_air
     enthalpy = air * CP_AIR * air_temp + residual * CP_EXHAUST * residual_temp - injected * EVAPORATION
-    temp = enthalpy / (air * CP_AIR + residual * CP_EXHAUST) + 2.0 * chance[1]
-    pressure, strength = 1e5 * engine.intake_pressure, fuel / mass / USUAL_STRENGTH
+    temp = enthalpy / (air * CP_AIR + residual * CP_EXHAUST) + 1.4 * chance[1]  # mixing is never even
 
-    exponent = 1.37 - 0.04 * residual / mass - 0.012 * strength  # exhaust and fuel have more heat capacity
-    ignition = ignition_angle(engine, temp, pressure, closed, exponent)
-    duration = engine.burn_duration * (0.45 + 0.55 * exp(min(ignition, 20.0) / 11)) * (1 + 0.04 * chance[2])
-    duration /= max(strength, 0.1) ** 0.3
-    ca50 = ignition + duration / 2
-    complete = 0.985 / (1 + exp((ca50 - engine.quench_angle - 6 * (strength - 1)) / engine.quench_width))
-    burned = min(fuel, (air + spare_air) / STOICHIOMETRIC) * complete * (ignition < NO_IGNITION)
+    strength = fuel / mass / USUAL_STRENGTH
+    exponent = 1.37 - 0.032 * residual / mass - 0.001 * strength  # exhaust and fuel have more heat capacity
+    ignition = ignition_angle(engine, temp, closed, exponent)
+    ca50, duration, efficiency = burn(engine, ignition, strength, chance[2])
+    burned = efficiency * min(fuel, oxidant / STOICHIOMETRIC)
     heat = burned * HEATING_VALUE
 
     # The heat is added at CA50. An early burn rings, which scours the walls.
-    lost = heat * engine.heat_loss * (0.6 + 0.8 / (1 + exp(ca50 / 8 - 0.8)))
-    burning, bottom = volume(ca50, ratio), volume(180.0, ratio)
-    compressed = temp * (closed / burning) ** (exponent - 1)
-    burned_temp = compressed + (heat - lost) / (mass * CV_BURNING)
+    lost = heat * min(engine.heat_loss * strength**0.4 * (0.6 + 0.8 / (1 + exp(ca50 / 8 - 0.8))), 0.8)
+    burning = volume(min(ca50, 120.0), ratio)
     expanded = (burning / bottom) ** (EXPANSION - 1)
-    work = 0.79 * (heat - lost) * (1 - expanded)  # the rest is lost to the walls and the early blowdown
-    overlap_work = 25 * pressure / 1e5 * residual * (residual_temp - engine.wall_temp)
-    pumping = SWEPT * 1e5 * (engine.exhaust_pressure - engine.intake_pressure)
-    nmep = (work - overlap_work - pumping) / SWEPT
+    work = 0.81 * (heat - lost) * (1 - expanded)  # the rest goes with the blowdown and the burn's duration
+    work -= 25 * residual * (residual_temp - engine.wall_temp)  # the recompression loop
+    nmep = work / SWEPT - 1e5 * (engine.exhaust_pressure - engine.intake_pressure)
     motored_rise = 0.025 * pressure * (closed / volume(0.0, ratio)) ** exponent
-    rise = motored_rise + (EXPANSION - 1) * heat / burning * 1.9 / duration
+    rise = motored_rise + 2.05 * (EXPANSION - 1) * heat / burning / duration
 
-    blowdown = 1e5 * engine.exhaust_pressure * bottom / (mass * GAS * burned_temp * expanded)
-    engine.exhaust_temp = burned_temp * expanded * blowdown ** (1 - 1 / EXPANSION)
-    engine.unburned = (fuel - burned) / mass
-    engine.spare_air = (air + spare_air - STOICHIOMETRIC * burned) / mass
-    engine.wall_temp += (coolant + 0.55 * lost - engine.wall_temp) / engine.wall_cycles
+    end_temp = expanded * (temp * (closed / burning) ** (exponent - 1) + (heat - lost) / (mass * CV_BURNING))
+    blowdown = 1e5 * engine.exhaust_pressure * bottom / (mass * GAS * end_temp)
+    engine.exhaust_temp = end_temp * blowdown ** (1 - 1 / EXPANSION)
+    engine.spare_air = (oxidant - STOICHIOMETRIC * burned) / mass
+    engine.wall_temp += (coolant + engine.wall_heating * lost - engine.wall_temp) / engine.wall_cycles
+    # With no flame, fuel condenses on the walls until they are wet. That is why relighting takes a while.
+    flameless = 1 / (1 + (heat / 40) ** 2)
+    engine.unburned = (fuel - burned) / mass * (1 - engine.wall_wetting * flameless * (1 - engine.wetness))
+    engine.wetness += (flameless - engine.wetness) / 25
     return nmep / 1e5, ca50, rise / 1e5, heat, engine.ivo, engine.evc
