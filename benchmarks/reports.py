@@ -1,6 +1,7 @@
 """A run's report at the usual size and at ten times that, and the commands that come before a run."""
 
 import json
+import os
 import shutil
 import time
 from functools import partial
@@ -23,6 +24,8 @@ def run(bench: Bench) -> None:
     usual, long = bench.scratch / "usual", bench.scratch / "long"
     bench.hcci("run", "paper", "--cycles", 600 if bench.quick else 30_000, "--no-fit", "--out", usual)
     _repeat(RunFolder(usual), long, 10)
+    for folder in (usual, long):
+        os.utime(folder / CYCLES, (0, 0))  # `hcci report` waits to see whether a fresh log still grows
     rows = []
     for folder in (usual, long):
         command, summary = bench.hcci("report", folder, "--no-fit", "--overwrite")
@@ -106,5 +109,5 @@ def _opened(path: Path, drawn: str) -> tuple[float | None, int | None]:
         page.wait_for_selector(drawn, state="attached")
         page.evaluate("new Promise(painted => requestAnimationFrame(() => setTimeout(painted)))")
         seconds = time.perf_counter() - start
-        teeth = np.reshape(page.evaluate(MISFIRE_LANE), (-1, 4))
+        teeth = np.reshape(page.evaluate(MISFIRE_LANE)[1:-1], (-1, 4))
     return seconds, int((teeth[:, 2] - teeth[:, 0]).sum())

@@ -1,5 +1,6 @@
 """hcci report"""
 
+import time
 from typing import Annotated
 
 from typer import Option
@@ -20,11 +21,16 @@ def command(
 
     Example: hcci report runs/monday
     """
+    from hcci.identify.runs.folder import CYCLES
     from hcci.rig.analysis.concluding import MODEL, REPORT, conclude, summary_lines
 
     for path in (run / REPORT, run / MODEL)[: 1 if no_fit else 2]:
         if path.exists() and not overwrite:
             raise InputError(f"{path} already exists. Pass --overwrite to replace it.")
+    if (log := run / CYCLES).is_file() and time.time() - (before := log.stat()).st_mtime < 5:
+        time.sleep(0.5)  # ten cycles
+        if log.stat().st_size != before.st_size:
+            raise InputError(f"{run}: this run is still going. It writes its own report when it ends.")
     with progress_bars() as progress:
         summary = conclude(run, fit=not no_fit, progress=progress)
     show_result(summary, summary_lines(summary), as_json)

@@ -10,7 +10,7 @@ from hcci.identify.pages.charts import BLUE, GRAY, GREEN, ORANGE, PALETTE, RED, 
 from hcci.rig.analysis.findings import Findings
 from hcci.rig.limits import watched
 
-STRIP_PIXELS = 115
+STRIP_PIXELS = 125
 MOST_MARKERS = 1500
 """A browser draws each marker apart. Beyond this many, misfires show only in their own lane."""
 
@@ -20,20 +20,25 @@ def timeline(found: Findings, title: str, rows: slice) -> go.Figure:
     config, table = found.config, found.run.cycles[rows]
     cycles, misfired = table["cycle"].to_numpy(np.int32), found.misfired[rows]
     skips = np.array([event["cycle"] for event in found.events("skip")], np.int32)
+    span = [int(cycles[0]), int(cycles[-1]) + 1]
     lanes = {
         "left out": (cycles[~found.usable[rows]], GRAY),
         "skips": (skips[(skips >= cycles[0]) & (skips <= cycles[-1])], ORANGE),
         "misfires": (cycles[misfired], RED),
     }
-    traces = [_lane(name, marked, color, at) for at, (name, (marked, color)) in enumerate(lanes.items())]
+    traces = [
+        _lane(name, marked, span, color, at) for at, (name, (marked, color)) in enumerate(lanes.items())
+    ]
     counts = [f"{name}: {len(marked):,}" for name, (marked, _) in lanes.items()]
     axes: list[dict[str, Any]] = [
         {"tickvals": [0.4, 1.4, 2.4], "ticktext": counts, "range": [-0.1, 3], "showgrid": False}
     ]
-    limits, shapes = watched(config), []
+    limits, shapes, titles = watched(config), [], []
     for name in (*limits, *config.actuators):
-        axes.append({"title": {"text": label(name, config.units[name]), "font": {"size": 11}}})
+        axes.append({})
         axis = f"y{len(axes)}"
+        corner = {"xref": "paper", "x": 0, "yref": f"{axis} domain", "y": 1, "yanchor": "bottom"}
+        titles.append({"text": label(name, config.units[name]), "showarrow": False, **corner})
         columns = list(config.sources(name)) if name in limits else [name]
         colors = PALETTE if len(columns) > 1 else [BLUE if name in limits else GREEN]
         for number, column in enumerate(columns):
@@ -60,21 +65,21 @@ def timeline(found: Findings, title: str, rows: slice) -> go.Figure:
         shapes.append({"fillcolor": "#f1f3f5", "line_width": 0, "layer": "below", "label": text, **ends})
 
     height = STRIP_PIXELS * len(axes) + 100
-    figure = chart(title, "cycle", "", traces, height=height, showlegend=False, shapes=shapes)
+    figure = chart(
+        title, "cycle", "", traces, height=height, showlegend=False, shapes=shapes, annotations=titles
+    )
     for number, options in enumerate(axes):
-        domain = [1 - (number + 0.88) / len(axes), 1 - number / len(axes)]
+        domain = [1 - (number + 0.78) / len(axes), 1 - number / len(axes)]
         figure.update_layout({f"yaxis{number + 1}": {"domain": domain, **options}})
-    span = [int(cycles[0]) - 1, int(cycles[-1]) + 1]
     return figure.update_xaxes(anchor=f"y{len(axes)}", range=span, tickformat=",d")
 
 
-def _lane(name: str, cycles: Ints, color: str, at: int) -> go.Scatter:
+def _lane(name: str, cycles: Ints, span: list[int], color: str, at: int) -> go.Scatter:
     """One outline with a tooth for each row of marked cycles: quick to draw, and exact at any zoom."""
     cycles = np.unique(cycles)
     starts = cycles[np.diff(cycles, prepend=-2) > 1]
     ends = cycles[np.diff(cycles, append=cycles.max(initial=0) + 2) > 1] + 1
-    x = np.column_stack([starts, starts, ends, ends]).ravel().astype(np.int32)
-    y = np.tile(np.array([at, at + 0.8, at + 0.8, at], np.float32), len(starts))
-    return go.Scatter(
-        x=x, y=y, name=name, mode="lines", line={"color": color, "width": 1}, hoverinfo="x+name"
-    )
+    x = np.r_[span[0], np.column_stack([starts, starts, ends, ends]).ravel(), span[1]].astype(np.int32)
+    y = (at + np.r_[0, np.tile([0, 0.8, 0.8, 0], len(starts)), 0]).astype(np.float32)
+    style = {"mode": "lines", "line": {"color": color, "width": 1}, "hoverinfo": "x+name"}
+    return go.Scatter(x=x, y=y, name=name, **style)

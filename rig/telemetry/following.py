@@ -17,7 +17,7 @@ from hcci.rig.supervisor.state import Event, State
 from hcci.rig.telemetry.status import TRACE_CYCLES, Note, Signal, Status
 
 INCIDENTS = ("skip", "recover", "turn_back", "link", "silence")
-MILESTONES = ("wait", "proven", "pause", "plant", "drift", "enough", "stop", "abort")
+MILESTONES = ("wait", "proven", "pause", "envelope", "drift", "stop", "abort")
 LULL = 0.15
 """The share of a cycle after a report by which its answer has long been sent."""
 

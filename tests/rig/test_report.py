@@ -20,7 +20,7 @@ LANE = """name => {
 
 def marked(page, lane):
     """The cycles that the browser has drawn in a lane of the sequence."""
-    teeth = np.reshape(page.evaluate(LANE, lane), (-1, 4))
+    teeth = np.reshape(page.evaluate(LANE, lane)[1:-1], (-1, 4))
     return [cycle for first, _, end, _ in teeth for cycle in range(first, end)]
 
 
@@ -113,6 +113,16 @@ def test_a_killed_run_gets_its_report_afterwards(rough, hcci, share):
     assert "killed" in (rough.path / "report.html").read_text("utf-8")[:5000]
     assert "--overwrite" in hcci("report", rough.path).mistake
     assert "Report: " in hcci("report", rough.path, "--no-fit", "--overwrite").stdout
+
+
+def test_a_run_that_is_still_going_is_not_reported_as_killed(rough, hcci, monkeypatch):
+    def another_cycle(seconds):
+        with (rough.path / "cycles.csv").open("a") as log:
+            log.write("999,")
+
+    monkeypatch.setattr("time.sleep", another_cycle)
+    monkeypatch.setattr("time.time", lambda: (rough.path / "cycles.csv").stat().st_mtime)
+    assert "still going" in hcci("report", rough.path).mistake
 
 
 def test_a_report_of_300000_cycles_is_small_and_shows_every_misfire(rough, tmp_path, browse):
