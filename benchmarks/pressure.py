@@ -70,7 +70,7 @@ def _speed(bench: Bench, cycles: Cycles) -> None:
             )
             rows.append((count, kind, *map(float, printed.split())))
     bench.table(
-        "Traces of 720 samples. Files go through hcci indicate as a process of its own, which writes the table",
+        "Traces of 720 samples. Files go through hcci indicate --out, as a process of its own",
         ("traces", "source", "seconds", "peak memory, MB"),
         rows,
     )

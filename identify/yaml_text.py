@@ -28,7 +28,7 @@ class _Loader(yaml.SafeLoader):
         self._sizes: dict[int, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        mark, before = self.get_mark(), self._values  # type: ignore[no-untyped-call]
+        mark, before = self.get_mark(), self._values
         is_alias = self.check_event(yaml.AliasEvent)
         self._depth += 1
         if self._depth > MAX_DEPTH:
@@ -72,7 +72,7 @@ for _name, _pattern in {
     "float": r"[-−+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?|[-+]?\.inf|\.nan",
     "merge": r"<<",
 }.items():
-    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(_TAG + _name, re.compile(f"(?:{_pattern})$"), None)
 # A number that is pasted from a paper has the typographic minus.
 _Loader.add_constructor(
     _TAG + "int", lambda _, node: int(node.value.replace("−", "-"), 16 if "x" in node.value else 10)

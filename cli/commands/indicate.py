@@ -70,8 +70,8 @@ def command(
         table = indicate(traces, motored=motored, join=join, reading=reading, progress=progress, **options)
     if out:
         write_table(table, out)
-    measured = table[[name for name, unit in UNITS.items() if unit]]
-    applied, means, deviations = table.attrs["evaluation"], measured.mean(), measured.std()
+    measured = [name for name, unit in UNITS.items() if unit]
+    applied, means, deviations = table.attrs["evaluation"], table[measured].mean(), table[measured].std()
     cycles, misfires = int(table["nmep"].count()), int(table["misfire"].sum())
     lines = [
         f"{cycles:,} cycles, {misfires:,} misfires, {len(table) - cycles:,} without a whole trace",

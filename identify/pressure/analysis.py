@@ -107,7 +107,7 @@ class Evaluation:
         return traces if peg == "none" else traces - self.polytrope(traces)[0][:, None]
 
     def _heat(self, pressure: Floats, angles: Floats) -> tuple[Floats, Floats]:
-        """The share of the apparent heat that is released by each angle, and the whole in bar × displacement."""
+        """The share of the apparent heat released by each angle, and the whole in bar × displacement."""
         space = volume(angles, self.settings)
         work = (pressure[:, 1:] + pressure[:, :-1]) / 2 * np.diff(space)
         stored = np.diff(pressure * space)
@@ -127,7 +127,7 @@ class Evaluation:
     def __call__(self, traces: Floats) -> dict[str, Floats]:
         """Each of `UNITS` for each trace. All are NaN for a trace that lacks a sample."""
         settings, step = self.settings, self.angles[1] - self.angles[0]
-        whole = np.isfinite(traces).all(axis=1)
+        whole = np.asarray(np.isfinite(traces).all(axis=1))
         traces = np.where(whole[:, None], traces, 0)
         swept = volume_slope(self.angles, settings) * step
         gross = swept * (np.abs((self.angles + 360) % 720 - 360) < 180)
@@ -163,9 +163,9 @@ class Evaluation:
 def motored_offset(evaluation: Evaluation, mean: Floats) -> tuple[float, float]:
     """What to add to the angles of a `mean` motored trace, and the loss angle that is part of that.
 
-    Heat loss makes the pressure peak early. At the peak dp = 0, so the loss there equals dV/V, which gives the
-    angle. The loss is measured at the two steepest points of log V, where an error of angle hardly matters,
-    and is about twice as large at the peak.
+    Heat loss makes the pressure peak early. At the peak dp = 0, so the loss there equals dV/V, which gives
+    the angle. The loss is measured at the two steepest points of log V, where an error of angle hardly
+    matters, and is about twice as large at the peak.
     """
     settings, angles = evaluation.settings, evaluation.angles
     logs = np.log(evaluation.pegged(mean[None])[0].clip(1e-3))

@@ -88,9 +88,10 @@ def _by_column(grid: Grid, angles: Floats, first: int, channel: str | None) -> T
 
     def read(start: int, stop: int) -> Floats:
         chosen = places[start:stop]
-        return grid.cut(slice(samples), slice(chosen[0], chosen[-1] + 1)).T[chosen - chosen[0]]
+        block = grid.cut(slice(samples), slice(chosen[0], chosen[-1] + 1))
+        return np.asarray(block.T[chosen - chosen[0]])
 
-    cycles = _counts(_numbers_in([grid.names[place] for place in places])) if grid.names else None
+    cycles = _counts(_numbers_in([grid.names[place] for place in places.tolist()])) if grid.names else None
     return Traces(grid.source, angles[:samples], len(places), read, cycles, _unit(grid, places))
 
 
@@ -152,8 +153,8 @@ def _streamed(grid: Grid, head: Floats, angle: int, settings: Indicating) -> Tra
         slipped = np.abs((_column(grid, angle, rows).reshape(-1, samples) - pattern + 360) % 720 - 360) > 5e-3
         if slipped.any():
             raise InputError(
-                f"{grid.source}: the angle on row {rows.start + slipped.argmax()} (from 0) is out of step with "
-                "the first cycle's, so a sample is lost or doubled. Remove that cycle from the file."
+                f"{grid.source}: the angle on row {rows.start + slipped.argmax()} (from 0) is out of step "
+                "with the first cycle's, so a sample is lost or doubled. Remove that cycle from the file."
             )
         return _column(grid, pressure, rows).reshape(-1, samples)[:, :used]
 
@@ -208,8 +209,8 @@ def _without_angles(grid: Grid, start: float, settings: Indicating) -> Traces:
     samples = grid.shape[0 if down else 1]
     if samples % 360 > 1 or not FEWEST_SAMPLES <= samples <= MOST_SAMPLES:
         raise InputError(
-            f"{grid.source}: {samples:,} samples are not one cycle in even steps. Leave only pressures in the "
-            "file, or add their angles. For one long column, give --step."
+            f"{grid.source}: {samples:,} samples are not one cycle in even steps. Leave only pressures in "
+            "the file, or add their angles. For one long column, give --step."
         )
     angles = start + np.arange(samples) * 720 / (samples - samples % 360)
     return _by_column(grid, angles, 0, settings.channel) if down else _by_row(grid, angles, 0)

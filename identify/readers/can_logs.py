@@ -106,7 +106,7 @@ def _decode(message: Message, stamps: Sequence[float], data: bytes) -> Iterator[
 
 
 def _channels(senders: dict[_Sender, Any]) -> list[Channel]:
-    """Signals go by their own name, as `Message.Signal` where two share one, and with the sender if need be."""
+    """A signal goes by its own name, with its message and its sender added where that is not unique."""
     sent = Counter(message.name for message, _, _ in senders.values())
     messages = {message.name: message for message, _, _ in senders.values()}
     shared = Counter(signal.name for message in messages.values() for signal in message.signals)

@@ -120,8 +120,8 @@ def map_columns(table: pd.DataFrame, columns: Mapping[str, Column], *, strict: b
         want = column.unit or (have if rescaled or not have else STANDARD_UNITS.get(name, have))
         if strict and column.unit and not (have or rescaled):
             raise InputError(
-                f"{source_of(table)} states no unit for {source!r}, so it cannot be converted. Give it, as in "
-                f"--column '{name}[{want}]={column.source}[{want}]'."
+                f"{source_of(table)} states no unit for {source!r}, so it cannot be converted. Give it, as "
+                f"in --column '{name}[{want}]={column.source}[{want}]'."
             )
         if rescaled:
             # A scale is the user's own conversion: it holds for the unit that it was given for.
@@ -192,7 +192,7 @@ def last_of_each_count(counts: Floats) -> Mask:
 
 
 def counts_cycles(name: str, values: Floats) -> bool:
-    """Whether a channel is named for cycles, and goes up by one at a steady pace, as a count of misfires does not."""
+    """Whether a channel is named for cycles and goes up by one steadily, unlike a count of misfires."""
     if not _COUNTER.search(folded(name)):
         return False
     last = np.flatnonzero(last_of_each_count(values))

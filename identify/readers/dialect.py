@@ -69,8 +69,10 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
 def _separator(lines: Sequence[str]) -> str:
     """The separator that leaves most of the text in cells that are numbers."""
     filled = [line[:2000] for line in lines if line.strip()]
-    if filled and (declared := re.match(r'"?sep=(.)', filled[0], re.IGNORECASE)):
+    if filled and (declared := re.match(r'"?sep=([,;|\t])', filled[0], re.IGNORECASE)):
         return declared[1]
+    if len(filled) > 1 and re.fullmatch(r"[^,\n]*(\n-?\d+(,\d+)?)+", "\n".join(map(str.strip, filled))):
+        return ";"  # one column, which may have decimal commas
     sample = filled[-20:]
     scores = {}
     for separator in ("\t", ";", "|", ",", SPACES):
@@ -126,7 +128,7 @@ def find_dialect(
 
 
 def _marks(rows: Sequence[list[str]], separator: str) -> tuple[str, set[str]]:
-    """The commoner decimal mark, and all that are in use. With no proof, the separator's usual one is taken."""
+    """The commoner decimal mark, and all that are in use. Without proof it is the separator's usual one."""
     numbers = list(filter(None, map(spelled, islice(chain.from_iterable(rows), 2000))))
     if proven := Counter(number.mark for number in numbers if number.mark):
         return proven.most_common(1)[0][0], set(proven)

@@ -1,5 +1,6 @@
 """Where the names, the units and the data stand in the first rows of a text file or a sheet."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 from hcci.identify.errors import InputError
 from hcci.identify.readers.cells import kind
 from hcci.identify.readers.units import is_unit
+
+log = logging.getLogger(__name__)
 
 HEAD_ROWS = 1000
 """The names must stand within so many rows of the top."""
@@ -61,7 +64,8 @@ class _Head:
         cells = [label(cell) for cell in self.rows[row]]
         if not self.words[row]:
             return set(cells) <= {"", "-", "–"}
-        return all(cells[place] == "1" for place in self.numbers[row])
+        known = not self.numbers[row] or any(is_unit(cells[place]) for place in self.words[row])
+        return known and all(cells[place] == "1" for place in self.numbers[row])
 
     def has_units(self, row: int) -> bool:
         cells = [cell for cell in map(label, self.rows[row]) if cell]
@@ -117,6 +121,8 @@ def find_header(rows: Rows, given: int | None, source: str) -> Header:
         if given == 0 or not above or len(rows[above[-1]]) < len(rows[start]):
             return Header(None, (), (), start)
         row = above[-1]  # names that are mostly numbers, as those of cycles are
+    if any(len(head.numbers[above]) > 1 and not head.words[above] for above in range(row)):
+        log.info("%s: reading from line %d, under other numbers. --header gives another.", source, row + 1)
     units: tuple[str, ...] = ()
     start = row + 1
     for below in head.filled[head.filled.index(row) + 1 :]:

@@ -64,7 +64,7 @@ def _opened(path: Path) -> Iterator[Any]:
         try:
             mdf = asammdf.MDF(path)
         except Exception as error:
-            # The half-built object would print a traceback of its own, when it is collected and tries to close.
+            # The half-built object would print a traceback when it is collected and tries to close.
             for frame, _ in traceback.walk_tb(error.__traceback__):
                 if type(built := frame.f_locals.get("self")).__name__.startswith("MDF"):
                     built.__dict__["close"] = lambda: None

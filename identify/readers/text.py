@@ -20,14 +20,15 @@ from hcci.identify.readers.tidying import tidy
 log = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 2**18
+_REMARKS = re.compile(r"comment|kommentar|remark|bemerkung|note", re.IGNORECASE)
 _NO_VALUE = ["", "nan", "NaN", "NA", "N/A", "#N/A"]
 """The common ones, which the fast parser is told of. `cells` knows the rest."""
 
 
 def _is_torn(recent: Sequence[list[str]], last: list[str], ended: bool) -> bool:
-    """Whether the last line has fewer cells than all before it or, with no line end, a number cut short."""
+    """Whether the last line lacks cells that all before it have or, with no line end, has a cut number."""
     if len(last) < min(map(len, recent), default=0):
-        return True
+        return not ended or "number" in map(kind, recent[-1][len(last) :])
     above = [cells[len(last) - 1].strip() for cells in recent if len(cells) >= len(last)]
     if ended or not any(kind(cell) == "number" for cell in above):
         return False
@@ -87,8 +88,8 @@ def _parse_regular(lines: Path | bytes, dialect: Dialect, source: str) -> pd.Dat
             file.readline()
         while block := file.read(_BLOCK_BYTES):
             codes = np.frombuffer(block, np.uint8)
-            rows += np.count_nonzero(codes == ord("\n"))
-            separators += np.count_nonzero(codes == ord(dialect.separator))
+            rows += int(np.count_nonzero(codes == ord("\n")))
+            separators += int(np.count_nonzero(codes == ord(dialect.separator)))
             marks.update(mark for mark in (b"\0", b'"', b" ") if mark in block)
     check_shape(rows, max(dialect.width, len(dialect.header.names)), source)
     countable = dialect.separator != SPACES and b'"' not in marks
@@ -122,7 +123,7 @@ def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
     cells = _parse(body, dialect, widths.max())
     if len(cells) != len(lines):
         raise InputError(f"{source}: its quotation marks do not pair up. Remove those that stand alone.")
-    cells, widths = cells.set_axis(lines)[filled > 0], widths[filled > 0]
+    cells, widths = cells.set_axis(lines).iloc[np.flatnonzero(filled)], widths[filled > 0]
     if not len(cells):
         return cells
     usual = int(np.bincount(widths).argmax())
@@ -132,10 +133,10 @@ def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
     ]
     named = max((place + 1 for place, name in enumerate(dialect.header.names) if name), default=usual)
     long = (widths > max(usual, len(dialect.header.names))) & has[:, named:].any(axis=1)
-    for row in np.flatnonzero(long | (widths <= max(dense, default=-1))):
-        if long[row] or any(kind(str(cell)) == "number" for cell in cells.iloc[row]):
+    for at in np.flatnonzero(long | (widths <= max(dense, default=-1))).tolist():
+        if long[at] or any(kind(str(cell)) == "number" for cell in cells.iloc[at]):
             raise InputError(
-                f"{source}: line {cells.index[row]} has {widths[row]} cells where most have {usual}, so its "
+                f"{source}: line {cells.index[at]} has {widths[at]} cells where most have {usual}, so its "
                 "values may be in the wrong columns. Correct or remove the line."
             )
     return cells
@@ -156,7 +157,9 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
                 cells = _parse_ragged(body, dialect, source)
     if header.row is not None:
         named = max(place + 1 for place, name in enumerate(("-", *header.names)) if name) - 1
-        if named > cells.shape[1] or cells.iloc[:, len(header.names) :].notna().any(axis=None):
+        # LabVIEW, and people, name a last column for remarks that no row may have.
+        unfilled = named == cells.shape[1] + 1 and bool(_REMARKS.match(header.names[named - 1]))
+        if named - unfilled > cells.shape[1] or cells.iloc[:, len(header.names) :].notna().any(axis=None):
             raise InputError(
                 f"{source}: line {header.row + 1} has {named} names, but the rows have {cells.shape[1]} "
                 "cells, so the names may be on the wrong columns. Give each column one name, or check "

@@ -5,7 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -20,8 +20,8 @@ log = logging.getLogger(__name__)
 _MARGIN = 20
 """How many rows at either end of the data may be statistics or remarks."""
 STATISTIC = re.compile(
-    r"(mean|average|avg|median|sum|total|std\.? ?(dev)?|stdev|standard deviation|cov|mittel(wert)?|summe|gesamt"
-    r"|stabw|moyenne|somme|(?P<extreme>min|max)(imum)?|(?P<count>count|anzahl))[.:]?",
+    r"(mean|average|avg|median|sum|total|std\.? ?(dev)?|stdev|standard deviation|cov|count"
+    r"|mittel(wert)?|summe|gesamt|stabw|anzahl|moyenne|somme|(?P<extreme>min|max)(imum)?)[.:]?",
     re.IGNORECASE,
 )
 
@@ -43,44 +43,48 @@ def named_table(
         repeated[folded(name_and_unit(name)[0])] = [labels[twin] for twin in twins]
     table = pd.DataFrame({labels[place]: values[place] for place in sorted(labels)}, copy=False)
     stated = {labels[place]: units[place] or name_and_unit(names[place])[1] for place in labels}
-    notes = {key: note for key, note in (notes | {"repeated": repeated}).items() if note}
-    table.attrs = {"source": source, "units": {name: unit for name, unit in stated.items() if unit}, **notes}
+    table.attrs = {"source": source, "units": {name: unit for name, unit in stated.items() if unit}}
+    table.attrs.update((key, note) for key, note in (notes | {"repeated": repeated}).items() if note)
     return table
 
 
-def _is_remark(cells: Sequence[object], labeled: bool) -> bool:
-    """Whether a row at an end of the data is a statistic, or words with no number.
+def _remarks_at_end(rows: pd.DataFrame, labeled: bool) -> list[int]:
+    """The lines of statistics, and of words with no number, with which `rows` begin.
 
-    Where the rows are `labeled` with words, `max` may well be the name of an operating point.
+    Where the rows are `labeled` with words, a `max` with no other statistic may name an operating point.
     """
-    kinds = [kind(cell) for cell in cells]
-    if "text" not in kinds:
-        return False
-    if "number" not in kinds:
-        return not labeled or kinds.count("text") == 1 == kinds.index("text") + 1
-    statistic = STATISTIC.fullmatch(label(cells[0]))
-    return bool(statistic and not (labeled and statistic["extreme"]))
+    lines, sure = [], not labeled
+    for line, cells in zip(rows.index, rows.to_numpy(object).tolist(), strict=True):
+        filled = [cell for cell in cells if kind(cell) != "empty"]
+        if not filled or kind(filled[0]) != "text":
+            break
+        if statistic := STATISTIC.fullmatch(label(filled[0])):
+            sure |= not statistic["extreme"]
+        elif "number" in map(kind, filled):
+            break
+        lines.append(line)
+    return lines if sure else []
 
 
 def _without_remarks(body: pd.DataFrame, source: str) -> pd.DataFrame:
-    first = body.iloc[:, 0]
-    if first.dtype.kind != "O":
+    """Drop what people and programs add to a table: means, extremes and closing words."""
+    words = next((column for _, column in body.iloc[:, :3].items() if column.dtype.kind == "O"), None)
+    if words is None:
         return body
-    middle = [kind(cell) for cell in first.iloc[max(len(first) // 2 - 2, 0) :][:5].tolist()]
+    middle = [kind(cell) for cell in words.iloc[max(len(words) // 2 - 2, 0) :][:5].tolist()]
     labeled = middle.count("text") > len(middle) / 2
-    ends = []
-    for rows in (body.iloc[:_MARGIN], body.iloc[: -_MARGIN - 1 : -1]):
-        cells = rows.to_numpy(object).tolist()
-        remarks = [_is_remark(row, labeled) for row in cells]
-        # Among other statistics, an extreme is one too.
-        run = [_is_remark(row, False) if kind(row[0]) == "text" else False for row in cells] + [False]
-        ends.append(run.index(False) if any(remarks[: run.index(False)]) else 0)
-    if not any(ends) or sum(ends) >= len(body):
+    lines = {n for end in (body[:_MARGIN], body[: -_MARGIN - 1 : -1]) for n in _remarks_at_end(end, labeled)}
+    if not labeled and words.name == body.columns[0]:  # among numbers, a statistic is one wherever it stands
+        statistics = [
+            cell for cell in words.unique() if isinstance(cell, str) and STATISTIC.fullmatch(cell.strip())
+        ]
+        lines.update(words.index[words.isin(statistics)])
+    if not 0 < len(lines) < len(body):
         return body
-    kept = body.iloc[ends[0] : len(body) - ends[1]]
-    lines = ", ".join(map(str, body.index.difference(kept.index)))
-    log.info("%s: left out the statistics or remarks on line %s.", source, lines)
-    return kept
+    log.info(
+        "%s: left out the statistics or remarks on line %s.", source, ", ".join(map(str, sorted(lines)[:20]))
+    )
+    return body.drop(list(lines))
 
 
 def _without_interruptions(body: pd.DataFrame, header: Header) -> pd.DataFrame:
@@ -136,7 +140,7 @@ def _as_numbers(
     numbers = [spelled(cell) if isinstance(cell, str) else None for cell in cells]
 
     def place(code: int) -> str:
-        return f"{where} has {str(cells[code])[:40]!r} on line {column.index[np.argmax(codes == code)]}"
+        return f"{where} has {str(cells[code])[:40]!r} on line {column.index[codes == code][0]}"
 
     doubtful = [code for code, number in enumerate(numbers) if number and number.ambiguous]
     if doubtful and not decimal:
@@ -166,7 +170,7 @@ def tidy(
 
     `marks` are the decimal marks that the file is known to use, and `decimal` is the user's word on it.
     """
-    named = dict(enumerate(header.names))
+    named: Mapping[Any, str] = dict(enumerate(header.names))
     unused = [place for place in body.columns if not named.get(place) and body[place].isna().all()]
     if not len(body) or len(unused) == body.shape[1]:
         raise InputError(f"{source} has names but no rows of data. Export it again.")
@@ -174,9 +178,9 @@ def tidy(
     body = _without_remarks(_without_interruptions(body, header), source)
     names, values, units = [], [], []
     faults: dict[str, str] = {}
-    stated: Mapping[int, str] = dict(enumerate(header.units))
-    for place, column in zip(body.columns.tolist(), (column for _, column in body.items()), strict=True):
-        name = named.get(place) or f"column_{place + 1}"
+    stated: Mapping[Any, str] = dict(enumerate(header.units))
+    for place, column in body.items():
+        name = named.get(place) or f"column_{cast(int, place) + 1}"
         cells, fault = column.array, ""
         if column.dtype.kind == "O":
             cells, fault = _as_numbers(column, f"{source}: column {name!r}", marks, decimal)

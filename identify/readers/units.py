@@ -93,7 +93,7 @@ def is_unit(text: str) -> bool:
 
 
 def conversion(source: str, target: str, column: str, mend: str = "") -> tuple[float, float]:
-    """The scale and offset that turn `column` from one unit into another. An unstated unit changes nothing."""
+    """The scale and offset that turn `column` from one unit into another. Without both, 1 and 0."""
     if not source or not target or source == target:
         return 1.0, 0.0
     have, want = _parse(source), _parse(target)

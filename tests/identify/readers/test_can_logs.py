@@ -86,7 +86,7 @@ def test_a_torn_last_frame_is_left_out(tmp_path, cell, cut):
 def test_mistakes(tmp_path, cell):
     dbc, frames = cell
     path = save(tmp_path / "bus.log", frames)
-    with pytest.raises(InputError, match="raw CAN frames.*--dbc"):
+    with pytest.raises(InputError, match=r"raw CAN frames.*--dbc"):
         read_table(path)
     with pytest.raises(InputError, match="none of its frames"):
         read_table(path, dbc="reference")

@@ -54,7 +54,7 @@ def test_workbook(tmp_path, suffix):
     np.testing.assert_array_equal(table, [[1, 9.5, 3.25], [2, 10.25, np.nan], [3, 11, 4]])
     assert table.attrs["units"] == {"Fuel": "mg", "NMEP": "bar"}
     assert list(read_table(path, sheet="later")) == list(read_table(path, sheet=3)) == ["x", "y"]
-    with pytest.raises(InputError, match="no sheet 'Point'. Did you mean 'Points'"):
+    with pytest.raises(InputError, match=r"no sheet 'Point'. Did you mean 'Points'"):
         read_table(path, sheet="Point")
 
 

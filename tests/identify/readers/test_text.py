@@ -67,11 +67,13 @@ SAME = {
     "group names": lines("Count,Inputs,Inputs,Engine", HEAD, *ROWS),
     "descriptions": lines(HEAD, "Number,Fuel mass,Exhaust closes,Engine speed", "-,mg,deg,rpm", *ROWS),
     "dashes for units": lines(HEAD, "-,-,,-", *ROWS),
+    "a column for comments": lines(HEAD + ",Comment", *ROWS),
     "commented names": "# " + CLEAN,
     "comment among the rows": lines(HEAD, *ROWS[:9], "# paused", *ROWS[9:]),
     "empty rows": lines("", HEAD, ",,,", *ROWS[:9], "", ",,,", "   ", *ROWS[9:], ",,,", ",,,", ""),
     "statistics below": lines(HEAD, *ROWS, "", "Mean,10,-100,2440", "Max,14,-90,2487"),
     "statistics above": lines(HEAD, "Min,7,-119,2400", "Max,14,-90,2487", *ROWS),
+    "statistics in between": lines(HEAD, *ROWS[:15], "Average,9,-112,2421", *ROWS[15:]),
     "remark below": lines(HEAD, *ROWS, "End of measurement"),
     "torn between cells": CLEAN + "30,14.6",
     "torn at a separator": CLEAN + "30,14.625,-89.25,",
@@ -155,7 +157,7 @@ def test_no_value_is_an_empty_cell_in_its_row(read, cell):
 def test_a_word_among_numbers_stops_only_those_who_use_the_column(read, cell):
     table = read(CLEAN.replace("7.375", cell))
     assert len(take_columns(table, ["evc"])) == 30
-    with pytest.raises(InputError, match="column 'fuel' has .* on line 3"):
+    with pytest.raises(InputError, match=r"column 'fuel' has .* on line 3"):
         take_columns(table, ["fuel"])
 
 
@@ -177,8 +179,16 @@ def test_words_and_dates_stay_text_and_a_point_may_be_called_max(read):
     assert (table["when"][0], table["note"][0]) == ("01.02.2024 10:00", "a;\nb")
 
 
+def test_the_last_row_of_a_labeled_table(read):
+    assert read("n,point,x\n1,a,5\n2,b,7\n3,c,9\n,Max,9\n,Mean,7\n")["x"].tolist() == [5, 7, 9]
+    assert read("x,y,note\n1,2,cold\n3,4\n")["y"].tolist() == [2, 4]
+
+
 def test_narrow_tables(read):
     assert read("nmep\n3.5\n3.25\n").to_dict("list") == {"nmep": [3.5, 3.25]}
+    assert read("nmep\n3,5\n3,25\n4\n").to_dict("list") == {"nmep": [3.5, 3.25, 4]}
+    assert read("a,b,c\n1,ERR,1\n4,5,6\n7,8,9\n")["a"].tolist() == [1, 4, 7]
+    assert read("a,b\n1,bar\n4,5\n6,7\n").attrs["units"] == {"a": "1", "b": "bar"}
     assert read("Engine;A\nRate;10\nCell;B\nu;y\n1;2\n3;4\n").to_dict("list") == {"u": [1, 3], "y": [2, 4]}
     assert read("u,y\nV,ticks\n1,2\n").attrs["units"] == {"u": "V", "y": "ticks"}
     assert read("1,2\n3,4\n").to_dict("list") == {"column_1": [1, 3], "column_2": [2, 4]}
