@@ -39,7 +39,10 @@ def keeps(trials: Trials, rules: Sequence[Rule]) -> bool:
 
 def _largest(terms: Floats) -> Floats:
     """The columns that are largest in the first row. Of a hull's many faces, only the near ones matter."""
-    return terms if terms.shape[1] <= NEAREST_SIDES else terms[:, np.argsort(-terms[0])[:NEAREST_SIDES]]
+    if terms.shape[1] <= NEAREST_SIDES:
+        return terms
+    near = np.argpartition(-terms[0], NEAREST_SIDES)[:NEAREST_SIDES]
+    return terms[:, near[np.argsort(-terms[0, near])]]
 
 
 def descend(cell: Cell, start: Floats, costs: Costs, rules: Sequence[Rule]) -> Floats | None:

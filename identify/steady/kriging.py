@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from hcci.identify.arrays import Floats
 from hcci.identify.steady.likelihood import search, unbend
 from hcci.identify.steady.surface import BLOCK, Layer, Surface, bend
-from hcci.identify.steady.units import matern, squared_distances
+from hcci.identify.steady.units import center_factors, matern, squared_distances
 
 
 def fit_kriging(u: Floats, v: Floats, *, detail: bool, drift: bool, bends: bool) -> Surface:
@@ -20,10 +20,10 @@ def fit_kriging(u: Floats, v: Floats, *, detail: bool, drift: bool, bends: bool)
     columns = [bent] * (1 + detail) + [order] * drift
     matrix = np.diag(np.full(len(v), found.noise**2))
     for points, lengths, size in zip(columns, found.lengths, found.sizes, strict=True):
-        means = np.empty(len(v))
+        means, factors = np.empty(len(v)), center_factors(points, 1 / lengths)
         for start in range(0, len(v), BLOCK):
             rows = slice(start, start + BLOCK)
-            covariances = size**2 * matern(squared_distances(points[rows], points, 1 / lengths))
+            covariances = size**2 * matern(squared_distances(points[rows], factors))
             matrix[rows] += covariances
             means[rows] = covariances.mean(axis=1)
     weights = cho_solve(cho_factor(matrix.T, overwrite_a=True), t - t.mean())

@@ -8,7 +8,7 @@ from scipy.linalg import blas, lapack
 
 from hcci.identify.arrays import Floats
 from hcci.identify.steady.surface import bend
-from hcci.identify.steady.units import distance_factors
+from hcci.identify.steady.units import center_factors, row_factors
 
 SEARCH_POINTS = 1000  # more than these barely move a dozen hyperparameters, and cost their cube
 
@@ -91,7 +91,7 @@ class Evidence:
 def _covariances(points: Floats, size: float) -> tuple[Floats, Floats]:
     """The covariances, and −6/5 of their derivatives by the squared distance. Only the upper triangles hold."""
     shapes, slopes = np.zeros((2, len(points), len(points)))
-    left, right = distance_factors(points, points, _GAIN)
+    left, right = row_factors(points), center_factors(points, _GAIN)
     for start in range(0, len(points), _BAND):
         band = np.s_[start : start + _BAND, start:]
         r = left[band[0]] @ right[start:].T
@@ -132,9 +132,8 @@ def search(
     detail: bool = False,
     drift: bool = False,
     bends: bool = False,
-    start: Floats | None = None,
 ) -> Hyperparameters:
-    """The most probable hyperparameters for inputs `u` and values `v`. `start` has lengths and noise."""
+    """The most probable hyperparameters for inputs `u` and values `v`."""
     order = np.linspace(-1, 1, len(v))[:, None]
     if len(v) > SEARCH_POINTS:
         rows = np.random.default_rng(0).choice(len(v), SEARCH_POINTS, replace=False)
@@ -178,7 +177,7 @@ def search(
 
     first = means.copy()
     if not (detail or drift):
-        first[: width + 1] = np.log([_FIRST_LENGTH] * width + [_FIRST_NOISE] if start is None else start)
+        first[: width + 1] = np.log([_FIRST_LENGTH] * width + [_FIRST_NOISE])
     return unpack(_newton(expansion, *(np.array([first, lowest, highest]) - means) / deviations))
 
 

@@ -11,7 +11,7 @@ from scipy.linalg import blas, lapack
 from hcci.identify.arrays import Floats
 from hcci.identify.dynamic.form import stored_array
 from hcci.identify.steady.likelihood import search
-from hcci.identify.steady.units import matern, squared_distances
+from hcci.identify.steady.units import center_factors, matern, squared_distances
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,8 +37,11 @@ class Process:
 
     def correlations(self, x: Floats) -> Floats:
         """Between each row of `x` and each point."""
-        origin = self.points[0]
-        return matern(squared_distances(x - origin, self.points - origin, 1 / self.lengths))
+        return matern(squared_distances(x - self.points[0], self._factors))
+
+    @cached_property
+    def _factors(self) -> Floats:
+        return center_factors(self.points - self.points[0], 1 / self.lengths)
 
     @cached_property
     def _whitener(self) -> Floats:
@@ -68,19 +71,13 @@ class Process:
         """The inverse of the measurements' covariance matrix."""
         return self._whitener.T @ self._whitener / self.signal**2
 
-    def left_out(self) -> tuple[Floats, Floats]:
-        """Each value's error when predicted from the others, and that error's expected deviation."""
-        precisions = np.einsum("ij,ij->j", self._whitener, self._whitener)
-        return self.weights / precisions, self.signal / np.sqrt(precisions)
 
-
-def fit_process(points: Floats, values: Floats, *, start: Process | None = None) -> Process:
-    """The most probable process through `values`. An earlier fit as `start` saves most of the search."""
+def fit_process(points: Floats, values: Floats) -> Process:
+    """The most probable process through `values`."""
     points, values = np.asarray(points, float), np.asarray(values, float)
     halves = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 2, 1.0)
     centered = values - values.mean()
-    first = None if start is None else np.append(start.lengths / halves, start.noise / start.signal)
-    found = search((points - points.mean(axis=0)) / halves, centered / (np.ptp(values) or 1.0), start=first)
+    found = search((points - points.mean(axis=0)) / halves, centered / (np.ptp(values) or 1.0))
     shape = Process(points, values, found.lengths[0] * halves, 1.0, found.noise)
     signal = max(float(centered @ shape.weights) / len(values), 1e-24) ** 0.5
     return replace(shape, signal=signal, noise=signal * found.noise)

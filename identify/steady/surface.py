@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
 from hcci.identify.arrays import Floats
 from hcci.identify.dynamic.form import stored_array
-from hcci.identify.steady.units import UNITS, activations
+from hcci.identify.steady.units import UNITS, activations, center_factors, squared_distances
 
 LARGEST_EXPONENT = 15.0  # keeps a bend finite for inputs far outside the data
 BLOCK = 256  # rows evaluated at once, so that the units' answers stay in the cache
@@ -16,6 +17,8 @@ BLOCK = 256  # rows evaluated at once, so that the units' answers stay in the ca
 
 def bend(values: Floats, bends: Floats | float) -> Floats:
     """(exp(b·v) − 1) / b: the identity at b = 0, and otherwise the inverse of a shifted logarithm."""
+    if not np.count_nonzero(bends):
+        return values
     straight, exponents = np.equal(bends, 0), np.minimum(bends * values, LARGEST_EXPONENT)
     return np.where(straight, values, np.expm1(exponents) / np.where(straight, 1, bends))
 
@@ -38,6 +41,16 @@ class Layer:
         if body["unit"] not in UNITS or not len(centers) or len(gains) not in (1, len(centers)):
             raise ValueError("a layer has an unknown unit or the wrong number of gains")
         return cls(body["unit"], centers, gains, stored_array(body["weights"], len(centers)))
+
+    @cached_property
+    def _factors(self) -> Floats:
+        return center_factors(self.centers, self.gains)
+
+    def __call__(self, u: Floats) -> Floats:
+        unit = UNITS[self.unit]
+        if unit.shape == "radial":
+            return unit.function(squared_distances(u, self._factors)) @ self.weights
+        return activations(unit, u, self.centers, self.gains) @ self.weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,5 +99,5 @@ class Surface:
         for layer in self.layers:
             for start in range(0, len(u), BLOCK):
                 rows = slice(start, start + BLOCK)
-                t[rows] += activations(UNITS[layer.unit], u[rows], layer.centers, layer.gains) @ layer.weights
+                t[rows] += layer(u[rows])
         return self.offset + self.scale * bend(t, self.output_bend)

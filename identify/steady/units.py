@@ -25,9 +25,14 @@ class Unit:
 
 
 def matern(squares: Floats) -> Floats:
-    """The Matérn 5/2 correlation at these squared distances."""
+    """The Matérn 5/2 correlation at these squared distances: (1 + r + r²/3)·exp(−r), in place for speed."""
     r = np.sqrt(5 * squares)
-    return (1 + r * (1 + r / 3)) * np.exp(-r)
+    correlations = r / 3
+    correlations += 1
+    correlations *= r
+    correlations += 1
+    correlations *= np.exp(np.negative(r, out=r), out=r)
+    return correlations
 
 
 def _gaussian(squares: Floats) -> Floats:
@@ -56,27 +61,30 @@ UNITS = {
 }
 
 
-def distance_factors(x: Floats, centers: Floats, gains: Floats) -> tuple[Floats, Floats]:
-    """A row for each of `x` and each of `centers`, whose dot products are the sums Σ z²."""
-    width, squares = x.shape[1], gains * gains
-    left, right = np.ones((len(x), 2 * width + 1)), np.empty((len(centers), 2 * width + 1))
-    left[:, :width], left[:, width:-1] = x * x, x
-    right[:, :width], right[:, width:-1] = squares, -2 * squares * centers
-    right[:, -1] = np.einsum("ij,ij->i", squares * centers, centers)
-    return left, right
+def row_factors(x: Floats) -> Floats:
+    """A row for each of `x`, whose dot product with one of `center_factors` is Σ z²."""
+    return np.concatenate([x * x, x, np.ones((len(x), 1))], axis=1)
 
 
-def squared_distances(x: Floats, centers: Floats, gains: Floats) -> Floats:
-    """Σ z² between every row of `x` and every center. Rounding is small only for inputs near zero."""
-    left, right = distance_factors(x, centers, gains)
-    distances: Floats = left @ right.T
+def center_factors(centers: Floats, gains: Floats) -> Floats:
+    """The other half of `row_factors`. Rounding in their product is small only for inputs near zero."""
+    width, squares = centers.shape[1], gains * gains
+    factors = np.empty((len(centers), 2 * width + 1))
+    factors[:, :width], factors[:, width:-1] = squares, -2 * squares * centers
+    factors[:, -1] = np.einsum("ij,ij->i", squares * centers, centers)
+    return factors
+
+
+def squared_distances(x: Floats, factors: Floats) -> Floats:
+    """Σ z² between every row of `x` and every center, from the `center_factors`."""
+    distances: Floats = row_factors(x) @ factors.T
     return np.abs(distances, out=distances)
 
 
 def arguments(unit: Unit, x: Floats, centers: Floats, gains: Floats) -> Floats:
     """What f is applied to: [rows, units], or [inputs, rows, units] for bars."""
     if unit.shape == "radial":
-        return squared_distances(x, centers, gains)
+        return squared_distances(x, center_factors(centers, gains))
     if unit.shape == "ridge":
         return np.asarray(x @ gains.T - (centers * gains).sum(axis=1))
     return np.square((x.T[:, :, None] - centers.T[:, None]) * gains.T[:, None])

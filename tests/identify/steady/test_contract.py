@@ -39,12 +39,12 @@ def test_interval_holds_about_95_percent_of_new_measurements(model, test_bed):
 
 
 def test_saved_model_is_plain_json_and_predicts_the_same(model, test_bed, tmp_path):
-    model.save(tmp_path / "model.json")
-    json.loads((tmp_path / "model.json").read_text(), parse_constant=pytest.fail)
     table = test_bed(seed=3)
-    pd.testing.assert_frame_equal(
-        load_model(tmp_path).predict(table, details=True), model.predict(table, details=True), rtol=1e-9
-    )
+    expected = model.predict(table, details=True)
+    model.save(tmp_path / "model.json")
+    text = (tmp_path / "model.json").read_text()
+    assert json.loads(text, parse_constant=pytest.fail) and '"_' not in text
+    pd.testing.assert_frame_equal(load_model(tmp_path).predict(table, details=True), expected, rtol=1e-9)
 
 
 def test_an_empty_input_empties_its_own_row_only(model, test_bed):

@@ -161,3 +161,19 @@ def test_report_draws_everything_and_keeps_names_as_text(run_map, test_bed, open
         ".figure", "figures => figures.map(f => f.data.map(t => t.type).join())"
     )
     assert len(kinds) == 6 and "surface,scatter3d" in kinds
+
+
+def test_a_folder_stands_for_its_points(hcci, test_bed):
+    Path("survey").mkdir()
+    arguments = "map", "survey", "--inputs", "speed,load", "--outputs", "nox", "--model", "quadratic"
+    assert "no points.csv here" in hcci(*arguments).mistake
+    test_bed().assign(coolant_temp=91).to_csv("survey/points.csv", index=False)
+    assert hcci(*arguments, "--json").json["scores"]["nox"]["nmse"] < 1e-9
+    assert [(one.name, one.mean) for one in load_model("models/map-1").conditions] == [("coolant_temp", 91)]
+
+
+def test_bosch_workbook_maps_as_it_is(hcci, shared_data):
+    workbook = shared_data / "bosch-pengines" / "engine1_normalized.xlsx"
+    inputs = "engine_speed,engine_load,intake_valve_opening,air_fuel_ratio"
+    summary = hcci("map", workbook, "--inputs", inputs, "--outputs", "NOx", "--model", "gp", "--json").json
+    assert summary["scores"]["NOx"]["points"] == 795 and summary["scores"]["NOx"]["nmse"] < 0.18

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from hcci.identify import MapSettings, identify_map
+from hcci.identify.steady import fitting
 from hcci.identify.steady.folds import deal, repeats, score
 from hcci.identify.steady.ground import Ground
 from hcci.identify.steady.outliers import suspects
@@ -105,3 +106,10 @@ def test_ground_follows_inputs_that_moved_together(width):
     ground, apart = Ground.of([x]), x[:1].copy()
     apart[0, :2] = 0.4, 0.5
     assert (ground.excess(x) <= 0).all() and ground.excess(apart) > 0
+
+
+def test_processes_give_the_same_map(test_bed, monkeypatch):
+    alone = mapped(test_bed(12))
+    monkeypatch.setattr(fitting, "LONG_SEARCH", 0)
+    shared = mapped(test_bed(12))
+    pd.testing.assert_frame_equal(shared.model.predict(test_bed()), alone.model.predict(test_bed()))
