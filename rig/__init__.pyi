@@ -8,4 +8,5 @@ from .replaying import replay as replay
 from .running import run_experiment as run_experiment
 from .settings import Config as Config
 from .settings import load_config as load_config
+from .survey.criteria import envelope_from_table as envelope_from_table
 from .telemetry.watching import watch as watch

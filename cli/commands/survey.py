@@ -60,8 +60,10 @@ def command(
 
 def _from_points(config: "Config", points: Path, reading: "Reading", out: Path | None, as_json: bool) -> None:
     from hcci.identify.documents import free_folder, to_json, write_text
+    from hcci.identify.pages.page import write_page
     from hcci.identify.readers.tables import load_table
     from hcci.rig.survey.criteria import envelope_from_table
+    from hcci.rig.survey.report import envelope_sections
 
     folder = free_folder(out, "runs/envelope")
     table = load_table(points / "points.csv" if points.is_dir() else points, reading)
@@ -75,6 +77,7 @@ def _from_points(config: "Config", points: Path, reading: "Reading", out: Path |
         "outcome": "completed",
         "reason": f"fitted to {points}",
         "envelope": str(folder / "envelope.json"),
+        "report": str(folder / "report.html"),
         "stable_points": stable,
         "failed_points": failed,
         "share": envelope.share,
@@ -83,4 +86,8 @@ def _from_points(config: "Config", points: Path, reading: "Reading", out: Path |
     folder.mkdir(parents=True, exist_ok=True)
     envelope.save(folder / "envelope.json")
     write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
-    show_result(summary, [verdict, f"Envelope: {summary['envelope']}"], as_json)
+    sections = envelope_sections(envelope, config.safe_point)
+    write_page(folder / "report.html", f"Envelope of {points.name}", [verdict], sections)
+    show_result(
+        summary, [verdict, f"Envelope: {summary['envelope']}", f"Report: {summary['report']}"], as_json
+    )

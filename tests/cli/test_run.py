@@ -47,7 +47,9 @@ def test_the_same_seed_gives_the_same_cycles_apart_from_time(hcci, surveyed):
 
 
 def test_an_envelope_from_a_table_of_points_replaces_the_survey(hcci, surveyed):
-    hcci("survey", "simulated", "--points", surveyed / "points.csv", "--out", "mine", "--json").json  # noqa: B018
+    fitted = hcci("survey", "simulated", "--points", surveyed / "points.csv", "--out", "mine", "--json").json
+    assert fitted["stable_points"] == pd.read_csv(surveyed / "points.csv").stable.sum()
+    assert "The stable envelope" in Path(fitted["report"]).read_text("utf-8")
     summary = hcci("run", "paper", "--envelope", "mine", "--seed", 4, *SMALL).json
     assert list(cycles(summary["folder"]).phase.unique()[:2]) == ["start", "excite"]
     assert summary["outcome"] == "completed"
