@@ -4,6 +4,7 @@ import itertools
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,18 +29,10 @@ from hcci.identify.steady.process import fit_process
 
 def run(bench: Bench) -> None:
     warnings.filterwarnings("ignore", module="sklearn|scipy")
-    split = bosch(bench)
-    _accuracy(bench, split)
-    if split.name == "Bosch" and not bench.quick:
-        split_model = load_model(bench.scratch / "map")
-    else:
-        split = made_up(80)
-        limited = split.training.assign(NOx=split.training.eval("spark * load / 100 - 1"))
-        split = Split(split.name, split.inputs, ["bsfc", "NOx"], limited, limited)
-        bench.hcci("map", *split.arguments(bench), "--model", "gp", "--out", "map")
-        split_model = load_model(bench.scratch / "map")
-    assert isinstance(split_model, SteadyModel)
-    _optimizer(bench, split_model)
+    _accuracy(bench, bosch(bench))
+    model = load_model(bench.scratch / "map")
+    assert isinstance(model, SteadyModel)
+    _optimizer(bench, model)
     _sizes(bench)
 
 
@@ -74,8 +67,8 @@ def _accuracy(bench: Bench, split: Split) -> None:
         likelihoods = peer.log_marginal_likelihood(), peer.log_marginal_likelihood(theta)
         speeds.append([name, peer_seconds, own_seconds, peer_seconds / own_seconds, *likelihoods])
     bench.table(
-        f"Test NMSE on {split.name} points ({len(x)} to train, {len(tested)} to test). `hcci map` with defaults took "
-        f"{seconds:.1f} s for all outputs. The peer is a Matérn 5/2 process with a length per input.",
+        f"Test NMSE on {split.name} points ({len(x)} to train, {len(tested)} to test). `hcci map` with its "
+        f"defaults took {seconds:.1f} s for all outputs. The peer is Matérn 5/2 with a length per input.",
         ["output", "scikit-learn", "gp", "auto", "auto / scikit-learn", "share in the 95% interval"],
         [*scores, ["mean", *np.mean([row[1:] for row in scores], axis=0)]],
     )
@@ -89,7 +82,7 @@ def _accuracy(bench: Bench, split: Split) -> None:
 def _sizes(bench: Bench) -> None:
     rows = []
     for count in (40,) if bench.quick else (50, 1000, 5000):
-        split = made_up(count)
+        split = replace(made_up(count), outputs=["bsfc"])
         x, y = split.training[split.inputs].to_numpy(), split.training["bsfc"].to_numpy()
         fits: dict[str, Callable[[], Any]] = {"gp": partial(GaussianProcess().fit, x, y)}
         if count <= 1000:
@@ -146,7 +139,7 @@ class _Cell(Problem):  # type: ignore[misc]
             constraints=NonlinearConstraint(lambda columns: self.misses(rows(columns)).T, -np.inf, 0),
             maxiter=60,
             tol=0,
-            atol=1e-3 * (self.model.outputs[0].maximum - self.model.outputs[0].minimum) / 10,
+            atol=1e-4 * (self.model.outputs[0].maximum - self.model.outputs[0].minimum),
             polish=False,
             vectorized=True,
             updating="deferred",
@@ -177,8 +170,8 @@ def _optimizer(bench: Bench, model: SteadyModel) -> None:
     gaps = (table := pd.DataFrame(np.array(found))) - table.min()
     columns = seconds, np.divide(seconds, seconds[0]), gaps.count(axis=1), gaps.mean(axis=1), gaps.max(axis=1)
     bench.table(
-        f"The least {cost} with {limited} ≤ {most} in {len(cells)} cells of that map. All solvers get the same "
-        "vectorized model, margin and data boundary. A gap is the distance to the best that any of them found.",
+        f"The least {cost} with {limited} ≤ {most} in {len(cells)} cells of that map. All solvers get the "
+        "same vectorized model, margin and data boundary. A gap is the distance to the best that any found.",
         ["solver", "seconds", "times ours", "cells solved", "mean gap", "worst gap"],
         list(zip(solvers, *columns, strict=True)),
     )

@@ -1,4 +1,4 @@
-"""The tables of Wu (2014), rebuilt on public data: the six RBF bases, and the network tool's ten structures."""
+"""The tables of Wu (2014), rebuilt on public data: the six RBF bases, and the network tool."""
 
 import itertools
 
@@ -40,8 +40,8 @@ def _bases(bench: Bench, split: Split) -> None:
         for basis, scores in zip(bases, np.reshape(found, (len(bases), runs, 2)), strict=True):
             rows.append([basis, search, *scores.mean(axis=0), *scores[scores[:, 0].argmin()]])
     bench.table(
-        f"NMSE of {split.outputs[0]} ({split.name}) by RBF networks of {units} centers, {runs} runs each, as in the "
-        "paper's tables 4 and 5. The best run is that with the least training error.",
+        f"NMSE of {split.outputs[0]} ({split.name}) by RBF networks of {units} centers, {runs} runs each, as "
+        "in the paper's tables 4 and 5. The best run is that with the least training error.",
         ["basis", "search", "mean, training", "mean, test", "best run, training", "best run, test"],
         rows,
     )
@@ -55,9 +55,9 @@ def _structures(bench: Bench, split: Split) -> None:
     seconds, summary = bench.hcci("map", "points.csv", *options, *["--units", "1"] * bench.quick)
     ranking = {rank["family"]: rank for rank in summary["ranking"][name]}
     bench.table(
-        f"Test NMSE of {name} ({split.name}, {len(points)} points, split 50/25/25) over ten runs, as in the paper's "
-        f"table 6. `hcci map --model network_tool` took {seconds:.1f} s and chose {next(iter(ranking))}, which "
-        f"scores {summary['scores'][name]['nmse']:.3f} once refitted.",
+        f"Test NMSE of {name} ({split.name}, {len(points)} points, split 50/25/25) over ten runs, as in the "
+        f"paper's table 6. `hcci map --model network_tool` took {seconds:.1f} s and chose "
+        f"{next(iter(ranking))}, which scores {summary['scores'][name]['nmse']:.3f} once refitted.",
         ["structure", *SPREAD],
         [[structure, *ranking[structure]["test_nmse"].values()] for structure in STRUCTURES],
     )

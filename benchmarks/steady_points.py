@@ -35,12 +35,12 @@ def bosch(bench: Bench) -> Split:
     table = table[inputs + outputs].dropna().reset_index(drop=True)
     training, test = table[table.index % 3 != 2], table[table.index % 3 == 2]
     if bench.quick:
-        return Split("Bosch", inputs, outputs[:1], training[::9], test)
+        return Split("Bosch", inputs, outputs[::3], training[::12], test)
     return Split("Bosch", inputs, outputs, training, test)
 
 
 def made_up(count: int) -> Split:
-    """Fuel consumption over the five inputs of Wu (2014), with 1% noise. The test points have none."""
+    """Fuel consumption over the five inputs of Wu (2014), with 1% noise in the training points."""
     rng = np.random.default_rng(count)
     ranges = {
         "speed": (1237, 4253),
@@ -54,5 +54,6 @@ def made_up(count: int) -> Split:
         "230 + (200 + speed / 25) / load + (spark - 20 - speed / 250 + 1.5 * load) ** 2 / 12"
         " + 15 * sin(ivo / 9 + speed / 900) * cos(evc / 14) + 25 * tanh((ivo - evc) / 20 - load / 3)"
     )
+    table["NOx"] = table.eval("spark * load / 100 - 1")
     training = table[:count].assign(bsfc=table["bsfc"][:count] * rng.normal(1, 0.01, count))
-    return Split("made-up", list(ranges), ["bsfc"], training, table[count:])
+    return Split("made-up", list(ranges), ["bsfc", "NOx"], training, table[count:])

@@ -48,7 +48,8 @@ def pareto_front(search: Search) -> Floats:
     corners, population = cell.trials(ends).costs(), np.vstack([ends, found.pop.get("X")])
     spans, members, screened = np.maximum(np.ptp(corners, axis=0), 1e-3), [*ends], cell.trials(population)
     # Between two ends the points can be spaced evenly. A front of more objectives bulges past its corners.
-    references = np.linspace(*corners, goals.front_points)[1:-1] if len(ends) == 2 else screened.costs()
+    evenly = np.linspace(corners[0], corners[1], goals.front_points)[1:-1]
+    references = evenly if len(ends) == 2 else screened.costs()
     for reference in references:
 
         def losses(trials: Trials, reference: Floats = reference) -> Floats:
@@ -60,7 +61,7 @@ def pareto_front(search: Search) -> Floats:
     z = np.array(members)
     # Rounded, so that where the objectives do not conflict the front is one point.
     costs, distinct = np.unique(cell.trials(z).costs().round(4), axis=0, return_index=True)
-    return z[distinct[np.sort(NonDominatedSorting().do(costs, only_non_dominated_front=True))]]
+    return np.asarray(z[distinct[np.sort(NonDominatedSorting().do(costs, only_non_dominated_front=True))]])
 
 
 def compromise(costs: Floats) -> int:

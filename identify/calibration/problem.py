@@ -186,7 +186,7 @@ class Trials:
     def breach(self, rules: Sequence[Rule]) -> Floats:
         """The worst miss of each row, or 0."""
         misses = [np.abs(self.misses(rule)) if rule.kind == "target" else self.misses(rule) for rule in rules]
-        return np.max([np.zeros(len(self.x)), *(miss.max(axis=1) for miss in misses)], axis=0)
+        return np.asarray(np.max([np.zeros(len(self.x)), *(miss.max(axis=1) for miss in misses)], axis=0))
 
 
 Costs = Callable[[Trials], Floats]

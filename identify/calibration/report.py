@@ -95,9 +95,11 @@ def sections(result: Calibration) -> list[Section]:
         text = "Roughness is the root mean square second difference between neighboring cells."
         found.append(Section("Smoothing", [text, Table(("table", "roughness before", "after"), rows)]))
     if len(failed := result.settings.drop(result.feasible.index)[[*result.problem.goals.grid, STATUS]]):
-        found.append(Section("Cells with no setting", [Table(list(failed), failed.to_numpy().tolist())]))
+        found.append(
+            Section("Cells with no setting", [Table(list(failed.columns), failed.to_numpy().tolist())])
+        )
     chosen = result.feasible.drop(columns=STATUS)
-    header = [re.sub("_(predicted|deviation|smoothing_cost)$", r" \1", column) for column in chosen]
+    header = [re.sub("_(predicted|deviation|smoothing_cost)$", r" \1", column) for column in chosen.columns]
     return [*found, Section("Settings", [Table(header, chosen.to_numpy().tolist())])]
 
 

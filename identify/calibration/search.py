@@ -144,7 +144,7 @@ class Search:
             z = z if found is None else found
             if not keeps(nearest := cell.trials(z[None]), [rule]):
                 raise Infeasible(_reason(rule, cell.rules[:count], nearest))
-        return z
+        return np.asarray(z)
 
 
 def _reason(rule: Rule, earlier: Sequence[Rule], nearest: Trials) -> str:

@@ -37,20 +37,22 @@ def curvatures(axes: Sequence[Sequence[float]], filled: Mask) -> sparse.csr_arra
 
 def roughness(axes: Sequence[Sequence[float]], tables: Floats) -> Floats:
     """The root mean square second difference of each column of `tables` [cells, tables]."""
-    filled = np.isfinite(tables).all(axis=1)
+    filled = np.isfinite(tables[:, 0])
     bends = curvatures(axes, filled) @ tables[filled]
     return np.asarray(np.sqrt(np.square(bends).sum(axis=0) / max(len(bends), 1)))
 
 
 def smooth(cells: Sequence[Cell], best: Floats) -> Smoothed:
     """Whittaker's smoother on every table. Then each cell is checked again, and pulled back if it must be."""
-    goals, filled = cells[0].problem.goals, np.isfinite(best).all(axis=1)
+    goals, filled = cells[0].problem.goals, np.isfinite(best[:, 0])
     bends = curvatures(list(goals.grid.values()), filled)
     smoother = splu((sparse.eye_array(bends.shape[1]) + goals.smooth / ROUNDS * bends.T @ bends).tocsc())
     z, pulled_back = best.copy(), np.zeros(len(cells), bool)
     # In rounds, so that the neighbors of a cell that was pulled back can follow it.
     for _ in range(ROUNDS):
-        for place, wish in zip(np.flatnonzero(filled), smoother.solve(z[filled]).clip(0, 1), strict=True):
+        for place, wish in zip(
+            np.flatnonzero(filled).tolist(), smoother.solve(z[filled]).clip(0, 1), strict=True
+        ):
             cell = cells[place]
             limits = [rule for rule in cell.rules if rule.kind != "target"]
             pulled_back[place] |= not keeps(cell.trials(wish[None]), limits)
@@ -60,7 +62,7 @@ def smooth(cells: Sequence[Cell], best: Floats) -> Smoothed:
 
 def _nearest(cell: Cell, wish: Floats, feasible: Floats) -> Floats:
     def distance(trials: Trials) -> Floats:
-        return np.square(cell.scaled(trials.x) - wish).sum(axis=1, keepdims=True) / 2
+        return np.asarray(np.square(cell.scaled(trials.x) - wish).sum(axis=1, keepdims=True) / 2)
 
     found = descend(cell, feasible, distance, cell.rules)
     return feasible if found is None else found

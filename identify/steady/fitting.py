@@ -1,7 +1,7 @@
 """From steady-state points to a scored map: look for outliers, choose each output's model, and test once."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -110,11 +110,13 @@ def identify_map(
     return MapFit(model, settings, points, fits)
 
 
-def _processes(points: Points, settings: MapSettings) -> AbstractContextManager[object]:
-    """SciPy's factorizations hold the interpreter lock, so a search that is worth their start gets processes."""
+@contextmanager
+def _processes(points: Points, settings: MapSettings) -> Iterator[None]:
+    """SciPy's factorizations hold the interpreter lock, so a long search gets processes and not threads."""
     searches = settings.model in ("auto", "network_tool") or settings.search != "gradient"
     long = points.training.outputs.size >= (LONG_SEARCH if searches else 5 * LONG_SEARCH)
-    return joblib.parallel_config(backend="loky" if long else "sequential")
+    with joblib.parallel_config(backend="loky" if long else "sequential"):
+        yield
 
 
 def _fit_output(points: Points, place: int, settings: MapSettings, progress: Progress) -> OutputFit:

@@ -83,13 +83,12 @@ class Evidence:
         along = self._weights @ changes
         # `_pull` is K⁻¹ less a term along the weights, and fitting the variance takes out a part of that.
         back = np.outer(along, along) * (1 - 1 / len(changes)) / self._variance
-        return np.asarray(changes.T @ blas.dsymm(1.0, self._pull, changes, lower=True) + back) / (
-            2 * self._variance
-        )
+        information = changes.T @ blas.dsymm(1.0, self._pull, changes, lower=True) + back
+        return np.asarray(information / (2 * self._variance))
 
 
 def _covariances(points: Floats, size: float) -> tuple[Floats, Floats]:
-    """The covariances, and −6/5 of their derivatives by the squared distance. Only the upper triangles hold."""
+    """The covariances, and −6/5 of their derivatives by the squared distance. In the upper triangles."""
     shapes, slopes = np.zeros((2, len(points), len(points)))
     left, right = row_factors(points), center_factors(points, _GAIN)
     for start in range(0, len(points), _BAND):

@@ -41,7 +41,7 @@ class OutputMap:
         if not surfaces or len(reference.lengths) != inputs or not set(missing) < set(range(len(points))):
             raise ValueError("an output's map does not match the inputs")
         measured = np.unique(np.delete(points, list(missing), axis=0), axis=0)
-        if len(measured) <= max(2, min(np.count_nonzero(np.ptp(measured, axis=0)), HULL_INPUTS)):
+        if len(measured) <= max(2, min(int(np.count_nonzero(np.ptp(measured, axis=0))), HULL_INPUTS)):
             raise ValueError("an output has too few points")
         return cls(str(body["family"]), surfaces, reference, missing)
 

@@ -107,7 +107,7 @@ def descend(network: Network, genes: Floats) -> tuple[float, Floats, float]:
                 genes, (cost, weights, terms), damping = trial, solved, damping / 4
                 break
             damping *= 4
-    return variance, genes, decay
+    return float(variance), genes, decay
 
 
 def evolve(network: Network, rng: np.random.Generator) -> Floats:

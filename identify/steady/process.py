@@ -54,7 +54,7 @@ class Process:
     @cached_property
     def weights(self) -> Floats:
         """What each point's correlation adds to the mean of `values`."""
-        return self._whitener @ (self.values - self.values.mean()) @ self._whitener
+        return np.asarray(self._whitener @ (self.values - self.values.mean()) @ self._whitener)
 
     def mean(self, x: Floats) -> Floats:
         """The function's expected value at each row of `x`."""

@@ -107,7 +107,7 @@ def blend(errors: Floats) -> Floats:
     sizes = np.linalg.norm(errors, axis=0)
     best = np.eye(len(sizes))[sizes.argmin()]
     if not sizes.min():
-        return best
+        return np.asarray(best)
     errors, used = errors / sizes.min(), np.ones(len(sizes), bool)
     while True:
         shares = np.zeros(len(sizes))

@@ -36,11 +36,11 @@ def matern(squares: Floats) -> Floats:
 
 
 def _gaussian(squares: Floats) -> Floats:
-    return np.exp(-0.5 * squares)
+    return np.asarray(np.exp(-0.5 * squares))
 
 
 def _logistic(sums: Floats) -> Floats:
-    return 0.5 + 0.5 * np.tanh(0.5 * sums)
+    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * sums))
 
 
 UNITS = {
