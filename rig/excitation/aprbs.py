@@ -13,7 +13,7 @@ from hcci.identify.errors import InputError
 from hcci.rig.excitation.region import Region
 from hcci.rig.excitation.settings import ExcitationSettings
 from hcci.rig.planning import Step
-from hcci.rig.settings import Config, load_config
+from hcci.rig.settings import Config, ConfigSource, load_config
 
 MAX_PLANNED = 10_000_000
 """Cycles: five days at 2500 rpm."""
@@ -45,12 +45,13 @@ def planned_steps(config: Config, region: Region) -> Iterator[Step]:
         yield Step(tuple(region.levels(point).tolist()), hold, ahead=True)
 
 
-def plan(config: Config | str | Path, envelope: str | Path) -> pd.DataFrame:
-    """The A-PRBS for the config's `cycles`, as a table: `step`, `start`, `hold` and a column per actuator.
+def plan(config: ConfigSource, envelope: str | Path, *, cycles: int | None = None, seed: int | None = None) -> pd.DataFrame:
+    """The A-PRBS as a table: `step`, `start`, `hold` and a column per actuator.
 
     The last step keeps its whole hold. No step is screened, since that takes a running engine.
     """
-    config = load_config(config)
+    given = {"cycles": cycles, "seed": seed}
+    config = load_config(config, {key: value for key, value in given.items() if value is not None})
     if config.cycles is None or config.cycles > MAX_PLANNED:
         raise InputError(f"cycles: a plan takes from 1 to {MAX_PLANNED:,} of them. Give --cycles.")
     rows, start = [], 0

@@ -1,163 +1,132 @@
 """The chance that a step crosses a guard's limit, learned from the cycles seen so far."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.special import ndtr, ndtri
 
 from hcci.identify.arrays import Floats, Ints
+from hcci.rig.excitation.limits import limits_of
 from hcci.rig.excitation.memory import NOISE, Memory, Regression, Stretch
+from hcci.rig.excitation.odds import Scatter, fit_rate
 from hcci.rig.settings import Config
 
-KEPT = 20_000
-"""The latest cycles, from which the scatter is learned."""
+KEPT = 30_000
+"""The latest cycles, from which the scatter and the rate of crossings are learned."""
 RECENT = 400
 """The latest cycles, whose mean error is taken for drift."""
 INHERITED = 3000
 """An earlier run weighs as much as this many cycles of the present one, at most."""
-CROSSED = 0.4
-"""No excess counts for more: how far a misfire goes says nothing about the way there."""
-TAIL = 0.002
-"""The scatter is widened until it accounts for errors as rare as this."""
-
-
-@dataclass(frozen=True)
-class Limit:
-    """The tightest bound that the guards put on one side of a measurement."""
-
-    guard: str
-    signal: str
-    columns: tuple[str, ...]
-    sign: int
-    """1 for an upper bound, -1 for a lower one."""
-    value: float
-    invalid: bool
-
-    def excess(self, cycles: Mapping[str, Floats]) -> Floats:
-        """How far the worst cylinder is past the bound: negative within it, and NaN if invalid."""
-        return np.asarray(np.max([self.sign * (cycles[name] - self.value) for name in self.columns], axis=0))
-
-
-def limits_of(config: Config) -> list[Limit]:
-    """Speed and temperatures are left out: they belong to the cell, and no step can mend them."""
-    found: dict[tuple[str, int], Limit] = {}
-    for name, guard in config.guards.items():
-        for sign, value in ((1, guard.above), (-1, guard.below)):
-            if value is None or guard.signal in (config.link.speed, *config.start.conditions):
-                continue
-            known = found.get((guard.signal, sign))
-            if known is None or sign * value < sign * known.value:
-                columns = tuple(config.sources(guard.signal))
-                found[guard.signal, sign] = Limit(name, guard.signal, columns, sign, value, guard.invalid)
-    return list(found.values())
+FAR = 1.4
+"""No nearness counts for more: how far a misfire goes says nothing about the way there."""
 
 
 @dataclass(frozen=True)
 class Forecast:
     """For each of some steps."""
 
-    risks: Floats
-    """By limit: the expected number of cycles past it."""
+    risk: Floats
+    """The chance of crossing any limit."""
+    foreseen: Floats
+    """By limit: the expected number of cycles past it, were the model beyond doubt."""
     peaks: Floats
-    """By limit: the highest mean excess on the way."""
+    """By limit: the highest mean nearness on the way."""
     ignorance: Floats
-    """How much the step would teach: the model's own variance along it."""
-
-    @property
-    def risk(self) -> Floats:
-        """The chance of crossing any limit."""
-        return np.asarray(-np.expm1(-self.risks.sum(axis=1)))
+    """How much the step would teach: the log of the model's own variance along it."""
 
 
 class Hazard:
-    """Predicts each limit's excess and its scatter. Excesses are scaled so that the safe point has -1."""
+    """Predicts each measurement's nearness to its limit: 0 at the safe point, and 1 on the limit."""
 
     def __init__(self, config: Config, memory: Memory) -> None:
-        self.limits, self._memory = limits_of(config), memory
-        self._actuators = len(config.actuators)
-        self._regression = Regression(memory.size, len(self.limits))
+        self._limits, self._memory = limits_of(config), memory
+        count = len(self._limits)
+        self._regression = Regression(memory.size, count)
         self._weights, self._root = self._regression.posterior()
-        self._headroom = np.full(len(self.limits), np.nan)
+        self._headroom = np.full(count, np.nan)
         self._features = np.empty((KEPT, memory.size), np.float32)
-        self._targets = np.empty((KEPT, len(self.limits)), np.float32)
-        self._count = self._scatter_due = self._run_began = 0
-        self._drift = np.zeros(len(self.limits))
-        self._scatter: Floats | None = None
+        self._nearness = np.empty((KEPT, count), np.float32)
+        self._cycles = self._odds_due = self._run_began = 0
+        self._drift = np.zeros(count)
+        self._scatter: Scatter | None = None
+        self._rates: dict[int, Floats] = {}
 
     def learn(self, stretch: Stretch) -> None:
-        if not self.limits or not stretch.undisturbed.any():
+        if not stretch.undisturbed.any():
             return
-        excess = np.column_stack([limit.excess(stretch.columns) for limit in self.limits])
-        for index in np.flatnonzero(np.isnan(self._headroom)):  # every run begins at the safe point
-            if len(first := excess[np.isfinite(excess[:, index]), index][:30]):
-                self._headroom[index] = max(-np.median(first), 3 * first.std(), 1e-9)
-        features, excess = stretch.features[stretch.undisturbed], excess[stretch.undisturbed] / self._headroom
-        guessed = np.where([limit.invalid for limit in self.limits], CROSSED + 1, features @ self._weights)
-        targets = np.where(np.isnan(excess), guessed, np.minimum(excess, CROSSED) + 1)
-        self._regression.add(features, targets)
+        features = stretch.features[stretch.undisturbed]
+        nearness = self._measure(stretch, features @ self._weights)
+        self._regression.add(features, nearness)
         self._weights, self._root = self._regression.posterior()
 
-        rows = np.arange(self._count, self._count + len(features))[-KEPT:] % KEPT
-        self._features[rows], self._targets[rows] = features[-KEPT:], targets[-KEPT:]
-        self._count += len(features)
-        recent = np.arange(max(self._count - RECENT, self._run_began), self._count) % KEPT
-        self._drift = (self._targets[recent] - self._features[recent] @ self._weights).mean(axis=0)
-        if self._count >= self._scatter_due:
-            self._scatter_due = self._count + min(self._count, KEPT) // 8
-            self._fit_scatter()
+        rows = np.arange(self._cycles, self._cycles + len(features)) % KEPT
+        self._features[rows], self._nearness[rows] = features, nearness
+        self._cycles += len(features)
+        recent = np.arange(max(self._cycles - RECENT, self._run_began), self._cycles) % KEPT
+        self._drift = (self._nearness[recent] - self._features[recent] @ self._weights).mean(axis=0)
+        if self._cycles >= self._odds_due or (nearness > 1).any():
+            self._odds_due = self._cycles + min(self._cycles, KEPT) // 6
+            self._fit_odds()
 
     def restart(self) -> None:
-        """Take all so far for an earlier run. The engine may have changed since, so new cycles soon prevail."""
-        self._regression.discount(min(1, INHERITED / max(self._count - self._run_began, 1)))
-        self._run_began = self._scatter_due = self._count
+        """Take all so far for an earlier run. The engine may have changed, so new cycles soon prevail."""
+        self._regression.discount(min(1, INHERITED / max(self._cycles - self._run_began, 1)))
+        self._run_began = self._odds_due = self._cycles
 
     def forecast(self, state: Floats, points: Floats, hold: int) -> Forecast:
         """What would follow from going to each of `points` and holding it."""
         after, spans = _moments(hold)
-        features = self._memory.ahead(state, points, after)
-        doubt = np.square(features.reshape(-1, features.shape[-1]) @ self._root).sum(axis=1)
-        doubt = doubt.reshape(len(points), len(after), 1)
+        features = self._memory.ahead(state, points, after).reshape(-1, self._memory.size)
+        doubt = np.square(features @ self._root).sum(axis=1, keepdims=True)
         mean = features @ self._weights + self._drift
-        variance = 0.01 if self._scatter is None else np.exp(self._design(features, mean) @ self._scatter)
-        chances = ndtr((mean - 1) / np.sqrt(variance + doubt))
-        ignorance = np.log1p(doubt[..., 0] @ spans / NOISE)
-        return Forecast(spans @ chances, mean.max(axis=1) - 1, ignorance)
+        design = self._design(features, mean)
+        doubts = np.stack([doubt, np.zeros_like(doubt)])
+        chances = self._scatter.chances(design, 1 - mean, doubts) if self._scatter else np.ones((2, *mean.shape))
+        for index, weights in self._rates.items():
+            chances[..., index] = np.maximum(chances[..., index], np.exp(np.minimum(design @ weights, 0)))
+        by_step = len(points), len(after), len(self._limits)
+        crossings, foreseen = spans @ chances.reshape(2, *by_step)
+        ignorance = np.log1p(doubt.reshape(by_step[:2]) @ spans / NOISE)
+        risk = -np.expm1(-crossings.sum(axis=1))
+        return Forecast(risk, foreseen, mean.reshape(by_step).max(axis=1), ignorance)
 
-    def explain(self, forecast: Forecast, index: int) -> tuple[str, str]:
-        """The guard that a step is likeliest to trip, and that in words."""
-        worst = int(forecast.risks[index].argmax())
-        limit = self.limits[worst]
-        peak = limit.value + limit.sign * forecast.peaks[index, worst] * self._headroom[worst]
+    def explain(self, forecast: Forecast, index: int, accepted: float) -> tuple[str | None, str]:
+        """Why a step's risk is above `accepted`: the guard that it would trip, if one, and that in words."""
+        chance = f"{min(forecast.risk[index], 0.99):.1%} chance of a trip"
+        if forecast.foreseen[index].sum() < accepted / 2:
+            return None, f"too little is known of the way there ({chance})"
+        worst = int(forecast.foreseen[index].argmax())
+        limit = self._limits[worst]
+        peak = limit.value + limit.sign * (forecast.peaks[index, worst] - 1) * self._headroom[worst]
         side = "above" if limit.sign > 0 else "below"
-        return limit.guard, (
-            f"{forecast.risk[index]:.1%} chance of a trip, most likely {limit.signal} {side} {limit.value:g} "
-            f"(expected to reach {peak:.3g} before scatter)"
-        )
+        return limit.guard, f"{limit.signal} may go {side} {limit.value:g}: its mean would reach {peak:.3g} ({chance})"
+
+    def _measure(self, stretch: Stretch, expected: Floats) -> Floats:
+        """The nearness in each undisturbed cycle. An invalid value is a crossing if its guard says so."""
+        nearness = expected.copy()
+        for index, limit in enumerate(self._limits):
+            excess = limit.excess(stretch.columns)[stretch.undisturbed]
+            valid = np.isfinite(excess)
+            if np.isnan(self._headroom[index]) and valid.any():  # every run begins at the safe point
+                first = excess[valid][:60]
+                self._headroom[index] = max(-np.median(first), 3 * first.std(), 1e-9)
+            nearness[valid, index] = np.clip(1 + excess[valid] / self._headroom[index], -10, FAR)
+            nearness[~valid & limit.invalid, index] = FAR
+        return nearness
 
     def _design(self, features: Floats, mean: Floats) -> Floats:
-        """What the scatter may depend on: nearness to each limit, the levels, and a transient."""
-        near = np.clip(mean, -1, 1.2)
-        levels = features[..., : 1 + self._actuators]
-        return np.concatenate([levels, near, np.maximum(near - 0.3, 0), self._memory.unsettled(features)], -1)
+        """What the odds may depend on: the levels, the nearness to each limit, and being in a transient."""
+        near = np.clip(mean, -1, FAR)
+        return np.hstack([self._memory.outline(features), near, np.maximum(near - 0.3, 0)])
 
-    def _fit_scatter(self) -> None:
-        """The log of the errors' variance, by Fisher scoring of a gamma regression with a ridge."""
-        features, targets = self._features[: self._count], self._targets[: self._count]
-        mean = features @ self._weights.astype(np.float32)
-        errors, design = targets - mean, self._design(features, mean).astype(float)
-        squares = np.square(errors) + 1e-6
-        ridge = np.diag(np.r_[0, np.ones(design.shape[1] - 1)])
-        inverse = np.linalg.inv(design.T @ design + ridge)
-        weights = np.zeros((design.shape[1], len(self.limits)))
-        weights[0] = np.log(squares.mean(axis=0))
-        for _ in range(12):
-            step = inverse @ (design.T @ (squares * np.exp(-design @ weights) - 1) - ridge @ weights)
-            weights += step / np.maximum(np.abs(design[::4] @ step).max(axis=0) / 2, 1)
-        rare = np.quantile(errors * np.exp(-design @ weights / 2), 1 - TAIL, axis=0)
-        weights[0] += 2 * np.log(np.maximum(rare / ndtri(1 - TAIL), 1))
-        self._scatter = weights
+    def _fit_odds(self) -> None:
+        features, nearness = self._features[: self._cycles], self._nearness[: self._cycles]
+        mean = features @ self._weights
+        design = self._design(features, mean).astype(float)
+        if (measured := (nearness < FAR - 1e-3).all(axis=1)).any():
+            self._scatter = Scatter.fit(design[measured], (nearness - mean)[measured])
+        crossed = nearness.T > 1
+        self._rates = {index: fit_rate(design, rows) for index, rows in enumerate(crossed) if rows.any()}
 
 
 @cache

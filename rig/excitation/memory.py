@@ -18,18 +18,19 @@ from hcci.rig.excitation.region import Region
 from hcci.rig.settings import Config
 
 _TIME_CONSTANTS = np.array([1.5, 4, 12, 40, 150])  # cycles
-_RATES = np.array([0.02, 0.05])  # of an actuator's range per cycle
+_RATES = np.array([0.0125, 0.025, 0.05, 0.1])  # of an actuator's range per cycle
 # The first filter is the command of the cycle before.
 _DECAY = np.r_[0, np.exp(-1 / _TIME_CONSTANTS), np.ones(len(_RATES))][:, None]
 _SLEW = np.r_[np.zeros(1 + len(_TIME_CONSTANTS)), _RATES][:, None]
 
 BENDS = 96
 """Random cosine features, which let the response curve (Rahimi and Recht, 2007)."""
-_BEND_WIDTHS = np.array([1.0, 1.0, 0.7, 0.7, 0.4, 0.3, 0.2, 0.4, 0.6])
-"""How fast it may curve with the command and with each filter."""
+_LAGS = 1 + len(_TIME_CONSTANTS)
+_BEFORE, _FAST, _SLOW, _SLEWED = 0, 2, 4, _LAGS + 1
+"""The filters with which it may curve, besides the command."""
 # The spreads expected before any data, in distances from the safe point's value to the limit.
 _GAIN, _TRANSIENT, _CURVATURE, _CONDITION = 3.0, 1.0, 1.5, 0.3
-NOISE = 0.05
+NOISE = 0.03
 """The variance of one cycle in those units. It allows for errors that last for several cycles."""
 
 
@@ -64,7 +65,7 @@ class Memory:
         self._conditions = dict.fromkeys(config.start.conditions, 0.0)
         self._origins = dict(region.conditions)
         count, random = len(self._safe), np.random.default_rng(0)
-        widths = np.repeat(_BEND_WIDTHS, count)[:, None] * np.sqrt(3 / count)
+        widths = np.repeat([1, 1, 0.7, 0.4, 1, 1], count)[:, None] * np.sqrt(3 / count)
         self._frequencies = (widths * random.normal(size=(len(widths), BENDS))).astype(np.float32)
         self._phases = random.uniform(0, 2 * np.pi, BENDS).astype(np.float32)
 
@@ -97,12 +98,13 @@ class Memory:
 
     @property
     def size(self) -> int:
-        return 1 + len(self._frequencies) + len(self._conditions) + BENDS
+        return 1 + len(self._safe) * (1 + _LAGS + 2 * len(_RATES)) + len(self._conditions) + BENDS
 
-    def unsettled(self, features: Floats) -> Floats:
-        """How far each actuator is from having arrived, over a few cycles and over tens of them."""
+    def outline(self, features: Floats) -> Floats:
+        """A few of the features: a constant, the levels, and each actuator's lag over 4 and 40 cycles."""
         count = len(self._safe)
-        return np.abs(features[..., 1 + np.r_[3 * count : 4 * count, 5 * count : 6 * count]])
+        lags = features[:, 1 + np.r_[3 * count : 4 * count, 5 * count : 6 * count]]
+        return np.hstack([features[:, : 1 + count], np.maximum(lags, 0), np.maximum(-lags, 0)])
 
     def _follow_conditions(self, columns: Mapping[str, Floats]) -> Floats:
         """Speed and temperatures, in tolerances from where they began."""
@@ -117,19 +119,23 @@ class Memory:
         return scaled
 
     def _features(self, points: Floats, states: Floats, conditions: Floats) -> Floats:
-        shape, width = states.shape[:-2], self.state.size
-        points = np.broadcast_to(points, (*shape, len(self._safe)))
-        moved = (points - self._safe).astype(np.float32)
-        remembered = (states - self._safe).reshape(*shape, width).astype(np.float32)
-        angles = np.concatenate([moved, remembered], axis=-1) @ self._frequencies + self._phases
+        shape = states.shape[:-2]
+        moved = np.broadcast_to((points - self._safe).astype(np.float32), (*shape, len(self._safe)))
+        gaps = (states - points[..., None, :]).astype(np.float32)
+        # A phaser is seldom as fast one way as the other.
+        falling, rising = np.maximum(gaps, 0), np.minimum(gaps, 0)
+        behind = (gaps[..., _BEFORE, :], gaps[..., _FAST, :], gaps[..., _SLOW, :], falling[..., _SLEWED, :], rising[..., _SLEWED, :])
+        curved = np.concatenate([moved, *(moved + gap for gap in behind)], axis=-1)
+        angles = curved.reshape(-1, len(self._frequencies)) @ self._frequencies + self._phases
+        transients = np.concatenate([gaps[..., :_LAGS, :], falling[..., _LAGS:, :], rising[..., _LAGS:, :]], -2)
         parts = (
             np.ones((*shape, 1)),
             _GAIN * moved,
-            _TRANSIENT * (states - points[..., None, :]).reshape(*shape, width),
+            _TRANSIENT * transients.reshape(*shape, transients.shape[-2] * len(self._safe)),
             _CONDITION * np.broadcast_to(conditions, (*shape, len(self._conditions))),
-            _CURVATURE * np.sqrt(2 / BENDS) * np.cos(angles),
+            _CURVATURE * (2 / BENDS) ** 0.5 * np.cos(angles).reshape(*shape, BENDS),
         )
-        return np.concatenate(parts, axis=-1)
+        return np.concatenate(parts, axis=-1, dtype=np.float32)
 
 
 class Regression:
@@ -140,6 +146,7 @@ class Regression:
         self._moments = np.zeros((features, targets))
 
     def add(self, features: Floats, targets: Floats) -> None:
+        features = features.astype(float)
         self._precision += features.T @ features / NOISE
         self._moments += features.T @ targets / NOISE
 
@@ -151,4 +158,4 @@ class Regression:
     def posterior(self) -> tuple[Floats, Floats]:
         """The weights, and a matrix R such that a prediction's variance is |features @ R|²."""
         root, _ = dtrtri(np.linalg.cholesky(self._precision), lower=True)
-        return root.T @ (root @ self._moments), root.T
+        return (root.T @ (root @ self._moments)).astype(np.float32), root.T.astype(np.float32)

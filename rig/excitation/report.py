@@ -6,12 +6,10 @@ import plotly.graph_objects as go
 from hcci.identify.pages.charts import BLUE, RED, chart, label
 from hcci.identify.pages.page import Section, Table
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig.excitation.findings import Findings, summarize, verdict
+from hcci.rig.excitation.findings import Findings
 from hcci.rig.excitation.reference import CONFIDENCE, FEWEST, steadiness
 from hcci.rig.excitation.region import COVERED
 from hcci.rig.settings import Config
-
-__all__ = ["report_sections", "summarize", "verdict"]
 
 MAX_ROWS = 2000
 ACROSS = 4

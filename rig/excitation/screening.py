@@ -1,14 +1,13 @@
 """The screened strategy: of the steps that are predicted to be safe, the one that teaches the most."""
 
 import itertools
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from hcci.identify.arrays import Floats, Ints, Mask
 from hcci.rig.excitation.aprbs import amplitudes, holds
-from hcci.rig.excitation.hazard import Forecast, Hazard
+from hcci.rig.excitation.hazard import Hazard
 from hcci.rig.excitation.memory import Memory, filtered
 from hcci.rig.excitation.reference import REFERENCE
 from hcci.rig.excitation.region import COVERED, Region
@@ -18,24 +17,19 @@ from hcci.rig.settings import Config
 PASSED_OVER = "passed_over"
 POOL = 4096
 """Amplitudes of the A-PRBS among which steps are chosen."""
-OFFERED = 24
+OFFERED = 64
 """Candidates for each step from the whole envelope, and as many again from cells that are not covered."""
 SHORTER = np.array([0.5, 0.5, 0.25, 0.25, 0.12, 0.12, 0.06, 0.03])[:, None]
 """Shares of the way to some of those. While little is known, only such steps are safe."""
-BOLDEST = 30
+BOLDEST = 5
 """For a cell that is not covered, the accepted risk grows to at most this many times the config's."""
 OVERDUE = 200
 """Cycles in which the accepted risk of a return to the safe point grows by the config's."""
 ATTEMPTS = 2
 """Trips after which a cell is given up."""
-W_COVER, W_STEP, W_RISK, W_EVEN, GROW = 3.0, 2.0, 0.5, 1.0, 1.3
-
-
-@dataclass(frozen=True)
-class Choice:
-    point: Floats
-    hold: int
-    label: str = ""
+W_INFO = 3.0
+STRIDE, GAIN = 0.95, 0.15
+W_COVER, W_STEP, W_RISK, W_EVEN, GROW = 3.0, 2.0, 4.0, 1.0, 1.3
 
 
 class Screen:
@@ -50,7 +44,8 @@ class Screen:
         self._pool = np.array([*planned, *region.centers[region.inside]])
         self._cells = region.cell(self._pool)
         self._trips = np.zeros(len(region.centers), int)
-        self._boldness = 1.0
+        self._boldness = self._stride_boldness = 1.0
+        self._stride = STRIDE * np.linalg.norm(np.diff(self._pool[:POOL], axis=0), axis=1).mean()
         self._goal: Floats | None = None
         """Where the step in force is a stepping stone to."""
         self._reference_due = 0
@@ -58,9 +53,12 @@ class Screen:
     def next_step(self, seen: Seen, visits: Ints, spent: int) -> Step:
         """`visits` are the usable cycles in each cell, and `spent` all the cycles since the survey."""
         settings = self._settings
-        if any([self._was_cut_short(ending) for ending in seen.endings]):
-            return Step(self._safe_levels, settings.min_hold, label="steadying after a trip")
         here = self._region.scaled(seen.levels)
+        if sum(map(self._was_cut_short, seen.endings)):
+            last = self._memory.state[0]
+            points = np.vstack([here, self._region.scaled(self._safe_levels), self._candidates(last, self._trips < 0)])
+            safest = self.hazard.forecast(self._memory.state, points, settings.min_hold).risk.argmin()
+            return Step(tuple(self._region.levels(points[safest]).tolist()), settings.min_hold, label="steadying after a trip")
         if settings.reference_every and spent >= self._reference_due:
             safe = self._region.scaled(self._safe_levels)
             risk = self.hazard.forecast(self._memory.state, safe[None], settings.min_hold).risk[0]
@@ -69,7 +67,9 @@ class Screen:
                 return Step(self._safe_levels, settings.reference_hold, label=REFERENCE)
         hold, self._hold = self._hold, next(self._holds)
         point, label = self._choose(here, hold, visits)
-        return Step(tuple(self._region.levels(point).tolist()), hold, label=label)
+        shortfall = 1 - np.linalg.norm(point - here) / self._stride
+        self._stride_boldness = np.clip(self._stride_boldness * np.exp(GAIN * shortfall), 1, BOLDEST)
+        return Step(tuple(self._region.levels(point).tolist()), hold, label=label, fallback=seen.levels)
 
     def _was_cut_short(self, ending: Ending) -> bool:
         if tripped := ending.step.phase == "excite" and ending.how == "tripped":
@@ -83,19 +83,19 @@ class Screen:
         cells = self._region.cell(points)
         forecast = self.hazard.forecast(self._memory.state, points, hold)
         risk, new = forecast.risk, lacking[cells]
-        # On an engine that is rough everywhere, the safest steps must do.
-        usual = max(self._settings.risk, min(2 * risk.min(), risk.min() + 0.05))
+        # On an engine that is rough everywhere, the safest step must do.
+        usual = self._settings.risk * self._stride_boldness
         bold = max(usual, self._boldness * self._settings.risk)
-        accepted = np.where(new, bold, usual)
+        accepted = np.maximum(np.where(new, bold, usual), risk.min())
         safe = risk <= accepted
         worth = (
-            forecast.ignorance / forecast.ignorance.mean()
-            + W_COVER * new
-            + W_STEP * np.linalg.norm(points - here, axis=1)
+            W_INFO * forecast.ignorance
+            + W_COVER * self._boldness * new
+            + W_STEP * self._stride_boldness * np.linalg.norm(points - here, axis=1)
             + W_EVEN / (1 + visits[cells] / 100)
         )
         if self._goal is not None:
-            worth[0] += W_COVER
+            worth[0] += W_COVER * self._boldness
         merit = np.where(safe, worth - W_RISK * risk / accepted, -np.inf)
         wanted, taken, self._goal = int(worth.argmax()), int(merit.argmax()), None
         if new[taken]:
@@ -106,13 +106,13 @@ class Screen:
             if (stone := self._stepping_stone(points, merit, hold, points[goal], bold)) is not None:
                 wanted, taken, self._goal = goal, stone, points[goal]
         if not safe[wanted]:
-            self._pass_over(points[wanted], forecast, wanted)
+            self._pass_over(points[wanted], *self.hazard.explain(forecast, wanted, accepted[wanted]))
         return points[taken], "" if self._goal is None else "stepping stone"
 
     def _candidates(self, here: Floats, lacking: Mask) -> Floats:
         anywhere = self._pool[self._random.integers(len(self._pool), size=OFFERED)]
         missed = np.flatnonzero(lacking[self._cells])
-        missed = self._random.choice(missed, min(OFFERED, len(missed)), replace=False)
+        missed = self._random.choice(missed, min(OFFERED // 2, len(missed)), replace=False)
         shorter = here + SHORTER * (anywhere[: len(SHORTER)] - here)
         goal = [] if self._goal is None else [self._goal]
         return np.vstack([*goal, anywhere, self._pool[missed], shorter[self._region.contains(shorter)]])
@@ -128,8 +128,7 @@ class Screen:
             return None
         return int(stones[np.argmax(np.where(onward <= most, merit[stones] - onward / most, -np.inf))])
 
-    def _pass_over(self, point: Floats, forecast: Forecast, index: int) -> None:
-        guard, reason = self.hazard.explain(forecast, index)
+    def _pass_over(self, point: Floats, guard: str | None, reason: str) -> None:
         levels = dict(zip(self._region.names, self._region.levels(point).tolist(), strict=True))
         self._notes.append(
             {

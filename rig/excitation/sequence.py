@@ -30,18 +30,18 @@ def read_sequence(path: Path, config: Config) -> tuple[Floats, Ints]:
     held = next(filter(None, (find_column(table, name) for name in _HOLD_NAMES)), None)
     if held is None and (alike := [name for name in table if _SOUNDS_LIKE_HOLD.search(str(name))]):
         raise InputError(f"{path}: if {alike[0]!r} counts each row's cycles, rename it to {HOLD!r}.")
+    if held is None and find_column(table, "cycle"):
+        raise InputError(f"{path}: it numbers cycles but has no holds. Add a {HOLD!r} column of each row's cycles.")
     if held and (unit := unit_of(table, held)).lower() not in ("", "-", "1", "cycle", "cycles", "cyc"):
         raise InputError(f"{path}: {held!r} is in {unit}. Give each hold in engine cycles.")
     units = {name: actuator.unit for name, actuator in config.actuators.items()}
     levels = take_columns(table, list(units), units=units).to_numpy()
-    if held:
-        holds = take_columns(table, [held])[held].to_numpy()
-    else:
-        holds = np.full(len(table), float(config.excitation.sequence_hold))
-        log.info("%s has no %r column, so each row is held for %d cycles.", path, HOLD, holds.max(initial=0))
+    holds = take_columns(table, [held])[held].to_numpy() if held else np.full(len(table), np.nan)
 
     # `hcci optimize` leaves the settings empty where none is feasible.
-    filled = ~np.isnan(levels).all(axis=1)
+    filled = ~(np.isnan(levels).all(axis=1) & np.isnan(holds))
+    if held is None:
+        holds[:] = config.excitation.sequence_hold
     if not filled.any():
         raise InputError(f"{path}: no row has levels. Give a row for each step, with {', '.join(units)}.")
     for values, (name, actuator) in zip(levels.T, config.actuators.items(), strict=True):
@@ -57,6 +57,8 @@ def read_sequence(path: Path, config: Config) -> tuple[Floats, Ints]:
             f"{path}: {held} is {value} in step {wrong[0] + 1}. "
             f"Give a whole number of cycles, from 1 to {MAX_HOLD:,}."
         )
+    if held is None:
+        log.info("%s has no %r column, so each row is held for %d cycles.", path, HOLD, holds[0])
     if not filled.all():
         log.info("%s: %d rows have no levels and are left out.", path, np.count_nonzero(~filled))
     return levels[filled], holds[filled].astype(int)
