@@ -10,31 +10,42 @@ from hcci.identify.dynamic.records import Record
 from hcci.simulator.engine import Engine
 
 LIMITS = {"fuel_mass": (7.0437, 12.9161), "ivo": (78, 128), "evc": (-119, -69)}
-SAFE_POINT = {"fuel_mass": 9.5, "ivo": 103.0, "evc": -98.0}
+SAFE_POINT = {"fuel_mass": 9.0, "ivo": 103.0, "evc": -100.0}
 
 
 def simulated(cycles: int, seed: int = 7) -> Record:
-    """Random levels held for 25 to 50 cycles. A misfire ends its level, and is blank with what follows."""
+    """Random stable levels, each held for 25 to 50 cycles.
+
+    A misfire ends its level. The outputs are then blank until the engine has recovered at the safe point.
+    """
     engine, random = Engine(seed=seed), np.random.default_rng(seed)
-    rows: list[list[float]] = []
-
-    def hold(level: dict[str, float], count: int, *, blank: bool = False) -> bool:
-        for _ in range(count):
-            cycle = engine.step(level)
-            misfire = not (cycle["ca50"] <= 21 and cycle["nmep"] >= 1)
-            outputs = [np.nan, np.nan] if misfire or blank else [cycle["nmep"], cycle["ca50"]]
-            rows.append([*level.values(), cycle["coolant_temp"], cycle["intake_temp"], *outputs])
-            if misfire and not blank:
-                return False
-        return True
-
-    hold(SAFE_POINT, 25)
-    while len(rows) < cycles:
-        level = {name: random.uniform(*limits) for name, limits in LIMITS.items()}
-        if not hold(level, int(random.integers(25, 51))):
-            hold(SAFE_POINT, 4, blank=True)
-    table = _scaled(np.array(rows[:cycles]))
+    levels = _stable_levels(min(cycles // 25, 400), random)
+    level, left, blank, rows = SAFE_POINT, 25, 0, []
+    for _ in range(cycles):
+        cycle = engine.step(level)
+        blank = max(blank - 1, 0) if _healthy(cycle) else 4
+        outputs = [np.nan, np.nan] if blank else [cycle["nmep"], cycle["ca50"]]
+        rows.append([*level.values(), cycle["coolant_temp"], cycle["intake_temp"], *outputs])
+        if blank:
+            level, left = SAFE_POINT, 10
+        elif not (left := left - 1):
+            level, left = levels[random.integers(len(levels))], int(random.integers(25, 51))
+    table = _scaled(np.array(rows))
     return Record(table[:, :5].copy(), table[:, 5:].copy())
+
+
+def _healthy(cycle: dict[str, float]) -> bool:
+    return cycle["ca50"] <= 21 and cycle["nmep"] >= 1
+
+
+def _stable_levels(count: int, random: np.random.Generator) -> list[dict[str, float]]:
+    levels: list[dict[str, float]] = []
+    while len(levels) < count:
+        engine, level = Engine(), {name: random.uniform(*limits) for name, limits in LIMITS.items()}
+        cycles = (engine.step(level) for _ in range(20))
+        if all(_healthy(cycle) and cycle["max_pressure_rise"] < 8 for cycle in cycles):
+            levels.append(level)
+    return levels
 
 
 def alberta(data: Path) -> Record:

@@ -30,7 +30,7 @@ GRID = Grid(orders=(1, 2, 3), Cs=(0.1, 1.0, 10.0), gammas=(0.01, 0.1, 1.0), nus=
 
 def run(bench: Bench) -> None:
     search_svr(_task(svr_rows.simulated(300), brief=True))
-    cycles = 300 if bench.quick else 5000
+    cycles = 300 if bench.quick else 6000
     records = {"simulated": svr_rows.simulated(cycles)}
     if bench.data:
         records["Alberta"] = svr_rows.alberta(bench.data)[:cycles]

@@ -52,7 +52,7 @@ def run(bench: Bench) -> None:
     for module in (OURS, *PEERS):
         _warm_up(module)
     rows = 100 if bench.quick else 15_000
-    record = svr_rows.simulated(12 * rows)
+    record = svr_rows.simulated(15 * rows)
     _settings(bench, "Simulated engine", record, rows)
     if bench.data:
         _settings(bench, "Alberta log", svr_rows.alberta(bench.data), rows)
@@ -93,8 +93,8 @@ def _settings(bench: Bench, name: str, record: Record, rows: int) -> None:
     means = [geometric_mean(column) for column in list(zip(*lines, strict=True))[3:-2]]
     bench.table(
         f"{name}, {rows:,} rows × {problems[0].rows.shape[1]} columns: seconds for one fit at tol = 0.001. "
-        "The peers have a 2 GB kernel cache. hcci and intelex use all cores; scikit-learn can use only one, and "
-        "two of its fits run side by side",
+        "The peers have a 2 GB kernel cache. hcci and intelex use all cores; scikit-learn can use only "
+        "one, and two of its fits run side by side",
         [
             "C",
             "gamma",
