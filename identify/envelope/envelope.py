@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from pydantic import TypeAdapter
+from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
 from hcci.identify.arrays import Floats, Mask
@@ -23,7 +24,9 @@ from hcci.identify.errors import InputError
 from hcci.identify.readers.columns import take_columns
 
 BLOCK = 1024  # settings judged at once, so that memory does not grow with their number
-REACH_GAIN = 5.0  # a fifth of the box inside the reached ground counts as a margin of 1
+GAIN = 5.0  # a distance of a fifth of the box counts as a margin of 1
+UNSEEN = 0.6  # the share of the worst stable point's slack that stays outside
+AT_EDGE = 0.1  # slack below which a failure is no surprise
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,17 @@ class Envelope:
         (in_box,) = np.nonzero((np.abs(self.to_unit(x) - 0.5) <= 0.5 + 1e-9).all(axis=1))
         for start in range(0, len(in_box), BLOCK):
             rows = in_box[start : start + BLOCK]
-            u, (slack, error) = self.to_unit(x[rows]), self.slack(x[rows])
-            ground = REACH_GAIN * np.minimum(self.ground.covered(u), self.ground.clear(u))
-            margins[rows] = np.vstack([slack - self.caution * error, ground]).min(axis=0)
+            margins[rows] = self.margins(x[rows]).min(axis=1)
         return margins.reshape(given.shape[:-1])
+
+    def margins(self, x: Floats) -> Floats:
+        """[rows, conditions]: the smooth parts whose least is `margin`, for rows inside the box."""
+        return self.margins_from(self.to_unit(x), *self.slack(x))
+
+    def margins_from(self, u: Floats, slack: Floats, error: Floats) -> Floats:
+        """`margins` in the unit box, for a caller that has the slack already."""
+        limits = (slack - np.maximum(self.caution * error, self.floors)) / (1 - self.floors)
+        return np.vstack([limits, GAIN * self.ground.covered(u), GAIN * self.clearance(u, slack)]).T
 
     def estimate(self, x: Floats) -> dict[str, Estimate]:
         """Each limited measurement's settled mean and scatter at the rows of `x`."""
@@ -105,12 +115,41 @@ class Envelope:
 
     @cached_property
     def ground(self) -> Reach:
-        """What the points cover. A failure that the models already exclude takes nothing further away."""
-        failed = self.failed
-        if len(failed):
-            slack, error = self.slack(failed)
-            failed = failed[(slack + error).min(axis=0, initial=1) > 0]
-        return Reach(self.to_unit(self.stable), self.to_unit(failed), self.reach)
+        """What the stable points cover."""
+        return Reach(self.to_unit(self.stable), self.reach)
+
+    @cached_property
+    def _failed_slack(self) -> Floats:
+        return self.slack(self.failed)[0] if len(self.failed) else np.empty((len(self._most_slack), 0))
+
+    @cached_property
+    def floors(self) -> Floats:
+        """[limits, 1]: the least slack down to which the models are believed.
+
+        That is part of the way from the worst stable point to the limit. Where the engine has failed twice
+        with less slack than nearly all stable points have, it has a cliff there, before the limit.
+        """
+        stable, failed = self.slack(self.stable)[0], self._failed_slack
+        floors = np.clip(UNSEEN * stable.min(axis=1), 0, UNSEEN)
+        suspect = (failed < np.quantile(stable, 0.15, axis=1, keepdims=True)) & (failed.min(axis=0) > AT_EDGE)
+        suspect &= failed == np.where(suspect, failed, np.inf).min(axis=0)
+        for limit in np.flatnonzero(suspect.sum(axis=1) > 1):
+            cliff = np.sort(failed[limit, suspect[limit]])[-2]
+            floors[limit] = np.clip(cliff + 0.05, floors[limit], 0.9)
+        return np.asarray(floors[:, None])
+
+    def clearance(self, u: Floats, slack: Floats) -> Floats:
+        """Negative in the shadow of a failure: near it, and with hardly more slack than it had.
+
+        So a failure that the models foresee takes nothing further away, and one that they cannot explain
+        takes everything that is not clearly nearer to a stable point.
+        """
+        if not len(self.failed):
+            return np.ones(len(u))
+        further = cdist(self.to_unit(self.failed), u) - 1.5 * cdist(self.ground.stable, u).min(axis=0)
+        tightest, least = self._failed_slack.argmin(axis=0), self._failed_slack.min(axis=0)
+        deeper = slack[tightest] - (least + np.maximum(least, 0.02) ** 2 / 0.25)[:, None]
+        return np.asarray(np.maximum(further, deeper / GAIN).min(axis=0))
 
     @cached_property
     def share(self) -> float:

@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from hcci.identify.arrays import Floats
 
 DIRECTIONS = 400
-WIDEST_GAP = 0.3
-"""How far a setting between the points may be from the nearest, unless all points are further apart."""
+WIDEST_GAP = 0.175
+"""How far a setting between points may be from the nearest, per square root of the number of actuators."""
 
 
 @cache
@@ -25,8 +25,6 @@ class Reach:
     """All lengths are in the unit box, where each actuator's range is 1."""
 
     stable: Floats
-    failed: Floats
-    """Points that failed although the models expect them to be stable."""
     beyond: float
     """How far past the convex hull of the stable points it extends."""
 
@@ -40,19 +38,13 @@ class Reach:
 
     @cached_property
     def _gap(self) -> float:
-        """Enough for the middle of a cell, if the points form a coarse grid."""
+        """Also enough for the middle of a cell, if the points form a coarse grid."""
         points = np.unique(self.stable, axis=0)
         nearest = np.sort(cdist(points, points), axis=1)[:, min(1, len(points) - 1)]
-        return max(WIDEST_GAP, float(0.55 * points.shape[1] ** 0.5 * np.median(nearest)))
+        return float(points.shape[1] ** 0.5 * max(WIDEST_GAP, 0.55 * np.median(nearest)))
 
     def covered(self, u: Floats) -> Floats:
         """How far each row of `u` is inside the ground that the stable points span."""
         directions, middles, halves = self._slabs
         in_hull = self.beyond + (halves - np.abs(u @ directions - middles)).min(axis=1)
         return np.asarray(np.minimum(in_hull, self._gap - cdist(u, self.stable).min(axis=1)))
-
-    def clear(self, u: Floats) -> Floats:
-        """Positive where a stable point is clearly nearer than any failure: the edge may be anywhere between."""
-        if not len(self.failed):
-            return np.full(len(u), np.inf)
-        return np.asarray(cdist(u, self.failed).min(axis=1) - 1.5 * cdist(u, self.stable).min(axis=1))

@@ -34,8 +34,11 @@ class Response:
     limit: Limit
     means: tuple[Process, ...]
     """One; or those of the lowest and of the highest cylinder, where both matter."""
-    log_scatter: Process | None
-    """Its inputs are the actuators and then the mean, since scatter mostly follows the level."""
+    steadiness: Process | None
+    """1 / scatter, which falls about linearly toward an instability while scatter itself shoots up.
+
+    Its inputs are the actuators and then the mean, since scatter mostly follows the level.
+    """
 
     @classmethod
     def fit(
@@ -65,16 +68,16 @@ class Response:
         worst = np.fmax.reduce(scatters, axis=1)
         if not (worst > 0).any():
             return cls(name, unit, limit, fitted, None)
-        # A coarse sensor can read one value throughout, whose logarithm would swamp the rest.
-        logs = np.log(np.maximum(worst, np.median(worst[worst > 0]) / 10))
+        # A coarse sensor can read one value throughout, whose reciprocal would swamp the rest.
+        steadiness = 1 / np.maximum(worst, np.median(worst[worst > 0]) / 3)
         inputs = np.column_stack([x, fitted[-1].mean(x)])
-        return cls(name, unit, limit, fitted, through(inputs, logs, like.log_scatter if like else None))
+        return cls(name, unit, limit, fitted, through(inputs, steadiness, like.steadiness if like else None))
 
     @classmethod
     def from_document(cls, body: Mapping[str, Any], actuators: int) -> Self:
         """Rebuild a stored response."""
         means = tuple(map(Process.from_document, body["means"]))
-        scatter = None if body["log_scatter"] is None else Process.from_document(body["log_scatter"])
+        scatter = None if body["steadiness"] is None else Process.from_document(body["steadiness"])
         widths = {len(mean.lengths) for mean in means} | {len(scatter.lengths) - 1 if scatter else actuators}
         if not means or widths != {actuators}:
             raise ValueError("a measurement's model does not match the actuators")
@@ -85,10 +88,10 @@ class Response:
         predictions = [mean.predict(x) for mean in self.means]
         (lowest, low_error), (highest, high_error) = predictions[0], predictions[-1]
         limit = self.limit
-        if self.log_scatter:
-            logs, log_error = self.log_scatter.predict(np.column_stack([x, highest]))
-            scatter = np.exp(logs)
-            scatter_error = scatter * log_error
+        if self.steadiness:
+            steadiness, its_error = self.steadiness.predict(np.column_stack([x, highest]))
+            scatter = 1 / np.maximum(steadiness, self.steadiness.values.min() / 2)
+            scatter_error = scatter**2 * its_error
         else:  # unmeasured, it may be as large as is allowed
             scatter, scatter_error = np.full(len(x), limit.scatter or 0.0), np.zeros(len(x))
         sides = []
@@ -96,7 +99,7 @@ class Response:
             sides.append((lowest - sigmas * scatter - limit.min, np.hypot(low_error, sigmas * scatter_error)))
         if limit.max is not None:
             sides.append((limit.max - sigmas * scatter - highest, np.hypot(high_error, sigmas * scatter_error)))
-        if limit.scatter and self.log_scatter:
-            sides.append((limit.scatter * (np.log(limit.scatter) - logs), limit.scatter * log_error))
+        if limit.scatter and self.steadiness:
+            sides.append((limit.scatter**2 * steadiness - limit.scatter, limit.scatter**2 * its_error))
         slack, error = np.reshape(sides, (len(sides), 2, len(x))).swapaxes(0, 1)
         return Estimate(lowest, highest, scatter, slack, error)

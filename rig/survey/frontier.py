@@ -74,11 +74,9 @@ class Frontier:
         if not len(probes):
             return None
         stable = envelope.ground.stable
-        extent = np.linalg.norm(np.ptp(stable, axis=0))
-        stride = min(self._settings.stride, max(FIRST_STRIDE, extent))
+        stride = min(self._settings.stride, FIRST_STRIDE * (1 + (len(stable) - len(here)) / 8))
         targets = self._toward(probes[self._rng.permutation(len(probes))[:100]], stable, stride)
         targets = targets[cdist(targets, self._tried).min(axis=1) > 0.6 * min(self._spacing, stride)]
-        targets = targets[envelope.ground.clear(targets) > 0]
         if not len(targets):
             return None
         room = self._room(envelope, targets)
@@ -96,11 +94,10 @@ class Frontier:
 
     def _open_ground(self, envelope: Envelope) -> tuple[Floats, Floats, int]:
         """The probes that may yet prove stable, how much a visit could do for each, and how many are inside."""
-        probes, ground = self._probes, envelope.ground
+        probes = self._probes
         slack, error = envelope.slack(envelope.from_unit(probes))
-        clear = ground.clear(probes) > 0
-        inside = clear & ((slack - envelope.caution * error).min(axis=0) > 0) & (ground.covered(probes) > 0)
-        hopeful = clear & ((slack + error / 2).min(axis=0) > 0)
+        inside = envelope.margins_from(probes, slack, error).min(axis=1) > 0
+        hopeful = (envelope.clearance(probes, slack) > 0) & ((slack + error / 2).min(axis=0) > 0)
         distances = cdist(probes, self._tried).min(axis=1) / self._spacing
         wanted = hopeful * np.clip(distances - np.where(inside, 1.4, 0.5), 0, 1)
         self.progress = max(self.progress, inside.sum() / max(inside.sum() + wanted.sum(), 1))
@@ -114,8 +111,10 @@ class Frontier:
         return np.clip(np.vstack([anchors + share * whole for share in (1, 0.75, 0.5)]), 0, 1)
 
     def _room(self, envelope: Envelope, u: Floats) -> Floats:
+        """The slack that is left after the models' uncertainty, and above what they are believed for."""
         slack, error = envelope.slack(envelope.from_unit(u))
-        return np.asarray((slack - 1.5 * error).min(axis=0))
+        room = (slack - np.maximum(1.5 * error, envelope.floors - KEEP_BACK)).min(axis=0)
+        return np.asarray(np.where(envelope.clearance(u, slack) > 0, room, np.minimum(room, 0) - 1))
 
     def _way(self, envelope: Envelope, here: Floats, target: Floats) -> Way:
         """Along a chain of stable points that prefers those with room, cutting the corners that are clear."""
@@ -151,7 +150,6 @@ class Frontier:
             u = np.vstack([np.where(late, trailing, on_time) for late in np.eye(ramp.shape[1], dtype=bool)])
             clear[number] = (
                 cdist(on_time, envelope.ground.stable).min(axis=1).max() <= self._settings.stride + 1e-9
-                and envelope.ground.clear(on_time).min() > 0
                 and self._room(envelope, u).min() > 0
             )
         return clear

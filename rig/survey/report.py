@@ -43,7 +43,7 @@ def envelope_sections(envelope: Envelope, safe_point: Mapping[str, float | None]
         [
             *(label(response.name, response.unit), response.limit.min, response.limit.max),
             *(response.limit.scatter, estimate.lowest.min(), estimate.highest.max()),
-            estimate.scatter.max() if response.log_scatter else None,
+            estimate.scatter.max() if response.steadiness else None,
         ]
         for response, estimate in zip(envelope.responses, envelope.estimate(inside).values(), strict=True)
     ]
