@@ -70,6 +70,12 @@ guards:
   ivo_phaser: {signal: ivo_actual, lag_above: 6, invalid: true, count: 40, window: 40, action: abort, abort: hand_back}
   evc_phaser: {signal: evc_actual, lag_above: 6, invalid: true, count: 40, window: 40, action: abort, abort: hand_back}
 
+survey: # what a steady point must keep to, besides the guards; `scatter` is from cycle to cycle
+  limits:
+    ca50: {min: -2, max: 21, scatter: 2.5}
+    nmep: {min: 1.5}
+    max_pressure_rise: {max: 8}
+
 start:
   prove: 30 # healthy cycles at the safe point before the first step
   conditions: {speed: 50, intake_temp: 5, coolant_temp: 5} # wait until this close to a given envelope's

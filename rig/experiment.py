@@ -78,7 +78,8 @@ class Experiment:
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = free_folder(Path(out) if out else None, "runs/run")
         given: dict[str, Any] = {"survey_only": survey_only, "earlier": [Path(p).absolute() for p in earlier]}
-        job, copies = given | {"envelope": None, "sequence": None}, {}
+        job: dict[str, Any] = given | {"envelope": None, "sequence": None}
+        copies: dict[str, Path] = {}
         if envelope:
             job["envelope"] = "envelope.json"
             source = Path(envelope) / "envelope.json" if Path(envelope).is_dir() else Path(envelope)

@@ -68,7 +68,9 @@ def test_the_cell_template_has_no_safe_point_but_every_guard():
     cell = load_config("cell")
     with pytest.raises(InputError, match=r"safe_point\.fuel_mass is not set"):
         cell.safe_levels  # noqa: B018
-    assert cell.guards.keys() == load_config("simulated").guards.keys()
+    simulated = load_config("simulated")
+    assert cell.guards.keys() == simulated.guards.keys()
+    assert (cell.survey, cell.excitation) == (simulated.survey, simulated.excitation)
 
 
 def test_the_paper_keeps_the_aborting_guards():
