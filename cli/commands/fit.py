@@ -54,16 +54,11 @@ def command(
     """
     from hcci.identify.documents import free_folder
     from hcci.identify.dynamic.settings import ModelSettings
-    from hcci.identify.errors import InputError
     from hcci.identify.settings import validate
 
     signals = {"inputs": names(inputs), "outputs": names(outputs), "keep": keep, "drop_after": drop_after}
     given = {**signals, "model": model, "delay": delay, "warmup": warmup, "seed": seed}
     settings = validate(ModelSettings, given, "")
-    if out and (out / "config.yaml").exists():
-        raise InputError(
-            f"{out} is a run folder, whose summary and report would be lost. Give another --out."
-        )
     folder = free_folder(out, "models/fit", overwrite=overwrite)
 
     from hcci.identify.dynamic.fitting import identify_dynamics

@@ -49,7 +49,7 @@ def correlation(errors: Floats, signal: Floats, lags: int = 30) -> Floats:
 
 
 def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settling: int = 3000) -> Floats:
-    """[input, cycle, output]: the change after that input steps up from `point`, where the model has settled."""
+    """[input, cycle, output]: the change after that input steps up from rest at `point`."""
     state = model.initial_state(point[None], np.full((1, len(model.outputs)), np.nan))
     _, settled = model.simulate(state[None], np.tile(point, (1, settling, 1)))
     steps = np.diag([STEP * (signal.maximum - signal.minimum) for signal in model.inputs])
@@ -74,13 +74,17 @@ def weak_inputs(inputs: Floats, signals: Sequence[Signal]) -> dict[str, str]:
     own_share = 1 / (np.diag(np.linalg.inv(covariance)) * np.diag(covariance))
     reasons = {}
     for signal, values, share in zip(signals, inputs.T, own_share, strict=True):
-        low, high = np.quantile(values, [0.01, 0.99])
-        away = values - (low + high) / 2
-        swings = int(np.count_nonzero(np.diff(away[abs(away) > (high - low) / 6] > 0)))
         if not signal.gain:
             reasons[signal.name] = "it never moved, so the model ignores it"
-        elif swings < 10:
-            reasons[signal.name] = f"it crossed its range only {swings} time{'s' * (swings != 1)}"
+        elif (count := _swings(values)) < 10:
+            reasons[signal.name] = f"it crossed its range only {count} time{'s' * (count != 1)}"
         elif share < 0.05:
             reasons[signal.name] = f"{1 - share:.0%} of its variance follows the other inputs"
     return reasons
+
+
+def _swings(levels: Floats) -> int:
+    """How often a signal crosses the middle third of its range."""
+    low, high = np.quantile(levels, [0.01, 0.99])
+    away = levels - (low + high) / 2
+    return int(np.count_nonzero(np.diff(away[abs(away) > (high - low) / 6] > 0)))

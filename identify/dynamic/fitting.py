@@ -127,7 +127,6 @@ def identify_dynamics(
     with cluster(scheduler):
         choice = choose(task, settings.model)
 
-    ends = np.nanquantile(choice.validation_errors, [0.025, 0.975], axis=0) / [one.gain for one in outputs]
     conditions = _signals(sources.conditions, sources, training.conditions[training.usable])
     model = DynamicModel(
         family=choice.family,
@@ -136,15 +135,27 @@ def identify_dynamics(
         delays=delays,
         form=choice.fitted.form,
         noise=(),
-        intervals=tuple(map(tuple, ends.T.tolist())),
+        intervals=(),
         warmup=settings.warmup,
         conditions=conditions,
         columns=sources.columns,
     )
     trained = Trial.of(model, training)
-    model = replace(model, noise=tuple(np.fmin(trained.noise_floor(), rms(trained.residuals)).tolist()))
+    unseen = choice.validation_errors / [signal.gain for signal in outputs]
+    model = replace(
+        model,
+        noise=tuple(np.fmin(trained.noise_floor(), rms(trained.residuals)).tolist()),
+        intervals=tuple(map(_interval, unseen.T, trained.errors.T)),
+    )
     counts = Log.joined([training, testing]).counts()
     return Identification(choice, replace(trained, model=model), Trial.of(model, testing), counts)
+
+
+def _interval(*errors: Floats) -> tuple[float, float]:
+    """What holds 95% of the validation errors, and of the training errors, which are more to judge by."""
+    sizes = [abs(part[~np.isnan(part)]) for part in errors]
+    reach = max(float(np.quantile(part, 0.95, method="higher")) for part in sizes if len(part))
+    return -reach, reach
 
 
 def _checked_signals(
@@ -163,7 +174,8 @@ def _checked_signals(
             )
     if not any(signal.gain for signal in inputs):
         raise InputError(
-            f"Every input ({', '.join(sources.inputs)}) is constant in the training rows. Give one that moves."
+            f"Every input ({', '.join(sources.inputs)}) is constant in the training rows. "
+            "Give one that moves."
         )
     return inputs, outputs
 
@@ -179,7 +191,7 @@ def _require_rows(outputs: Sequence[Floats], names: Sequence[str], least: int, p
     for j, name in enumerate(names):
         if (count := sum(np.isfinite(record[:, j]).sum() for record in outputs)) < least:
             raise InputError(
-                f"Too few usable rows: the {part} data has {count} of {name!r}, and needs {least}. A row counts if "
-                f"it has every input, is not left out, and comes after its record's warm-up and delay. "
-                "Give more data, or change --rows, --test-rows, --keep or --warmup."
+                f"Too few usable rows: the {part} data has {count} of {name!r}, and needs {least}. "
+                "A row counts if it has every input, is not left out, and comes after its record's warm-up "
+                "and delay. Give more data, or change --rows, --test-rows, --keep or --warmup."
             )

@@ -30,6 +30,8 @@ def write_fit(result: Identification, folder: str | os.PathLike[str]) -> dict[st
         "outcome": "completed",
         "reason": "the model was fitted",
         "folder": str(folder),
+        "cycles": result.counts["total"],
+        "usable_cycles": result.counts["usable"],
         **result.summary,
     }
     write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
@@ -83,8 +85,9 @@ def _scores(result: Identification) -> Section:
         )
     ]
     text = (
-        f"A free run reads measured outputs only in a record's first {model.warmup} rows. The noise floor is the "
-        "scatter while the inputs are held, which no free run can beat. The intervals come from the validation blocks."
+        f"A free run reads measured outputs only in a record's first {model.warmup} rows. The noise "
+        "floor is the scatter while the inputs are held, which no free run can beat. The intervals were set "
+        "before the test rows were seen."
     )
     return Section("Scores on the test rows", [text, Table(header, rows)])
 
@@ -108,7 +111,10 @@ def _traces(trial: Trial) -> Section:
         ]
         first = [place[0], place[min(ZOOM, len(log)) - 1]]
         figures.append(chart(name, "row", "", traces, height=320, xaxis_range=first))
-    text = "The first test rows. Double-click a figure to see all of them; a long record is thinned to its largest errors."
+    text = (
+        "The first test rows. Double-click a figure to see all of them; a long record is thinned to its "
+        "largest errors."
+    )
     return Section("Measured against predicted", [text, *figures])
 
 
@@ -125,8 +131,8 @@ def _ranking(result: Identification) -> Section:
         for entry in ranking
     ]
     text = (
-        "Free-run RMSE on validation blocks cut from the training rows. Of the models within 1% of the best, the "
-        "cheapest is chosen. It is then retrained on all training rows, and only then sees the test rows."
+        "Free-run RMSE on validation blocks cut from the training rows. Of the models within 1% of the "
+        "best, the cheapest is chosen. It is retrained on all training rows before it sees the test rows."
     )
     chosen = [entry.family for entry in ranking].index(result.model.family)
     return Section("How the model was chosen", [text, Table(header, rows, chosen)])
@@ -166,8 +172,9 @@ def _residuals(trial: Trial) -> Section:
             )
         )
     text = (
-        "The one-step errors against their own past and against earlier inputs. Chance stays inside the shaded band. "
-        "Correlation with an input is an effect that the model missed; with itself, a disturbance with memory."
+        "The one-step errors against their own past and against earlier inputs. Chance stays inside the shaded "
+        "band. Correlation with an input is an effect that the model missed; with itself, a disturbance "
+        "with memory."
     )
     return Section("Residual correlation", [text, *figures])
 

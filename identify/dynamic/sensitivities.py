@@ -8,6 +8,7 @@ import numpy as np
 
 from hcci.identify.arrays import Floats, Mask
 from hcci.identify.compiled import kernel
+from hcci.identify.dynamic.noise import DRIFT_POLE
 from hcci.identify.dynamic.records import Record
 from hcci.identify.dynamic.state_space import StateSpace
 
@@ -42,7 +43,7 @@ class Rows:
 
     @cached_property
     def sample(self) -> Floats:
-        """How many rows each row stands for in the curvature. Those just after a step are rare, so favored."""
+        """How many rows each row stands for in the curvature. Those after a step are favored."""
         moves = abs(np.diff(self.inputs, axis=0, prepend=self.inputs[:1])).sum(axis=1)
         news = moves + np.roll(moves, 1) + 1e-12
         scored = np.isfinite(self.targets).any(axis=1)
@@ -70,13 +71,15 @@ def with_parameters(member: StateSpace, vector: Floats) -> StateSpace:
 def simulate(member: StateSpace, rows: Rows) -> Floats:
     """The outputs on every row."""
     outputs, none = np.empty_like(rows.targets), np.empty((0, 0), np.float32)
-    data = rows.inputs, rows.measured, rows.starts, outputs, outputs
-    _forward(*(part[0] for part in _parts(member)), none, *data, member.start.copy(), none, outputs, none)
+    data = rows.inputs, rows.measured, rows.starts, outputs, outputs, outputs
+    _forward(
+        *(part[0] for part in _parts(member)), none, *data, member.start.copy(), none, none, outputs, none
+    )
     return outputs
 
 
 def normal_equations(
-    member: StateSpace, rows: Rows, weights: Floats, errors: Floats, count: int
+    member: StateSpace, rows: Rows, weights: Floats, errors: Floats, gains: Floats, count: int
 ) -> tuple[Floats, Floats]:
     """JᵀWJ and JᵀWe for the first `count` parameters. The first is estimated from a sample of the rows."""
     (_, nx, ny), (_, units, width) = member.observer.shape, member.hidden.shape
@@ -87,12 +90,20 @@ def normal_equations(
     pattern = np.pad(direct, ((0, 0), (0, -count % LANES))).astype(np.float32)
     state, slopes = member.start.copy(), np.zeros((nx, pattern.shape[1]), np.float32)
     outputs, jacobian = np.empty((BLOCK, ny)), np.empty((1 + BLOCK * ny, pattern.shape[1]), np.float32)
-    data = rows.inputs, rows.measured, rows.starts, weights * errors, np.sqrt(weights * rows.sample[:, None])
+    data = (
+        rows.inputs,
+        rows.measured,
+        rows.starts,
+        weights * errors,
+        np.sqrt(weights * rows.sample[:, None]),
+        gains,
+    )
+    drifts = np.zeros((ny, pattern.shape[1]), np.float32)
     curvature, slope = np.zeros((count, count)), np.zeros(count)
     for start in range(0, len(rows.inputs), BLOCK):
         block = (part[start : start + BLOCK] for part in data)
         used = _forward(
-            *(part[0] for part in _parts(member)), pattern, *block, state, slopes, outputs, jacobian
+            *(part[0] for part in _parts(member)), pattern, *block, state, slopes, drifts, outputs, jacobian
         )
         sampled = jacobian[1:used, :count]
         curvature += sampled.T @ sampled
@@ -116,13 +127,16 @@ def _forward(
     starts: Mask,
     pull: Floats,
     scale: Floats,
+    gains: Floats,
     state: Floats,
     slopes: Floats,
+    drifts: Floats,
     outputs: Floats,
     jacobian: Floats,
 ) -> int:
     """Advance `state`, and by the chain rule its `slopes`. Returns how many rows of `jacobian` it filled:
-    first Jᵀ pull, and then each row of J times its `scale`, where that is not zero."""
+    first Jᵀ pull, and then each row of J times its `scale`, where that is not zero. J is that of the
+    innovations: `drifts` follows the outputs' slopes as the noise model follows their errors."""
     (nx, ny), (units, width), count = observer.shape, hidden.shape, pattern.shape[1]
     first_hidden = nx + nx * ny
     first_weight = first_hidden + units * width
@@ -180,15 +194,17 @@ def _forward(
             for p in range(count):
                 slopes[i, p] = new[i, p]
         for j in range(ny):
-            toward, factor = np.float32(pull[k, j]), np.float32(scale[k, j])
-            for p in range(count):
-                jacobian[0, p] += toward * new[nx + j, p]
-            for p in range(count if factor else 0):
-                jacobian[used, p] = factor * new[nx + j, p]
-            used += factor != 0
             for i in range(0 if np.isnan(measured[k, j]) else nx):
                 factor = np.float32(observer[i, j])
                 for p in range(count):
                     slopes[i, p] -= factor * new[nx + j, p]
                 slopes[i, nx + i * ny + j] += measured[k, j] - result[nx + j]
+            toward, factor, gain = np.float32(pull[k, j]), np.float32(scale[k, j]), np.float32(gains[k, j])
+            for p in range(count):
+                new[nx + j, p] -= drifts[j, p]
+                drifts[j, p] = np.float32(DRIFT_POLE) * drifts[j, p] + gain * new[nx + j, p]
+                jacobian[0, p] += toward * new[nx + j, p]
+            for p in range(count if factor else 0):
+                jacobian[used, p] = factor * new[nx + j, p]
+            used += factor != 0
     return used

@@ -10,6 +10,7 @@ from hcci.identify.settings import Settings
 MODELS = ("auto", "neural", "svr", "paper", "subspace", "arx")
 WARMUP = 10
 MAX_DELAY = 1000
+MAX_INPUTS, MAX_OUTPUTS = 64, 16
 
 
 class ModelSettings(Settings):
@@ -41,7 +42,11 @@ class ModelSettings(Settings):
         return model
 
     @model_validator(mode="after")
-    def _each_signal_once(self) -> Self:
+    def _few_signals_each_once(self) -> Self:
+        if len(self.inputs) > MAX_INPUTS or len(self.outputs) > MAX_OUTPUTS:
+            raise ValueError(
+                f"a model has at most {MAX_INPUTS} inputs and {MAX_OUTPUTS} outputs. Name fewer."
+            )
         names = self.inputs + self.outputs
         for name in names:
             if names.count(name) > 1:

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.identify.arrays import Floats, Ints
 from hcci.identify.dynamic.sensitivities import Rows, parameters, simulate
 from hcci.identify.dynamic.state_space import StateSpace
-from hcci.identify.dynamic.training import Descent, Prior, T
-
-MAX_POLE = 0.995
+from hcci.identify.dynamic.training import MAX_POLE, Descent, Prior
 
 
 def random_start(
@@ -32,7 +30,7 @@ def random_start(
         mix = (1 - pole) * random.normal(size=nu) / np.sqrt(nu) / reach
         weights[state, state], weights[state, nx:width] = pole, np.r_[mix, -mix @ middle]
     sizes = np.r_[np.ones(nx), 1 / reach, 1]
-    hidden = random.normal(size=(units, width)) * T("HS", 2) / np.sqrt(width) * sizes
+    hidden = random.normal(size=(units, width)) * 2 / np.sqrt(width) * sizes
     hidden[:, -1] = 0.5 * random.normal(size=units) - hidden[:, nx:-1] @ middle
     weights[nx:] = _readout(hidden, weights[:nx], rows)
     member = StateSpace(hidden[None], weights[None], observer[None], np.zeros((1, nx)))
@@ -55,24 +53,24 @@ def _readout(hidden: Floats, update: Floats, rows: Rows) -> Floats:
 
 
 def _prior(member: StateSpace, sizes: Floats) -> Prior:
-    """Weights shrink toward the starting poles with nothing driving them. A slow state takes small weights."""
+    """Weights shrink toward the starting poles with nothing driving them. Slow states take small ones."""
     (_, nx, ny), (_, units, width) = member.observer.shape, member.hidden.shape
 
-    def vector(hidden: Floats | float, weights: Floats, observer: Floats | float, initial: float) -> Floats:
+    def vector(
+        hidden: Floats | Ints | float, weights: Floats | Ints, observer: Floats | float, initial: float
+    ) -> Floats:
         parts = zip((hidden, weights, observer, initial), vars(member).values(), strict=True)
         return parameters(StateSpace(*(np.broadcast_to(new, old.shape) for new, old in parts)))
 
     poles = np.zeros((nx + ny, width + units))
     poles[:nx, :nx] = member.weights[0, :nx, :nx]
     rates = np.r_[np.clip(np.linalg.norm(poles[:nx, :nx] - np.eye(nx), axis=1), 1 - MAX_POLE, 1), np.ones(ny)]
-    groups = np.ones_like(poles)
-    groups[:, width:] += 1
-    groups[nx:] += 2
-    groups[:, width - 1] = 0
+    # Each result has three groups: its weights on states, on inputs and on units. The units' own weights
+    # have a group for each state and input. Constant terms are in none.
+    kinds = np.repeat([1, 2, 0, 3], [nx, width - nx - 1, 1, units])
+    groups = (kinds + 3 * np.arange(nx + ny)[:, None]) * (kinds > 0)
     return Prior(
         mean=vector(0, poles, member.observer, 0),
-        spread=vector(
-            T("SH", 0.5) * sizes, T("SW", 0.3) * np.outer(rates, np.r_[sizes, np.ones(units)]), 0.1, 0.5
-        ),
-        groups=vector(5, groups, 0, 0).astype(int) * int(T("EV", 1)),
+        spread=vector(0.5 * sizes, 0.3 * np.outer(rates, np.r_[sizes, np.ones(units)]), 0.1, 0.5),
+        groups=vector(groups.max() + 1 + np.arange(width), groups, 0, 0).astype(int),
     )

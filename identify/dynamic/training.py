@@ -6,16 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hcci.identify.arrays import Floats, Ints
-from hcci.identify.dynamic.records import Record, rms, some_blocks
+from hcci.identify.dynamic.noise import Noise
+from hcci.identify.dynamic.records import Record, some_blocks
 from hcci.identify.dynamic.sensitivities import Rows, normal_equations, parameters, simulate, with_parameters
 from hcci.identify.dynamic.state_space import StateSpace
 
-import os
-
-T = lambda k, d: float(os.environ.get(k, d))
-
-OUTLIER = 3.0
-"""Errors beyond this many standard deviations count in proportion, not squared (Huber)."""
+MAX_POLE, SOFTNESS = 0.995, 0.002
 CONVERGED = 1e-4
 """Five steps in a row that each gain less than this share of the cost end a descent."""
 
@@ -53,30 +49,30 @@ class Descent:
 
 @np.errstate(all="ignore")
 def descend(at: Descent, rows: Rows, steps: int) -> Descent:
-    """Take up to that many steps. Each output is weighed by its own error, as maximum likelihood asks."""
+    """Take up to that many steps. The noise model and the prior are estimated anew before each."""
     vector, idle = parameters(at.member)[: len(at.prior.mean)], 0
     errors = _errors(at.member, rows)
     for _ in range(steps):
-        noise = _robust_spread(errors)
-        redundancy = _redundancy(errors / noise) * T("MUL", 1)
-        weights = np.nan_to_num(_weight(errors / noise) / noise**2 / redundancy)
-        curvature, slope = normal_equations(at.member, rows, weights, np.nan_to_num(errors), len(vector))
+        noise = Noise.of(errors)
+        news = noise.innovations(errors)
+        curvature, slope = normal_equations(
+            at.member, rows, noise.weights(news), np.nan_to_num(news), noise.gains, len(vector)
+        )
         if idle == 5 or not np.isfinite(curvature).all():
             break
         prior = at.prior.updated(vector, curvature)
-        curvature += np.diag(prior.spread**-2)
-        slope -= (vector - prior.mean) / prior.spread**2
+        excess, leverage = _instability(at.member, len(vector))
+        curvature += np.diag(prior.spread**-2) + leverage.T @ leverage
+        slope -= (vector - prior.mean) / prior.spread**2 + excess @ leverage
         # Marquardt's scaling, with a floor so that parameters which matter little yet do not leap.
-        metric = (
-            np.diag(curvature)
-            + T("FL", 1) * np.median(np.diag(curvature) * prior.spread**2) / prior.spread**2
-        )
-        before = _huber(errors / noise) / redundancy + prior.cost(vector)
+        metric = np.diag(curvature) + np.median(np.diag(curvature) * prior.spread**2) / prior.spread**2
+        before = noise.cost(news) + prior.cost(vector) + excess @ excess
         for damping in at.damping * 4.0 ** np.arange(12):
             moved = vector + np.linalg.solve(curvature + np.diag(damping * metric), slope)
             member = with_parameters(at.member, moved)
-            errors = _errors(member, rows)
-            if (after := _huber(errors / noise) / redundancy + prior.cost(moved)) < before:
+            errors, (excess, _) = _errors(member, rows), _instability(member, len(vector))
+            after = noise.cost(noise.innovations(errors)) + prior.cost(moved) + excess @ excess
+            if after < before:
                 break
         else:
             break
@@ -94,7 +90,7 @@ def with_observer(member: StateSpace, records: Sequence[Record], warmup: int) ->
     pieces = [block[start : start + length] for block in blocks for start in range(0, len(block), stride)]
     rows = Rows.of(pieces, warmup, observed=blocks)
     none = np.zeros(member.initial.size + member.observer.size)
-    prior = Prior(none, none + T("SK", 1), none.astype(int))
+    prior = Prior(none, none + 1, none.astype(int))
     return descend(Descent(with_parameters(member, none), prior), rows, 15).member
 
 
@@ -103,29 +99,17 @@ def _errors(member: StateSpace, rows: Rows) -> Floats:
     return rows.targets - np.where(np.isnan(outputs), np.inf, outputs)
 
 
-def _weight(errors):
-    if nu := T("NU", 0):
-        return (nu + 1) / (nu + errors**2)
-    return OUTLIER / np.maximum(abs(errors), OUTLIER)
+def _instability(member: StateSpace, count: int) -> tuple[Floats, Floats]:
+    """A penalty on each pole of the linear part that nears the unit circle, and its derivatives.
 
-
-def _huber(errors: Floats) -> float:
-    if nu := T("NU", 0):
-        return float((nu + 1) * np.nansum(np.log1p(errors**2 / nu)))
-    held = np.minimum(abs(errors), OUTLIER)
-    return float(np.nansum(held * (2 * abs(errors) - held)))
-
-
-def _robust_spread(errors: Floats) -> Floats:
-    spread = rms(errors)
-    for _ in range(2):
-        spread = rms(np.minimum(abs(errors), OUTLIER * spread))
-    # The floor is what derivatives in single precision can resolve.
-    return np.fmax(spread, 1e-5)
-
-
-def _redundancy(errors: Floats) -> float:
-    """How many rows tell as much as one independent row would, since a free run's errors drift."""
-    held = np.nan_to_num(np.clip(errors, -OUTLIER, OUTLIER))
-    sums = np.add.reduceat(held, np.arange(0, len(held), int(T("RED", 20))))
-    return float(np.fmax((sums**2).sum() / (held**2).sum(), 1.0))
+    The units are bounded, so a member whose linear part is stable cannot diverge, whatever its inputs.
+    """
+    nx = len(member.start)
+    poles, right = np.linalg.eig(member.weights[0, :nx, :nx])
+    beyond = (abs(poles) - MAX_POLE) / SOFTNESS
+    directions = np.exp(-1j * np.angle(poles))
+    slopes = np.zeros((nx, *member.weights.shape[1:]))
+    slopes[:, :nx, :nx] = np.einsum("p,pi,jp->pij", directions, np.linalg.pinv(right), right).real
+    slopes *= (1 + np.tanh(beyond / 2))[:, None, None] / 2 / SOFTNESS
+    leverage = np.hstack([np.zeros((nx, member.size - member.weights.size)), slopes.reshape(nx, -1)])
+    return 2 * np.logaddexp(0, beyond), 2 * leverage[:, :count]

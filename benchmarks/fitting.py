@@ -1,0 +1,49 @@
+"""The time of `fit` and `predict`, from a small log to one of ten times the usual size."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.accuracy import ACTUATORS, INPUTS, OUTPUTS
+from benchmarks.harness import Bench
+from hcci.identify import fit, load_model, read_table
+from hcci.simulator.engine import Engine
+
+NEAR_THE_SAFE_POINT = (8, 100, -104), (9.5, 106, -99)
+
+
+def run(bench: Bench) -> None:
+    sizes = (300,) if bench.quick else (2000, 30_000, 300_000)
+    log, signals = _log(sizes[-1]), ("--inputs", ",".join(INPUTS), "--outputs", ",".join(OUTPUTS))
+    fit_in_python = partial(fit, inputs=INPUTS, outputs=OUTPUTS)
+    fit_in_python(log[:300])  # compiles
+    rows = []
+    for size in sizes:
+        path, out = bench.scratch / f"{size}.csv", bench.scratch / f"model-{size}"
+        log[:size].to_csv(path, index=False)
+        fitting, result = bench.hcci("fit", path, *signals, "--out", out)
+        predicting, _ = bench.hcci("predict", out, path, "--out", f"predicted-{size}.csv")
+        in_python = bench.seconds(partial(load_model(out).predict, read_table(path)), 3)
+        rows.append([size, result["model"], fitting, predicting, 1e6 * in_python / size])
+    bench.table(
+        "`auto` on simulated cycles with 5 inputs and 2 outputs. Commands include start-up, reading and report",
+        ["cycles", "chosen", "hcci fit, s", "hcci predict, s", "model.predict, µs a row"],
+        rows,
+    )
+    bench.table(
+        "`hcci.identify.fit` on the same cycles, in seconds",
+        ["family", *(f"{size:,} cycles" for size in sizes[:2])],
+        [
+            [family, *(bench.seconds(partial(fit_in_python, log[:size], model=family)) for size in sizes[:2])]
+            for family in ("arx", "subspace", "neural")
+        ],
+    )
+
+
+def _log(cycles: int) -> pd.DataFrame:
+    levels = np.random.default_rng(0).uniform(*NEAR_THE_SAFE_POINT, (cycles // 40 + 1, len(ACTUATORS)))
+    commands = pd.DataFrame(np.repeat(levels, 40, axis=0)[:cycles], columns=ACTUATORS)
+    engine = Engine(0)
+    log = pd.DataFrame([command | engine.step(command) for command in commands.to_dict("records")])
+    return log[INPUTS + OUTPUTS].round(4)

@@ -1,0 +1,85 @@
+"""The neural family's derivatives against differences of a NumPy simulation, and what its training gains."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.signal import lfilter
+
+from hcci.identify import fit
+from hcci.identify.dynamic.noise import DRIFT_POLE, Noise
+from hcci.identify.dynamic.records import Record
+from hcci.identify.dynamic.sensitivities import Rows, normal_equations, parameters, simulate, with_parameters
+from hcci.identify.dynamic.starts import random_start
+from hcci.identify.dynamic.state_space import StateSpace, average
+from hcci.identify.dynamic.training import descend
+
+
+def random_member(random, nx, units):
+    shapes = (1, units, nx + 3), (1, nx + 2, nx + 3 + units), (1, nx, 2), (1, nx)
+    return StateSpace(*(0.25 * random.normal(size=shape) for shape in shapes))
+
+
+def reference(member, rows):
+    outputs, nx = [], len(member.start)
+    for inputs, measured, starts in zip(rows.inputs, rows.measured, rows.starts, strict=True):
+        if starts:
+            state = member.start
+        z = np.r_[state, inputs, 1]
+        state, output = np.split(member.weights[0] @ np.r_[z, np.tanh(member.hidden[0] @ z)], [nx])
+        state = state + member.observer[0] @ np.nan_to_num(measured - output)
+        outputs.append(output)
+    return np.array(outputs)
+
+
+def test_the_normal_equations_are_those_of_the_innovations():
+    random = np.random.default_rng(0)
+    member = random_member(random, 2, 3)
+    rows = Rows.of([Record(*random.normal(size=(2, length, 2))) for length in (25, 15)], warmup=4)
+    np.testing.assert_allclose(simulate(member, rows), reference(member, rows), atol=1e-12)
+    weights, errors, vector = random.random((40, 2)), random.normal(size=(40, 2)), parameters(member)
+    moved = [reference(with_parameters(member, vector + nudge), rows) for nudge in 1e-7 * np.eye(len(vector))]
+    slopes = (np.array(moved) - reference(member, rows)) / 1e-7
+    jacobian = lfilter([1, -DRIFT_POLE], [1, 0.1 - DRIFT_POLE], slopes, axis=1).reshape(len(vector), -1)
+    curvature, slope = normal_equations(member, rows, weights, errors, np.full((40, 2), 0.1), len(vector))
+    np.testing.assert_allclose(curvature, jacobian * weights.ravel() @ jacobian.T, atol=1e-3)
+    np.testing.assert_allclose(slope, jacobian @ (weights * errors).ravel(), atol=1e-3)
+
+
+def test_an_average_of_unlike_members_runs_as_their_mean():
+    random = np.random.default_rng(1)
+    members = [random_member(random, 2, 4), random_member(random, 3, 1)]
+    record = Record(*random.normal(size=(2, 30, 2)))
+    team = average(members)
+    outputs, _ = team.run(team.start[None], record.inputs[None], record.outputs[None, :5])
+    expected = np.mean([reference(member, Rows.of([record], 5)) for member in members], axis=0)
+    np.testing.assert_allclose(outputs[0], expected, atol=1e-12)
+
+
+def test_the_noise_model_follows_a_drift_and_leaves_white_noise_alone():
+    random = np.random.default_rng(2)
+    errors = random.normal(size=(5000, 2))
+    errors[:, 1] += 3 * np.sin(np.arange(5000) / 400)
+    errors[100:120] = np.nan
+    noise = Noise.of(errors)
+    assert not noise.gains[:, 0].any() and not noise.trust[100:120].any()
+    assert noise.spread == pytest.approx([1, 1], abs=0.1)
+
+
+def test_the_linear_part_stays_stable_even_on_an_unstable_system():
+    inputs = np.random.default_rng(3).uniform(-1, 1, (200, 1))
+    outputs = lfilter([0.01], [1, -1.02], inputs + 0.2, axis=0)
+    rows = Rows.of([Record(inputs, outputs / outputs.max())], 0)
+    member = descend(random_start(None, (0.95,), 3, rows, np.random.default_rng(0)), rows, 60).member
+    assert np.std(rows.targets - simulate(member, rows)) < 0.02
+    assert abs(member.weights[0, 0, 0]) < 1
+
+
+def test_noise_on_the_outputs_does_not_bias_the_neural_model():
+    random = np.random.default_rng(4)
+    levels = np.repeat(random.uniform(-1, 1, 200), 6)
+    truth = lfilter([0.3], [1, -0.7], np.sin(2.5 * levels))
+    log = pd.DataFrame({"u": levels, "y": truth + random.normal(0, 0.1, len(truth))})
+    log.loc[::2, "y"] = np.nan  # which leaves no row for a NARX or subspace fit
+    model = fit(log[:1000], inputs=["u"], outputs=["y"])
+    assert model.family == "neural"
+    assert (model.predict(log[1000:])["y_predicted"] - truth[1000:]).std() < 0.04
