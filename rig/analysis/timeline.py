@@ -6,10 +6,11 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hcci.identify.arrays import Ints
-from hcci.identify.pages.charts import BLUE, GRAY, GREEN, ORANGE, PALETTE, RED, chart, label, thinned
+from hcci.identify.pages.charts import BLUE, GRAY, GREEN, ORANGE, PURPLE, RED, SKY, chart, label, thinned
 from hcci.rig.analysis.findings import Findings
 from hcci.rig.limits import watched
 
+CYLINDERS = BLUE, SKY, PURPLE, GRAY
 STRIP_PIXELS = 125
 MOST_MARKERS = 1500
 """A browser draws each marker apart. Beyond this many, misfires show only in their own lane."""
@@ -40,7 +41,7 @@ def timeline(found: Findings, title: str, rows: slice) -> go.Figure:
         corner = {"xref": "paper", "x": 0, "yref": f"{axis} domain", "y": 1, "yanchor": "bottom"}
         titles.append({"text": label(name, config.units[name]), "showarrow": False, **corner})
         columns = list(config.sources(name)) if name in limits else [name]
-        colors = PALETTE if len(columns) > 1 else [BLUE if name in limits else GREEN]
+        colors = CYLINDERS if len(columns) > 1 else [BLUE if name in limits else GREEN]
         for number, column in enumerate(columns):
             values = table[column].to_numpy(np.float32)
             shown = thinned(values, 6000 // len(columns))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from hcci.identify.arrays import Floats
+from hcci.identify.arrays import Floats, Ints
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.limits import watched
 from hcci.rig.settings import Config
@@ -15,6 +15,8 @@ STEP_SHARE = 0.05
 """Of an actuator's span."""
 HOLD = 40
 """Cycles: well over the longest latency that a config may have, and a phaser's travel."""
+REPEATS = 5
+"""Of the step of an actuator that has no echo, whose latency must be told from noisy signals."""
 LATENCIES = range(1, 21)
 POLES = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
 """Of the first-order lags that are tried."""
@@ -51,24 +53,31 @@ def step_sizes(config: Config) -> dict[str, float]:
 
 def step_table(config: Config) -> pd.DataFrame:
     """A sequence to play: the safe point, and between returns to it each actuator's step."""
-    levels = np.tile(config.safe_levels, (2 * len(config.actuators) + 1, 1))
-    levels[1::2] += np.diag(list(step_sizes(config).values()))
+    order = _order(config)
+    levels = np.tile(config.safe_levels, (2 * len(order) + 1, 1))
+    levels[1::2] += np.diag(list(step_sizes(config).values()))[order]
     return pd.DataFrame(levels, columns=list(config.actuators)).assign(hold=HOLD)
+
+
+def _order(config: Config) -> Ints:
+    """The number of the actuator that each step moves."""
+    repeats = [1 if actuator.echo else REPEATS for actuator in config.actuators.values()]
+    return np.repeat(np.arange(len(repeats)), repeats)
 
 
 def responses(run: RunFolder, config: Config) -> list[Response]:
     """From a run that played all of `step_table`. It counts from when commands were sent."""
     sent = [event["cycle"] for event in run.events if event["event"] == "step"]
-    found = []
+    pulses, found = np.reshape(sent[1:], (-1, 2)), []
     for number, (name, size) in enumerate(step_sizes(config).items()):
-        out, back = sent[2 * number + 1], sent[2 * number + 2]
-        rows = run.cycles[run.cycles["cycle"].between(out - HOLD // 2, back + HOLD)]
+        own = pulses[_order(config) == number]
+        rows = run.cycles[run.cycles["cycle"].between(own.min() - HOLD // 2, own.max() + HOLD)]
         positions = [key for key, measured in config.measurements.items() if measured.position_of == name]
         echo = [name] if config.actuators[name].echo else []
         lags = {
             column: lag
             for column in dict.fromkeys((*echo, *positions, *watched(config)))
-            if (lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), out, back))
+            if (lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), own))
         }
         response = Response(name, size, config.units[name], {key: lag.change for key, lag in lags.items()})
         timed = {key: lag.latency for key, lag in lags.items() if lag.latency}
@@ -108,14 +117,20 @@ def judge(found: list[Response], config: Config) -> tuple[list[str], list[str]]:
     return problems, warnings
 
 
-def _fit_lag(cycles: Floats, values: Floats, out: int, back: int) -> _Lag | None:
-    """The delayed first-order answer to a pulse that fits best, if it stands out from the noise."""
+def _fit_lag(cycles: Floats, values: Floats, pulses: Ints) -> _Lag | None:
+    """The delayed first-order answer that fits best, if it stands out from the noise.
+
+    A row of `pulses` has the cycles whose reports were answered with the step, and with the return.
+    """
     known = np.isfinite(values)
     cycles, values = cycles[known], values[known]
     if len(values) < HOLD or not np.ptp(values):
         return None
     since, poles = cycles + 1 - np.array(LATENCIES)[:, None, None], np.array(POLES)[:, None]
-    shapes = poles ** np.maximum(since - back, 0) - poles ** np.maximum(since - out, 0)
+    shapes = np.sum(
+        [poles ** np.maximum(since - back, 0) - poles ** np.maximum(since - out, 0) for out, back in pulses],
+        axis=0,
+    )
     shapes, values = shapes - shapes.mean(axis=-1, keepdims=True), values - values.mean()
     changes = shapes @ values / np.maximum((shapes**2).sum(axis=-1), 1e-12)
     errors = ((values - changes[..., None] * shapes) ** 2).sum(axis=-1)

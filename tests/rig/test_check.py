@@ -113,7 +113,8 @@ def test_armed_it_measures_direction_and_latency(check, echo, latency):
     assert evc["changes"]["ca50"] / evc["step"] > 0
     assert ivo["changes"]["ivo_actual"] == pytest.approx(ivo["step"], rel=0.1)
     assert abs(ivo["step"]) == 2.5
-    assert min(step["latency"] or 99 for step in found["steps"]) == latency
+    assert [step["latency"] for step in found["steps"]] == [latency] * 3
+    assert fuel["latency_from"] == ("nmep" if echo else "fuel_mass")
     complaints = " ".join(found["problems" if echo else "warnings"])
     assert ("The latency is 3 cycles, but link.latency is 1" in complaints) == (latency == 3)
     assert found["ok"] == (latency == 1 or not echo)
