@@ -1,3 +1,6 @@
+from .calibration.calibrating import Calibration as Calibration
+from .calibration.calibrating import optimize as optimize
+from .calibration.writing import write_calibration as write_calibration
 from .control.linearization import linearize as linearize
 from .control.stepper import Stepper as Stepper
 from .dynamic.fitting import fit as fit
@@ -5,17 +8,16 @@ from .dynamic.fitting import identify_dynamics as identify_dynamics
 from .dynamic.model import DynamicModel as DynamicModel
 from .dynamic.report import write_fit as write_fit
 from .dynamic.settings import ModelSettings as ModelSettings
+from .envelope.envelope import Envelope as Envelope
+from .envelope.fitting import fit_envelope as fit_envelope
 from .errors import InputError as InputError
 from .export.exporting import export_model as export_model
 from .models import load_model as load_model
 from .prediction import predict_table as predict_table
+from .pressure.indicating import indicate as indicate
 from .readers.settings import Reading as Reading
 from .readers.tables import read_table as read_table
 from .readers.writing import write_table as write_table
-from .svr.estimator import NuSVR as NuSVR
-from .envelope.envelope import Envelope as Envelope
-from .envelope.fitting import fit_envelope as fit_envelope
-from .steady.fitting import fit_map as fit_map
 from .steady.estimators import MLP as MLP
 from .steady.estimators import BarNetwork as BarNetwork
 from .steady.estimators import CombinedExponential as CombinedExponential
@@ -27,7 +29,4 @@ from .steady.fitting import identify_map as identify_map
 from .steady.model import SteadyModel as SteadyModel
 from .steady.report import write_map as write_map
 from .steady.settings import MapSettings as MapSettings
-from .calibration.calibrating import Calibration as Calibration
-from .calibration.calibrating import optimize as optimize
-from .calibration.writing import write_calibration as write_calibration
-from .pressure.indicating import indicate as indicate
+from .svr.estimator import NuSVR as NuSVR
