@@ -9,7 +9,7 @@ import pandas as pd
 
 from hcci.identify.arrays import Floats, Mask
 from hcci.identify.envelope.envelope import Envelope, Span
-from hcci.identify.envelope.response import Response
+from hcci.identify.envelope.response import Response, Samples
 from hcci.identify.envelope.settings import EnvelopeSettings, Limit
 from hcci.identify.errors import InputError
 from hcci.identify.readers.columns import find_column, source_of, take_columns
@@ -35,27 +35,17 @@ class Points:
     units: Mapping[str, str]
     conditions: Mapping[str, float]
 
-    def envelope(
-        self, settings: EnvelopeSettings, like: Envelope | None = None, *, tune: bool = True
-    ) -> Envelope:
-        """The envelope of these points, empty or not. Without `tune`, its models keep the lengths of `like`."""
+    def envelope(self, settings: EnvelopeSettings, like: Envelope | None = None) -> Envelope:
+        """The envelope of these points, empty or not. Given `like`, its models' length scales are kept."""
         earlier = {response.name: response for response in like.responses} if like else {}
-        x = self.x[self.stable]
-        responses = tuple(
-            Response.fit(
-                name,
-                self.units[name],
-                limit,
-                x,
-                self.means[name][self.stable],
-                self.scatters[name][self.stable],
-                like=earlier.get(name),
-                tune=tune,
-            )
-            for name, limit in settings.limits.items()
-        )
+        spans = np.array([actuator.maximum - actuator.minimum for actuator in self.actuators])
+        responses = []
+        for name, limit in settings.limits.items():
+            samples = Samples(self.x, spans, self.stable, self.means[name], self.scatters[name])
+            responses.append(Response.fit(name, self.units[name], limit, samples, earlier.get(name)))
+        points = self.x[self.stable], self.x[~self.stable]
         rules = settings.sigmas, settings.caution, settings.reach
-        return Envelope(self.actuators, self.conditions, responses, x, self.x[~self.stable], *rules)
+        return Envelope(self.actuators, self.conditions, tuple(responses), *points, *rules)
 
 
 def fit_envelope(

@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.identify.arrays import Floats, Mask
+from hcci.identify.dynamic.form import stored_array
 from hcci.identify.envelope.settings import Limit
 from hcci.identify.steady.process import Process, fit_process
 
@@ -26,80 +27,102 @@ class Estimate:
 
 
 @dataclass(frozen=True, eq=False)
+class Samples:
+    """A measurement at the points `x`, with the actuators' ranges as `spans`."""
+
+    x: Floats
+    spans: Floats
+    stable: Mask
+    means: Floats
+    """[points, cylinders], like `scatters`."""
+    scatters: Floats
+
+
+@dataclass(frozen=True, eq=False)
 class Response:
-    """Gaussian processes through the points of one measurement."""
+    """Gaussian processes through the points of one measurement.
+
+    Scatter is modeled as its reciprocal, the steadiness, which falls about linearly toward an instability
+    while the scatter itself shoots up.
+    """
 
     name: str
     unit: str
     limit: Limit
     means: tuple[Process, ...]
     """One; or those of the lowest and of the highest cylinder, where both matter."""
+    slope: float
+    """Of the steadiness against the mean."""
     steadiness: Process | None
-    """1 / scatter, which falls about linearly toward an instability while scatter itself shoots up.
-
-    Its inputs are the actuators and then the mean, since scatter mostly follows the level.
-    """
+    """What that slope leaves. Its inputs are the actuators and then the mean."""
 
     @classmethod
-    def fit(
-        cls,
-        name: str,
-        unit: str,
-        limit: Limit,
-        x: Floats,
-        means: Floats,
-        scatters: Floats,
-        *,
-        like: Self | None = None,
-        tune: bool = True,
-    ) -> Self:
-        """Fit to `means` and `scatters` [points, cylinders]. Without `tune`, keep the lengths of `like`."""
-
-        def through(points: Floats, values: Floats, earlier: Process | None) -> Process:
-            known = np.isfinite(values)
-            if earlier and not tune:
-                return replace(earlier, points=points[known], values=values[known])
-            return fit_process(points[known], values[known])
-
-        sides = [np.fmin.reduce(means, axis=1), np.fmax.reduce(means, axis=1)]
-        if means.shape[1] == 1 or None in (limit.min, limit.max):
+    def fit(cls, name: str, unit: str, limit: Limit, samples: Samples, like: Self | None = None) -> Self:
+        """Given `like`, its length scales are kept, which saves their search."""
+        x, stable = samples.x, samples.stable
+        sides = [samples.means[stable].min(axis=1), samples.means[stable].max(axis=1)]
+        if samples.means.shape[1] == 1 or None in (limit.min, limit.max):
             del sides[limit.max is None]
-        fitted = tuple(through(x, side, like.means[k] if like else None) for k, side in enumerate(sides))
-        worst = np.fmax.reduce(scatters, axis=1)
-        if not (worst > 0).any():
-            return cls(name, unit, limit, fitted, None)
+        worst = np.fmax.reduce(samples.scatters, axis=1)
+        # How wildly a failed point scattered shows where the limit on scatter is, and nothing else.
+        known = np.isfinite(worst) & (stable | bool(limit.scatter))
+        usual = float(np.median(worst[known & (worst > 0)])) if (worst[known] > 0).any() else 0.0
+        means = tuple(
+            _young_process(x[stable], side, samples.spans, usual / 4)
+            or _process(x[stable], side, like.means[k] if like else None)
+            for k, side in enumerate(sides)
+        )
+        if not usual:
+            return cls(name, unit, limit, means, 0.0, None)
         # A coarse sensor can read one value throughout, whose reciprocal would swamp the rest.
-        steadiness = 1 / np.maximum(worst, np.median(worst[worst > 0]) / 3)
-        inputs = np.column_stack([x, fitted[-1].mean(x)])
-        return cls(name, unit, limit, fitted, through(inputs, steadiness, like.steadiness if like else None))
+        steadiness, level = 1 / np.maximum(worst[known], usual / 3), means[-1].mean(x[known])
+        centered = level - level.mean()
+        slope = float(centered @ steadiness / (centered @ centered + (2 * usual) ** 2))
+        inputs = np.column_stack([x[known], level])
+        rest = _process(inputs, steadiness - slope * level, like.steadiness if like else None)
+        return cls(name, unit, limit, means, slope, rest)
 
     @classmethod
     def from_document(cls, body: Mapping[str, Any], actuators: int) -> Self:
         """Rebuild a stored response."""
-        means = tuple(map(Process.from_document, body["means"]))
-        scatter = None if body["steadiness"] is None else Process.from_document(body["steadiness"])
-        widths = {len(mean.lengths) for mean in means} | {len(scatter.lengths) - 1 if scatter else actuators}
+        means, slope = tuple(map(Process.from_document, body["means"])), stored_array(body["slope"]).item()
+        rest = None if body["steadiness"] is None else Process.from_document(body["steadiness"])
+        widths = {len(mean.lengths) for mean in means} | {len(rest.lengths) - 1 if rest else actuators}
         if not means or widths != {actuators}:
             raise ValueError("a measurement's model does not match the actuators")
-        return cls(str(body["name"]), str(body["unit"]), Limit.model_validate(body["limit"]), means, scatter)
+        return cls(str(body["name"]), str(body["unit"]), Limit.model_validate(body["limit"]), means, slope, rest)
 
     def estimate(self, x: Floats, sigmas: float) -> Estimate:
         """At each row of `x`, with `sigmas` of its scatter kept between the mean and the limits."""
         predictions = [mean.predict(x) for mean in self.means]
         (lowest, low_error), (highest, high_error) = predictions[0], predictions[-1]
-        limit = self.limit
+        limit, sides = self.limit, []
         if self.steadiness:
-            steadiness, its_error = self.steadiness.predict(np.column_stack([x, highest]))
-            scatter = 1 / np.maximum(steadiness, self.steadiness.values.min() / 2)
-            scatter_error = scatter**2 * its_error
+            rest, error = self.steadiness.predict(np.column_stack([x, highest]))
+            steadiness, error = rest + self.slope * highest, np.hypot(error, self.slope * high_error)
+            least = (self.steadiness.values + self.slope * self.steadiness.points[:, -1]).min() / 2
+            scatter = 1 / np.maximum(steadiness, max(least, 1e-12))
+            spread_error = sigmas * scatter**2 * error
+            if limit.scatter:
+                sides.append((limit.scatter**2 * steadiness - limit.scatter, limit.scatter**2 * error))
         else:  # unmeasured, it may be as large as is allowed
-            scatter, scatter_error = np.full(len(x), limit.scatter or 0.0), np.zeros(len(x))
-        sides = []
+            scatter, spread_error = np.full(len(x), limit.scatter or 0.0), np.zeros(len(x))
         if limit.min is not None:
-            sides.append((lowest - sigmas * scatter - limit.min, np.hypot(low_error, sigmas * scatter_error)))
+            sides.append((lowest - sigmas * scatter - limit.min, np.hypot(low_error, spread_error)))
         if limit.max is not None:
-            sides.append((limit.max - sigmas * scatter - highest, np.hypot(high_error, sigmas * scatter_error)))
-        if limit.scatter and self.steadiness:
-            sides.append((limit.scatter**2 * steadiness - limit.scatter, limit.scatter**2 * its_error))
+            sides.append((limit.max - sigmas * scatter - highest, np.hypot(high_error, spread_error)))
         slack, error = np.reshape(sides, (len(sides), 2, len(x))).swapaxes(0, 1)
         return Estimate(lowest, highest, scatter, slack, error)
+
+
+def _process(points: Floats, values: Floats, like: Process | None) -> Process:
+    return replace(like, points=points, values=values) if like else fit_process(points, values)
+
+
+def _young_process(points: Floats, values: Floats, spans: Floats, noise: float) -> Process | None:
+    """For a few points close together: nearly a plane. Fitted lengths would bend it back to their mean."""
+    extent = float((np.ptp(points, axis=0) / spans).max())
+    if len(points) >= 6 * len(spans) or extent > 0.5:
+        return None
+    signal = max(2 * float(np.ptp(values)) / max(extent, 0.01), 20 * noise, 1e-12)
+    return Process(points, values, 2 * spans, signal, max(noise, signal / 1000))

@@ -17,6 +17,7 @@ from hcci.rig.planning import Ending, Finished, Levels, Seen, Step
 from hcci.rig.settings import Config
 from hcci.rig.survey.criteria import conditions_of, rules_of
 from hcci.rig.survey.frontier import Frontier
+from hcci.rig.survey.route import Leg, route
 from hcci.rig.survey.visit import Visit
 
 POINTS, ENVELOPE = "points.csv", "envelope.json"
@@ -25,6 +26,10 @@ WARNING = 0.05
 RETUNE = 1.25
 """The growth in points after which the models' length scales are searched again."""
 SAFE_POINT_TRIES = 3
+SOONEST, FEWEST = 3, 6
+"""A visit that is cut short still shows its scatter: from this many cycles after arriving, if that many are left."""
+SURPRISE = 2.5
+"""How many times its limit on scatter a cycle may stray from the expected mean."""
 
 
 class Survey:
@@ -41,44 +46,47 @@ class Survey:
         self._safe = config.safe_levels
         self._spans = tuple(Span(name, a.unit, a.min, a.max) for name, a in config.actuators.items())
         self._columns = {name: list(config.sources(name)) for name in self._rules.limits}
-        ramps = np.array([a.ramp / (a.max - a.min) for a in config.actuators.values()])
-        self._frontier = Frontier(config.survey, ramps, config.seed)
+        self._ramps = np.array([a.ramp / (a.max - a.min) for a in config.actuators.values()])
+        self._frontier = Frontier(config.survey, self._ramps, config.seed)
         self._rows: list[dict[str, Any]] = []
         self._visit: Visit | None = None
+        self._legs: list[Leg] = []
         self._visits = self._tuned_at = 0
+        self._haste = 1.0
 
     def next_step(self, seen: Seen) -> Step | Finished:
-        visit, self._visit = self._visit, None
-        if visit and seen.endings:
-            ending = seen.endings[-1]
+        visit, legs, self._visit, self._legs = self._visit, self._legs, None, []
+        ending = seen.endings[-1] if seen.endings else None
+        undisturbed = ending and ending.how == "held" and seen.levels == ending.step.levels
+        if visit and ending:
             visit.take(seen, ending.number)
-            if ending.how == "held" and (longer := self._prolong(visit, ending, seen.levels)):
+            if ending.how == "held" and (longer := self._prolong(visit, ending)) and undisturbed:
                 self._visit = visit
                 return longer
-            if ending.how in ("turned_back", "tripped"):
+        if ending and ending.how in ("turned_back", "tripped") and (visit or legs):
+            if visit:
                 self._record_failure(visit, ending)
-                # Without margins, since the engine may still be ringing.
-                return self._step(seen.levels, self._config.survey.settle + 1, "rest")
+            else:  # on known ground the move is at fault, not the point
+                self._haste = max(self._haste * 0.8, 0.3)
+            # Without margins, since the engine may still be ringing.
+            return self._step(seen.levels, self._config.survey.average, "rest")
+        if legs and undisturbed:
+            return self._follow(legs)
         return self._begin_visit(seen.levels) or self._finish()
 
-    def _prolong(self, visit: Visit, ending: Ending, levels: Levels) -> Step | None:
+    def _prolong(self, visit: Visit, ending: Ending) -> Step | None:
         """Record the visit if it has settled or never will. Otherwise, hold it longer."""
         settings = self._config.survey
         limits = {c: limit for name, limit in self._rules.limits.items() for c in self._columns[name]}
         if moving := visit.moving(limits, settings.average):
             if visit.held < settings.patience:
-                more = replace(visit.step, via=(), hold=settings.average // 2, label=f"{moving} is settling")
-                return more if levels == visit.step.levels else None
+                return replace(visit.step, via=(), hold=settings.average // 2, label=f"{moving} is settling")
             self._record(visit, ending, visit.step.levels, f"{moving} did not settle")
         else:
             self._record(visit, ending, visit.step.levels, "")
         return None
 
     def _record_failure(self, visit: Visit, ending: Ending) -> None:
-        if visit.cycles <= visit.known_way:
-            # The move was at fault, not the point.
-            self._frontier.ramps = np.maximum(self._frontier.ramps * 0.8, np.minimum(self._frontier.ramps, 0.005))
-            return
         way = [levels for levels, _ in visit.step.via] + [visit.step.levels]
         cause = "turned back at the margin of" if ending.how == "turned_back" else "tripped the guard"
         self._record(visit, ending, way[min(visit.cycles, len(way)) - 1], f"{cause} {ending.reason}")
@@ -87,18 +95,17 @@ class Survey:
         config = self._config
         row = {"step": ending.number, **dict(zip(config.actuators, levels, strict=True))}
         row |= {STABLE: int(not trouble), "reason": trouble, "cycles": visit.cycles}
-        if not trouble:
-            count = config.survey.average
+        count = min(config.survey.average, visit.held - (SOONEST if trouble else 0))
+        if count >= FEWEST:
             row |= visit.average([name for name in config.units if name not in config.actuators], count)
             # The levels as the bus could encode them.
             row |= {name: np.median(applied) for name in config.actuators if len(applied := visit.last(name, count))}
         self._rows.append(row)
         write_table(pd.DataFrame(self._rows), self._folder / POINTS)
         if self.envelope or not trouble:
-            stable = sum(row[STABLE] for row in self._rows)
-            tune = stable >= RETUNE * self._tuned_at
-            self._tuned_at = stable if tune else self._tuned_at
-            self.envelope = self._points().envelope(self._rules, self.envelope, tune=tune)
+            retune = len(self._rows) >= RETUNE * self._tuned_at
+            self._tuned_at = len(self._rows) if retune else self._tuned_at
+            self.envelope = self._points().envelope(self._rules, None if retune else self.envelope)
 
     def _points(self) -> Points:
         def table(columns: list[str]) -> Floats:
@@ -121,28 +128,41 @@ class Survey:
         if self._visits >= (settings.points if envelope else SAFE_POINT_TRIES):
             return None
         self._visits += 1
-        hold = settings.settle + settings.average
         if not envelope:
-            self._visit = Visit(self._step(self._safe, hold, "the safe point"), -1)
+            self._visit = Visit(self._step(self._safe, settings.settle + settings.average, "the safe point"))
             return self._visit.step
-        if not (way := self._frontier.next_way(envelope, envelope.to_unit(np.array(here)))):
+        start = envelope.to_unit(np.array(here))
+        if (target := self._frontier.next_target(envelope, start)) is None:
             return None
-        *via, levels = map(tuple, np.clip(envelope.from_unit(way.path), *envelope.box).tolist())
+        return self._follow(route(envelope, start, target, self._haste * self._ramps, settings.stride))
+
+    def _follow(self, legs: list[Leg]) -> Step:
+        """The step along the first leg. The last leg ends in the visit."""
+        assert self.envelope
+        (leg, *self._legs), settings, envelope = legs, self._config.survey, self.envelope
+        path = np.clip(envelope.from_unit(np.vstack([leg.path, leg.refuge])), *envelope.box)
+        *via, levels, refuge = map(tuple, path.tolist())
+        hold, label = (1, "on the way to point") if self._legs else (settings.settle + settings.average, "point")
         step = replace(
-            self._step(levels, hold, f"point {self._visits}"),
+            self._step(levels, hold, f"{label} {self._visits}"),
             via=tuple((levels, 1) for levels in via),
-            bounds=self._margins(envelope),
-            fallback=tuple(envelope.from_unit(way.refuge).tolist()),
+            bounds=self._margins(envelope, path[:-1]),
+            fallback=refuge,
         )
-        self._visit = Visit(step, way.known)
+        self._visit = None if self._legs else Visit(step)
         return step
 
-    def _margins(self, envelope: Envelope) -> dict[str, tuple[float | None, float | None]]:
-        margins = {}
-        for name, limit in self._rules.limits.items():
-            usual = next(row[name] for row in self._rows if row[STABLE])
-            low, high = (None if side is None else side + WARNING * (usual - side) for side in (limit.min, limit.max))
-            margins[name] = low, high
+    def _margins(self, envelope: Envelope, path: Floats) -> dict[str, tuple[float | None, float | None]]:
+        """Just short of each limit, or nearer if such a cycle would show too much scatter."""
+        margins, first = {}, next(row for row in self._rows if row[STABLE])
+        for name, expected in envelope.estimate(path).items():
+            limit = self._rules.limits[name]
+            low = -np.inf if limit.min is None else limit.min + WARNING * (first[name] - limit.min)
+            high = np.inf if limit.max is None else limit.max + WARNING * (first[name] - limit.max)
+            if limit.scatter and len(envelope.stable) > len(envelope.actuators):
+                low = max(low, float(expected.lowest.min()) - SURPRISE * limit.scatter)
+                high = min(high, float(expected.highest.max()) + SURPRISE * limit.scatter)
+            margins[name] = (low if low > -np.inf else None, high if high < np.inf else None)
         return margins
 
     def _step(self, levels: Levels, hold: int, label: str) -> Step:

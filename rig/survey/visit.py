@@ -20,8 +20,6 @@ NEGLIGIBLE = 0.03
 class Visit:
     step: Step
     """The first. Further steps only prolong its hold."""
-    known_way: int
-    """How many of its cycles lead through ground that was visited before."""
     parts: list[dict[str, Floats]] = field(default_factory=list)
 
     def take(self, seen: Seen, number: int) -> None:
