@@ -42,6 +42,7 @@ def command(
     ] = False,
     front_points: Annotated[int, Option(metavar="N", help="About how many points a front has.")] = 40,
     hold: Annotated[int, Option(metavar="N", help="Cycles for each step of sequence.csv.")] = 300,
+    ramp: Annotated[int, Option(metavar="N", help="Cycles on the way to each of those steps.")] = 100,
     seed: Annotated[int, Option(metavar="N", help="Of the search.")] = 0,
     out: OutFolder = None,
     overwrite: Overwrite = False,
@@ -64,7 +65,7 @@ def command(
         "grid": parse_grid(grid or ()),
     }
     method = {"margin": margin, "smooth": smooth, "whole_range": whole_range, "front_points": front_points}
-    goals = validate(Goals, {**given, **method, "hold": hold, "seed": seed}, "")
+    goals = validate(Goals, {**given, **method, "hold": hold, "ramp": ramp, "seed": seed}, "")
     if out and (out / "model.json").exists():
         raise InputError(
             f"{out} holds a model.json, whose summary and report would be lost. Give another --out."

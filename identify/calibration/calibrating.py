@@ -68,7 +68,7 @@ class Calibration:
 
     @property
     def sequence(self) -> pd.DataFrame:
-        """The feasible settings with a `hold` each, to and fro through the grid so that steps are small."""
+        """The feasible settings with `ramp` and `hold`, to and fro through the grid in small steps."""
         places = np.arange(len(self.settings)).reshape(
             [*map(len, self.problem.goals.grid.values()), 1, 1][:2]
         )
@@ -76,13 +76,14 @@ class Calibration:
         rows = self.settings.iloc[places.ravel()]
         columns = [*self.problem.inputs, *map(self.column, self.problem.maps)]
         steps = rows.loc[rows[STATUS] == OK, columns].reset_index(drop=True)
-        return steps.assign(hold=self.problem.goals.hold)
+        return steps.assign(ramp=self.problem.goals.ramp, hold=self.problem.goals.hold)
 
     @cached_property
     def summary(self) -> dict[str, Any]:
         """Plain data for `summary.json`."""
         return {
             "goals": self.problem.goals.model_dump(),
+            "units": {name: signal.unit for name, signal in self.problem.signals.items()},
             "cells": len(self.settings),
             "feasible_cells": len(self.feasible),
             "settings": self.settings.to_dict("records"),

@@ -18,7 +18,7 @@ from hcci.identify.settings import validate
 from hcci.identify.steady.ground import HULL_SLACK
 from hcci.identify.steady.model import SteadyModel
 
-OWN_COLUMNS = ("status", "hold", "chosen")
+OWN_COLUMNS = ("status", "ramp", "hold", "chosen")
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Rule:
     bound: float = 0.0
 
     def __str__(self) -> str:
-        sign = {"target": "=", "least": "≥", "most": "≤"}.get(self.kind)
+        sign = {"target": "=", "least": ">=", "most": "<="}.get(self.kind)
         return f"{self.name} {sign} {self.bound:g}" if sign else f"the {self.kind}"
 
 
@@ -90,7 +90,7 @@ class Problem:
     def envelope_sides(self, x: Floats) -> Floats:
         assert self.envelope
         settings = (x[:, self._actuators] * self._scales + self._offsets).clip(*self.envelope.box)
-        return -self.envelope.margin(settings)[:, None]
+        return -self.envelope.margins(settings)
 
     def obstacle(self, held: Mapping[str, float]) -> str:
         """Why these values are out of the question before any search, or an empty text."""

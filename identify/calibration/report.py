@@ -24,7 +24,7 @@ def verdict(result: Calibration) -> list[str]:
     limits = [
         f"{name} {sign} {bound:g}"
         for name, bounds in goals.limits.items()
-        for sign, bound in zip("≥≤", bounds, strict=True)
+        for sign, bound in zip((">=", "<="), bounds, strict=True)
         if bound is not None
     ]
     regions = ["the data" if problem.ground else "the inputs' measured ranges"]

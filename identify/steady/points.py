@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from hcci.identify.arrays import Mask
 from hcci.identify.dynamic.log import Log, split
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.dynamic.signals import Signal
@@ -48,8 +49,12 @@ class Points:
     ) -> Self:
         tables, tested = (_tables(part, reading, settings.outputs) for part in (data, test))
         # A survey marks the points from which it turned back before they had settled.
-        surveyed = all(_marks_stable(table) for table in (*tables, *tested))
-        keep = settings.keep + ("stable!=0",) * (surveyed and "stable" not in settings.outputs)
+        keep, named = settings.keep, settings.inputs + settings.outputs
+        if "stable" not in named and any(_unstable(table).any() for table in (*tables, *tested)):
+            tables, tested = (
+                [one.assign(stable=1 - _unstable(one)) for one in part] for part in (tables, tested)
+            )
+            keep += ("stable=1",)
         names = ModelSettings(inputs=settings.inputs, outputs=settings.outputs, keep=keep)
         sources = Sources.read(tables, tested, names, None)
         if tested or settings.test_rows:
@@ -105,9 +110,12 @@ def _tables(
     return tables
 
 
-def _marks_stable(table: pd.DataFrame) -> bool:
+def _unstable(table: pd.DataFrame) -> Mask:
+    """The rows with a 0 in a column `stable` of ones and zeros."""
     column = find_column(table, "stable")
-    return column is not None and bool(table[column].isin([0, 1]).all())
+    if column is None or not table[column].dropna().isin([0, 1]).all():
+        return np.zeros(len(table), bool)
+    return table[column].isin([0]).to_numpy()
 
 
 def _check_counts(source: str, training: Log, outputs: Sequence[str]) -> None:

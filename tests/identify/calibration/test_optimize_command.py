@@ -47,9 +47,11 @@ def test_tables_open_in_a_spreadsheet_and_the_sequence_has_the_feasible_cells(ru
     numbers = [[float(cell) for cell in row[:3]] for row in rows]
     np.testing.assert_allclose(numbers, [[1000, 17, 11], [2500, 20, 11], [4000, 20, 11]], atol=0.1)
     sequence = pd.read_csv("cal/sequence.csv")
-    assert sequence["load"].tolist() == [-1, 2, 2, -1, -1, 2] and (sequence["hold"] == 50).all()
+    assert sequence["load"].tolist() == [-1, 2, 2, -1, -1, 2] and (
+        sequence[["ramp", "hold"]] == [100, 50]
+    ).all(axis=None)
     assert (sequence.eval("spark + 3 * load") <= 17).all()
-    assert pd.read_csv("cal/settings.csv")["status"].str.contains("nox ≤ 17|nox <= 17").sum() == 3
+    assert pd.read_csv("cal/settings.csv")["status"].str.contains("nox <= 17").sum() == 3
 
 
 def test_overwriting_is_asked_for_and_leaves_no_stale_table(run):
@@ -73,13 +75,13 @@ def test_a_map_is_never_overwritten(run):
         ("--minimize bsfc --maximize BSFC", "given twice"),
         (
             "--minimize bsfc --limit bsfc<=100 --margin 0",
-            "bsfc ≤ 100 is out of reach within the data: the nearest is 240",
+            "bsfc <= 100 is out of reach within the data: the nearest is 240",
         ),
-        (f"--minimize bsfc --limit nox<=-50 {GRID}", "in any cell. At speed = 2500, load = 2: nox ≤ -50"),
+        (f"--minimize bsfc --limit nox<=-50 {GRID}", "in any cell. At speed = 2500, load = 2: nox <= -50"),
         ("--minimize bsfc --at nox=500", "nox = 500 is out of reach within the data: the nearest is 53"),
         (
             "--minimize ivo --limit nox<=1 --limit bsfc<=241",
-            "bsfc ≤ 241 is out of reach within the data and nox ≤ 1",
+            "bsfc <= 241 is out of reach within the data and nox <= 1",
         ),
         ("--minimize bsfc --limit spark>=50", "spark was measured from 0 to 35"),
         ("--minimize bsfc --limit 9<=spark<=3", "leave no room"),

@@ -134,7 +134,7 @@ def test_grid_is_right_in_every_cell_and_says_why_one_has_no_setting(engine):
     best = np.minimum(good.eval("10 + speed / 200 - 2 * load"), 17 - 3 * good["load"])
     np.testing.assert_allclose(good[["spark", "ivo"]].T, [best, 100 + good["load"]], atol=0.15)
     assert (good["nox_predicted"] <= 17).all()
-    assert status[2500, 6] == "nox ≤ 17 is out of reach within the data: the nearest is 18"
+    assert status[2500, 6] == "nox <= 17 is out of reach within the data: the nearest is 18"
     assert status[6000, 2] == "speed was measured only from 1000 to 4000"
     assert result.tables["spark"].loc[2500, 2] == pytest.approx(11, abs=0.01)
     assert result.tables["spark"][6].isna().all()

@@ -76,6 +76,15 @@ def test_unstable_survey_points_and_filtered_rows_are_left_out(run_map, test_bed
     summary = run_map(table, "--keep", "speed>1500", "--json").json
     assert summary["rows"]["training"] == (table["speed"][4:] > 1500).sum()
     assert summary["scores"]["bsfc"]["rmse"] < 2
+    test_bed(10, seed=1).to_csv("more.csv", index=False)
+    table.loc[9, "stable"] = np.nan
+    assert run_map(table, "more.csv", "--json").json["rows"]["training"] == 66
+
+
+def test_an_output_that_the_test_lacks_is_not_scored(run_map, test_bed):
+    table = test_bed(30)
+    table.loc[25:, "nox"] = np.nan
+    assert "nox: not scored" in run_map(table, "--test-rows", "25:", outputs="bsfc,nox").stdout
 
 
 def test_a_constant_input_is_pointed_out(run_map, test_bed):
