@@ -51,7 +51,7 @@ class Problem:
         held = [*goals.at, *goals.grid]
         self.ground = None if goals.whole_range else model.ground([*goals.objectives, *goals.limits, *held])
         self._actuators, self._scales, self._offsets = _actuators(envelope, model.inputs)
-        self.lowest, self.highest = self._box()
+        self.lowest, self.highest = np.transpose([self._range(signal) for signal in model.inputs])
         self.free: Mask = np.array([bool(one.gain) and one.name not in held for one in model.inputs])
         self.targets = [name for name in held if name in self.maps]
         if self.free.sum() < max(len(self.targets), 1):
@@ -60,28 +60,29 @@ class Problem:
                 f"{', '.join(self.inputs)}. Free an input, or use hcci predict."
             )
 
-    def _box(self) -> Floats:
-        """The inputs' measured ranges, cut to their limits and to the envelope's box."""
-        box = np.array([(signal.minimum, signal.maximum) for signal in self.model.inputs])
-        allowed = {name: (bounds, "its limits") for name, bounds in self.goals.limits.items()}
-        cuts = [(self.inputs.index(name), *rest) for name, rest in allowed.items() if name in self.inputs]
+    @cached_property
+    def _fences(self) -> list[tuple[str, float, float, str]]:
+        """The plain bounds on signals, each as a name, the least, the most, and who sets it."""
+        fences = [
+            (name, -np.inf if least is None else least, np.inf if most is None else most, "its limits")
+            for name, (least, most) in self.goals.limits.items()
+        ]
         if self.envelope:
-            ends = ((self.envelope.box - self._offsets) / self._scales).T
-            cuts += [
-                (j, (low, high), "the envelope") for j, (low, high) in zip(self._actuators, ends, strict=True)
-            ]
-        for j, (least, most), cause in cuts:
-            signal = self.model.inputs[j]
-            box[j] = (
-                max(box[j, 0], -np.inf if least is None else least),
-                min(box[j, 1], np.inf if most is None else most),
-            )
-            if box[j, 0] > box[j, 1]:
+            ends = (self.envelope.box - self._offsets) / self._scales
+            for j, least, most in zip(self._actuators, ends[0], ends[1], strict=True):
+                fences.append((self.inputs[j], least, most, "the envelope"))
+        return fences
+
+    def _range(self, signal: Signal) -> tuple[float, float]:
+        """An input's measured range, cut to its fences."""
+        lowest, highest = signal.minimum, signal.maximum
+        for name, least, most, cause in self._fences:
+            if name == signal.name and (lowest := max(lowest, least)) > (highest := min(highest, most)):
                 raise InputError(
-                    f"{signal.name} was measured from {signal.minimum:g} to {signal.maximum:g}, and none of "
+                    f"{name} was measured from {signal.minimum:g} to {signal.maximum:g}, and none of "
                     f"that is within {cause}. Check the unit and the sign, or measure there."
                 )
-        return box.T
+        return lowest, highest
 
     def span(self, name: str) -> float:
         """The measured range of a signal, in which its misses and gains are counted."""
@@ -94,23 +95,14 @@ class Problem:
 
     def obstacle(self, held: Mapping[str, float]) -> str:
         """Why these values are out of the question before any search, or an empty text."""
-        for name, value in held.items():
-            signal, (least, most) = self.signals[name], self.goals.limits.get(name, (None, None))
-            if (least is not None and value < least) or (most is not None and value > most):
-                return f"{name} = {value:g} breaks its own limits"
-            if name not in self.inputs:
-                continue
+        for name, least, most, cause in self._fences:
+            if name in held and not least <= held[name] <= most:
+                return f"{name} = {held[name]:g} is outside {cause}"
+        for signal in self.model.inputs:
+            value = held.get(signal.name, signal.minimum)
             slack = HULL_SLACK * (signal.maximum - signal.minimum) + 1e-6 * abs(value)
             if not signal.minimum - slack <= value <= signal.maximum + slack:
-                return f"{name} was measured only from {signal.minimum:g} to {signal.maximum:g}"
-            if self.envelope and (j := self.inputs.index(name)) in self._actuators:
-                k = self._actuators.index(j)
-                if (
-                    not self.envelope.box[0, k]
-                    <= value * self._scales[k] + self._offsets[k]
-                    <= self.envelope.box[1, k]
-                ):
-                    return f"{name} = {value:g} is beyond the envelope's actuator limits"
+                return f"{signal.name} was measured only from {signal.minimum:g} to {signal.maximum:g}"
         return ""
 
 

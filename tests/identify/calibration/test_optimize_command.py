@@ -85,7 +85,7 @@ def test_a_map_is_never_overwritten(run):
         ),
         ("--minimize bsfc --limit spark>=50", "spark was measured from 0 to 35"),
         ("--minimize bsfc --limit 9<=spark<=3", "leave no room"),
-        ("--minimize bsfc --limit load<=2 --at load=3", "breaks its own limits"),
+        ("--minimize bsfc --limit load<=2 --at load=3", "load = 3 is outside its limits"),
         ("--minimize bsfc --limit nox=3", "write it as"),
         ("--minimize bsfc --limit nox<=3,5", "'3,5' is not a number"),
         ("--minimize bsfc --at load=nan", "not a number"),
