@@ -126,16 +126,16 @@ class Envelope:
     def floors(self) -> Floats:
         """[limits, 1]: the least slack down to which the models are believed.
 
-        That is part of the way from the worst stable point to the limit. Where the engine has failed twice
-        with less slack than nearly all stable points have, it has a cliff there, before the limit.
+        That is part of the way from the worst stable point to the limit. But where the engine has failed
+        twice with less slack than nearly all stable points have, it has a cliff there, before the limit.
         """
         stable, failed = self.slack(self.stable)[0], self._failed_slack
-        floors = np.clip(UNSEEN * stable.min(axis=1), 0, UNSEEN)
+        floors = UNSEEN * np.maximum(stable.min(axis=1), 0)
         suspect = (failed < np.quantile(stable, 0.15, axis=1, keepdims=True)) & (failed.min(axis=0) > AT_EDGE)
         suspect &= failed == np.where(suspect, failed, np.inf).min(axis=0)
         for limit in np.flatnonzero(suspect.sum(axis=1) > 1):
             cliff = np.sort(failed[limit, suspect[limit]])[-2]
-            floors[limit] = np.clip(cliff + 0.05, floors[limit], 0.9)
+            floors[limit] = np.clip(cliff + 0.02, floors[limit], 0.9)
         return np.asarray(floors[:, None])
 
     def clearance(self, u: Floats, slack: Floats) -> Floats:
@@ -148,7 +148,7 @@ class Envelope:
             return np.ones(len(u))
         further = cdist(self.to_unit(self.failed), u) - 1.5 * cdist(self.ground.stable, u).min(axis=0)
         tightest, least = self._failed_slack.argmin(axis=0), self._failed_slack.min(axis=0)
-        deeper = slack[tightest] - (least + np.maximum(least, 0.02) ** 2 / 0.25)[:, None]
+        deeper = slack[tightest] - (least + np.maximum(least, 0.02) ** 2 / 0.4)[:, None]
         return np.asarray(np.maximum(further, deeper / GAIN).min(axis=0))
 
     @cached_property

@@ -6,7 +6,7 @@ from scipy.stats import qmc
 
 from hcci.identify.arrays import Floats
 from hcci.identify.envelope.envelope import Envelope
-from hcci.rig.survey.route import KEEP_BACK, room
+from hcci.rig.survey.route import room
 from hcci.rig.survey.settings import SurveySettings
 
 PROBES = 1024
@@ -62,10 +62,10 @@ class Frontier:
             return None
         rooms = room(envelope, targets)
         young = len(self._tried) < 4 * len(here)
-        if not (rooms > KEEP_BACK).any():
+        if not (rooms > 0).any():
             # From a safe point near the edge, the way to more room must be felt for.
             return targets[rooms.argmax()] if young else None
-        targets = targets[rooms > KEEP_BACK]
+        targets = targets[rooms > 0]
         gains = np.exp(-cdist(targets, probes, "sqeuclidean") / (1.3 * self._spacing) ** 2) @ wanted
         worthwhile = gains >= (0 if young else WORTHWHILE * found)
         if not worthwhile.any():

@@ -63,13 +63,13 @@ class Survey:
             if ending.how == "held" and (longer := self._prolong(visit, ending)) and undisturbed:
                 self._visit = visit
                 return longer
-        if ending and ending.how in ("turned_back", "tripped") and (visit or legs):
+        if ending and ending.how in ("turned_back", "tripped"):
             if visit:
                 self._record_failure(visit, ending)
-            else:  # on known ground the move is at fault, not the point
+            elif legs:  # on known ground the move is at fault, not the point
                 self._haste = max(self._haste * 0.8, 0.3)
-            # Without margins, since the engine may still be ringing.
-            return self._step(seen.levels, self._config.survey.average, "rest")
+            # Without margins, since the engine may still be ringing. After a misfire it has cooled, too.
+            return self._step(seen.levels, self._config.survey.average * (1 + (ending.how == "tripped")), "rest")
         if legs and undisturbed:
             return self._follow(legs)
         return self._begin_visit(seen.levels) or self._finish()

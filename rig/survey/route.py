@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from hcci.identify.arrays import Floats
 from hcci.identify.envelope.envelope import Envelope
 
-KEEP_BACK = 0.06
-"""The share of each limit's slack that a visit must be expected to leave, after the models' uncertainty."""
+KEEP_BACK = 0.07, 0.16
+"""The share of a limit's slack that a visit leaves beyond its uncertainty: more where the model is noisy."""
 LAG = 4
 """Cycles by which any actuator may trail the others on the way."""
 LEG = 12
@@ -26,9 +26,9 @@ class Leg:
 
 
 def room(envelope: Envelope, u: Floats) -> Floats:
-    """The least slack that is left after the models' uncertainty, and above what they are believed for."""
+    """Positive where the survey may go: the least slack that is left over after all caution."""
     slack, error = envelope.slack(envelope.from_unit(u))
-    left = (slack - np.maximum(1.5 * error, envelope.floors - KEEP_BACK)).min(axis=0)
+    left = (slack - np.maximum(1.5 * error + np.clip(6 * error, *KEEP_BACK), envelope.floors)).min(axis=0)
     return np.asarray(np.where(envelope.clearance(u, slack) > 0, left, np.minimum(left, 0) - 1))
 
 
@@ -51,7 +51,7 @@ def route(envelope: Envelope, here: Floats, target: Floats, ramps: Floats, strid
 def _chain(envelope: Envelope, here: Floats, target: Floats) -> Floats:
     """The cheapest in squared distances, which makes for short hops. Points with little room cost more."""
     stable = envelope.ground.stable
-    tolls = 1 + 1 / (0.1 + np.clip(room(envelope, stable), 0, 0.4))
+    tolls = 1 + 1 / (0.1 + np.clip(room(envelope, stable) + 0.1, 0, 0.4))
     nodes = np.vstack([stable, here, target])
     costs = (cdist(nodes, nodes, "sqeuclidean") + 1e-6) * np.append(tolls, [tolls.max()] * 2)
     before = dijkstra(costs, indices=len(stable), return_predecessors=True)[1]
@@ -68,7 +68,7 @@ def _is_clear(envelope: Envelope, ramp: Floats, stride: float) -> bool:
     if cdist(on_time, envelope.ground.stable).min(axis=1).max() > stride + 1e-9:
         return False
     u = np.vstack([np.where(late, trailing, on_time) for late in np.eye(ramp.shape[1], dtype=bool)])
-    return bool(room(envelope, u).min() > 0)
+    return bool(room(envelope, u).min() > -0.1)
 
 
 def _refuge(envelope: Envelope, end: Floats) -> Floats:
