@@ -45,7 +45,9 @@ def planned_steps(config: Config, region: Region) -> Iterator[Step]:
         yield Step(tuple(region.levels(point).tolist()), hold, ahead=True)
 
 
-def plan(config: ConfigSource, envelope: str | Path, *, cycles: int | None = None, seed: int | None = None) -> pd.DataFrame:
+def plan(
+    config: ConfigSource, envelope: str | Path, *, cycles: int | None = None, seed: int | None = None
+) -> pd.DataFrame:
     """The A-PRBS as a table: `step`, `start`, `hold` and a column per actuator.
 
     The last step keeps its whole hold. No step is screened, since that takes a running engine.

@@ -81,7 +81,9 @@ class Hazard:
         mean = features @ self._weights + self._drift
         design = self._design(features, mean)
         doubts = np.stack([doubt, np.zeros_like(doubt)])
-        chances = self._scatter.chances(design, 1 - mean, doubts) if self._scatter else np.ones((2, *mean.shape))
+        chances = (
+            self._scatter.chances(design, 1 - mean, doubts) if self._scatter else np.ones((2, *mean.shape))
+        )
         for index, weights in self._rates.items():
             chances[..., index] = np.maximum(chances[..., index], np.exp(np.minimum(design @ weights, 0)))
         by_step = len(points), len(after), len(self._limits)
@@ -99,7 +101,10 @@ class Hazard:
         limit = self._limits[worst]
         peak = limit.value + limit.sign * (forecast.peaks[index, worst] - 1) * self._headroom[worst]
         side = "above" if limit.sign > 0 else "below"
-        return limit.guard, f"{limit.signal} may go {side} {limit.value:g}: its mean would reach {peak:.3g} ({chance})"
+        return (
+            limit.guard,
+            f"{limit.signal} may go {side} {limit.value:g}: its mean would reach {peak:.3g} ({chance})",
+        )
 
     def _measure(self, stretch: Stretch, expected: Floats) -> Floats:
         """The nearness in each undisturbed cycle. An invalid value is a crossing if its guard says so."""

@@ -124,10 +124,18 @@ class Memory:
         gaps = (states - points[..., None, :]).astype(np.float32)
         # A phaser is seldom as fast one way as the other.
         falling, rising = np.maximum(gaps, 0), np.minimum(gaps, 0)
-        behind = (gaps[..., _BEFORE, :], gaps[..., _FAST, :], gaps[..., _SLOW, :], falling[..., _SLEWED, :], rising[..., _SLEWED, :])
+        behind = (
+            gaps[..., _BEFORE, :],
+            gaps[..., _FAST, :],
+            gaps[..., _SLOW, :],
+            falling[..., _SLEWED, :],
+            rising[..., _SLEWED, :],
+        )
         curved = np.concatenate([moved, *(moved + gap for gap in behind)], axis=-1)
         angles = curved.reshape(-1, len(self._frequencies)) @ self._frequencies + self._phases
-        transients = np.concatenate([gaps[..., :_LAGS, :], falling[..., _LAGS:, :], rising[..., _LAGS:, :]], -2)
+        transients = np.concatenate(
+            [gaps[..., :_LAGS, :], falling[..., _LAGS:, :], rising[..., _LAGS:, :]], -2
+        )
         parts = (
             np.ones((*shape, 1)),
             _GAIN * moved,

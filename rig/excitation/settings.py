@@ -17,6 +17,8 @@ class ExcitationSettings(Settings):
     """The length of its shift register, and so the longest hold in ticks."""
     risk: float = Field(default=0.01, gt=0, le=0.5)
     """The predicted chance of crossing a guard's limit up to which a step counts as safe."""
+    most_risk: float = Field(default=0.05, gt=0, le=0.5)
+    """What that may rise to while coverage stalls or the steps are short."""
     reference_every: int = Field(default=2500, ge=0)
     """Cycles between the screened strategy's returns to the safe point; 0 for none."""
     reference_hold: int = Field(default=75, ge=20, le=10_000)
