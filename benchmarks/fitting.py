@@ -27,7 +27,7 @@ def run(bench: Bench) -> None:
         in_python = bench.seconds(partial(load_model(out).predict, read_table(path)), 3)
         rows.append([size, result["model"], fitting, predicting, 1e6 * in_python / size])
     bench.table(
-        "`auto` on simulated cycles with 5 inputs and 2 outputs. Commands include start-up, reading and report",
+        "`auto` on simulated cycles with 5 inputs and 2 outputs. Commands are timed as whole processes",
         ["cycles", "chosen", "hcci fit, s", "hcci predict, s", "model.predict, µs a row"],
         rows,
     )

@@ -111,7 +111,7 @@ def fastcan(problem: Problem) -> Floats:
 
 
 def sysidentpy(problem: Problem, python: Path, scratch: Path) -> Floats:
-    """Each polynomial by FROLS, in SysIdentPy's own environment. It takes no empty cell, so those are filled."""
+    """Each polynomial by FROLS, in SysIdentPy's own environment. Empty cells must be filled for it."""
     np.savez(
         scratch / "problem.npz",
         inputs=problem.training.inputs,

@@ -13,33 +13,35 @@ MAX_ROWS = 20_000
 
 
 def find_delays(records: Sequence[Record]) -> tuple[int, ...]:
-    """Each output's delay: the lags before it tell next to nothing. In doubt, it is the shorter one."""
-    records = some_blocks(records, MAX_ROWS)
+    """Each output's delay: the lags before it tell next to nothing. In doubt, it is the shorter one.
+
+    Each is judged alone, since another output that answers sooner would stand in for the early lags.
+    """
+    outputs = range(records[0].outputs.shape[1])
+    return tuple(_delay([Record(one.inputs, one.outputs[:, [j]]) for one in records]) for j in outputs)
+
+
+def _delay(records: Sequence[Record]) -> int:
+    records, nu = some_blocks(records, MAX_ROWS), records[0].inputs.shape[1]
     for window in WINDOWS:
         regressors, targets = lagged(records, window)
-        if len(regressors) >= 5 * regressors.shape[1]:
-            nu = records[0].inputs.shape[1]
-            gains = _information(regressors, targets, nu, window)
+        rows, columns = regressors.shape
+        if rows >= 5 * columns:
             # Lags with no effect still seem to tell nu / rows each. This is far out in that χ² tail.
-            return tuple(
-                _onset(gain, (3 * nu + 20) / (len(targets) - regressors.shape[1])) for gain in gains.T
-            )
-    return (0,) * records[0].outputs.shape[1]
+            return _onset(_information(regressors, targets, nu), (3 * nu + 20) / (rows - columns))
+    return 0
 
 
-def _information(regressors: Floats, targets: Floats, nu: int, window: int) -> Floats:
-    """[lag, output]: the log of the factor by which the inputs at that lag cut an ARX model's variance,
-    once it has all the older ones."""
-    ny = targets.shape[1]
-    by_lag = np.hstack([regressors[:, :nu], targets, regressors[:, nu:]]).reshape(
-        len(targets), window + 1, -1
-    )
-    past_outputs, oldest_first = by_lag[:, 1:, nu:], by_lag[:, ::-1, :nu]
-    columns = np.hstack([part.reshape(len(targets), -1) for part in (past_outputs, oldest_first, targets)])
+def _information(regressors: Floats, targets: Floats, nu: int) -> Floats:
+    """[lag]: the log of the factor by which the inputs at that lag cut an ARX model's variance, once it has
+    all the older ones."""
+    rows = len(targets)
+    by_lag = np.hstack([regressors[:, :nu], targets, regressors[:, nu:]]).reshape(rows, -1, nu + 1)
+    columns = np.hstack([by_lag[:, 1:, nu], by_lag[:, ::-1, :nu].reshape(rows, -1), targets])
     factor = np.linalg.cholesky(np.cov(columns, rowvar=False) + 1e-10 * np.eye(columns.shape[1]))
     # A row of the Cholesky factor splits that column's variance among the columns before it, in order.
-    left = np.cumsum(factor[-ny:, ::-1] ** 2, axis=1)[:, ny - 1 :: nu][:, : window + 2]
-    return np.diff(np.log(left), axis=1).T
+    left = np.cumsum(factor[-1, ::-1] ** 2)[::nu][: by_lag.shape[1] + 1]
+    return np.diff(np.log(left))
 
 
 def _onset(gains: Floats, chance: float) -> int:

@@ -43,7 +43,7 @@ def search_neural(task: Task) -> Candidate:
         Rows.of(some_blocks(task.training, rows, 4), task.warmup) for rows in (FIRST_ROWS, SEARCH_ROWS)
     )
     values = int(np.isfinite(training.targets).sum())
-    effort = float(np.clip(3000 / (values * training.inputs.shape[1]), 1, 3))
+    effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3))
     everything = Rows.of(task.records, task.warmup)
     held_out = np.where(np.isnan(Rows.of(task.training, task.warmup).targets), everything.targets, np.nan)
 
@@ -79,12 +79,16 @@ def _starts(task: Task, rows: Rows, count: int, values: int) -> list[Descent]:
     linear = realize(task.training, 10) or realize(task.training, 3)
     nu, ny = rows.inputs.shape[1], rows.targets.shape[1]
     more = (0.5,) * min(max(ny - 2, 0), 6)
-    nx = max(known + len(poles) for known, poles in LAYOUTS) + len(more)
+    # A short log cannot settle many states, and its validation blocks are too short to show that.
+    layouts = [
+        (known, poles) for known, poles in LAYOUTS if known + len(poles) <= max(np.cbrt(values) / 2.5, 3)
+    ]
+    nx = max(known + len(poles) for known, poles in layouts) + len(more)
     affordable = (MAX_MULTIPLY_ADDS // MEMBERS - (nx + ny) * (nx + nu + 1)) // (2 * nx + nu + ny + 1)
-    units = max(min(round(np.sqrt(values) / 6), MAX_UNITS // MEMBERS, max(affordable, 10)), 3)
+    units = max(min(round(np.sqrt(values) / 7), MAX_UNITS // MEMBERS, max(affordable, 10)), 4)
     random = np.random.default_rng(task.seed)
     starts = []
-    for known, poles in islice(cycle(LAYOUTS), count):
+    for known, poles in islice(cycle(layouts), count):
         if known > len(linear):
             known, poles = 0, (*np.linspace(0.3, 0.9, known), *poles)
         starts.append(random_start(linear[known - 1] if known else None, poles + more, units, rows, random))

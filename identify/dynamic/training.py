@@ -1,9 +1,11 @@
 """Levenberg–Marquardt on the simulation error of one state-space member."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lapack
 
 from hcci.identify.arrays import Floats, Ints
 from hcci.identify.dynamic.noise import Noise
@@ -30,8 +32,9 @@ class Prior:
 
     def updated(self, vector: Floats, curvature: Floats) -> "Prior":
         """MacKay's evidence rule: a group's variance is its size over how many of it the data settles."""
-        posterior = np.linalg.inv(curvature * np.outer(self.spread, self.spread) + np.eye(len(vector)))
-        settled = np.bincount(self.groups, np.clip(1 - np.diag(posterior), 0, 1))
+        root = _root(curvature * np.outer(self.spread, self.spread) + np.eye(len(vector)))
+        variances = (lapack.dtrtri(root.T)[0] ** 2).sum(axis=1)
+        settled = np.bincount(self.groups, np.clip(1 - variances, 0, 1))
         size = np.bincount(self.groups, ((vector - self.mean) / self.spread) ** 2)
         # Small moves, since the rule holds only near a minimum.
         factor = np.clip(np.sqrt((size + 1) / (settled + 1)), 1 / 1.2, 1.2)
@@ -68,7 +71,8 @@ def descend(at: Descent, rows: Rows, steps: int) -> Descent:
         metric = np.diag(curvature) + np.median(np.diag(curvature) * prior.spread**2) / prior.spread**2
         before = noise.cost(news) + prior.cost(vector) + excess @ excess
         for damping in at.damping * 4.0 ** np.arange(12):
-            moved = vector + np.linalg.solve(curvature + np.diag(damping * metric), slope)
+            root = _root(curvature + np.diag(damping * metric))
+            moved = vector + lapack.dpotrs(root.T, slope)[0]
             member = with_parameters(at.member, moved)
             errors, (excess, _) = _errors(member, rows), _instability(member, len(vector))
             after = noise.cost(noise.innovations(errors)) + prior.cost(moved) + excess @ excess
@@ -91,7 +95,16 @@ def with_observer(member: StateSpace, records: Sequence[Record], warmup: int) ->
     rows = Rows.of(pieces, warmup, observed=blocks)
     none = np.zeros(member.initial.size + member.observer.size)
     prior = Prior(none, none + 1, none.astype(int))
-    return descend(Descent(with_parameters(member, none), prior), rows, 15).member
+    return descend(Descent(with_parameters(member, none), prior), rows, 10).member
+
+
+def _root(matrix: Floats) -> Floats:
+    """The Cholesky factor. Sums in single precision can leave a curvature just short of definite."""
+    for lift in np.geomspace(1e-7, 1, 7, endpoint=False):
+        with suppress(np.linalg.LinAlgError):
+            return np.linalg.cholesky(matrix)
+        matrix = matrix + lift * np.diag(np.diag(matrix))
+    return np.diag(np.sqrt(np.diag(matrix)))
 
 
 def _errors(member: StateSpace, rows: Rows) -> Floats:
