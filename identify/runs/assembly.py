@@ -56,7 +56,7 @@ class Assembler:
         self._echoed = all(actuator.echo for actuator in wiring.actuators.values())
         self._means = {n: list(wiring.sources(n)) for n in wiring.measurements if n not in wiring.sources(n)}
         self._blank = dict.fromkeys(wiring.units, math.nan)
-        self._delay = max(bound.settings.delay for bound in cyclic.values())
+        self._delay = layout.delay
         self._all_counted = all(bound.counted for bound in cyclic.values())
         self.numbering = Numbering(layout)
         self._pairing = Pairing(layout)

@@ -41,19 +41,21 @@ class Field:
 
     @classmethod
     def bind(cls, column: str, signal: Signal, length: int, scaled: Scaled | None = None) -> Self:
-        """`length` is its message's, in bytes. Without `scaled` it is a flag or counter, read as it is."""
+        """`length` is its message's, in bytes. Without `scaled` it is a flag or counter: just its bits."""
         big_endian, span = signal.byte_order == "big_endian", 2**signal.length
         # A big-endian signal starts at its highest bit, and bits count downward within each byte.
         shift = 8 * length - (signal.start ^ 7) - signal.length if big_endian else signal.start
         floating = _FLOATS.get(signal.length) if signal.is_float else None
         if not 0 <= shift <= 8 * length - signal.length or signal.is_float != bool(floating):
             raise InputError(f"The signal {signal.name} does not fit its message. Mend it in the DBC.")
-        sign_bit = span // 2 if signal.is_signed and not floating else 0
+        # DBC editors make signals signed by default, and one signed bit could not be set to 1.
+        sign_bit = span // 2 if signal.is_signed and scaled and not floating else 0
         lowest, highest = (-3e38, 3e38) if floating else (-sign_bit, span - 1 - sign_bit)
         bits = big_endian, shift, span - 1, sign_bit, floating
         field = cls(column, signal.name, *bits, signal.scale, signal.offset, lowest, highest)
-        if signal.minimum is not None and signal.maximum is not None and signal.minimum < signal.maximum:
-            field = field.within(signal.minimum, signal.maximum)
+        low, high = signal.minimum, signal.maximum
+        if low is not None and high is not None and low < high and (scaled or low >= 0):
+            field = field.within(low, high)
         if scaled is None:
             return replace(field, gain=1, bias=0)
         gain, bias = scaled.scale * field.gain, scaled.scale * field.bias + scaled.offset
@@ -67,6 +69,17 @@ class Field:
         else:
             lowest, highest = math.ceil(lowest - 1e-9), math.floor(highest + 1e-9)
         return replace(self, lowest=max(self.lowest, lowest), highest=min(self.highest, highest))
+
+    def check_carries(self, low: float, high: float, key: str) -> None:
+        """Refuse values of the config, at `key`, that would be sent as other ones."""
+        least, most = sorted(raw * self.gain + self.bias for raw in (self.lowest, self.highest))
+        slack = 0.99 * self.resolution
+        if low < least - slack or high > most + slack:
+            wanted = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+            raise InputError(
+                f"{key}: {self.signal} carries only {least:g} to {most:g}, not {wanted}. "
+                "Check these values, any scale and offset, and the DBC."
+            )
 
     @property
     def resolution(self) -> float:

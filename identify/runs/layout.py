@@ -68,17 +68,15 @@ class Layout:
             (self.reports, IN_CONTROL, link.in_control),
         ):
             if flag:
-                bound, field = self._bind(side, column, flag, f"link.{column[1:]}", None)
+                key = f"link.{column[1:]}"
+                bound, field = self._bind(side, column, flag, key, None)
+                field.check_carries(0, 1, key)
                 bound.add(field)
 
         for name, bound in self.commands.items():
             if name in self.reports:
                 raise InputError(f"{name} is both sent and read. Take echoes from the controller's messages.")
-            if unset := bound.unset():
-                raise InputError(
-                    f"link.messages.{name}.constants: the rig sends {name}, so give a value for its other "
-                    f"signals: {', '.join(unset)}."
-                )
+            bound.check_sendable()
         self.max_ages = {
             column: measurement.max_age
             for name, measurement in wiring.measurements.items()
@@ -95,6 +93,13 @@ class Layout:
         """The columns that come in every cycle, each with its message."""
         if not self.cyclic:
             raise InputError("measurements: all have a max_age. At least one must come in every cycle.")
+        self.delay = max(bound.settings.delay for bound in self.cyclic.values())
+        """By how many cycles the last results of a cycle follow its first."""
+        if link.latency <= self.delay:
+            raise InputError(
+                f"link.latency: results that come {self.delay:g} cycles late cannot be answered within "
+                f"{link.latency}. Set it to {int(self.delay) + 1} or more; `hcci check --arm` measures it."
+            )
         self.timed = not all(actuator.echo for actuator in wiring.actuators.values()) or not all(
             bound.cycle and bound.counted and bound.cycle.modulus >= LONG_COUNTER
             for bound in self.cyclic.values()
@@ -117,12 +122,7 @@ class Layout:
         key = f"actuators.{name}"
         bound, field = self._bind(self.commands, name, actuator.signal, f"{key}.signal", actuator)
         field = replace(field, named=frozenset())
-        low, high = sorted(raw * field.gain + field.bias for raw in (field.lowest, field.highest))
-        if actuator.min < low - field.resolution or actuator.max > high + field.resolution:
-            raise InputError(
-                f"{key}: {actuator.signal} carries only {low:g} to {high:g}, not "
-                f"{actuator.min:g} to {actuator.max:g}. Check the limits, scale and offset."
-            )
+        field.check_carries(actuator.min, actuator.max, key)
         field = field.within(actuator.min, actuator.max)
         if field.lowest >= field.highest:
             raise InputError(f"{key}: the limits are closer than one step of {actuator.signal}.")

@@ -1,6 +1,7 @@
 """One message of a DBC with the fields that the wiring takes from it: frames to values, and back."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 import can
@@ -80,16 +81,27 @@ class Bound:
     def _is_on(self, page: Page, name: str) -> bool:
         return all(dict(page).get(mux) in ids for mux, ids in self._selectors_of(name))
 
-    def unset(self) -> list[str]:
-        """The signals that would be sent with a value that nobody chose."""
-        settings = self.settings
-        chosen = {settings.alive, settings.checksum, *settings.constants, *(f.signal for f in self.fields)}
-        return [
-            signal.name
-            for page in self._pages
-            for signal in self.message.signals
-            if signal.name not in chosen | {mux.signal for mux, _ in page} and self._is_on(page, signal.name)
-        ]
+    def check_sendable(self) -> None:
+        """Every signal that the rig would send must have one source, since two would mix their bits."""
+        settings, name = self.settings, self.message.name
+        if settings.second_bus:
+            raise InputError(f"{self._key}.second_bus: commands go out on `bus` alone. Swap the two buses.")
+        for field, value in self._constants:
+            field.check_carries(value, value, f"{self._key}.constants")
+        chosen = [settings.alive, settings.cycle, settings.checksum, *settings.constants]
+        chosen += [field.signal for field in self.fields]
+        for page in self._pages:
+            uses = Counter([*chosen, *(mux.signal for mux, _ in page)])
+            sent = [signal.name for signal in self.message.signals if self._is_on(page, signal.name)]
+            if twice := [signal for signal in sent if uses[signal] > 1]:
+                raise InputError(
+                    f"{name}.{twice[0]} is set twice. Keep one use of it in actuators, link and {self._key}."
+                )
+            if unset := [signal for signal in sent if not uses[signal]]:
+                raise InputError(
+                    f"{self._key}.constants: the rig sends {name}, so give a value for its other "
+                    f"signals: {', '.join(unset)}."
+                )
 
     def decode(self, frame: can.Message) -> tuple[dict[str, float], Words]:
         """The fields in a frame by our names, with NaN for an invalid one; and the frame's bits."""

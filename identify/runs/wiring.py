@@ -93,7 +93,7 @@ class MessageSettings(Settings):
 class LinkSettings(Settings):
     """How the rig and the controller talk."""
 
-    dbc: tuple[str, ...] = (REFERENCE_DBC,)
+    dbc: tuple[str, ...] = Field(default=(REFERENCE_DBC,), min_length=1)
     enable: str
     fuel_cut: str | None = None
     in_control: str | None = None

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from hcci.identify.settings import Settings
 
@@ -44,7 +44,7 @@ class StartSettings(Settings):
 
     prove: int = Field(default=30, ge=1)
     """Healthy cycles in a row."""
-    conditions: dict[str, float] = Field(default_factory=dict)
+    conditions: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     """How far each of these measurements may be from its value in a given envelope."""
     patience: int = Field(default=12_500, ge=1)
     """Cycles to wait for those conditions: ten minutes at 2500 rpm."""

@@ -4,8 +4,9 @@ import sys
 import pytest
 
 from hcci.identify import InputError
-from hcci.identify.runs.layout import Layout
+from hcci.identify.runs.layout import ENABLE, FUEL_CUT, Layout
 from hcci.rig import load_config
+from hcci.rig.settings import bundled
 
 
 @pytest.mark.parametrize(
@@ -32,6 +33,16 @@ from hcci.rig import load_config
         ({"actuators.evc.scale": -1}, "carries only"),
         ({"link.messages.RigCommand.alive": None}, "give a value for its other signals: Alive"),
         ({"link.messages.RigCommand.checksum": "Alive"}, "one whole byte"),
+        ({"link.messages.RigCommand.constants.Enable": 1}, "RigCommand.Enable is set twice"),
+        ({"link.fuel_cut": "RigCommand.Enable"}, "RigCommand.Enable is set twice"),
+        ({"link.messages.RigCommand.constants.Alive": 16}, "Alive carries only 0 to 15, not 16"),
+        ({"link.messages.Phasers.delay": 2}, "Set it to 3 or more"),
+        (
+            {"second_bus.interface": "virtual", "link.messages.RigCommand.second_bus": True},
+            "commands go out on `bus` alone",
+        ),
+        ({"start.conditions.speed": -5}, "start.conditions.speed"),
+        ({"link.dbc": []}, "link.dbc"),
         ({"cylinders": 5}, "no message 'Combustion5'"),
     ],
 )
@@ -39,6 +50,31 @@ def test_a_mistake_names_its_key_and_the_mend(overrides, words):
     with pytest.raises(InputError) as error:
         Layout(load_config("simulated", overrides))
     assert words in str(error.value)
+
+
+def with_dbc_changed(folder, changes):
+    text = bundled("reference.dbc").read_text()
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    (folder / "changed.dbc").write_text(text)
+    return Layout(load_config("simulated", {"link.dbc": str(folder / "changed.dbc")}))
+
+
+@pytest.mark.parametrize("alive", ["[0|15]", "[-8|7]", "[0|0]"])
+def test_flags_and_counters_that_a_dbc_calls_signed_are_sent_all_the_same(tmp_path, alive):
+    signed = with_dbc_changed(tmp_path, {"|1@1+": "|1@1-", "4@1+ (1,0) [0|15]": f"4@1- (1,0) {alive}"})
+    values = {"fuel_mass": 9, "ivo": 100, "evc": -100, ENABLE: 1, FUEL_CUT: 1}
+    ours, usual = (
+        [layout.commands["RigCommand"].encode(values, count)[0].data for count in range(20)]
+        for layout in (signed, Layout(load_config("simulated")))
+    )
+    assert ours == usual
+
+
+def test_an_enable_signal_that_cannot_be_cleared_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Enable carries only 1 to 3, not 0 to 1"):
+        with_dbc_changed(tmp_path, {"Enable : 61|1@1+ (1,0) [0|1]": "Enable : 12|2@1+ (1,0) [1|3]"})
 
 
 def test_a_config_builds_on_its_base_and_finds_its_dbc_beside_it(tmp_path):
