@@ -2,9 +2,10 @@
 
 import asyncio
 import signal
+import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 
 import typer
 
@@ -33,21 +34,17 @@ def conduct(
     as_json: bool,
 ) -> None:
     """`prepare` makes the experiment from a config, and is told whether it will run in lock-step."""
-    simulation = simulation_for(config, plant)
-    config = simulation.config if simulation else config
-    if fit and not (config.model.inputs and config.model.outputs):
-        raise InputError("model: name its inputs and outputs among the engine's signals, or pass --no-fit.")
-    if simulation:
-        experiment = prepare(config, True)
-        connection = simulation.buses(experiment)
-    else:
-        experiment = prepare(config, False)
-        if not (arm or ask_to_arm(config)):
+    with redirect_stdout(sys.stderr):  # what a plant or a driver prints must not get into the result
+        simulation = simulation_for(config, plant)
+        config = simulation.config if simulation else config
+        if fit and not (config.model.inputs and config.model.outputs):
+            raise InputError("model: name inputs and outputs among the engine's signals, or pass --no-fit.")
+        experiment = prepare(config, bool(simulation))
+        if not (simulation or arm or ask_to_arm(config)):
             raise InputError("Not armed. Nothing was sent.")
-        connection = open_buses(config)
-
-    with connection as buses, stopping_on_signals(experiment) as received:
-        asyncio.run(record_attended(experiment, buses, armed=True, show=True))
+        connection = simulation.buses(experiment) if simulation else open_buses(config)
+        with connection as buses, stopping_on_signals(experiment) as received:
+            asyncio.run(record_attended(experiment, buses, armed=True, show=True))
     with progress_bars() as progress:  # whoever sent a signal is not waiting for a fit
         summary = conclude(experiment.folder, fit=fit and not received, progress=progress)
     show_result(summary, summary_lines(summary), as_json)

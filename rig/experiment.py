@@ -78,7 +78,7 @@ class Experiment:
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = free_folder(Path(out) if out else None, "runs/run")
         given: dict[str, Any] = {"survey_only": survey_only, "earlier": [Path(p).absolute() for p in earlier]}
-        job: dict[str, Any] = given | {"envelope": None, "sequence": None}
+        job: dict[str, Any] = given | {"envelope": None, "sequence": None, "own_planner": bool(planner)}
         copies: dict[str, Path] = {}
         if envelope:
             job["envelope"] = "envelope.json"
@@ -104,6 +104,8 @@ class Experiment:
         if folder.ending[0] in ("completed", "converged"):
             raise InputError(f"{run}: this run is complete. Refit it with `hcci fit`, or start a new one.")
         job = starts[0]["job"]
+        if job["own_planner"]:
+            raise InputError(f"{run}: its steps came from a planner of your own. Start a new run with that.")
         files = {key: job[key] and folder.path / job[key] for key in ("envelope", "sequence")}
         earlier = [Path(path) for path in job["earlier"]]
         planner = make_planner(config, folder.path, **files, survey_only=job["survey_only"], earlier=earlier)

@@ -42,5 +42,9 @@ async def run_experiment(
     """
     options.setdefault("lock_step", isinstance(bus, Clock))
     experiment = await asyncio.to_thread(Experiment.new, config, out, **options)
-    await record_attended(experiment, [bus, second_bus] if second_bus else [bus], armed=armed)
+    try:
+        await record_attended(experiment, [bus, second_bus] if second_bus else [bus], armed=armed)
+    except asyncio.CancelledError:
+        await asyncio.to_thread(conclude, experiment.folder, fit=False)
+        raise
     return await asyncio.to_thread(conclude, experiment.folder, fit=fit, progress=progress)

@@ -48,6 +48,7 @@ class Controller:
         """The set values in the last cycle."""
         self._sources = {name: list(config.sources(name)) for name in config.measurements}
         self._speed = config.link.speed
+        self._positions = {n: m.position_of for n, m in config.measurements.items() if m.position_of}
         self._timing = {
             m: (self._interval(m), round(m.settings.delay)) for m in self._layout.reports.values()
         }
@@ -142,6 +143,8 @@ class Controller:
             if name in results[0]:
                 for number, column in enumerate(columns):
                     values[column] = results[number % len(results)].get(name, math.nan)
+            elif name in self._positions:  # a plant without phasers is where it is driven
+                values |= dict.fromkeys(columns, self._driven[self._positions[name]])
         for fault in self._struck("set", "not_available"):
             for column in self._columns(fault):
                 values[column] = math.nan if fault.value is None else fault.value

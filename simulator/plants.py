@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import math
 import sys
+import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
@@ -58,11 +59,13 @@ def run_cycle(plant: Plant, command: Mapping[str, float], names: Iterable[str]) 
     """One cycle of any plant: those of `names` that it gives, as floats. What is not finite is invalid."""
     try:
         given = plant.step(dict(command))
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(f"--plant: step() raised {error!r} at {place.filename}:{place.lineno}.") from error
+    try:
         values = {n: math.nan if given[n] is None else float(given[n]) for n in names if n in given}
     except Exception as error:
-        raise InputError(
-            f"--plant: its step() failed with {error!r}. It must return numbers by name."
-        ) from error
+        raise InputError(f"--plant: step() must return numbers by name, not {given!r:.200}.") from error
     return {name: value if math.isfinite(value) else math.nan for name, value in values.items()}
 
 

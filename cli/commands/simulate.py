@@ -60,7 +60,9 @@ def command(
     )
     if controller.missing:
         print(
-            f"The plant gives no {', '.join(sorted(controller.missing))}: sent as invalid.", file=sys.stderr
+            f"The plant gives no {', '.join(sorted(controller.missing))}. "
+            "A missing position is sent as its set value, and anything else as invalid.",
+            file=sys.stderr,
         )
     try:
         server.serve(cycles)

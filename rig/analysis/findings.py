@@ -72,6 +72,7 @@ class Findings:
             "outcome": outcome,
             "reason": reason,
             **self.counts(survey=False),
+            "phases": self.run.cycles["phase"][~self.surveying].value_counts(sort=False).to_dict(),
             "survey": self.counts(survey=True),
             "left_out": self.reasons[~self.usable & ~self.surveying].value_counts().to_dict(),
             "link": dict(link.most_common()),

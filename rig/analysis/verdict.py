@@ -21,8 +21,9 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
     if cycles := summary["cycles"]:
         # Rounded down, so that 100% means every cycle.
         share = 1000 * summary["usable_cycles"] // cycles / 10
+        phases = ", ".join(f"{count:,} {phase}" for phase, count in summary["phases"].items())
         lines.append(
-            f"Of the {_count(cycles, 'cycle')} {'after it' if survey['cycles'] else 'from start to stop'}, "
+            f"Of the {_count(cycles, 'cycle')} {'after it' if survey['cycles'] else 'in all'} ({phases}), "
             f"{share:g}% are usable, with {_count(summary['misfires'], 'misfire')}. "
             f"Steps cut short: {summary['skips']:,} of {summary['steps']:,}. "
             f"Recoveries at the safe point: {summary['recoveries']:,}."

@@ -14,6 +14,8 @@ from hcci.rig.supervisor.state import Command
 
 SILENCES = 4
 """How many times silence is noticed within `link.timeout`. Each time the command is sent again."""
+SHORTEST_TIMEOUT = 6
+"""In cycles. With less, the gap between two reports would pass for silence."""
 FIRST_WAIT = 5
 """How many timeouts the first report may take, since it waits for the slowest signal."""
 MAX_BLIND = 5
@@ -137,12 +139,18 @@ class Link:
 
     def _judge(self, report: Report) -> str:
         """What is wrong with the link, in the light of one more report."""
+        first, period = self._last is None, self._assembler.numbering.period
         lost = report.cycle - self._last.cycle - 1 if self._last else 0
         unheard = report.doubt in (FRAME_LOST, "counters out of step")
         longest = self._unheard + lost + unheard
         self._last, self._silences, self._unheard = report, 0, longest if unheard else 0
         following = report.obeyed and report.in_control is not False
         self._disobeyed = self._disobeyed + 1 if self._enabled and not following else 0
+        if first and self._settings.timeout < SHORTEST_TIMEOUT * period:
+            return (
+                f"link.timeout is too short for cycles of {period:.3g} s. Check the engine's speed, "
+                f"or make it {2 * SILENCES * period:.2g} or more"
+            )
         if self._assembler.numbering.restarts:
             return "the controller restarted: its cycle counter jumped"
         if self._enabled and self._had_control and report.in_control is False:

@@ -94,7 +94,7 @@ class _Turn:
     def answer(self, trip: Trip, step: int) -> None:
         """Act on a tripped guard. `step` was in force in that cycle, and may be over by now."""
         state = self.state
-        state.healthy = 0
+        state.healthy, state.setback = 0, trip.reason
         if trip.action not in ("skip", "recover"):
             self.abort(trip.action, trip.reason)
             return
@@ -178,9 +178,8 @@ class _Turn:
         state.unproven = 0 if state.healthy >= needed else state.unproven + 1
         if state.unproven > needed + config.recovery.patience:
             what = "does not burn well" if starting else "did not recover"
-            self.abort(
-                config.recovery.abort, f"the engine {what} at the safe point in {state.unproven} cycles"
-            )
+            reason = f"the engine {what} at the safe point in {state.unproven} cycles"
+            self.abort(config.recovery.abort, f"{reason} ({state.setback or 'frames were lost'})")
         elif starting and (awaited := self.unmet_condition(report)):
             if not state.awaited:
                 self.log("wait", awaited)
@@ -220,7 +219,7 @@ class _Turn:
                 if state.elapsed >= DURATIONS[state.mode]:
                     self.fire(Trigger.READY)
             case Silence():
-                state.healthy = 0
+                state.healthy, state.setback = 0, notice.reason
                 self.recover(notice.reason)
 
     def start(self, notice: Start) -> None:

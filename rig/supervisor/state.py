@@ -43,6 +43,8 @@ class State:
     charged: int = 0
     """The last step that tripped a guard."""
     tripped: frozenset[str] = frozenset()
+    setback: str = ""
+    """What last ended a row of healthy cycles."""
     skips_in_a_row: int = 0
     recoveries_in_a_row: int = 0
     healthy: int = 0

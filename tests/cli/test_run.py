@@ -39,6 +39,8 @@ def test_the_same_seed_gives_the_same_cycles_apart_from_time(hcci, surveyed):
     pd.testing.assert_frame_equal(again.drop(columns="time"), cycles(surveyed).drop(columns="time"))
     assert again.phase.unique()[0] == "survey"
     assert again.phase.isin(["excite", "recover"]).sum() == 400
+    after_survey = again.phase[again.phase != "survey"]
+    assert (summary["cycles"], summary["phases"]) == (len(after_survey), dict(after_survey.value_counts()))
     assert again.time.is_monotonic_increasing
     assert again.time.iloc[-1] < (Path(summary["folder"]) / "summary.json").stat().st_mtime + 1
     written = {path.name for path in Path(summary["folder"]).iterdir()}
@@ -118,6 +120,7 @@ def test_replay_says_what_another_threshold_would_have_tripped_on(hcci, surveyed
         (["simulated", "--plant", "absent.py:Engine"], "there is no file absent.py"),
         (["simulated", "--plant", f"{PLANTS}:Bear"], "Did you mean 'Bare'"),
         (["simulated", "--plant", f"{PLANTS}:Mute"], "none of the measurements"),
+        (["simulated", "--plant", f"{PLANTS}:Forgetful"], "must return numbers by name, not None"),
         (["simulated", "--plant", "x.py:X", "--set", "bus.interface=socketcand"], "built-in simulator"),
         (["simulated", "--set", "bus.interface=sockcan", "--arm"], "Did you mean 'socketcan'"),
         (["simulated", "--set", "bus.interface=socketcand", "--arm"], "bus.port"),

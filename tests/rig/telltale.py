@@ -47,6 +47,7 @@ class Bare:
         pass
 
     def step(self, command):
+        print("This must stay out of --json.")
         return {"nmep": 2.5, "ca50": 8, "max_pressure_rise": 3, "intake_temp": 53, "coolant_temp": 97}
 
 
@@ -58,3 +59,8 @@ class Breaking(TellTale):
 class Mute(Bare):
     def step(self, command):
         return {"IMEP": 2.5}
+
+
+class Forgetful(Bare):
+    def step(self, command):
+        pass

@@ -1,12 +1,16 @@
 """Whole runs over CAN, in lock-step."""
 
+import asyncio
 import gc
+import json
 import sys
 
 import numpy as np
 import pytest
 
-from hcci.rig import Step, replay
+from hcci.identify import InputError
+from hcci.rig import Experiment, Step, load_config, replay, run_experiment
+from hcci.simulator import Controller, LockStepBus
 
 ACTUATORS = ["fuel_mass", "ivo", "evc"]
 GOOD, LATE, DEAD = (9, 100, -100), (9, 100, -70), (9, 127, -100)
@@ -92,6 +96,7 @@ def test_recoveries_that_lead_nowhere_abort(rehearse):
 def test_an_engine_that_misfires_at_the_safe_point_is_handed_back(rehearse, at, reason):
     run = rehearse(faults=[f"set:nmep=0@{at}"])
     assert reason in run.folder.ending[1]
+    assert "nmep is 0, below 1" in run.folder.ending[1]
     assert (run.folder.ending[0], run.controller.state) == ("aborted", "own")
     assert bool(run.events("step")) == bool(at)
 
@@ -155,6 +160,29 @@ def test_the_operator_pauses_skips_and_stops(rehearse, rig_kit):
     assert cycles.query("step > 0").groupby("step").size().tolist()[1:] == [10, 10]
     assert cycles.query("phase == 'pause'")[ACTUATORS].iloc[-1].to_dict() == rig_kit.SAFE_POINT
     run.assert_reproducible()
+
+
+def test_a_run_with_its_own_planner_is_not_resumed_with_ours(rehearse):
+    run = rehearse(wrap=after([20], lambda e: e.press("stop")))
+    with pytest.raises(InputError, match="a planner of your own"):
+        Experiment.resumed(run.folder.path)
+
+
+def test_a_cancelled_run_is_handed_back_and_reported(tmp_path, rig_kit):
+    controller = Controller.from_config(load_config("simulated"), f"{rig_kit.TELLTALE}:TellTale")
+    planner = rig_kit.Script(steps(GOOD, hold=10**6))
+
+    async def cancel(bus):
+        run = asyncio.create_task(run_experiment("simulated", bus, tmp_path, armed=True, planner=planner))
+        while not planner.seen:
+            await asyncio.sleep(0.001)
+        run.cancel()
+        await run
+
+    with LockStepBus(controller) as bus, pytest.raises(asyncio.CancelledError):
+        asyncio.run(cancel(bus))
+    assert json.loads((tmp_path / "summary.json").read_text())["reason"] == "the run was cancelled"
+    assert controller.state == "own"
 
 
 def test_four_cylinders_have_their_own_columns_and_guards(rehearse):

@@ -212,6 +212,12 @@ def test_another_sender_of_our_message_keeps_the_rig_silent(rehearse):
     assert " T\n" not in (run.folder.path / "frames.log").read_text()
 
 
+def test_a_timeout_too_short_for_the_engines_speed_keeps_the_rig_silent(rehearse):
+    run = rehearse(sets={"simulator.speed": 400, "guards.speed": None})
+    assert run.folder.ending[1].startswith("link.timeout is too short for cycles of 0.3 s")
+    assert " T\n" not in (run.folder.path / "frames.log").read_text()
+
+
 def test_a_disk_with_no_byte_left_still_gets_the_runs_end(rehearse, monkeypatch):
     reserves, write = [], recording._Log.write
 
@@ -235,5 +241,5 @@ def test_a_disk_with_no_byte_left_still_gets_the_runs_end(rehearse, monkeypatch)
 def test_a_plant_that_raises_fails_the_run_and_keeps_its_log(rehearse):
     run = rehearse(plant="Breaking")
     assert run.folder.ending[0] == "failed"
-    assert "ZeroDivisionError" in run.folder.ending[1]
+    assert re.search(r"ZeroDivisionError.*telltale.py:\d+", run.folder.ending[1])
     assert len(run.folder.cycles) == 60

@@ -80,3 +80,8 @@ def test_a_fuel_cut_is_kept(controller):
     cycle(controller)
     assert fuel(controller, command(1, cut=1)) == 0
     assert fuel(controller, command(2, enable=0), command(3)) == 0
+
+
+def test_a_plant_without_phasers_is_reported_to_be_where_it_is_driven(controller):
+    cycle(controller)
+    assert cycle(controller, command(1))["Phasers"]["IVO"] == pytest.approx(100)
