@@ -32,7 +32,7 @@ class Goals(Settings):
     whole_range: bool = False
     front_points: int = Field(default=40, ge=5, le=500)
     hold: int = Field(default=300, ge=1, le=10_000_000)
-    ramp: int = Field(default=100, ge=0, le=10_000)
+    ramp: int = Field(default=100, ge=0, le=2000)
     """Optima lie on limits, and a jump from one to the next would cross them."""
     seed: int = Field(default=0, ge=0)
 

@@ -39,10 +39,12 @@ def tuning_section(search: Search, facts: Mapping[str, Any]) -> Section:
     for machine, chosen in zip(machines, search.chosen, strict=True):
         name, cell = machine["output"], chosen.cell
         nearest = min((trial.cell.nu for trial in search.grid), key=lambda nu: abs(nu - cell.nu))
-        blocks += [
-            _curve(name, search.grid, cell._replace(nu=nearest), key) for key in ("order", "C", "gamma")
-        ]
-        blocks.append(_curve(name, search.curves, cell, "nu"))
+        lines = {key: _line(search.grid, cell._replace(nu=nearest), key) for key in ("order", "C", "gamma")}
+        blocks.append(f"{name}: {_edges(lines, cell)}")
+        lines["nu"] = _line(search.curves, cell, "nu")
+        blocks += [_errors(name, line, cell, key) for key, line in lines.items()]
+        sparseness = _trace(lines["nu"], "nu", "sparseness", "sparseness", BLUE)
+        blocks.append(_chart(f"{name}: sparseness against ν", "Sparseness", [sparseness], cell, "nu"))
     return Section("Tuning of the SVR", blocks)
 
 
@@ -58,21 +60,41 @@ def _capped(search: Search, outputs: Sequence[str]) -> list[str]:
     return [note for note, applies in ((search_note, capped), (final_note, outputs)) if applies]
 
 
-def _curve(name: str, trials: Sequence[Trial], through: Cell, key: str) -> go.Figure:
-    """The errors as one setting changes and the others stay."""
+def _line(trials: Sequence[Trial], through: Cell, key: str) -> list[Trial]:
+    """The trials along which one setting rises and the others stay."""
     line = [trial for trial in trials if trial.cell._replace(**{key: getattr(through, key)}) == through]
-    line.sort(key=lambda trial: trial.cell)
-    shared = {
-        "x": [getattr(trial.cell, key) for trial in line],
-        "text": [f"sparseness {trial.sparseness:.2f}{', capped' * trial.capped}" for trial in line],
-        "mode": "lines+markers",
-    }
+    return sorted(line, key=lambda trial: trial.cell)
+
+
+def _edges(lines: Mapping[str, Sequence[Trial]], cell: Cell) -> str:
+    ends = {key: [getattr(lines[key][end].cell, key) for end in (0, -1)] for key in ("C", "gamma")}
+    if keys := [key for key, values in ends.items() if getattr(cell, key) in values]:
+        return f"the choice of {' and '.join(keys)} lies at the grid's edge, so a wider grid may do better."
+    return "the chosen C and gamma lie inside the grid."
+
+
+def _errors(name: str, line: Sequence[Trial], cell: Cell, key: str) -> go.Figure:
     traces = [
-        go.Scatter(y=[trial.training_mse for trial in line], name="training", line_color=BLUE, **shared),
-        go.Scatter(y=[trial.validation_mse for trial in line], name="validation", line_color=RED, **shared),
+        _trace(line, key, "training_mse", "training", BLUE),
+        _trace(line, key, "validation_mse", "validation", RED),
     ]
-    axis = {"type": "log" if key in ("C", "gamma") else "linear", "tickvals": shared["x"]}
-    mark = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "line": {"color": GRAY, "dash": "dot"}}
-    mark["x0"] = mark["x1"] = getattr(through, key)
-    title = f"{name} against {_COLUMNS[key].replace('Order', 'order')}"
-    return chart(title, _COLUMNS[key], "MSE", traces, xaxis=axis, yaxis_rangemode="tozero", shapes=[mark])
+    return _chart(f"{name}: error against {'ν' if key == 'nu' else key}", "MSE", traces, cell, key)
+
+
+def _trace(line: Sequence[Trial], key: str, figure: str, name: str, color: str) -> go.Scatter:
+    return go.Scatter(
+        x=[getattr(trial.cell, key) for trial in line],
+        y=[getattr(trial, figure) for trial in line],
+        text=["capped" * trial.capped for trial in line],
+        name=name,
+        mode="lines+markers",
+        line_color=color,
+    )
+
+
+def _chart(title: str, y_label: str, traces: Sequence[go.Scatter], cell: Cell, key: str) -> go.Figure:
+    scale, chosen = "log" if key in ("C", "gamma") else "linear", getattr(cell, key)
+    mark = {"type": "line", "x0": chosen, "x1": chosen, "yref": "paper", "y0": 0, "y1": 1}
+    mark["line"] = {"color": GRAY, "dash": "dot"}
+    x_axis, y_axis = {"type": scale, "tickvals": traces[0].x}, {"type": scale, "exponentformat": "none"}
+    return chart(title, _COLUMNS[key], y_label, traces, xaxis=x_axis, yaxis=y_axis, shapes=[mark])

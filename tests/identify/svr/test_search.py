@@ -108,6 +108,6 @@ def test_the_report_draws_the_tuning_curves_and_owns_up_to_capped_fits(monkeypat
     assert found.summary["structure"]["capped_fits"] > 0
     write_page(tmp_path / "report.html", "SVR", [], found.choice.fitted.sections())
     page = open_report(tmp_path / "report.html")
-    titles = [f"<b>y against {setting}" for setting in ("order", "C", "gamma", "ν")]
-    assert page.locator(".gtitle").all_text_contents() == titles
+    titles = [f"<b>y: error against {setting}" for setting in ("order", "C", "gamma", "ν")]
+    assert page.locator(".gtitle").all_text_contents() == [*titles, "<b>y: sparseness against ν"]
     assert "reached the solver's cap" in page.inner_text("body")

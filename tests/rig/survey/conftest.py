@@ -1,0 +1,48 @@
+"""Runs a survey under the real supervisor with no bus, so that a plant may have any actuators."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hcci.identify.runs.assembly import Report
+from hcci.rig.advising import Adviser
+from hcci.rig.supervisor.deciding import Supervisor
+from hcci.rig.supervisor.modes import Mode
+from hcci.rig.supervisor.notices import Start
+from hcci.rig.survey.planner import Survey
+
+
+@pytest.fixture
+def run_survey():
+    return survey_without_bus
+
+
+def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
+    """The survey, the supervisor's last state and the cycles. `interfere` may give a notice for a cycle."""
+    folder.mkdir(exist_ok=True)
+    survey = Survey(config, folder)
+    supervisor, adviser = Supervisor(config), Adviser(config, survey)
+    state, rows = supervisor.initial, []
+    pipeline = [(config.safe_levels, None)] * config.link.latency
+
+    def give(given):
+        nonlocal state
+        decision = supervisor.decide(state, given)
+        state = decision.state
+        if ask := adviser.observe(given, decision):
+            give(ask()[0])
+
+    give(Start(-1, "survey", {}))
+    while state.mode is not Mode.DONE:
+        levels, tag = pipeline.pop(0)
+        values = dict(zip(config.actuators, levels, strict=True))
+        results = [{"speed": 2500.0} | plant.step(values) for plant in plants]
+        for name in config.measurements:
+            values[name] = sum(result[name] for result in results) / len(results)
+            values |= {column: r[name] for column, r in zip(config.sources(name), results, strict=False)}
+        rows.append({"cycle": len(rows), **values})
+        give(Report(len(rows) - 1, np.nan, values, tag=tag))
+        if notice := interfere(len(rows)):
+            give(notice)
+        pipeline.append((state.levels, supervisor.tag(state)))
+    return survey, state, pd.DataFrame(rows)

@@ -1,0 +1,159 @@
+"""The survey on engines whose stable region is known exactly."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hcci.identify import Envelope, InputError
+from hcci.rig.settings import Config, load_config
+from hcci.rig.supervisor.notices import Key
+from hcci.rig.survey.criteria import envelope_from_table, rules_of
+
+LATE, EARLY, MISFIRE = 14.0, 0.0, 21.0
+
+
+def band(u):
+    return 7 + 30 * (u[..., 1] - 0.5) - 14 * (u[..., 0] - 0.5) + 4 * (u[..., 2:] - 0.5).sum(axis=-1)
+
+
+def banana(u):
+    return 3 + 36 * (u[..., 1] - 0.3) - 70 * (u[..., 0] - 0.5) ** 2
+
+
+def island(u):
+    return 3 + 80 * ((u - 0.5) ** 2).sum(axis=-1)
+
+
+class Toy:
+    """CA50 follows `shape`, partly with a slow lag. Its scatter rises toward `LATE`, unless it has a cliff."""
+
+    def __init__(self, shape, seed=0, *, noise=0.6, slow=0.0, cliff=None, offset=0.0, warming=0.0):
+        self.shape, self.noise, self.slow, self.cliff = shape, noise, slow, cliff
+        self.offset, self.warming, self.rng = offset, warming, np.random.default_rng(seed)
+        self.fast = self.walls = None
+        self.dead = False
+
+    def scatter(self, mean):
+        return self.noise if self.cliff else self.noise / np.clip(1 - mean / (LATE + 5), 0.05, 1)
+
+    def is_stable(self, u):
+        mean = self.shape(u) + self.offset
+        scatter = self.scatter(mean)
+        keeps = (mean - 3 * scatter > EARLY) & (mean + 3 * scatter < MISFIRE) & (scatter < 2.5)
+        return keeps & (mean < (self.cliff or np.inf))
+
+    def step(self, command):
+        settled = float(self.shape(np.array(list(command.values())) / 10)) + self.offset + self.warming
+        self.warming *= 0.98
+        self.fast = settled if self.fast is None else self.fast + (settled - self.fast) / 3
+        self.walls = settled if self.walls is None else self.walls + (settled - self.walls) / 40
+        mean = self.fast + self.slow * (self.walls - self.fast)
+        self.dead = bool(self.cliff) and mean > self.cliff - 3 * self.dead
+        return {"ca50": np.nan if self.dead else mean + self.scatter(mean) * self.rng.standard_normal()}
+
+
+def toy_config(safe, cylinders=1, latency=1, **survey):
+    names = "abcd"[: len(safe)]
+    return Config.model_validate(
+        {
+            "bus": {"interface": "virtual"},
+            "cylinders": cylinders,
+            "link": {"enable": "C.E", "latency": latency},
+            "actuators": {name: {"min": 0, "max": 10, "ramp": 0.2, "signal": f"C.{name}"} for name in names},
+            "measurements": {"ca50": {"signal": "R{cylinder}.CA50"}, "speed": {"signal": "R.Speed"}},
+            "cleaning": {"misfire": {"ca50": {"above": MISFIRE}}},
+            "safe_point": dict(zip(names, safe, strict=True)),
+            "guards": {"late": {"signal": "ca50", "above": MISFIRE, "invalid": True, "action": "skip"}},
+            "survey": {"limits": {"ca50": {"min": EARLY, "scatter": 2.5}}} | survey,
+        }
+    )
+
+
+def judge(envelope, plants):
+    """The share of the envelope that is falsely called stable, and of the stable region that it has."""
+    u = np.random.default_rng(0).random((8000, len(envelope.actuators)))
+    inside, stable = envelope.contains(10 * u), np.all([plant.is_stable(u) for plant in plants], axis=0)
+    return (~stable[inside]).mean(), inside[stable].mean()
+
+
+CASES = {
+    "a band": (band, {}, (5, 5, 5), {}),
+    "a bent band, two actuators": (banana, {}, (5, 4), {}),
+    "an island": (island, {}, (5, 5, 5), {}),
+    "four actuators": (band, {}, (5, 5, 5, 5), {}),
+    "one actuator": (island, {}, (5,), {}),
+    "more noise, and latency": (band, {"noise": 1.0}, (5, 5, 5), {"latency": 3}),
+    "no noise": (band, {"noise": 0.0}, (5, 5), {}),
+    "slow walls": (band, {"slow": 0.3}, (5, 5, 5), {}),
+    "a safe point near the late edge": (band, {}, (5, 7), {}),
+    "a safe point near the early edge, in a corner": (band, {}, (0, 1.1, 10), {}),
+    "a cliff with hysteresis and no warning": (band, {"cliff": 12}, (5, 5, 5), {}),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_it_finds_most_of_the_stable_region_and_little_else(case, run_survey, tmp_path):
+    shape, traits, safe, options = CASES[case]
+    plant = Toy(shape, **traits)
+    survey, state, cycles = run_survey(toy_config(safe, **options), [plant], tmp_path)
+    assert state.outcome == "completed", state.reason
+    false, found = judge(Envelope.load(tmp_path), [plant])
+    misfires = (~(cycles.ca50 <= MISFIRE)).sum()
+    print("RES", case, len(cycles), misfires, len(survey.envelope.failed), round(false, 3), round(found, 3))
+    assert false < 0.04
+    assert found > 0.7
+    assert misfires <= (40 if plant.cliff else 2)
+
+
+def test_every_cylinder_must_be_stable(run_survey, tmp_path):
+    plants = [Toy(band, seed, offset=offset) for seed, offset in enumerate([0, 2, -2, 0.5])]
+    config = toy_config((5, 5), cylinders=4)
+    survey, _, _ = run_survey(config, plants, tmp_path)
+    false, found = judge(survey.envelope, plants)
+    assert false < 0.04 and found > 0.6
+    again = envelope_from_table(pd.read_csv(tmp_path / "points.csv"), config)
+    assert again.share == pytest.approx(survey.envelope.share, abs=0.01)
+
+
+def test_it_averages_only_once_the_engine_has_settled(run_survey, tmp_path):
+    run_survey(toy_config((5, 5), points=1), [Toy(band, noise=0.1, warming=12)], tmp_path)
+    first = pd.read_csv(tmp_path / "points.csv").iloc[0]
+    assert first.cycles > 80
+    assert first.ca50 == pytest.approx(7, abs=1)
+
+
+def test_what_it_did_not_reach_lies_outside(run_survey, tmp_path):
+    survey, state, _ = run_survey(toy_config((5, 5, 5), points=8), [Toy(band)], tmp_path)
+    assert "more survey.points may find more" in state.reason
+    assert survey.envelope.contains([5, 5, 5])
+    assert Toy(band).is_stable(np.array([0.9, 0.7, 0.5])) and not survey.envelope.contains([9, 7, 5])
+
+
+def test_a_skip_or_a_pause_by_the_operator_is_no_failure(run_survey, tmp_path):
+    keys = {150: "skip", 260: "pause", 300: "pause", 420: "skip"}
+    config = toy_config((5, 5), points=14)
+    survey, state, _ = run_survey(config, [Toy(band)], tmp_path, lambda k: k in keys and Key(keys[k], "test"))
+    assert state.outcome == "completed"
+    assert not len(survey.envelope.failed)
+    points = pd.read_csv(tmp_path / "points.csv")
+    assert points.ca50.to_numpy() == pytest.approx(band(points[["a", "b"]].to_numpy() / 10), abs=1)
+
+
+@pytest.mark.parametrize("limit", [{"scatter": 0.2}, {"min": 18}])
+def test_an_empty_envelope_gets_one_message_and_no_file(limit, run_survey, tmp_path):
+    _, state, cycles = run_survey(toy_config((5, 5), limits={"ca50": limit}), [Toy(band)], tmp_path)
+    assert state.outcome == "failed"
+    assert "the envelope is empty" in state.reason and "ca50" in state.reason
+    assert not (tmp_path / "envelope.json").exists()
+    assert len(cycles) < 600
+
+
+def test_the_tightest_of_guards_and_limits_holds_and_conditions_are_not_modeled():
+    limits = rules_of(load_config("simulated", {"guards.pressure_rise.above": 7})).limits
+    assert set(limits) == {"nmep", "ca50", "max_pressure_rise"}
+    assert (limits["ca50"].min, limits["max_pressure_rise"].max) == (-2, 7)
+    assert rules_of(load_config("paper")).limits == rules_of(load_config("simulated")).limits
+    with pytest.raises(InputError, match=r"survey\.limits\.ca50: with the guards"):
+        rules_of(load_config("simulated", {"survey.limits.ca50": {"min": 25, "max": 30}}))
+    with pytest.raises(InputError, match="no result of the engine has a limit"):
+        rules_of(toy_config((5, 5), limits={}).model_copy(update={"guards": {}}))
