@@ -57,7 +57,8 @@ class Rebreather:
         return {
             "nmep": 0.27 * burned * (1 - ((min(ca50, 30) - 7) / 45) ** 2) - 0.1 + 0.03 * errors[0],
             "ca50": ca50 + 0.5 * errors[1] if burned > 2 else math.nan,
-            "max_pressure_rise": 0.5 + burned * (0.95 / (1 + math.exp(ca50 / 9 - 0.5))) * (1 + 0.05 * errors[2]),
+            "max_pressure_rise": 0.5
+            + burned * (0.95 / (1 + math.exp(ca50 / 9 - 0.5))) * (1 + 0.05 * errors[2]),
             "intake_temp": intake,
             "coolant_temp": 90 + 0.4 * (self._liner - 9.5),
         }
@@ -98,7 +99,10 @@ ENGINES = (
     TestEngine("built-in"),
     TestEngine(
         "other parameters",
-        overrides={"simulator.engine": OTHER_PARAMETERS, "safe_point": {"fuel_mass": 9, "ivo": 100, "evc": -96}},
+        overrides={
+            "simulator.engine": OTHER_PARAMETERS,
+            "safe_point": {"fuel_mass": 9, "ivo": 100, "evc": -96},
+        },
     ),
     TestEngine("other equations", Rebreather, {"safe_point": {"fuel_mass": 9.5, "ivo": 106, "evc": -96}}),
 )

@@ -100,4 +100,6 @@ def run(bench: Bench) -> None:
         tables,
     )
     seconds, _ = bench.hcci("survey", "simulated", "--out", "command")
-    bench.table("The command, from start to exit", ["command", "seconds"], [["hcci survey simulated", seconds]])
+    bench.table(
+        "The command, from start to exit", ["command", "seconds"], [["hcci survey simulated", seconds]]
+    )

@@ -154,7 +154,9 @@ class Envelope:
     @cached_property
     def share(self) -> float:
         """Of the actuators' box, to about a percent."""
-        return float(self.contains(self.from_unit(qmc.Sobol(len(self.actuators), seed=0).random(4096))).mean())
+        return float(
+            self.contains(self.from_unit(qmc.Sobol(len(self.actuators), seed=0).random(4096))).mean()
+        )
 
     def to_unit(self, x: Floats) -> Floats:
         """Settings with each actuator's range mapped to [0, 1]."""

@@ -66,7 +66,9 @@ def fit_envelope(
     settings = validate(EnvelopeSettings, {"limits": limits, **rules}, "")
     if not settings.limits:
         raise InputError("no measurement has a limit, so nothing tells stable from unstable. Give limits.")
-    envelope = _read_points(table, actuators, list(settings.limits), conditions, units or {}).envelope(settings)
+    envelope = _read_points(table, actuators, list(settings.limits), conditions, units or {}).envelope(
+        settings
+    )
     refuse_empty(envelope, source_of(table))
     return envelope
 
@@ -124,7 +126,9 @@ def _read_points(
     for name in actuators:
         if rows[name].nunique() == 1:
             raise InputError(f"{source}: {name} never changes. Add points at which it has other values.")
-        low, high = actuators[name] if isinstance(actuators, Mapping) else (rows[name].min(), rows[name].max())
+        low, high = (
+            actuators[name] if isinstance(actuators, Mapping) else (rows[name].min(), rows[name].max())
+        )
         if not rows[name][stable].between(low, high).any():
             raise InputError(
                 f"{source}: {name} is {rows[name].min():g} to {rows[name].max():g}, never within its limits, "

@@ -90,7 +90,9 @@ class Response:
         widths = {len(mean.lengths) for mean in means} | {len(rest.lengths) - 1 if rest else actuators}
         if not means or widths != {actuators}:
             raise ValueError("a measurement's model does not match the actuators")
-        return cls(str(body["name"]), str(body["unit"]), Limit.model_validate(body["limit"]), means, slope, rest)
+        return cls(
+            str(body["name"]), str(body["unit"]), Limit.model_validate(body["limit"]), means, slope, rest
+        )
 
     def estimate(self, x: Floats, sigmas: float) -> Estimate:
         """At each row of `x`, with `sigmas` of its scatter kept between the mean and the limits."""

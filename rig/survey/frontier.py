@@ -70,7 +70,9 @@ class Frontier:
         worthwhile = gains >= (0 if young else WORTHWHILE * found)
         if not worthwhile.any():
             return None
-        cycles = self._settings.settle + self._settings.average + np.abs((targets - here) / self._ramps).max(1)
+        cycles = (
+            self._settings.settle + self._settings.average + np.abs((targets - here) / self._ramps).max(1)
+        )
         return np.asarray(targets[np.argmax(worthwhile * gains / cycles**2)])
 
     def _open_ground(self, envelope: Envelope) -> tuple[Floats, Floats, int]:

@@ -69,7 +69,9 @@ class Survey:
             elif legs:  # on known ground the move is at fault, not the point
                 self._haste = max(self._haste * 0.8, 0.3)
             # Without margins, since the engine may still be ringing. After a misfire it has cooled, too.
-            return self._step(seen.levels, self._config.survey.average * (1 + (ending.how == "tripped")), "rest")
+            return self._step(
+                seen.levels, self._config.survey.average * (1 + (ending.how == "tripped")), "rest"
+            )
         if legs and undisturbed:
             return self._follow(legs)
         return self._begin_visit(seen.levels) or self._finish()
@@ -99,7 +101,11 @@ class Survey:
         if count >= FEWEST:
             row |= visit.average([name for name in config.units if name not in config.actuators], count)
             # The levels as the bus could encode them.
-            row |= {name: np.median(applied) for name in config.actuators if len(applied := visit.last(name, count))}
+            row |= {
+                name: np.median(applied)
+                for name in config.actuators
+                if len(applied := visit.last(name, count))
+            }
         self._rows.append(row)
         write_table(pd.DataFrame(self._rows), self._folder / POINTS)
         if self.envelope or not trouble:
@@ -142,7 +148,9 @@ class Survey:
         (leg, *self._legs), settings, envelope = legs, self._config.survey, self.envelope
         path = np.clip(envelope.from_unit(np.vstack([leg.path, leg.refuge])), *envelope.box)
         *via, levels, refuge = map(tuple, path.tolist())
-        hold, label = (1, "on the way to point") if self._legs else (settings.settle + settings.average, "point")
+        hold, label = (
+            (1, "on the way to point") if self._legs else (settings.settle + settings.average, "point")
+        )
         step = replace(
             self._step(levels, hold, f"{label} {self._visits}"),
             via=tuple((levels, 1) for levels in via),
@@ -175,7 +183,8 @@ class Survey:
         if not self.envelope:
             why = self._rows[-1]["reason"] if self._rows else "every visit was interrupted"
             return Finished(
-                "failed", f"the envelope is empty: the safe point itself is not steady ({why}). Mend safe_point."
+                "failed",
+                f"the envelope is empty: the safe point itself is not steady ({why}). Mend safe_point.",
             )
         self.envelope = self._points().envelope(self._rules)
         try:

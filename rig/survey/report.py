@@ -29,7 +29,9 @@ def report_sections(run: RunFolder, config: Config) -> list[Section]:
     return sections
 
 
-def envelope_sections(envelope: Envelope, safe_point: Mapping[str, float | None] | None = None) -> list[Section]:
+def envelope_sections(
+    envelope: Envelope, safe_point: Mapping[str, float | None] | None = None
+) -> list[Section]:
     """The envelope in slices of its first actuator, and the limits that shape it."""
     conditions = ", ".join(f"{name} {value:.4g}" for name, value in envelope.conditions.items())
     lead = (
@@ -67,7 +69,11 @@ def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
     marks = [
         ("steady", envelope.stable, {"color": BLUE, "size": 6}),
         ("turned back", envelope.failed, {"color": RED, "symbol": "x", "size": 9}),
-        ("safe point", safe[None][np.isfinite(safe[None]).all(axis=1)], {"color": "black", "symbol": "star", "size": 12}),
+        (
+            "safe point",
+            safe[None][np.isfinite(safe[None]).all(axis=1)],
+            {"color": "black", "symbol": "star", "size": 12},
+        ),
     ]
     figures = []
     for number, level in enumerate(levels):
@@ -87,7 +93,9 @@ def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
         ]
         for name, points, marker in marks:
             near = points[np.abs(points[:, :1] - levels).argmin(axis=1) == number]
-            traces.append(go.Scatter(x=near[:, across], y=near[:, up], mode="markers", name=name, marker=marker))
+            traces.append(
+                go.Scatter(x=near[:, across], y=near[:, up], mode="markers", name=name, marker=marker)
+            )
         fixed = [(a, plane[0, 0, k]) for k, a in enumerate(envelope.actuators) if k not in (across, up)]
         title = ", ".join(f"{actuator.name} {value:.3g} {actuator.unit}".strip() for actuator, value in fixed)
         names = [label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (across, up)]

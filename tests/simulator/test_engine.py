@@ -69,7 +69,9 @@ def test_phasers_lag_and_have_a_rate_limit():
 def test_the_walls_take_tens_of_cycles_and_move_ca50():
     plant = engine(noise=0)
     hold(plant, 1)
-    walls, ca50 = np.array([(hold(plant, 1, fuel_mass=10).ca50[0], plant.state["wall_temp"])[::-1] for _ in range(400)]).T
+    walls, ca50 = np.array(
+        [(hold(plant, 1, fuel_mass=10).ca50[0], plant.state["wall_temp"])[::-1] for _ in range(400)]
+    ).T
     assert 30 < np.argmax(walls - walls[0] > 0.63 * (walls[-1] - walls[0])) < 150
     assert ca50[10] - ca50[-1] > 0.2
 
@@ -79,7 +81,9 @@ def toward_late_phasing(**settings):
     rows = []
     for evc in np.arange(-116, -104, 0.25):
         plant = engine(**settings)
-        ca50 = np.array([plant.step(SAFE | {"fuel_mass": 10.5, "ivo": 126, "evc": evc})["ca50"] for _ in range(300)])
+        ca50 = np.array(
+            [plant.step(SAFE | {"fuel_mass": 10.5, "ivo": 126, "evc": evc})["ca50"] for _ in range(300)]
+        )
         if np.isfinite(ca50).all():
             rows.append((ca50.std(), np.corrcoef(ca50[1:], ca50[:-1])[0, 1]))
     return np.array(rows).T
@@ -132,7 +136,10 @@ def test_a_dead_cylinder_comes_back_at_the_safe_point(killer, cycles):
 
 
 def test_the_stable_region_is_well_inside_the_box_and_shifts_with_fuel():
-    windows = [[evc for evc in range(-119, -68) if is_stable(fuel_mass=f, ivo=103, evc=evc)] for f in (7.5, 9.5, 11.5)]
+    windows = [
+        [evc for evc in range(-119, -68) if is_stable(fuel_mass=f, ivo=103, evc=evc)]
+        for f in (7.5, 9.5, 11.5)
+    ]
     assert all(-119 < window[0] < window[-1] < -80 for window in windows)
     assert (np.diff([np.mean(window) for window in windows]) > 4).all()
 
@@ -171,4 +178,6 @@ def test_ignition_is_where_the_integral_of_the_rate_reaches_one(temp):
         return 0.0095 * ratio**1.35 * np.exp(13_000 * (1 / 1000 - 1 / (temp * ratio**0.35)))
 
     expected = brentq(lambda angle: quad(rate, -40, angle)[0] - 1, -39, 39)
-    assert engine_cycle.ignition_angle(plant._record[0], temp, closed, 1.35) == pytest.approx(expected, abs=0.05)
+    assert engine_cycle.ignition_angle(plant._record[0], temp, closed, 1.35) == pytest.approx(
+        expected, abs=0.05
+    )
