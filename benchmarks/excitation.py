@@ -139,8 +139,8 @@ def _compare(bench: Bench, runs: pd.DataFrame, size: Size) -> None:
         "seconds": "planning, s of CPU",
     }
     bench.table(
-        f"Means of {size.seeds} seeds, each {size.cycles:,} cycles through CAN, with one envelope and cleaning rule. "
-        "The screen starts knowing nothing, and was tuned on the built-in engine but not on the others",
+        f"Means of {size.seeds} seeds, each {size.cycles:,} cycles through CAN, with one envelope and "
+        "cleaning rule. The screen starts knowing nothing, and was tuned on the built-in engine alone",
         ["engine", "strategy", *columns.values()],
         means[list(columns)].reset_index().to_numpy().tolist(),
     )
@@ -159,8 +159,9 @@ def _compare(bench: Bench, runs: pd.DataFrame, size: Size) -> None:
         errors[f"{name}, paper, {unit}"], errors[f"{name}, screened, {unit}"] = paper[name], screened[name]
         errors[f"{name}, ratio"] = screened[name] / paper[name]
     bench.table(
-        f"Free-run RMSE of the {size.model} model from {size.cycles:,} cycles of paper and {size.cycles // 2:,} "
-        f"screened ones, over {size.fitted_seeds} seeds, on the usable cycles of one unscreened A-PRBS run",
+        f"Free-run RMSE of the {size.model} model from {size.cycles:,} cycles of paper and "
+        f"{size.cycles // 2:,} screened ones, over {size.fitted_seeds} seeds, on the usable cycles of one "
+        "unscreened A-PRBS run",
         ["engine", *errors],
         pd.DataFrame(errors).reset_index().to_numpy().tolist(),
     )

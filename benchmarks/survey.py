@@ -89,13 +89,13 @@ def run(bench: Bench) -> None:
             tables.append([engine.name, rows, (given["stable"] == 0).sum(), *np.round([*shares, seconds], 1)])
     shares_header = ["falsely stable, %", "misfiring inside, %", "of the stable region found, %", "CPU s"]
     bench.table(
-        f"The survey through CAN with its report, over {seeds} seeds. The truth is {count:,} settings, each held "
-        f"for {HOLD} cycles on a fresh engine and judged by the same limits",
+        f"The survey through CAN with its report, over {seeds} seeds. The truth is {count:,} settings, "
+        f"each held for {HOLD} cycles on a fresh engine and judged by the same limits",
         ["engine", "", "cycles", "misfires", "cycles over 8 bar/deg", *shares_header],
         surveys,
     )
     bench.table(
-        "The envelope from a table of points that fill the whole box, as a plain DOE does, judged on other points",
+        "The envelope from a table of points that fill the whole box, judged on other points",
         ["engine", "points", "of which misfired", *shares_header],
         tables,
     )

@@ -1,5 +1,6 @@
 from .controller import Controller as Controller
 from .engine import Engine as Engine
+from .engine_settings import EngineSettings as EngineSettings
 from .lock_step import LockStepBus as LockStepBus
 from .lock_step import run_simulated as run_simulated
 from .server import Server as Server

@@ -42,7 +42,7 @@ def volume(angle: float, compression_ratio: float) -> float:
 
 @kernel
 def phaser_travel(engine: Any, error: float) -> float:
-    """A first-order lag with a rate limit. The camshaft's friction helps it retard and hinders its advance."""
+    """A first-order lag with a rate limit. Friction on the camshaft makes retarding the faster way."""
     return float(min(max(error / engine.phaser_cycles, -engine.advance_rate), engine.retard_rate))
 
 

@@ -23,14 +23,26 @@ settings.load_profile("seeded")
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
-def skip_outside_ci(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return never_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return never_skipped_in_ci((yield))
+
+
+def never_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"In CI, nothing may skip: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session")
 def shared_data():
     if not SHARED_DATA.is_dir():
-        skip_outside_ci("the public data sets are not in ../shared/data")
+        pytest.skip("the public data sets are not in ../shared/data")
     return SHARED_DATA
 
 
@@ -40,7 +52,7 @@ def program():
 
     def find(name):
         path = shutil.which(name) or shutil.which(name, path="/usr/sbin:/usr/local/sbin")
-        return path or skip_outside_ci(f"{name} is not installed")
+        return path or pytest.skip(f"{name} is not installed")
 
     return find
 

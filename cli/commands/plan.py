@@ -39,7 +39,8 @@ def command(
     write_table(table, free_file(out, overwrite=overwrite))
     holds = table["hold"]
     lines = (
-        f"Wrote {out}: {len(table):,} steps, {holds.sum():,} cycles, holds of {holds.min()} to {holds.max()}.",
-        "Each level is inside the envelope, but the ways between them are not screened: keep a misfire guard on.",
+        f"Wrote {out}: {len(table):,} steps of {holds.min()} to {holds.max()} cycles "
+        f"({holds.sum():,} in all).",
+        "Each level is stable, but the ways between them are not screened: keep a misfire guard on.",
     )
     show_result({"out": str(out), "steps": len(table), "cycles": int(holds.sum())}, lines, as_json)

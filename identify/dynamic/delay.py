@@ -41,7 +41,7 @@ def _information(regressors: Floats, targets: Floats, nu: int) -> Floats:
     factor = np.linalg.cholesky(np.cov(columns, rowvar=False) + 1e-10 * np.eye(columns.shape[1]))
     # A row of the Cholesky factor splits that column's variance among the columns before it, in order.
     left = np.cumsum(factor[-1, ::-1] ** 2)[::nu][: by_lag.shape[1] + 1]
-    return np.diff(np.log(left))
+    return np.asarray(np.diff(np.log(left)))
 
 
 def _onset(gains: Floats, chance: float) -> int:

@@ -45,7 +45,7 @@ def correlation(errors: Floats, signal: Floats, lags: int = 30) -> Floats:
     """[lag]: the correlation of `errors` with `signal` that many rows earlier. NaN rows are left out."""
     late, early = (np.nan_to_num(values - np.nanmean(values)) for values in (errors, signal))
     products = [late[lag:] @ early[: len(early) - lag] for lag in range(min(lags, len(late) - 1) + 1)]
-    return np.array(products) / (np.linalg.norm(late) * np.linalg.norm(early) + 1e-300)
+    return np.asarray(products / (np.linalg.norm(late) * np.linalg.norm(early) + 1e-300))
 
 
 def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settling: int = 3000) -> Floats:
@@ -57,7 +57,7 @@ def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settli
     outputs, _ = model.simulate(
         np.repeat(settled, len(levels), axis=0), np.repeat(levels[:, None], cycles, axis=1)
     )
-    return outputs[1:] - outputs[0]
+    return outputs[1:] - outputs[:1]
 
 
 def error_by_level(levels: Floats, errors: Floats, bins: int = 10) -> tuple[Floats, Floats]:

@@ -173,8 +173,8 @@ def _residuals(trial: Trial) -> Section:
         )
     text = (
         "The one-step errors against their own past and against earlier inputs. Chance stays inside the "
-        "shaded band. Correlation with an input is an effect that the model missed; with itself, a disturbance "
-        "with memory."
+        "shaded band. Correlation with an input is an effect that the model missed; with itself, a "
+        "disturbance with memory."
     )
     return Section("Residual correlation", [text, *figures])
 

@@ -50,7 +50,7 @@ class Rows:
         chance = np.minimum(SAMPLE * (0.6 + 0.4 * news / news.mean()) / max(scored.sum(), 1), 1)
         early = np.convolve(self.starts, np.ones(50))[: len(chance)] > 0
         chance[early] = 1
-        return (np.random.default_rng(0).random(len(chance)) < chance) / chance
+        return np.where(np.random.default_rng(0).random(len(chance)) < chance, 1 / chance, 0)
 
 
 def parameters(member: StateSpace) -> Floats:
@@ -72,9 +72,7 @@ def simulate(member: StateSpace, rows: Rows) -> Floats:
     """The outputs on every row."""
     outputs, none = np.empty_like(rows.targets), np.empty((0, 0), np.float32)
     data = rows.inputs, rows.measured, rows.starts, outputs, outputs, outputs
-    _forward(
-        *(part[0] for part in _parts(member)), none, *data, member.start.copy(), none, none, outputs, none
-    )
+    _forward(_alone(member), none, *data, member.start.copy(), none, none, outputs, none)
     return outputs
 
 
@@ -90,21 +88,13 @@ def normal_equations(
     pattern = np.pad(direct, ((0, 0), (0, -count % LANES))).astype(np.float32)
     state, slopes = member.start.copy(), np.zeros((nx, pattern.shape[1]), np.float32)
     outputs, jacobian = np.empty((BLOCK, ny)), np.empty((1 + BLOCK * ny, pattern.shape[1]), np.float32)
-    data = (
-        rows.inputs,
-        rows.measured,
-        rows.starts,
-        weights * errors,
-        np.sqrt(weights * rows.sample[:, None]),
-        gains,
-    )
+    pull, scale = weights * errors, np.sqrt(weights * rows.sample[:, None])
     drifts = np.zeros((ny, pattern.shape[1]), np.float32)
     curvature, slope = np.zeros((count, count)), np.zeros(count)
     for start in range(0, len(rows.inputs), BLOCK):
-        block = (part[start : start + BLOCK] for part in data)
-        used = _forward(
-            *(part[0] for part in _parts(member)), pattern, *block, state, slopes, drifts, outputs, jacobian
-        )
+        at = slice(start, start + BLOCK)
+        block = rows.inputs[at], rows.measured[at], rows.starts[at], pull[at], scale[at], gains[at]
+        used = _forward(_alone(member), pattern, *block, state, slopes, drifts, outputs, jacobian)
         sampled = jacobian[1:used, :count]
         curvature += sampled.T @ sampled
         slope += jacobian[0, :count]
@@ -115,12 +105,13 @@ def _parts(member: StateSpace) -> tuple[Floats, ...]:
     return member.initial, member.observer, member.hidden, member.weights
 
 
+def _alone(member: StateSpace) -> tuple[Floats, Floats, Floats, Floats]:
+    return member.initial[0], member.observer[0], member.hidden[0], member.weights[0]
+
+
 @kernel
 def _forward(
-    initial: Floats,
-    observer: Floats,
-    hidden: Floats,
-    weights: Floats,
+    member: tuple[Floats, Floats, Floats, Floats],
     pattern: Floats,
     inputs: Floats,
     measured: Floats,
@@ -137,6 +128,7 @@ def _forward(
     """Advance `state`, and by the chain rule its `slopes`. Returns how many rows of `jacobian` it filled:
     first Jᵀ pull, and then each row of J times its `scale`, where that is not zero. J is that of the
     innovations: `drifts` follows the outputs' slopes as the noise model follows their errors."""
+    initial, observer, hidden, weights = member
     (nx, ny), (units, width), count = observer.shape, hidden.shape, pattern.shape[1]
     first_hidden = nx + nx * ny
     first_weight = first_hidden + units * width

@@ -39,4 +39,5 @@ def scaled(values: Floats, signals: Sequence[Signal]) -> Floats:
 
 def physical(values: Floats, signals: Sequence[Signal]) -> Floats:
     """A form's outputs in their own units."""
-    return values / [signal.gain for signal in signals] + [signal.center for signal in signals]
+    gains, centers = np.array([(signal.gain, signal.center) for signal in signals]).T
+    return np.asarray(values / gains + centers)

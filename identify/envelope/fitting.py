@@ -87,8 +87,8 @@ def refuse_empty(envelope: Envelope, source: str) -> None:
     raise InputError(
         f"{source}: the envelope is empty: no point keeps all limits with {envelope.sigmas:g} standard "
         f"deviations to spare. The hardest are those of {worst.name} ({limit}), which at best is "
-        f"{best.highest[0]:.3g} with a scatter of {best.scatter[0]:.2g}. Start from a steadier point, or widen "
-        "these limits."
+        f"{best.highest[0]:.3g} with a scatter of {best.scatter[0]:.2g}. Start from a steadier point, "
+        "or widen these limits."
     )
 
 

@@ -11,6 +11,9 @@ from hcci.identify.dynamic.form import stored_array
 from hcci.identify.envelope.settings import Limit
 from hcci.identify.steady.process import Process, fit_process
 
+CALM = 5.0
+"""A scatter this many times below its limit is as good as none."""
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -106,7 +109,8 @@ class Response:
             scatter = 1 / np.maximum(steadiness, max(least, 1e-12))
             spread_error = sigmas * scatter**2 * error
             if limit.scatter:
-                sides.append((limit.scatter**2 * steadiness - limit.scatter, limit.scatter**2 * error))
+                likely, low = np.minimum(limit.scatter * np.array([steadiness, steadiness - error]), CALM)
+                sides.append((limit.scatter * (likely - 1), limit.scatter * (likely - low)))
         else:  # unmeasured, it may be as large as is allowed
             scatter, spread_error = np.full(len(x), limit.scatter or 0.0), np.zeros(len(x))
         if limit.min is not None:

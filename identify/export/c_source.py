@@ -53,7 +53,7 @@ class _Numbers:
     """Writes numbers in one precision, and counts them."""
 
     def __init__(self, precision: Precision) -> None:
-        self.type = np.dtype(np.float32 if precision == "float" else np.float64)
+        self.type: np.dtype[np.floating] = np.dtype(np.float32 if precision == "float" else np.float64)
         self.suffix = "f" * (precision == "float")
         self.count = 0
 
@@ -143,7 +143,7 @@ def _steady_operations(model: SteadyModel) -> tuple[int, int]:
     multiply_adds = math_calls = 0
     for surface in (surface for output in model.maps for surface in output.surfaces):
         multiply_adds += surface.quadratic.size + 2 * surface.linear.size + 1
-        math_calls += np.count_nonzero([*surface.input_bends, surface.output_bend])
+        math_calls += int(np.count_nonzero([*surface.input_bends, surface.output_bend]))
         for layer in surface.layers:
             multiply_adds += 2 * layer.centers.size + layer.weights.size
             math_calls += layer.centers.size if UNITS[layer.unit].shape == "bar" else layer.weights.size

@@ -20,7 +20,7 @@ DRAW = 2048
 
 
 class Region:
-    """Points are scaled, with each actuator's limits at 0 and 1, and have the actuators as their last axis."""
+    """Points have the actuators as their last axis, each scaled so that its limits are 0 and 1."""
 
     def __init__(self, config: Config, envelope: Envelope, source: str = "the envelope") -> None:
         self.names = list(config.actuators)
@@ -42,13 +42,13 @@ class Region:
         return cls(config, Envelope.load(path), str(path))
 
     def scaled(self, levels: Floats | tuple[float, ...]) -> Floats:
-        return (np.asarray(levels) - self._low) / (self._high - self._low)
+        return np.asarray(np.subtract(levels, self._low) / (self._high - self._low))
 
     def levels(self, points: Floats) -> Floats:
         """In the actuators' units, rounded to the digits that are worth writing."""
         tens = 10.0**self._decimals
         rounded = np.round((self._low + points * (self._high - self._low)) * tens) / tens
-        return np.clip(rounded, self._low, self._high)
+        return np.asarray(np.clip(rounded, self._low, self._high))
 
     def contains(self, points: Floats) -> Mask:
         return self._envelope.contains(self.levels(points)[..., self._order])
@@ -62,7 +62,7 @@ class Region:
             found += len(points)
             if not found and sobol.num_generated >= 4 * DRAW:
                 raise InputError(
-                    f"{self._source} is empty within the actuators' limits. Check the limits, or survey again."
+                    f"{self._source} is empty within the actuators' limits. Check those, or survey again."
                 )
             yield from points
 

@@ -37,8 +37,9 @@ def _coverage(found: Findings, config: Config) -> Section:
     region, missed = found.region, found.missed
     cells = int(region.inside.sum())
     blocks: list[str | Table | go.Figure] = [
-        f"Each actuator's range is cut into {region.divisions} parts. Of the {cells} cells whose center lies in "
-        f"the envelope, {cells - len(missed)} have at least {COVERED} usable cycles. The mean step was "
+        f"Each actuator's range is cut into {region.divisions} parts. Of the {cells} cells whose center "
+        f"lies in the envelope, {cells - len(missed)} have at least {COVERED} usable cycles. "
+        "The mean step was "
         f"{found.mean_step:.2f}, with each actuator's range counted as 1.",
         _slices(found, config),
     ]
@@ -74,7 +75,8 @@ def _slices(found: Findings, config: Config) -> go.Figure:
     levels, visits = region.levels(region.centers[cells]), found.visits[cells]
     x, y = levels[:, -1], levels[:, -2] if len(names) > 1 else np.zeros(len(cells))
     fixed, panel_of = np.unique(levels[:, :-2], axis=0, return_inverse=True)
-    traces, titles, axes = [], [], {}
+    traces, titles = [], []
+    axes: dict[str, dict[str, object]] = {}
     for panel, values in enumerate(fixed):
         suffix = str(panel + 1) if panel else ""
         place = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
@@ -149,8 +151,9 @@ def _passed_over(found: Findings, config: Config) -> Section:
     ]
     rest = f" The first {MAX_ROWS:,} are listed; events.jsonl has all." if len(events) > MAX_ROWS else ""
     text = (
-        f"{len(events):,} times, the step that would have taught the most was not made, because the way there "
-        f"was predicted to be unsafe. {covered.mean():.0%} of them led to a cell that was covered all the same.{rest}"
+        f"{len(events):,} times, the step that would have taught the most was not made, because the way "
+        f"there was predicted to be unsafe. {covered.mean():.0%} of them led to a cell that was covered "
+        f"all the same.{rest}"
     )
     return Section(
         "Steps passed over", [text, Table(["cycle", *_actuators(config), "reason", "cell covered"], rows)]
@@ -181,9 +184,10 @@ def _noise_and_drift(found: Findings, config: Config) -> Section:
             )
         )
     text = (
-        f"The safe point was measured {len(visits)} times. Noise is the standard deviation from cycle to cycle: no "
-        "model that sees only the inputs can do better there. A change along the run counts as drift if it is "
-        f"larger than both the noise and its own {CONFIDENCE:.1%} interval, which takes {FEWEST} returns."
+        f"The safe point was measured {len(visits)} times. Noise is the standard deviation from cycle "
+        "to cycle: no model that sees only the inputs can do better there. A change along the run counts as "
+        f"drift if it is larger than both the noise and its own {CONFIDENCE:.1%} interval, which "
+        f"takes {FEWEST} returns."
     )
     header = ["measurement", "mean", "noise", "change", "± interval", "drift"]
     return Section("Noise and drift", [text, Table(header, rows), *figures])
@@ -207,9 +211,9 @@ def _sufficiency(found: Findings, config: Config) -> Section:
         figure.add_hline(100 * enough, line={"color": RED, "dash": "dot", "width": 1})
     first = next((check["cycles"] for check in checks if check["enough"]), None)
     text = (
-        "During the run, a quick model was scored in a free run on each block of new cycles, beside one fitted on "
-        f"half as much. The data is enough once coverage is {settings.enough_coverage:.0%} and doubling takes less "
-        f"than {settings.enough_gain:.1%} off the error of every output. "
+        "During the run, a quick model was scored in a free run on each block of new cycles, beside one "
+        f"fitted on half as much. The data is enough once coverage is {settings.enough_coverage:.0%} and "
+        f"doubling takes less than {settings.enough_gain:.1%} off the error of every output. "
         + (f"That was first so after {first:,} cycles." if first else "That was never so in this run.")
     )
     return Section("Was the data enough?", [text, *figures])

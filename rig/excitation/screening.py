@@ -127,7 +127,7 @@ class Screen:
 
     def _aimed(self, lacking: Mask) -> Floats:
         missed = np.flatnonzero(lacking[self._cells])
-        return self._pool[self._random.choice(missed, min(AIMED, len(missed)), replace=False)]
+        return self._pool.take(self._random.choice(missed, min(AIMED, len(missed)), replace=False), axis=0)
 
     def _stepping_stone(
         self, points: Floats, merit: Floats, hold: int, goal: Floats, most: float

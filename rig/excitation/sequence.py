@@ -52,7 +52,7 @@ def read_sequence(path: Path, config: Config) -> tuple[Floats, Ints, Ints]:
                 f"{path}: {name} is {_cell(values, wrong[0])}. "
                 f"Give a value within its limits, {actuator.min:g} to {actuator.max:g}."
             )
-    for name, values, least, most in ((held, holds, 1, MAX_HOLD), (RAMP, ramps, 0, MAX_RAMP)):
+    for name, values, least, most in ((str(held), holds, 1, MAX_HOLD), (RAMP, ramps, 0, MAX_RAMP)):
         if len(wrong := np.flatnonzero(filled & ~((values >= least) & (values <= most) & (values % 1 == 0)))):
             raise InputError(
                 f"{path}: {name} is {_cell(values, wrong[0])}. "

@@ -16,6 +16,8 @@ SPACING = 0.075
 """The usual distance between visits, for each square root of the number of actuators, is twice this."""
 WORTHWHILE = 0.004
 """The least share of the envelope that a visit must promise to add."""
+MUCH, FEELING = 0.03, 0.3
+"""If nothing else is left, a visit that promises this share is made with that share of the caution."""
 
 
 class Frontier:
@@ -60,23 +62,18 @@ class Frontier:
         targets = targets[cdist(targets, self._tried).min(axis=1) > 0.6 * min(self._spacing, stride)]
         if not len(targets):
             return None
-        rooms = room(envelope, targets)
-        young = len(self._tried) < 4 * len(here)
-        if not (rooms > 0).any():
-            # From a safe point near the edge, the way to more room must be felt for.
-            return targets[rooms.argmax()] if young else None
-        targets = targets[rooms > 0]
+        rooms, young = room(envelope, targets), len(self._tried) < 4 * len(here)
         gains = np.exp(-cdist(targets, probes, "sqeuclidean") / (1.3 * self._spacing) ** 2) @ wanted
-        worthwhile = gains >= (0 if young else WORTHWHILE * found)
-        if not worthwhile.any():
-            return None
-        cycles = (
-            self._settings.settle + self._settings.average + np.abs((targets - here) / self._ramps).max(1)
-        )
-        return np.asarray(targets[np.argmax(worthwhile * gains / cycles**2)])
+        if (worthwhile := (rooms > 0) & (gains >= (0 if young else WORTHWHILE * found))).any():
+            moving = np.abs((targets - here) / self._ramps).max(axis=1)
+            cycles = self._settings.settle + self._settings.average + moving
+            return np.asarray(targets[np.argmax(worthwhile * gains / cycles**2)])
+        # From a safe point near the edge, or on a noisy engine, the way to more room must be felt for.
+        felt = young | ((room(envelope, targets, FEELING) > 0) & (gains >= MUCH * found))
+        return targets[np.where(felt, rooms, -np.inf).argmax()] if felt.any() else None
 
     def _open_ground(self, envelope: Envelope) -> tuple[Floats, Floats, int]:
-        """The probes that may yet prove stable, how much a visit could do for each, and how many are inside."""
+        """The probes that may yet prove stable, what a visit could do for each, and how many are inside."""
         probes = self._probes
         slack, error = envelope.slack(envelope.from_unit(probes))
         inside = envelope.margins_from(probes, slack, error).min(axis=1) > 0
@@ -91,4 +88,4 @@ class Frontier:
         anchors = stable[cdist(probes, stable).argmin(axis=1)]
         distances = np.linalg.norm(probes - anchors, axis=1, keepdims=True)
         whole = (probes - anchors) * np.minimum(1.15, stride / distances)
-        return np.clip(np.vstack([anchors + share * whole for share in (1, 0.75, 0.5)]), 0, 1)
+        return np.vstack([anchors + share * whole for share in (1, 0.75, 0.5)]).clip(0, 1)

@@ -27,7 +27,7 @@ RETUNE = 1.25
 """The growth in points after which the models' length scales are searched again."""
 SAFE_POINT_TRIES = 3
 SOONEST, FEWEST = 3, 6
-"""A visit that is cut short still shows its scatter: from this many cycles after arriving, if that many are left."""
+"""A visit that is cut short shows its scatter from this many cycles after arriving, if that many remain."""
 SURPRISE = 2.5
 """How many times its limit on scatter a cycle may stray from the expected mean."""
 
@@ -95,7 +95,7 @@ class Survey:
 
     def _record(self, visit: Visit, ending: Ending, levels: Levels, trouble: str) -> None:
         config = self._config
-        row = {"step": ending.number, **dict(zip(config.actuators, levels, strict=True))}
+        row: dict[str, Any] = {"step": ending.number, **dict(zip(config.actuators, levels, strict=True))}
         row |= {STABLE: int(not trouble), "reason": trouble, "cycles": visit.cycles}
         count = min(config.survey.average, visit.held - (SOONEST if trouble else 0))
         if count >= FEWEST:
@@ -192,7 +192,8 @@ class Survey:
         except InputError as error:
             return Finished("failed", str(error))
         self.envelope.save(self._folder / ENVELOPE)
-        reason = f"{len(self.envelope.stable)} stable points give an envelope of {self.envelope.share:.0%} of the box"
+        count, share = len(self.envelope.stable), self.envelope.share
+        reason = f"{count} stable points give an envelope of {share:.0%} of the box"
         if self._visits >= self._config.survey.points:
             reason += "; more survey.points may find more"
         self.notes.append({"event": "envelope", "reason": reason})

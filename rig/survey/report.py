@@ -98,9 +98,9 @@ def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
             )
         fixed = [(a, plane[0, 0, k]) for k, a in enumerate(envelope.actuators) if k not in (across, up)]
         title = ", ".join(f"{actuator.name} {value:.3g} {actuator.unit}".strip() for actuator, value in fixed)
-        names = [label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (across, up)]
+        x, y = (label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (across, up))
         ranges = {"xaxis_range": [xs[0], xs[-1]], "yaxis_range": [ys[0], ys[-1]]}
-        figures.append(chart(title or "The envelope", *names, traces, showlegend=True, **ranges))
+        figures.append(chart(title or "The envelope", x, y, traces, showlegend=True, **ranges))
     return figures
 
 

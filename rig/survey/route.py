@@ -25,10 +25,11 @@ class Leg:
     """Where to go at once if the engine falters."""
 
 
-def room(envelope: Envelope, u: Floats) -> Floats:
+def room(envelope: Envelope, u: Floats, care: float = 1.0) -> Floats:
     """Positive where the survey may go: the least slack that is left over after all caution."""
     slack, error = envelope.slack(envelope.from_unit(u))
-    left = (slack - np.maximum(1.5 * error + np.clip(6 * error, *KEEP_BACK), envelope.floors)).min(axis=0)
+    caution = care * (1.5 * error + np.clip(6 * error, *KEEP_BACK))
+    left = (slack - np.maximum(caution, envelope.floors)).min(axis=0)
     return np.asarray(np.where(envelope.clearance(u, slack) > 0, left, np.minimum(left, 0) - 1))
 
 

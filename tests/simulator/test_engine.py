@@ -32,7 +32,7 @@ def misfires(cycles):
 def is_stable(**levels):
     plant = engine(wall_cycles=5)
     ca50, rise = np.array([list(plant.step(levels).values())[1:3] for _ in range(60)]).T
-    return -2 < ca50.mean() - 3 * ca50.std() and ca50.std() < 2.5 and rise.mean() + 3 * rise.std() < 8
+    return ca50.mean() - 3 * ca50.std() > -2 and ca50.std() < 2.5 and rise.mean() + 3 * rise.std() < 8
 
 
 def test_earlier_evc_hotter_intake_and_more_fuel_advance_ca50():

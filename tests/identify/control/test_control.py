@@ -36,9 +36,8 @@ def test_the_linear_system_follows_small_moves(model):
     system, stepper = linearize(model, POINT, cycle_time=0.048), Stepper(model)
     rest = list(stepper.settle(POINT).values())
     moves = np.random.default_rng(0).normal(0, 1e-3, (40, 3))
-    moved = [
-        list(stepper.step(dict(zip(POINT, row, strict=True))).values()) for row in moves + [*POINT.values()]
-    ]
+    levels = np.add(moves, list(POINT.values()))
+    moved = [list(stepper.step(dict(zip(POINT, row, strict=True))).values()) for row in levels]
     assert system.dt == 0.048
     np.testing.assert_allclose(signal.dlsim(system, moves)[1], np.subtract(moved, rest), atol=2e-6)
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 from hcci.identify import NuSVR
 from hcci.identify.svr.solver import Solver
@@ -55,9 +55,10 @@ def violation(X, y, support, weights, C, gamma):
     return max(above, below)
 
 
-@parametrize_with_checks([NuSVR()])
-def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+def test_scikit_learn_conventions():
+    results = check_estimator(NuSVR(), on_skip=None)
+    # That check needs SciPy to be imported in its experimental array mode.
+    assert {one["check_name"] for one in results if one["status"] != "passed"} <= {"check_array_api_input"}
 
 
 @pytest.mark.parametrize("spoiler", SPOILERS)

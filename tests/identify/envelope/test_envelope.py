@@ -1,0 +1,72 @@
+"""An envelope from a table of points whose stable region is known exactly."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hcci.identify import Envelope, InputError, fit_envelope
+
+ACTUATORS = {"fuel": (7, 13), "evc": (-119, -69)}
+LIMITS = {"ca50": {"min": 0, "max": 14}}
+
+
+def ca50(points):
+    return 7 + 0.6 * (points["evc"] + 94) - 2 * (points["fuel"] - 10)
+
+
+def points(count, seed=0, most_fuel=13):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.uniform([7, -119], [most_fuel, -69], (count, 2)), columns=["fuel", "evc"])
+    return table.assign(ca50=ca50(table) + random.normal(0, 0.1, count), ca50_std=0.5, speed=2500.0)
+
+
+@pytest.fixture(scope="module")
+def envelope():
+    return fit_envelope(points(120), actuators=ACTUATORS, limits=LIMITS, conditions=["speed"])
+
+
+def test_it_keeps_three_deviations_of_the_cycles_inside_the_limits(envelope):
+    probes = points(4000, seed=1)
+    inside, stable = envelope.contains(probes), ca50(probes).between(1.5, 12.5)
+    assert ca50(probes)[inside].between(1.4, 12.6).all()
+    assert inside[stable].mean() > 0.9
+    assert envelope.conditions == {"speed": 2500}
+
+
+def test_where_there_are_no_points_or_the_engine_failed_is_outside():
+    table = points(120, most_fuel=10).assign(stable=1)
+    table.loc[(table["fuel"] < 8) & (table["evc"] < -96), "stable"] = 0
+    envelope = fit_envelope(table, actuators=ACTUATORS, limits=LIMITS)
+    settings = pd.DataFrame({"fuel": [9.5, 12, 7.3], "evc": [-95, -87, -103]})
+    assert ca50(settings).between(6, 8).all()
+    assert envelope.contains(settings).tolist() == [True, False, False]
+
+
+def test_a_stored_envelope_is_the_same_and_a_damaged_one_is_refused(envelope, tmp_path):
+    envelope.save(path := tmp_path / "envelope.json")
+    probes = points(200, seed=2)
+    assert Envelope.load(tmp_path).margin(probes) == pytest.approx(envelope.margin(probes))
+    stored = json.loads(path.read_text())
+    for damage in ({"stable": []}, {"responses": []}, {"reach": -1}, {"actuators": stored["actuators"][:1]}):
+        path.write_text(json.dumps(stored | damage))
+        with pytest.raises(InputError, match=r"envelope\.json"):
+            Envelope.load(path)
+
+
+@pytest.mark.parametrize(
+    ("table", "limits", "message"),
+    [
+        (points(3), LIMITS, "needs at least 4"),
+        (points(30).assign(evc=-94), LIMITS, "evc never changes"),
+        (points(30).assign(evc=lambda table: -table["evc"]), LIMITS, "Check its unit and sign"),
+        (points(30).rename(columns={"ca50": "ca_5"}), LIMITS, "ca_5"),
+        (points(30), {"ca50": {"min": 60}}, "the envelope is empty.*ca50"),
+        (points(30), {"ca50": {"min": 14, "max": 0}}, "must be below max"),
+        (points(5001), LIMITS, "at most 5,000"),
+    ],
+)
+def test_a_table_that_gives_no_envelope_gets_the_cause(table, limits, message):
+    with pytest.raises(InputError, match=message):
+        fit_envelope(table, actuators=ACTUATORS, limits=limits)
