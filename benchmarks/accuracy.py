@@ -10,7 +10,7 @@ import pandas as pd
 
 from benchmarks import narx_peers
 from benchmarks.harness import Bench
-from hcci.identify import identify_dynamics, load_model
+from hcci.identify import identify_dynamics, load_model, read_table
 from hcci.identify.arrays import Floats
 from hcci.identify.dynamic.records import rms
 from hcci.identify.dynamic.settings import WARMUP, ModelSettings
@@ -36,16 +36,18 @@ def _alberta(bench: Bench, data: Path) -> None:
         *("--column", "imep[bar]=fpga_lastCycle_IMEP[Pa]", "--column", "ca50=fpga_lastCycle_agMFB50"),
         *("--rows", "200:1200" if bench.quick else "200:20000", "--test-rows", "20000:"),
     ]
-    rows = []
+    path, rows = data / "alberta-h2df" / "test_502.csv", []
+    test = read_table(path)[20_000:]
+    ca50 = test["fpga_lastCycle_agMFB50"]
     for model in ("arx",) if bench.quick else ("auto", "svr", "subspace", "arx"):
-        seconds, result = bench.hcci(
-            "fit", data / "alberta-h2df" / "test_502.csv", *options, "--model", model
-        )
+        seconds, result = bench.hcci("fit", path, *options, "--model", model, "--out", f"alberta-{model}")
+        misses = ca50 - load_model(bench.scratch / f"alberta-{model}").predict(test)["ca50_predicted"]
         scores = result["scores"].values()
         rows.append(
             [
                 f"{model}: {result['model']}" if model == "auto" else model,
                 *(score["free_run_rmse"] for score in scores),
+                float(rms(misses[ca50.diff() != 0].to_numpy())),
                 ", ".join(map(str, result["delays"].values())),
                 ", ".join(f"{score['interval_coverage']:.1%}" for score in scores),
                 seconds,
@@ -53,7 +55,15 @@ def _alberta(bench: Bench, data: Path) -> None:
         )
     bench.table(
         "Alberta hydrogen-diesel log: `hcci fit`, trained on rows 200:20000, free-run RMSE on the rest",
-        ["model", "IMEP, bar", "CA50, deg", "delays found", "rows in the 95% intervals", "seconds"],
+        [
+            "model",
+            "IMEP, bar",
+            "CA50, deg",
+            "CA50 without repeated readings",
+            "delays",
+            "in the 95% intervals",
+            "s",
+        ],
         rows,
     )
 

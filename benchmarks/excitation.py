@@ -24,6 +24,8 @@ from hcci.simulator import run_simulated
 STRATEGIES = {"paper": "paper", "screened": "simulated"}
 """Each one's bundled config."""
 SURVEY_SEED, VALIDATION_SEED = 100, 101
+BEFORE, AFTER = 3, 100
+"""Cycles about a misfire in which the engine is in a state that screening keeps it out of."""
 
 
 @dataclass(frozen=True)
@@ -110,10 +112,13 @@ def _excite(engine: TestEngine, strategy: str, seed: int, scratch: Path, size: S
         rows = size.cycles // 2 if strategy == "screened" else len(cycles)
         signals = {"inputs": config.model.inputs, "outputs": config.model.outputs}
         model = fit(_cleaned(run, config)[:rows], **signals, model=size.model, delay=0)
-        validation = _cleaned(RunFolder(folder / "validation"), config)
-        predicted = model.predict(validation)
+        common = RunFolder(folder / "validation")
+        validation = _cleaned(common, config)
+        predicted, missed = model.predict(validation), misfired(common.cycles, config, config.cleaning)
+        calm = np.convolve(missed, np.ones(BEFORE + 1 + AFTER))[BEFORE:-AFTER] == 0
         for name in config.model.outputs:
-            result[name] = np.sqrt(((predicted[f"{name}_predicted"] - validation[name]) ** 2).mean())
+            squares = (predicted[f"{name}_predicted"] - validation[name]) ** 2
+            result |= {name: squares.mean() ** 0.5, f"calm {name}": squares[calm].mean() ** 0.5}
     return result
 
 
@@ -158,10 +163,11 @@ def _compare(bench: Bench, runs: pd.DataFrame, size: Size) -> None:
     for name, unit in (("nmep", "bar"), ("ca50", "deg")):
         errors[f"{name}, paper, {unit}"], errors[f"{name}, screened, {unit}"] = paper[name], screened[name]
         errors[f"{name}, ratio"] = screened[name] / paper[name]
+        errors[f"{name}, ratio away from misfires"] = screened[f"calm {name}"] / paper[f"calm {name}"]
     bench.table(
         f"Free-run RMSE of the {size.model} model from {size.cycles:,} cycles of paper and "
         f"{size.cycles // 2:,} screened ones, over {size.fitted_seeds} seeds, on the usable cycles of one "
-        "unscreened A-PRBS run",
+        f"unscreened A-PRBS run. Away from misfires is more than {BEFORE} cycles before and {AFTER} after one",
         ["engine", *errors],
         pd.DataFrame(errors).reset_index().to_numpy().tolist(),
     )

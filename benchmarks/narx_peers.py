@@ -103,7 +103,7 @@ def fastcan(problem: Problem) -> Floats:
 
     with warnings.catch_warnings(action="ignore"):
         for lags, degree, terms in POLYNOMIALS[: 1 if problem.quick else None]:
-            models.append(make_narx(u, y, terms, lags, degree, refine_verbose=0).fit(u, y))
+            models.append(make_narx(u, y, terms, lags, degree, verbose=0, refine_verbose=0).fit(u, y))
             score(models[-1])
         best = models[np.argmin(np.prod(errors, axis=1))]
         score(best.fit(u, y, coef_init="one_step_ahead", max_nfev=2 if problem.quick else 25))

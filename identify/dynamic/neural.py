@@ -8,6 +8,7 @@ import numpy as np
 
 from hcci.identify.arrays import Floats
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
+from hcci.identify.dynamic.latching import latches
 from hcci.identify.dynamic.records import DIVERGED, Record, overall, rms, some_blocks
 from hcci.identify.dynamic.sensitivities import Rows, simulate
 from hcci.identify.dynamic.starts import random_start
@@ -55,8 +56,13 @@ def search_neural(task: Task) -> Candidate:
         job = partial(descend, rows=rows, steps=round(steps * np.sqrt(effort)))
         return run_jobs(job, field, f"Neural state space: {stage}", task.progress)
 
+    def latching(field: Sequence[Descent]) -> list[bool]:
+        return run_jobs(partial(latches, records=task.records), [at.member for at in field])
+
     def ranked(field: Sequence[Descent]) -> list[Descent]:
-        return sorted(field, key=lambda at: overall(rms(misses(at))))
+        """Without those that latch. But if all do, so may the system."""
+        free = [at for at, caught in zip(field, latching(field), strict=True) if not caught]
+        return sorted(free or field, key=lambda at: overall(rms(misses(at))))
 
     field = ranked(race(_starts(task, first, round(len(LAYOUTS) * effort), values), first, 20, "all starts"))
     # Rows just after a step are rare, so that a long log goes on teaching for more steps than a short one.
@@ -68,7 +74,9 @@ def search_neural(task: Task) -> Candidate:
     team = field[: _team_size([at.member for at in field], [misses(at) for at in field])]
 
     def finish() -> Fitted:
-        form = _observed(race(team, everything, 12, "all rows"), task.records, task.warmup)
+        retrained = race(team, everything, 12, "all rows")
+        pairs = zip(team, retrained, latching(retrained), strict=True)
+        form = _observed([old if caught else new for old, new, caught in pairs], task.records, task.warmup)
         members, units, _ = form.hidden.shape
         return Fitted(form, {"members": members, "states": form.initial.shape[1], "units": units})
 

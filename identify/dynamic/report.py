@@ -120,19 +120,21 @@ def _traces(trial: Trial) -> Section:
 
 def _ranking(result: Identification) -> Section:
     names, ranking = _labels(result.model.outputs), result.choice.ranking
-    header = ["Model", *names, "Stored numbers", "Multiply-adds a step", "µs a step", "Note"]
+    errors = [f"{kind} of {name}" for kind in ("RMSE", "Mean error") for name in names]
+    header = ["Model", *errors, "Stored numbers", "Multiply-adds a step", "µs a step", "Note"]
     rows = [
         [
             TITLES[entry.family],
-            *(entry.rmse or [None] * len(names)),
+            *(entry.rmse + entry.mae or [None] * len(errors)),
             *(entry.size, entry.multiply_adds, entry.microseconds_per_step),
             entry.problem or ("chosen" if entry.family == result.model.family else ""),
         ]
         for entry in ranking
     ]
     text = (
-        "Free-run RMSE on validation blocks cut from the training rows. Of the models within 1% of the "
-        "best, the cheapest is chosen. It is retrained on all training rows before it sees the test rows."
+        "Free runs on validation blocks cut from the training rows. Of the models within 1% of the least "
+        "mean absolute error, the cheapest is chosen. It is retrained on all training rows before it sees "
+        "the test rows."
     )
     chosen = [entry.family for entry in ranking].index(result.model.family)
     return Section("How the model was chosen", [text, Table(header, rows, chosen)])

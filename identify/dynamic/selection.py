@@ -38,13 +38,15 @@ class Entry:
     """Why it cannot be chosen, if so."""
     rmse: tuple[float, ...] = ()
     """Of the free run on the validation blocks, in each output's unit."""
+    mae: tuple[float, ...] = ()
+    """Its mean absolute error. This ranks, since a few bad readings can decide the RMSE of a few blocks."""
     size: int | None = None
     multiply_adds: int | None = None
     microseconds_per_step: float | None = None
 
     @property
     def loss(self) -> float:
-        return np.inf if self.problem else overall(np.array(self.rmse))
+        return np.inf if self.problem else overall(np.array(self.mae))
 
 
 @dataclass(frozen=True)
@@ -83,11 +85,12 @@ def choose(task: Task, model: str) -> Choice:
             ranking.append(Entry(name, str(error)))
             continue
         candidates[name], misses[name] = candidate, errors(form, task.validation, task.warmup)
-        rmse = rms(misses[name]) / [signal.gain for signal in task.outputs]
+        sizes = abs(misses[name]) / [signal.gain for signal in task.outputs]
+        rmse, mae = tuple(rms(sizes).tolist()), tuple((rms(np.sqrt(sizes)) ** 2).tolist())
         diverges = np.isinf(rmse).any() or task.diverges(form)
         problem = f"The {name} model's free run diverges. Try another --model." if diverges else ""
         speed = _microseconds_per_step(form, task.records[0].inputs[0], len(rmse))
-        ranking.append(Entry(name, problem, tuple(rmse.tolist()), form.size, form.operations[0], speed))
+        ranking.append(Entry(name, problem, rmse, mae, form.size, form.operations[0], speed))
     ranking.sort(key=lambda entry: entry.loss)
     if ranking[0].problem:
         raise InputError(ranking[0].problem)

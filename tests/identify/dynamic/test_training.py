@@ -6,6 +6,8 @@ import pytest
 from scipy.signal import lfilter
 
 from hcci.identify import fit
+from hcci.identify.dynamic import neural
+from hcci.identify.dynamic.latching import latches
 from hcci.identify.dynamic.noise import DRIFT_POLE, Noise
 from hcci.identify.dynamic.records import Record
 from hcci.identify.dynamic.sensitivities import Rows, normal_equations, parameters, simulate, with_parameters
@@ -83,3 +85,25 @@ def test_noise_on_the_outputs_does_not_bias_the_neural_model():
     model = fit(log[:1000], inputs=["u"], outputs=["y"])
     assert model.family == "neural"
     assert (model.predict(log[1000:])["y_predicted"] - truth[1000:]).std() < 0.04
+
+
+def switch(pole, feedback):
+    """x_next = pole x + (1 - pole) u + feedback (1 + tanh(10 (x - 1.2))) / 2, and y = x."""
+    weights = [[pole, 1 - pole, feedback / 2, feedback / 2], [1, 0, 0, 0]]
+    return StateSpace(
+        np.array([[[10.0, 0, -12]]]), np.array([weights]), np.zeros((1, 1, 1)), np.zeros((1, 1))
+    )
+
+
+@pytest.mark.parametrize(("pole", "feedback", "caught"), [(0.5, 0, False), (0.999, 0, False), (0.5, 2, True)])
+def test_a_resting_point_that_the_log_never_reaches_is_found_and_slowness_is_none(pole, feedback, caught):
+    inputs = np.repeat(np.random.default_rng(5).uniform(-0.8, 0.8, (10, 1)), 300, axis=0)
+    records, member = [Record(inputs, inputs)], switch(pole, feedback)
+    assert abs(simulate(member, Rows.of(records, 0))).max() < 0.81
+    assert latches(member, records) == caught
+
+
+def test_a_member_that_latches_is_not_in_the_model(toy_log, monkeypatch):
+    monkeypatch.setattr(neural, "latches", lambda member, records: len(member.start) != 2)
+    model = fit(toy_log(600), inputs=["fuel_mass", "ivo", "evc"], outputs=["ca50"], model="neural")
+    assert model.form.initial.shape[1] == 2
