@@ -167,7 +167,7 @@ def _compare(bench: Bench, runs: pd.DataFrame, size: Size) -> None:
     bench.table(
         f"Free-run RMSE of the {size.model} model from {size.cycles:,} cycles of paper and "
         f"{size.cycles // 2:,} screened ones, over {size.fitted_seeds} seeds, on the usable cycles of one "
-        f"unscreened A-PRBS run. Away from misfires is more than {BEFORE} cycles before and {AFTER} after one",
+        f"unscreened A-PRBS run. Away from misfires is over {BEFORE} cycles before and {AFTER} after one",
         ["engine", *errors],
         pd.DataFrame(errors).reset_index().to_numpy().tolist(),
     )

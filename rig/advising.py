@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from hcci.identify.errors import InputError
 from hcci.identify.runs.assembly import Report
@@ -23,6 +24,7 @@ class Adviser:
         self._columns = ["cycle", "step", *config.units]
         self._rows: list[tuple[float, ...]] = []
         self._endings: list[Ending] = []
+        self._threads = ThreadpoolController()
 
     def observe(self, given: Report | Notice, decision: Decision) -> Callable[[], Advice] | None:
         """Note an input and what came of it. If a step is wanted, returns the slow job that gets one."""
@@ -36,10 +38,11 @@ class Adviser:
 
         def ask() -> Advice:
             table = np.array(rows, dtype=float).reshape(-1, len(self._columns))
+            seen = Seen(dict(zip(self._columns, table.T, strict=True)), endings, levels)
             try:
-                answer = self.planner.next_step(
-                    Seen(dict(zip(self._columns, table.T, strict=True)), endings, levels)
-                )
+                # Planners' matrices are small, and idle BLAS threads would spin on the control loop's core.
+                with self._threads.limit(limits=1, user_api="blas"):
+                    answer = self.planner.next_step(seen)
             except (InputError, OSError) as error:
                 answer = Finished("failed", str(error))
             except Exception as error:  # the engine must be brought home, whatever went wrong

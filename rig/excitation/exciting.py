@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from hcci.identify.arrays import Floats
 from hcci.rig.excitation.aprbs import planned_steps
@@ -39,7 +38,6 @@ class Excitation:
         self._planned = planned_steps(config, region)
         self._visits: list[Visit] = []
         self._drifting: set[str] = set()
-        self._threads = ThreadpoolController()
         self._screen = None
         if config.excitation.strategy == "screened":
             self._screen = Screen(config, region, self._memory, self.notes)
@@ -52,11 +50,6 @@ class Excitation:
                 self._screen.hazard.learn(stretch)
 
     def next_step(self, seen: Seen) -> Step | Finished:
-        # The matrices are small, and idle BLAS threads would spin on the control loop's processor.
-        with self._threads.limit(limits=1, user_api="blas"):
-            return self._decide(seen)
-
-    def _decide(self, seen: Seen) -> Step | Finished:
         stretch, sufficiency = self._memory.follow(seen.cycles), self._sufficiency
         if check := sufficiency.take(stretch):
             self.notes.append(check)

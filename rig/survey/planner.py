@@ -17,7 +17,7 @@ from hcci.rig.planning import Ending, Finished, Levels, Seen, Step
 from hcci.rig.settings import Config
 from hcci.rig.survey.criteria import conditions_of, rules_of
 from hcci.rig.survey.frontier import Frontier
-from hcci.rig.survey.route import Leg, route
+from hcci.rig.survey.route import Leg, refuge_from, route
 from hcci.rig.survey.visit import Visit
 
 POINTS, ENVELOPE = "points.csv", "envelope.json"
@@ -68,13 +68,19 @@ class Survey:
                 self._record_failure(visit, ending)
             elif legs:  # on known ground the move is at fault, not the point
                 self._haste = max(self._haste * 0.8, 0.3)
-            # Without margins, since the engine may still be ringing. After a misfire it has cooled, too.
-            return self._step(
-                seen.levels, self._config.survey.average * (1 + (ending.how == "tripped")), "rest"
-            )
+            return self._rest(seen.levels, cooled=ending.how == "tripped")
         if legs and undisturbed:
             return self._follow(legs)
         return self._begin_visit(seen.levels) or self._finish()
+
+    def _rest(self, levels: Levels, *, cooled: bool) -> Step:
+        """Without margins, since the engine may still be ringing."""
+        step, envelope = self._step(levels, self._config.survey.average * (1 + cooled), "rest"), self.envelope
+        if not envelope:
+            return step
+        # One hard cycle must not send it on a jump to the safe point, which can put the flame out.
+        refuge = envelope.from_unit(refuge_from(envelope, envelope.to_unit(np.array(levels))))
+        return replace(step, fallback=tuple(refuge.tolist()))
 
     def _prolong(self, visit: Visit, ending: Ending) -> Step | None:
         """Record the visit if it has settled or never will. Otherwise, hold it longer."""

@@ -157,3 +157,17 @@ def test_the_tightest_of_guards_and_limits_holds_and_conditions_are_not_modeled(
         rules_of(load_config("simulated", {"survey.limits.ca50": {"min": 25, "max": 30}}))
     with pytest.raises(InputError, match="no result of the engine has a limit"):
         rules_of(toy_config((5, 5), limits={}).model_copy(update={"guards": {}}))
+
+
+def test_a_hard_cycle_after_a_misfire_sends_it_to_a_refuge_and_not_on_a_jump(run_survey, tmp_path):
+    class Ringing(Toy):
+        since = 0
+
+        def step(self, command):
+            self.since += bool(self.since or command["a"] > 8.5)
+            return super().step(command) | ({"ca50": 25.0} if self.since in (1, 2) else {})
+
+    _, state, cycles = run_survey(toy_config((5, 5)), [Ringing(band, noise=0.1)], tmp_path)
+    first, second = cycles.index[cycles.ca50 == 25]
+    assert state.outcome == "completed" and second == first + 1
+    assert cycles.a[second + 1] > 6.5
