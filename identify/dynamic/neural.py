@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from itertools import cycle, islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -17,6 +18,9 @@ from hcci.identify.dynamic.subspace import realize
 from hcci.identify.dynamic.training import Descent, descend, with_observer
 from hcci.identify.errors import InputError
 from hcci.identify.parallel import run_jobs
+
+if TYPE_CHECKING:
+    from hcci.identify.pages.page import Section
 
 LAYOUTS = (
     (0, (0.0, 0.0, 0.6, 0.9, 0.99)),
@@ -59,15 +63,18 @@ def search_neural(task: Task) -> Candidate:
     def latching(field: Sequence[Descent]) -> list[bool]:
         return run_jobs(partial(latches, records=task.records), [at.member for at in field])
 
-    def ranked(field: Sequence[Descent]) -> list[Descent]:
-        """Without those that latch. But if all do, so may the system."""
-        free = [at for at, caught in zip(field, latching(field), strict=True) if not caught]
-        return sorted(free or field, key=lambda at: overall(rms(misses(at))))
+    def heat(field: Sequence[Descent], rows: Rows, steps: int, stage: str) -> list[Descent]:
+        """A race's field in order, without those that latch. But if all do, so may the system."""
+        field = race(field, rows, steps, stage)
+        losses, caught = [overall(rms(misses(at))) for at in field], latching(field)
+        rounds[stage] = list(zip((len(at.member.start) for at in field), losses, caught, strict=True))
+        return [field[k] for k in np.argsort(losses, kind="stable") if all(caught) or not caught[k]]
 
-    field = ranked(race(_starts(task, first, round(len(LAYOUTS) * effort), values), first, 20, "all starts"))
+    rounds: dict[str, list[tuple[int, float, bool]]] = {}
+    field = heat(_starts(task, first, round(len(LAYOUTS) * effort), values), first, 20, "all starts")
     # Rows just after a step are rare, so that a long log goes on teaching for more steps than a short one.
     steps = int(np.clip(np.sqrt(values) / 3.5, 25, 55))
-    field = ranked(race(field[: round(6 * effort)], training, steps, "the best starts"))
+    field = heat(field[: round(6 * effort)], training, steps, "the best starts")
     field = [at for at in field if not task.diverges(at.member)]
     if not field:
         raise InputError("Every start of the neural model diverges in a free run. Try another --model.")
@@ -78,7 +85,12 @@ def search_neural(task: Task) -> Candidate:
         pairs = zip(team, retrained, latching(retrained), strict=True)
         form = _observed([old if caught else new for old, new, caught in pairs], task.records, task.warmup)
         members, units, _ = form.hidden.shape
-        return Fitted(form, {"members": members, "states": form.initial.shape[1], "units": units})
+        return Fitted(form, {"members": members, "states": form.initial.shape[1], "units": units}, sections)
+
+    def sections() -> list["Section"]:
+        from hcci.identify.dynamic.neural_report import tuning_section  # plotly is slow to import
+
+        return [tuning_section(rounds, len(team))]
 
     return Candidate(_observed(team, task.training, task.warmup), finish)
 

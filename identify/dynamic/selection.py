@@ -85,7 +85,7 @@ def choose(task: Task, model: str) -> Choice:
             ranking.append(Entry(name, str(error)))
             continue
         candidates[name], misses[name] = candidate, errors(form, task.validation, task.warmup)
-        sizes = abs(misses[name]) / [signal.gain for signal in task.outputs]
+        sizes = abs(misses[name]) / np.array([signal.gain for signal in task.outputs], float)
         rmse, mae = tuple(rms(sizes).tolist()), tuple((rms(np.sqrt(sizes)) ** 2).tolist())
         diverges = np.isinf(rmse).any() or task.diverges(form)
         problem = f"The {name} model's free run diverges. Try another --model." if diverges else ""

@@ -1,14 +1,18 @@
 """The excitation's sections of a run's report."""
 
+from collections.abc import Mapping, Sequence
+from typing import Any
+
 import numpy as np
 import plotly.graph_objects as go
 
+from hcci.identify.arrays import Ints
 from hcci.identify.pages.charts import BLUE, RED, chart, label
 from hcci.identify.pages.page import Section, Table
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.excitation.findings import Findings
 from hcci.rig.excitation.reference import CONFIDENCE, FEWEST, steadiness
-from hcci.rig.excitation.region import COVERED
+from hcci.rig.excitation.region import COVERED, Region
 from hcci.rig.settings import Config
 
 MAX_ROWS = 2000
@@ -33,24 +37,25 @@ def _actuators(config: Config) -> list[str]:
     return [label(name, actuator.unit) for name, actuator in config.actuators.items()]
 
 
+def _cells(region: Region, events: Sequence[Mapping[str, Any]]) -> Ints:
+    levels = np.reshape([list(event["levels"].values()) for event in events], (-1, len(region.names)))
+    return region.cell(region.scaled(levels))
+
+
 def _coverage(found: Findings, config: Config) -> Section:
     region, missed = found.region, found.missed
     cells = int(region.inside.sum())
     blocks: list[str | Table | go.Figure] = [
         f"Each actuator's range is cut into {region.divisions} parts. Of the {cells} cells whose center "
-        f"lies in the envelope, {cells - len(missed)} have at least {COVERED} usable cycles. "
-        "The mean step was "
-        f"{found.mean_step:.2f}, with each actuator's range counted as 1.",
+        f"lies in the envelope, {cells - len(missed)} have at least {COVERED} usable cycles. The mean "
+        f"step was {found.mean_step:.2f}, with each actuator's range counted as 1.",
         _slices(found, config),
     ]
     if len(missed):
         tried = region.visits(found.steps)
-        refusals = {
-            int(
-                region.cell(region.scaled(tuple(event["levels"].values())))
-            ): f"passed over: {event['reason']}"
-            for event in found.passed_over
-        }
+        cells_of = _cells(region, found.passed_over).tolist()
+        reasons = (f"passed over: {event['reason']}" for event in found.passed_over)
+        refusals = dict(zip(cells_of, reasons, strict=True))
         rows = [
             (
                 *region.levels(region.centers[cell]),
@@ -73,7 +78,11 @@ def _slices(found: Findings, config: Config) -> go.Figure:
     region, names = found.region, _actuators(config)
     cells = np.flatnonzero(region.inside)
     levels, visits = region.levels(region.centers[cells]), found.visits[cells]
-    x, y = levels[:, -1], levels[:, -2] if len(names) > 1 else np.zeros(len(cells))
+    across = max(len(names) - 2, 0)
+    x, y = levels[:, across], levels[:, -1] * (len(names) > 1)
+    # With every row and column named, a panel with few cells draws them at the same size.
+    ticks = region.levels(np.unique(region.centers)[:, None])
+    xs, ys = ticks[:, across], ticks[:, -1] if len(names) > 1 else np.zeros(1)
     fixed, panel_of = np.unique(levels[:, :-2], axis=0, return_inverse=True)
     traces, titles = [], []
     axes: dict[str, dict[str, object]] = {}
@@ -81,11 +90,9 @@ def _slices(found: Findings, config: Config) -> go.Figure:
         suffix = str(panel + 1) if panel else ""
         place = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
         here = panel_of.ravel() == panel
-        traces.append(
-            go.Heatmap(
-                x=x[here], y=y[here], z=visits[here], coloraxis="coloraxis", xgap=1, ygap=1, name="", **place
-            )
-        )
+        z = np.full((len(ys), len(xs)), np.nan)
+        z[np.searchsorted(ys, y[here]), np.searchsorted(xs, x[here])] = visits[here]
+        traces.append(go.Heatmap(x=xs, y=ys, z=z, coloraxis="coloraxis", xgap=1, ygap=1, name="", **place))
         gap = here & (visits < COVERED)
         marker = {"symbol": "x", "color": RED, "size": 9}
         traces.append(
@@ -129,17 +136,16 @@ def _slices(found: Findings, config: Config) -> go.Figure:
     limits = [(actuator.min, actuator.max) for actuator in config.actuators.values()]
     for panel in range(len(fixed)):
         suffix = str(panel + 1) if panel else ""
-        axes[f"xaxis{suffix}"] = {"title_text": names[-1], "range": limits[-1]}
+        axes[f"xaxis{suffix}"] = {"title_text": names[across], "range": limits[across]}
         axes[f"yaxis{suffix}"] = (
-            {"title_text": names[-2], "range": limits[-2]} if len(names) > 1 else {"visible": False}
+            {"title_text": names[-1], "range": limits[-1]} if len(names) > 1 else {"visible": False}
         )
     return figure.update_layout(axes)
 
 
 def _passed_over(found: Findings, config: Config) -> Section:
     region, events = found.region, found.passed_over
-    points = region.scaled(np.array([list(event["levels"].values()) for event in events]))
-    covered = found.visits[region.cell(points)] >= COVERED
+    covered = found.visits[_cells(region, events)] >= COVERED
     rows = [
         (
             event["cycle"],

@@ -30,6 +30,7 @@ def test_auto_ranks_the_families_and_writes_its_folder(hcci, log, open_report):
     assert "nmep 0, ca50 1" in done.stderr
     page = open_report("m/report.html")
     text = page.inner_text("body")
+    assert "Tuning of the neural model" in text
     for part in ("a free run is off by", "Error against horizon", "Step responses and gains", "<b>ivo</b>"):
         assert part in text
     assert page.locator(".js-plotly-plot").count() >= 10
