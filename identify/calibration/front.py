@@ -15,6 +15,7 @@ from hcci.identify.calibration.search import Search, descend
 
 GENERATIONS = 30
 TARGET_BAND = 0.01  # of a range: a population cannot hit a target exactly, the descents after it can
+SAME = 1e-3  # of a range: settings that differ by less
 TIE_BREAK = 1e-3  # on the other objectives, so that no end of the front is only weakly optimal
 
 
@@ -55,9 +56,13 @@ def pareto_front(search: Search) -> Floats:
         def losses(trials: Trials, reference: Floats = reference) -> Floats:
             return np.asarray((trials.costs() - reference) / spans @ weights)
 
-        start = population[losses(screened).max(axis=1).argmin()]
-        if (end := descend(cell, start, losses, cell.rules)) is not None:
-            members.append(end)
+        nearest = population[losses(screened).max(axis=1).argmin()]
+        # A descent from an end of the front can stall there, where a slope is zero.
+        for start in (nearest, (nearest + ends.mean(axis=0)) / 2):
+            end = descend(cell, start, losses, cell.rules)
+            if end is not None and np.abs(end - members).max(axis=1).min() > SAME:
+                members.append(end)
+                break
     z = np.array(members)
     # Rounded, so that where the objectives do not conflict the front is one point.
     costs, distinct = np.unique(cell.trials(z).costs().round(4), axis=0, return_index=True)

@@ -79,13 +79,15 @@ def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
     for number, level in enumerate(levels):
         if width > 2:
             plane[..., 0] = level
+        margins = envelope.margin(plane)
         traces = [
             go.Contour(
                 x=xs,
                 y=ys,
-                z=np.clip(envelope.margin(plane), -1, 1).round(3),
-                contours={"type": "constraint", "operation": "<", "value": 0},
-                fillcolor="rgba(0, 158, 115, 0.25)",
+                z=np.clip(margins, -1, 1).round(3),
+                contours={"start": 0, "end": 0, "size": 1},
+                colorscale=[[0, "rgba(255, 255, 255, 0)"], [1, "rgba(0, 158, 115, 0.2)"]],
+                showscale=False,
                 line={"color": GREEN, "width": 1.5},
                 showlegend=False,
                 hoverinfo="skip",
@@ -98,6 +100,7 @@ def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
             )
         fixed = [(a, plane[0, 0, k]) for k, a in enumerate(envelope.actuators) if k not in (across, up)]
         title = ", ".join(f"{actuator.name} {value:.3g} {actuator.unit}".strip() for actuator, value in fixed)
+        title += ": all outside" * bool(title and margins.max() < 0)
         x, y = (label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (across, up))
         ranges = {"xaxis_range": [xs[0], xs[-1]], "yaxis_range": [ys[0], ys[-1]]}
         figures.append(chart(title or "The envelope", x, y, traces, showlegend=True, **ranges))

@@ -56,9 +56,10 @@ def test_front_of_binh_and_korn(analytic):
     assert len(front) >= 35 and front["f1_predicted"].diff().between(0, 12)[1:].all()
 
 
-def test_a_concave_front_on_a_target_is_covered(analytic):
+@pytest.mark.parametrize("seed", range(4))
+def test_a_concave_front_on_a_target_is_covered(analytic, seed):
     model = analytic({"x": (0, 1), "y": (0, 1)}, r="x**2 + y**2")
-    front = optimize(model, minimize=["x", "y"], at={"r": 0.64}, front_points=20).front
+    front = optimize(model, minimize=["x", "y"], at={"r": 0.64}, front_points=20, seed=seed).front
     np.testing.assert_allclose(np.hypot(front["x"], front["y"]), 0.8, atol=1e-4)
     assert np.abs(np.diff([np.pi / 2, *np.arctan2(front["y"], front["x"]), 0])).max() < 0.25
 
