@@ -21,18 +21,26 @@ def kernel(function: F) -> F:
 
     Kernels that call each other must share a file, since the cache does not notice changes in other files.
     """
-    return cast(F, numba.njit(cache=True, nogil=True, fastmath=_REORDER, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, fastmath=_REORDER, error_model="numpy")(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # neither the install nor the user's cache folder can be written
+        _Announcer.outlook = (
+            "To keep them for later runs, set NUMBA_CACHE_DIR to a folder that you can write."
+        )
+    return cast(F, compiled)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
     """Explains the wait on first use. Loading a kernel from the cache raises no event."""
 
     announced = False
+    outlook = "They are kept for later runs."
 
     def on_start(self, started: Any) -> None:
         if not self.announced and started.data["dispatcher"].py_func.__module__.startswith("hcci."):
             self.announced = True
-            log.info("Compiling numerical kernels for this machine. They are kept for later runs.")
+            log.info("Compiling numerical kernels for this machine. %s", self.outlook)
 
     def on_end(self, ended: Any) -> None:
         pass

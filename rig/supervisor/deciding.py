@@ -212,8 +212,8 @@ class _Turn:
                 self.end_step("skipped")
             case Key(key="stop"):
                 self.stop("stopped", notice.reason)
-            case Fault():
-                self.abort(notice.abort, notice.reason)
+            case Fault():  # the engine burns well, and a jump to the safe point could put it out
+                self.abort(notice.abort, notice.reason, ramp=True)
             case Silence() if state.mode in (Mode.CUT, Mode.RELEASE):
                 state.elapsed += 2
                 if state.elapsed >= DURATIONS[state.mode]:
@@ -285,9 +285,9 @@ class _Turn:
             self.log("stop", reason)
             self.fire(Trigger.STOP)
 
-    def abort(self, how: str, reason: str) -> None:
+    def abort(self, how: str, reason: str, *, ramp: bool = False) -> None:
         state = self.state
-        trigger = Trigger(how)
+        trigger = Trigger.STOP if ramp and how == "safe_point" else Trigger(how)
         first = state.outcome != "aborted" and state.mode not in (Mode.RELEASE, Mode.DONE)
         if first:
             state.outcome, state.reason = "aborted", reason

@@ -122,6 +122,16 @@ def test_a_step_chosen_for_levels_that_were_left_is_dropped():
     assert desk.command.levels == SAFE
 
 
+def test_a_fault_of_the_rig_ramps_a_healthy_engine_home_but_a_misfire_on_the_way_jumps():
+    desk = Desk()
+    desk.plan((12, 103, -98))
+    desk.give(Fault("the disk is full", "safe_point"))
+    desk.cycle()
+    assert desk.state.outcome == "aborted" and 11.8 < desk.command.levels[0] < 12
+    desk.cycle(ca50=30)
+    assert desk.command.levels == SAFE and desk.command.enable
+
+
 def test_a_milder_abort_gives_way_to_a_harder_one_and_the_first_cause_stands():
     desk = Desk()
     desk.cycle(coolant_temp=120)
