@@ -39,13 +39,15 @@ def _alberta(bench: Bench, data: Path) -> None:
     path, rows = data / "alberta-h2df" / "test_502.csv", []
     test = read_table(path)[20_000:]
     ca50 = test["fpga_lastCycle_agMFB50"]
-    for model in ("arx",) if bench.quick else ("auto", "svr", "subspace", "arx"):
-        seconds, result = bench.hcci("fit", path, *options, "--model", model, "--out", f"alberta-{model}")
-        misses = ca50 - load_model(bench.scratch / f"alberta-{model}").predict(test)["ca50_predicted"]
+    fits = [*(("auto", seed) for seed in range(5)), ("svr", 0), ("subspace", 0), ("arx", 0)]
+    for model, seed in fits[-1:] if bench.quick else fits:
+        out = bench.scratch / f"alberta-{model}-{seed}"
+        seconds, result = bench.hcci("fit", path, *options, "--model", model, "--seed", seed, "--out", out)
+        misses = ca50 - load_model(out).predict(test)["ca50_predicted"]
         scores = result["scores"].values()
         rows.append(
             [
-                f"{model}: {result['model']}" if model == "auto" else model,
+                f"auto, seed {seed}: {result['model']}" if model == "auto" else model,
                 *(score["free_run_rmse"] for score in scores),
                 float(rms(misses[ca50.diff() != 0].to_numpy())),
                 ", ".join(map(str, result["delays"].values())),

@@ -68,14 +68,14 @@ def survey(engine: TestEngine, seed: int, out: Path, points: pd.DataFrame, stabl
 
 
 def run(bench: Bench) -> None:
-    seeds, count = (1, 200) if bench.quick else (5, 4000)
+    seeds, count = (1, 200) if bench.quick else (10, 4000)
     engines = ENGINES[:1] if bench.quick else ENGINES
     surveys, tables = [], []
     for engine in engines:
         points = held_points(engine, count)
         stable = truly_stable(engine, points)
         # Seeds that were not used in developing the survey.
-        folders = {seed: bench.scratch / f"{engine.name} {seed}" for seed in range(100, 100 + seeds)}
+        folders = {seed: bench.scratch / f"{engine.name} {seed}" for seed in range(1000, 1000 + seeds)}
         results = np.array([survey(engine, seed, out, points, stable) for seed, out in folders.items()])
         worst = results.max(axis=0)
         worst[5] = results[:, 5].min()

@@ -17,7 +17,7 @@ from hcci.rig.planning import Ending, Finished, Levels, Seen, Step
 from hcci.rig.settings import Config
 from hcci.rig.survey.criteria import conditions_of, rules_of
 from hcci.rig.survey.frontier import Frontier
-from hcci.rig.survey.route import Leg, refuge_from, route
+from hcci.rig.survey.route import Leg, route
 from hcci.rig.survey.visit import Visit
 
 POINTS, ENVELOPE = "points.csv", "envelope.json"
@@ -74,13 +74,14 @@ class Survey:
         return self._begin_visit(seen.levels) or self._finish()
 
     def _rest(self, levels: Levels, *, cooled: bool) -> Step:
-        """Without margins, since the engine may still be ringing."""
-        step, envelope = self._step(levels, self._config.survey.average * (1 + cooled), "rest"), self.envelope
-        if not envelope:
-            return step
-        # One hard cycle must not send it on a jump to the safe point, which can put the flame out.
-        refuge = envelope.from_unit(refuge_from(envelope, envelope.to_unit(np.array(levels))))
-        return replace(step, fallback=tuple(refuge.tolist()))
+        """Without margins, since the engine may still be ringing.
+
+        It stays even after a hard cycle, from which a jump could put the flame out. If trips go on, the
+        supervisor recovers at the safe point.
+        """
+        return replace(
+            self._step(levels, self._config.survey.average * (1 + cooled), "rest"), fallback=levels
+        )
 
     def _prolong(self, visit: Visit, ending: Ending) -> Step | None:
         """Record the visit if it has settled or never will. Otherwise, hold it longer."""

@@ -46,7 +46,7 @@ def route(envelope: Envelope, here: Floats, target: Floats, ramps: Floats, strid
         corners = corners[furthest:]
     path = np.vstack(parts)
     legs = np.split(path, range(len(path) % LEG or LEG, len(path), LEG))
-    return [Leg(leg, refuge_from(envelope, leg[-1])) for leg in legs]
+    return [Leg(leg, _refuge(envelope, leg[-1])) for leg in legs]
 
 
 def _chain(envelope: Envelope, here: Floats, target: Floats) -> Floats:
@@ -72,7 +72,7 @@ def _is_clear(envelope: Envelope, ramp: Floats, stride: float) -> bool:
     return bool(room(envelope, u).min() > -0.1)
 
 
-def refuge_from(envelope: Envelope, end: Floats) -> Floats:
+def _refuge(envelope: Envelope, end: Floats) -> Floats:
     """Near a limit, a small move in which every actuator helps, so that none does harm by arriving first.
 
     Elsewhere trouble has a cause that the models do not know, and the nearest stable point is safer.

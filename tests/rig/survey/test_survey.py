@@ -159,7 +159,7 @@ def test_the_tightest_of_guards_and_limits_holds_and_conditions_are_not_modeled(
         rules_of(toy_config((5, 5), limits={}).model_copy(update={"guards": {}}))
 
 
-def test_a_hard_cycle_after_a_misfire_sends_it_to_a_refuge_and_not_on_a_jump(run_survey, tmp_path):
+def test_a_second_trip_while_it_rests_does_not_make_it_jump_to_the_safe_point(run_survey, tmp_path):
     class Ringing(Toy):
         since = 0
 
