@@ -1,3 +1,5 @@
+import json
+import os
 import subprocess
 import sys
 
@@ -25,3 +27,11 @@ def test_help_and_config_errors_load_no_heavy_library(arguments, status, tmp_pat
     assert done.returncode == status
     assert "typer" in loaded
     assert not loaded & HEAVY
+
+
+def test_results_are_utf_8_whatever_the_locale(tmp_path):
+    (tmp_path / "log.csv").write_text("ν [°C],x\n1,2\n3,4\n", "utf-8")
+    command = [sys.executable, "-m", "hcci.cli", "convert", "log.csv", "--list", "--json"]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, check=True)
+    assert "°C" in str(json.loads(done.stdout.decode("utf-8")))
