@@ -63,7 +63,7 @@ def with_parameters(member: StateSpace, vector: Floats) -> StateSpace:
     whole, parts = np.r_[vector, parameters(member)[len(vector) :]], _parts(member)
     pieces = np.split(whole, np.cumsum([part.size for part in parts[:-1]]))
     initial, observer, hidden, weights = (
-        new.reshape(old.shape) for new, old in zip(pieces, parts, strict=True)
+        new.reshape(1, *old.shape) for new, old in zip(pieces, parts, strict=True)
     )
     return replace(member, initial=initial, observer=observer, hidden=hidden, weights=weights)
 
@@ -72,7 +72,7 @@ def simulate(member: StateSpace, rows: Rows) -> Floats:
     """The outputs on every row."""
     outputs, none = np.empty_like(rows.targets), np.empty((0, 0), np.float32)
     data = rows.inputs, rows.measured, rows.starts, outputs, outputs, outputs
-    _forward(_alone(member), none, *data, member.start.copy(), none, none, outputs, none)
+    _forward(_parts(member), none, *data, member.start.copy(), none, none, outputs, none)
     return outputs
 
 
@@ -94,18 +94,14 @@ def normal_equations(
     for start in range(0, len(rows.inputs), BLOCK):
         at = slice(start, start + BLOCK)
         block = rows.inputs[at], rows.measured[at], rows.starts[at], pull[at], scale[at], gains[at]
-        used = _forward(_alone(member), pattern, *block, state, slopes, drifts, outputs, jacobian)
+        used = _forward(_parts(member), pattern, *block, state, slopes, drifts, outputs, jacobian)
         sampled = jacobian[1:used, :count]
         curvature += sampled.T @ sampled
         slope += jacobian[0, :count]
     return curvature, slope
 
 
-def _parts(member: StateSpace) -> tuple[Floats, ...]:
-    return member.initial, member.observer, member.hidden, member.weights
-
-
-def _alone(member: StateSpace) -> tuple[Floats, Floats, Floats, Floats]:
+def _parts(member: StateSpace) -> tuple[Floats, Floats, Floats, Floats]:
     return member.initial[0], member.observer[0], member.hidden[0], member.weights[0]
 
 
