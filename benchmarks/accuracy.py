@@ -10,8 +10,8 @@ import pandas as pd
 
 from benchmarks import narx_peers
 from benchmarks.harness import Bench
+from hcci.base.arrays import Floats
 from hcci.identify import identify_dynamics, load_model, read_table
-from hcci.identify.arrays import Floats
 from hcci.identify.dynamic.records import rms
 from hcci.identify.dynamic.settings import WARMUP, ModelSettings
 from hcci.identify.runs.cleaning import clean

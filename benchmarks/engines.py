@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hcci.rig.settings import Config, load_config
+from hcci.rig.config.config import Config, load_config
 from hcci.simulator.plants import Plant
 
 

@@ -16,9 +16,9 @@ from hcci.identify import fit
 from hcci.identify.runs.cleaning import clean, misfired
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Config, Experiment, plan
-from hcci.rig.excitation.findings import summarize
-from hcci.rig.excitation.program import make_planner
-from hcci.rig.planning import Finished, Planner, Seen, Step
+from hcci.rig.planners.excitation.coverage import summarize
+from hcci.rig.planners.factory import make_planner
+from hcci.rig.planners.planner import Finished, Observations, Planner, Step
 from hcci.simulator import run_simulated
 
 STRATEGIES = {"paper": "paper", "screened": "simulated"}
@@ -81,7 +81,7 @@ class _Timed:
         self.phase, self.conditions, self.notes = planner.phase, planner.conditions, planner.notes
         self._planner, self.seconds = planner, 0.0
 
-    def next_step(self, seen: Seen) -> Step | Finished:
+    def next_step(self, seen: Observations) -> Step | Finished:
         start = time.thread_time()
         answer = self._planner.next_step(seen)
         self.seconds += time.thread_time() - start

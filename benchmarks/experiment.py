@@ -17,7 +17,7 @@ import can
 import pandas as pd
 
 from benchmarks.harness import Bench
-from hcci.identify.runs.assembly import Report
+from hcci.data.can.assembly import CycleData
 from hcci.rig import Experiment, load_config, replay
 from hcci.simulator import Controller, LockStepBus
 
@@ -181,7 +181,7 @@ def _long_run(out: Path, envelope: Path, cycles: int) -> list[list[float]]:
     marks, start = {cycles // 10, cycles // 3, 2 * cycles // 3, cycles}, time.perf_counter()
 
     def sample(heard: object) -> None:
-        if isinstance(heard, Report) and heard.cycle in marks:
+        if isinstance(heard, CycleData) and heard.cycle in marks:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
             samples.append(
                 [heard.cycle, time.perf_counter() - start, pages * os.sysconf("SC_PAGE_SIZE") / 1e6]

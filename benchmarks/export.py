@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import Bench
+from hcci.base.arrays import Floats
 from hcci.identify import DynamicModel, Stepper, export_model, linearize, load_model, read_table
-from hcci.identify.arrays import Floats
 
 DRIVER = """
 #include "model.h"

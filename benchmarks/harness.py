@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from hcci.identify.pages.page import format_cell
+from hcci.base.pages.page import format_cell
 
 
 @dataclass(frozen=True)

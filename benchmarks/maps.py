@@ -21,10 +21,10 @@ from sklearn.gaussian_process.kernels import ConstantKernel, Matern, WhiteKernel
 
 from benchmarks.harness import Bench
 from benchmarks.steady_points import Split, bosch, made_up
+from hcci.base.arrays import Floats
 from hcci.identify import GaussianProcess, SteadyModel, load_model, optimize
-from hcci.identify.arrays import Floats
+from hcci.identify.gp.regression import fit_process
 from hcci.identify.steady.folds import score
-from hcci.identify.steady.process import fit_process
 
 
 def run(bench: Bench) -> None:

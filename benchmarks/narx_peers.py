@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 from sklearn.svm import NuSVR
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.base.parallel import run_jobs
+from hcci.data.signals import Signal, physical, scaled
 from hcci.identify.dynamic.records import Record, lagged, rms
 from hcci.identify.dynamic.settings import WARMUP
-from hcci.identify.dynamic.signals import Signal, physical, scaled
-from hcci.identify.parallel import run_jobs
 
 SVR_CELLS = list(product((2, 4, 6), (1, 10), (0.01, 0.03, 0.1)))
 """Order, C and gamma."""

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Bench
+from hcci.base.yaml_loader import parse_yaml
 from hcci.identify import InputError, read_table, write_table
-from hcci.identify.yaml_text import parse_yaml
 
 Case = tuple[str, Callable[[], object], str, Callable[[], object]]
 

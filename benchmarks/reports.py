@@ -12,7 +12,8 @@ import pandas as pd
 from plotly.subplots import make_subplots
 
 from benchmarks.harness import Bench
-from hcci.identify.runs.folder import CYCLES, EVENTS, RunFolder
+from hcci.data.run_files import CYCLES, EVENTS
+from hcci.identify.runs.folder import RunFolder
 from hcci.rig import check_wiring, conclude, load_config
 from hcci.simulator import Controller, LockStepBus
 

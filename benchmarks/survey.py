@@ -9,11 +9,11 @@ from scipy.stats import qmc
 
 from benchmarks.engines import ENGINES, TestEngine
 from benchmarks.harness import Bench
+from hcci.base.arrays import Floats, Mask
 from hcci.identify import Envelope
-from hcci.identify.arrays import Floats, Mask
 from hcci.identify.runs.cleaning import misfired
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig.survey.criteria import envelope_from_table, rules_of
+from hcci.rig.planners.survey.criteria import envelope_from_table, rules_of
 from hcci.simulator import run_simulated
 from hcci.simulator.plants import make_plants
 from hcci.simulator.settings import SimulatorSettings

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 from hcci.identify.dynamic.records import Record
 from hcci.simulator.engine import Engine
 

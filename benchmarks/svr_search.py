@@ -13,18 +13,18 @@ from sklearn.svm import NuSVR
 
 from benchmarks import svr_rows
 from benchmarks.harness import Bench
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.base.progress import silent
+from hcci.data.signals import Signal
 from hcci.identify.dynamic.family import Task
 from hcci.identify.dynamic.records import Record, lagged
 from hcci.identify.dynamic.selection import hold_out
 from hcci.identify.dynamic.settings import WARMUP
-from hcci.identify.dynamic.signals import Signal
-from hcci.identify.progress import silent
-from hcci.identify.svr.family import search_svr
-from hcci.identify.svr.search import staged_search
-from hcci.identify.svr.trials import Grid
+from hcci.identify.dynamic.svr.family import search_svr
+from hcci.identify.dynamic.svr.search import staged_search
+from hcci.identify.dynamic.svr.trials import SvrGrid
 
-GRID = Grid(orders=(1, 2, 3), Cs=(0.1, 1.0, 10.0), gammas=(0.01, 0.1, 1.0), nus=(0.1, 0.2, 0.3))
+GRID = SvrGrid(orders=(1, 2, 3), Cs=(0.1, 1.0, 10.0), gammas=(0.01, 0.1, 1.0), nus=(0.1, 0.2, 0.3))
 """Small enough for the peer. Larger C and ν would cost it far more than they cost us."""
 
 

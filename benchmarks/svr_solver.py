@@ -16,10 +16,10 @@ import numpy as np
 
 from benchmarks import svr_rows
 from benchmarks.harness import Bench
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 from hcci.identify.dynamic.records import Record, lagged
-from hcci.identify.svr.form import KernelNarx
-from hcci.identify.svr.machine import Machine
+from hcci.identify.dynamic.svr.form import KernelNarx
+from hcci.identify.dynamic.svr.machine import Machine
 
 OURS, LIBSVM, INTEL = "hcci.identify", "sklearn.svm", "sklearnex.svm"
 PEERS = {LIBSVM: "scikit-learn"} | ({INTEL: "intelex"} if importlib.util.find_spec("sklearnex") else {})

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 
 ENGINE = {"bore": 86.0, "stroke": 86.0, "rod": 145.0, "compression_ratio": 11.25}
 _BORE, _CRANK, _ROD = 0.086, 0.043, 0.145

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from hcci.identify.progress import Progress
+from hcci.base.progress import Progress
 
 
 class _Notes(logging.Handler):
@@ -24,7 +24,7 @@ def show_log() -> None:
 
 def show_result(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool) -> None:
     """Print a command's result, for a program or for a person."""
-    from hcci.identify.documents import to_json
+    from hcci.base.json_files import to_json
 
     print(to_json(summary, indent=2) if as_json else "\n".join(lines))
 

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import typer
 
+from hcci.base.errors import InputError
 from hcci.cli.console import show_log
-from hcci.identify.errors import InputError
 
 COMMANDS = (
     *("run", "init", "check", "survey", "plan", "resume", "replay", "report", "watch", "simulate"),

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from hcci.identify.documents import open_document
+from hcci.base.json_files import open_document
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.steady.model import SteadyModel
 

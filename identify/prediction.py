@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from hcci.base.errors import InputError
+from hcci.data.tables.columns import cycle_counter, source_of, take_columns
+from hcci.data.tables.reader import Source
+from hcci.data.tables.settings import Reading
+from hcci.identify.dataset.sources import Recording
 from hcci.identify.dynamic.records import rms
-from hcci.identify.dynamic.sources import Recording
-from hcci.identify.errors import InputError
-from hcci.identify.readers.columns import cycle_counter, source_of, take_columns
-from hcci.identify.readers.settings import Reading
-from hcci.identify.readers.tables import Source
 
 if TYPE_CHECKING:
     from hcci.identify.dynamic.model import DynamicModel

@@ -11,20 +11,21 @@ from typing import Any, Literal, Self
 
 import can
 
-from hcci.identify.documents import free_folder
-from hcci.identify.errors import InputError
-from hcci.identify.runs.folder import CONFIG, CYCLES, RunFolder
-from hcci.identify.runs.layout import Layout
-from hcci.rig.advising import Adviser
-from hcci.rig.control import Control
-from hcci.rig.excitation.program import make_planner
+from hcci.base.errors import InputError
+from hcci.base.json_files import reserve_output_folder
+from hcci.data.can.dbc_binding import DbcBinding
+from hcci.data.run_files import CONFIG, CYCLES
+from hcci.identify.runs.folder import RunFolder
+from hcci.rig.config.config import Config, ConfigSource, load_config
 from hcci.rig.link.link import Link
-from hcci.rig.planning import Planner
-from hcci.rig.recording import Recorder, append_note, start_folder
-from hcci.rig.replaying import recorded_inputs
-from hcci.rig.settings import Config, ConfigSource, load_config
-from hcci.rig.supervisor.deciding import Supervisor
-from hcci.rig.supervisor.notices import Finish, Key, Plan, Start
+from hcci.rig.loop.cycle_loop import CycleLoop
+from hcci.rig.loop.planner_runner import PlannerRunner
+from hcci.rig.loop.recorder import Recorder, append_note, start_folder
+from hcci.rig.planners.factory import make_planner
+from hcci.rig.planners.planner import Planner
+from hcci.rig.replay import recorded_inputs
+from hcci.rig.supervisor.inputs import Finish, Key, Plan, Start
+from hcci.rig.supervisor.supervisor import Supervisor
 
 RESUMABLE_SECTIONS = ("bus", "second_bus", "telemetry", "simulator")
 """What may change when a run is resumed. The rest has shaped the decisions in its log."""
@@ -44,9 +45,9 @@ class Experiment:
         self, config: Config, folder: Path, planner: Planner, job: Mapping[str, Any], *, lock_step: bool
     ) -> None:
         self.config, self.folder, self.lock_step = config, folder, lock_step
-        self._layout = Layout(config)
-        self._supervisor, self._adviser = Supervisor(config), Adviser(config, planner)
-        self.control = Control(self._supervisor, self._adviser, lock_step=lock_step)
+        self._layout = DbcBinding(config)
+        self._supervisor, self._adviser = Supervisor(config), PlannerRunner(config, planner)
+        self.control = CycleLoop(self._supervisor, self._adviser, lock_step=lock_step)
         self._start = Start(-1, planner.phase, dict(planner.conditions), job)
         self._record = 1
         self._copies: dict[str, Path] = {}
@@ -76,7 +77,7 @@ class Experiment:
         ends = config.cycles or sequence or survey_only or planner or config.excitation.until_converged
         if lock_step and not ends:
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
-        folder = free_folder(Path(out) if out else None, "runs/run")
+        folder = reserve_output_folder(Path(out) if out else None, "runs/run")
         given: dict[str, Any] = {"survey_only": survey_only, "earlier": [Path(p).absolute() for p in earlier]}
         job: dict[str, Any] = given | {"envelope": None, "sequence": None, "own_planner": bool(planner)}
         copies: dict[str, Path] = {}
@@ -147,7 +148,9 @@ class Experiment:
         if len(buses) != 1 + bool(self.config.second_bus):
             raise InputError("second_bus: give run_experiment a second bus exactly if the config has one.")
         if self._record == 1:
-            free_folder(self.folder, "")  # another run may have taken it while this one was prepared
+            reserve_output_folder(
+                self.folder, ""
+            )  # another run may have taken it while this one was prepared
             start_folder(self.folder, self.config)
             for name, source in self._copies.items():
                 shutil.copyfile(source, self.folder / name)

@@ -7,19 +7,19 @@ from typing import Any
 
 import can
 
-from hcci.identify.progress import Progress, silent
-from hcci.rig.analysis.concluding import conclude
+from hcci.base.progress import Progress, silent
+from hcci.rig.config.config import ConfigSource
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import Clock
-from hcci.rig.settings import ConfigSource
-from hcci.rig.view.attending import attend
+from hcci.rig.monitor.monitor import monitor
+from hcci.rig.report.postprocess import conclude
 
 
-async def record_attended(
+async def record_monitored(
     experiment: Experiment, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False
 ) -> None:
     """Run the engine with the config's telemetry and, if `show`, the live view and its keys."""
-    async with attend(experiment, show=show):
+    async with monitor(experiment, show=show):
         await experiment.record(buses, armed=armed)
 
 
@@ -43,7 +43,7 @@ async def run_experiment(
     options.setdefault("lock_step", isinstance(bus, Clock))
     experiment = await asyncio.to_thread(Experiment.new, config, out, **options)
     try:
-        await record_attended(experiment, [bus, second_bus] if second_bus else [bus], armed=armed)
+        await record_monitored(experiment, [bus, second_bus] if second_bus else [bus], armed=armed)
     except asyncio.CancelledError:
         await asyncio.to_thread(conclude, experiment.folder, fit=False)
         raise

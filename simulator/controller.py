@@ -12,15 +12,15 @@ from typing import Literal
 
 import can
 
-from hcci.identify.errors import InputError, suggest
-from hcci.identify.runs.fields import Field
-from hcci.identify.runs.layout import ENABLE, FUEL_CUT, IN_CONTROL, Layout
-from hcci.identify.runs.messages import Bound, DamagedFrame
-from hcci.identify.settings import validate
-from hcci.rig.settings import Config
+from hcci.base.errors import InputError, suggest
+from hcci.base.settings import validate
+from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, IN_CONTROL, DbcBinding
+from hcci.data.can.message_codec import DamagedFrame, MessageCodec
+from hcci.data.can.signal_codec import SignalCodec
+from hcci.rig.config.config import Config
 from hcci.simulator.faults import Wire
 from hcci.simulator.plants import Plant, PlantSpec, make_plants, run_cycle
-from hcci.simulator.settings import Fault, SimulatorSettings
+from hcci.simulator.settings import InjectedFault, SimulatorSettings
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Controller:
         """Whether each change of state is logged."""
         self.outside: tuple[int, int] | None = None
         """For an identified model: the first cycle that drove it outside its data, and how many did."""
-        self._layout = Layout(config)
+        self._layout = DbcBinding(config)
         self._wire = Wire(self._layout)
         _check_names(config, settings, self._layout)
         idle = config.model_copy(update={"safe_point": config.safe_point | settings.own_point})
@@ -56,10 +56,10 @@ class Controller:
         self._pipeline = deque([self._own_point] * max(config.link.latency - late - 1, 0))
         self._outbox: defaultdict[int, list[can.Message]] = defaultdict(list)
         self._command: dict[str, float] = {}
-        self._alive: dict[tuple[Bound, tuple[str, ...]], int] = {}
+        self._alive: dict[tuple[MessageCodec, tuple[str, ...]], int] = {}
         self._cycles = self._counter = self._unfed = 0
         self._taken_at: int | None = None
-        self._faults: list[Fault] = []
+        self._faults: list[InjectedFault] = []
         self._driven = self._own_point
         # The first cycle runs now: it shows which measurements the plant has.
         self._results: list[dict[str, float]] = self._run_plants()
@@ -164,7 +164,7 @@ class Controller:
                     values, self._counter // interval, spoiled
                 )
 
-    def _interval(self, message: Bound) -> int:
+    def _interval(self, message: MessageCodec) -> int:
         """Slow signals are sent twice within their `max_age`."""
         return max(min(self._layout.max_ages.get(field.column, 0) for field in message.fields) // 2, 1)
 
@@ -174,10 +174,10 @@ class Controller:
             self._counter = 0
             self._enter("fallback", "it restarted")
 
-    def _struck(self, *kinds: str) -> list[Fault]:
+    def _struck(self, *kinds: str) -> list[InjectedFault]:
         return [fault for fault in self._faults if fault.kind in kinds] if self._faults else self._faults
 
-    def _columns(self, fault: Fault) -> list[str]:
+    def _columns(self, fault: InjectedFault) -> list[str]:
         return self._sources.get(str(fault.signal), [str(fault.signal)])
 
     def _enter(self, state: ControllerState, reason: str) -> None:
@@ -187,11 +187,11 @@ class Controller:
             log.log(level, "Controller: %s at cycle %d: %s.", state, self._cycles, reason)
 
 
-def _past_range(field: Field) -> Field:
+def _past_range(field: SignalCodec) -> SignalCodec:
     return replace(field, lowest=field.highest + 1, highest=field.highest + 1)
 
 
-def _check_names(config: Config, settings: SimulatorSettings, layout: Layout) -> None:
+def _check_names(config: Config, settings: SimulatorSettings, layout: DbcBinding) -> None:
     if config.second_bus:
         raise InputError("second_bus: the simulator has one bus. Leave it out to rehearse.")
     references: list[tuple[str, str | None, Mapping[str, object]]] = [

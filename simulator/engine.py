@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 from hcci.simulator.engine_cycle import STATE, run_cycle
 from hcci.simulator.engine_settings import EngineSettings
 

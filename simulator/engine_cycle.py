@@ -7,8 +7,8 @@ settings and its `STATE`. Coefficients with no source were tuned to the behavior
 from math import cos, exp, pi, radians, sin, sqrt
 from typing import Any
 
-from hcci.identify.arrays import Floats
-from hcci.identify.compiled import kernel
+from hcci.base.arrays import Floats
+from hcci.base.jit import kernel
 
 STATE = {
     "exhaust_temp": 1000.0,  # K, in the cylinder after blowdown

@@ -2,7 +2,7 @@
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from hcci.identify.settings import Settings
+from hcci.base.settings import Settings
 
 
 class EngineSettings(Settings):

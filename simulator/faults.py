@@ -5,8 +5,8 @@ from collections.abc import Iterable
 
 import can
 
-from hcci.identify.runs.layout import Layout
-from hcci.simulator.settings import Fault
+from hcci.data.can.dbc_binding import DbcBinding
+from hcci.simulator.settings import InjectedFault
 
 FLOOD_FRAMES = 400
 """Per cycle: a 1 Mbit/s bus is full with this many at 2500 rpm."""
@@ -16,11 +16,11 @@ FLOOD_ID = 0x1FFF_FFF0
 class Wire:
     """The way from the controller to the rig."""
 
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: DbcBinding) -> None:
         self._layout = layout
         self._late: list[can.Message] = []
 
-    def carry(self, frames: list[can.Message], faults: Iterable[Fault]) -> list[can.Message]:
+    def carry(self, frames: list[can.Message], faults: Iterable[InjectedFault]) -> list[can.Message]:
         """What arrives in this cycle, of one cycle's frames and those that were held up before."""
         late, self._late = self._late, []
         for fault in faults:

@@ -13,12 +13,12 @@ from typing import Any
 
 import can
 
-from hcci.identify.progress import Progress, silent
-from hcci.rig.analysis.concluding import conclude
+from hcci.base.progress import Progress, silent
+from hcci.rig.config.config import Config, ConfigSource, load_config
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import Clock
-from hcci.rig.running import record_attended
-from hcci.rig.settings import Config, ConfigSource, load_config
+from hcci.rig.report.postprocess import conclude
+from hcci.rig.running import record_monitored
 from hcci.simulator.controller import Controller
 from hcci.simulator.plants import PlantSpec
 
@@ -116,7 +116,7 @@ def run_simulated(
     # On a thread, since a notebook's own event loop is running in this one.
     with simulation.buses(experiment) as buses, ThreadPoolExecutor(1) as shell:
         try:
-            shell.submit(asyncio.run, record_attended(experiment, buses, armed=True)).result()
+            shell.submit(asyncio.run, record_monitored(experiment, buses, armed=True)).result()
         except KeyboardInterrupt:
             experiment.press("stop", "the run was interrupted")
             raise

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from hcci.base.errors import InputError
 from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.errors import InputError
 from hcci.identify.models import load_model
 
 

@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Protocol
 
-from hcci.identify.errors import InputError, suggest
-from hcci.identify.settings import validate
-from hcci.rig.settings import Config
+from hcci.base.errors import InputError, suggest
+from hcci.base.settings import validate
+from hcci.rig.config.config import Config
 from hcci.simulator.settings import SimulatorSettings
 
 CYLINDER_SEEDS = 1_000_003

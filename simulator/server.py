@@ -9,7 +9,7 @@ from typing import Self
 
 import can
 
-from hcci.identify.errors import InputError
+from hcci.base.errors import InputError
 from hcci.simulator.controller import Controller
 
 HOST = "127.0.0.1"

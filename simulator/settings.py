@@ -5,8 +5,8 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from hcci.identify.errors import InputError
-from hcci.identify.settings import Settings
+from hcci.base.errors import InputError
+from hcci.base.settings import Settings
 
 FaultKind = Literal[
     "lose",
@@ -28,7 +28,7 @@ FaultKind = Literal[
 SIGNAL_FAULTS = ("not_available", "out_of_range", "set", "stick")
 
 
-class Fault(Settings):
+class InjectedFault(Settings):
     """Something that goes wrong on purpose. docs/controller.md says what each kind does."""
 
     kind: FaultKind
@@ -59,7 +59,7 @@ class SimulatorSettings(Settings):
     """Where the controller runs the engine by itself; the safe point by default."""
     engine: dict[str, Any] = Field(default_factory=dict)
     """Parameters of the built-in engine."""
-    faults: tuple[Fault, ...] = ()
+    faults: tuple[InjectedFault, ...] = ()
     plant: str | None = None
     """In a run folder: what --plant was. It is a reminder, and is never loaded."""
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from hcci.cli.configuring import ConfigName, Plant, Sets, configure
+from hcci.cli.config_options import ConfigName, Plant, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
 
@@ -28,10 +28,10 @@ def command(
     """
     loaded = configure(config, sets)
 
-    from hcci.cli.conducting import simulation_for, stopping_on_signals
-    from hcci.rig.checking.check import check_lines, check_wiring
+    from hcci.cli.run_session import simulation_for, stopping_on_signals
     from hcci.rig.link.bus import open_buses
-    from hcci.rig.view.arming import ask_to_arm
+    from hcci.rig.monitor.arming import ask_to_arm
+    from hcci.rig.wiring_check.check import check_lines, check_wiring
     from hcci.simulator.lock_step import LockStepBus
 
     def ask() -> bool:

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from hcci.base.errors import InputError
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson, Overwrite
-from hcci.cli.reading import with_reading
-from hcci.identify.errors import InputError
+from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
-    from hcci.identify.readers.settings import Reading
+    from hcci.data.tables.settings import Reading
 
 
 @with_reading
@@ -31,9 +31,9 @@ def command(
     """
     if out is None and not listed:
         raise InputError("Give --out FILE.csv to write the table, or --list to see its channels.")
-    from hcci.identify.readers.listing import channel_lines, list_channels
-    from hcci.identify.readers.tables import load_table
-    from hcci.identify.readers.writing import free_table, write_table
+    from hcci.data.tables.csv_writer import free_table, write_table
+    from hcci.data.tables.listing import channel_lines, list_channels
+    from hcci.data.tables.reader import load_table
 
     if out:
         free_table(out, [file], overwrite=overwrite)

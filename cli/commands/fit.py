@@ -7,10 +7,10 @@ from typer import Argument, Option
 
 from hcci.cli.console import progress_bars, show_result
 from hcci.cli.options import AsJson, OutFolder, Overwrite, Scheduler, names
-from hcci.cli.reading import with_reading
+from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
-    from hcci.identify.readers.settings import Reading
+    from hcci.data.tables.settings import Reading
 
 
 @with_reading
@@ -52,18 +52,18 @@ def command(
 
     Example: hcci fit log.csv --inputs fuel_mass,ivo,evc --outputs nmep,ca50
     """
-    from hcci.identify.documents import free_folder
+    from hcci.base.json_files import reserve_output_folder
+    from hcci.base.settings import validate
     from hcci.identify.dynamic.settings import ModelSettings
-    from hcci.identify.settings import validate
 
     signals = {"inputs": names(inputs), "outputs": names(outputs), "keep": keep, "drop_after": drop_after}
     given = {**signals, "model": model, "delay": delay, "warmup": warmup, "seed": seed}
     settings = validate(ModelSettings, given, "")
-    folder = free_folder(out, "models/fit", overwrite=overwrite)
+    folder = reserve_output_folder(out, "models/fit", overwrite=overwrite)
 
     from hcci.identify.dynamic.fitting import identify_dynamics
     from hcci.identify.dynamic.report import write_fit
-    from hcci.identify.dynamic.verdict import verdict
+    from hcci.identify.dynamic.summary_text import verdict
 
     with progress_bars() as progress:
         result = identify_dynamics(

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
+from hcci.base.errors import InputError
 from hcci.cli.console import progress_bars, show_result
 from hcci.cli.options import AsJson, Overwrite
-from hcci.cli.reading import with_reading
-from hcci.identify.errors import InputError
+from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
-    from hcci.identify.readers.settings import Reading
+    from hcci.data.tables.settings import Reading
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -54,12 +54,12 @@ def command(
     Example: hcci indicate fired.txt --bore 86 --stroke 75 --rod 118 --compression-ratio 21.2 --out cycles.csv
     """
     given = dict(locals())
-    from hcci.identify.pressure.analysis import UNITS
-    from hcci.identify.pressure.indicating import indicate
-    from hcci.identify.pressure.settings import Indicating
-    from hcci.identify.readers.writing import free_table, write_table
+    from hcci.data.pressure.analysis import UNITS
+    from hcci.data.pressure.indicate import indicate
+    from hcci.data.pressure.settings import IndicateSettings
+    from hcci.data.tables.csv_writer import free_table, write_table
 
-    options = {name: given[name] for name in Indicating.model_fields if given[name] is not None}
+    options = {name: given[name] for name in IndicateSettings.model_fields if given[name] is not None}
     for name in options.keys() & {"compression", "expansion"}:
         if options[name].count(":") != 1:
             raise InputError(f"--{name} {options[name]}: give two angles as A:B.")

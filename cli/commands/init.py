@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from hcci.base.errors import InputError
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
-from hcci.identify.errors import InputError
 
 
 def command(
@@ -20,8 +20,8 @@ def command(
 
     Example: hcci init my-cell.yaml
     """
-    from hcci.identify.documents import write_text
-    from hcci.rig.settings import bundled
+    from hcci.base.json_files import write_text
+    from hcci.rig.config.config import bundled
 
     if file and out:
         raise InputError(f"Two files are named, {file} and {out}. Give one.")

@@ -7,10 +7,10 @@ from typer import Argument, Option
 
 from hcci.cli.console import progress_bars, show_result
 from hcci.cli.options import AsJson, OutFolder, Overwrite, Scheduler, names
-from hcci.cli.reading import with_reading
+from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
-    from hcci.identify.readers.settings import Reading
+    from hcci.data.tables.settings import Reading
 
 MODELS = (
     "auto, network_tool, quadratic, gp, gp_detail, gp_detail_warp, gp_detail_drift, gp_warp_drift, "
@@ -55,18 +55,18 @@ def command(
 
     Example: hcci map points.csv --inputs speed,load,ivo,ignition --outputs bsfc,nox
     """
-    from hcci.identify.documents import free_folder
-    from hcci.identify.settings import validate
+    from hcci.base.json_files import reserve_output_folder
+    from hcci.base.settings import validate
     from hcci.identify.steady.settings import MapSettings
 
     given = {"inputs": names(inputs), "outputs": names(outputs), "rows": rows, "test_rows": test_rows}
     method = {"model": model, "search": search, "units": units, "seed": seed}
     settings = validate(MapSettings, {**given, **method, "keep": keep, "drop_outliers": drop_outliers}, "")
-    folder = free_folder(out, "models/map", overwrite=overwrite)
+    folder = reserve_output_folder(out, "models/map", overwrite=overwrite)
 
     from hcci.identify.steady.fitting import identify_map
     from hcci.identify.steady.report import write_map
-    from hcci.identify.steady.verdict import verdict
+    from hcci.identify.steady.summary_text import verdict
 
     with progress_bars() as progress:
         result = identify_map(

@@ -52,10 +52,10 @@ def command(
 
     Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
+    from hcci.base.errors import InputError
+    from hcci.base.json_files import reserve_output_folder
+    from hcci.base.settings import validate
     from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
-    from hcci.identify.documents import free_folder
-    from hcci.identify.errors import InputError
-    from hcci.identify.settings import validate
 
     given = {
         "minimize": names(",".join(minimize or ())),
@@ -70,11 +70,11 @@ def command(
         raise InputError(
             f"{out} holds a model.json, whose summary and report would be lost. Give another --out."
         )
-    folder = free_folder(out, "calibrations/calibration", overwrite=overwrite)
+    folder = reserve_output_folder(out, "calibrations/calibration", overwrite=overwrite)
 
-    from hcci.identify.calibration.calibrating import optimize
+    from hcci.identify.calibration.optimize import optimize
     from hcci.identify.calibration.report import verdict
-    from hcci.identify.calibration.writing import write_calibration
+    from hcci.identify.calibration.result_files import write_calibration
 
     with progress_bars() as progress:
         result = optimize(model, envelope=envelope, progress=progress, **goals.model_dump())

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from hcci.cli.configuring import ConfigName, Cycles, Seed, Sets, configure
+from hcci.base.errors import InputError
+from hcci.cli.config_options import ConfigName, Cycles, Seed, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson, OutFile, Overwrite
-from hcci.identify.errors import InputError
 
 
 def command(
@@ -31,12 +31,12 @@ def command(
     if envelope is None:
         raise InputError(f"--envelope is missing. Find one with `hcci survey {config}`, and give its folder.")
 
-    from hcci.identify.documents import free_file
-    from hcci.identify.readers.writing import write_table
-    from hcci.rig.excitation.aprbs import plan
+    from hcci.base.json_files import reserve_output_file
+    from hcci.data.tables.csv_writer import write_table
+    from hcci.rig.planners.excitation.aprbs import plan
 
     table = plan(loaded, envelope)
-    write_table(table, free_file(out, overwrite=overwrite))
+    write_table(table, reserve_output_file(out, overwrite=overwrite))
     holds = table["hold"]
     lines = (
         f"Wrote {out}: {len(table):,} steps of {holds.min()} to {holds.max()} cycles "

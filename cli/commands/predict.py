@@ -8,10 +8,10 @@ from typer import Argument, Option
 
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson, OutFile, Overwrite
-from hcci.cli.reading import with_reading
+from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
-    from hcci.identify.readers.settings import Reading
+    from hcci.data.tables.settings import Reading
 
 
 @with_reading
@@ -32,19 +32,19 @@ def command(
 
     Example: hcci predict models/fit-1 log.csv --out predicted.csv
     """
-    from hcci.identify.documents import free_file
+    from hcci.base.errors import InputError
+    from hcci.base.json_files import reserve_output_file
+    from hcci.data.tables.csv_writer import write_table
     from hcci.identify.dynamic.model import DynamicModel
-    from hcci.identify.errors import InputError
     from hcci.identify.models import load_model
     from hcci.identify.prediction import predict_table
-    from hcci.identify.readers.writing import write_table
 
     if out.resolve() in (data.resolve(), (data / "cycles.csv").resolve()):
         raise InputError(f"{out} is the data itself, which would be lost. Choose another --out.")
     loaded = load_model(model)
     if warmup is not None and isinstance(loaded, DynamicModel):
         loaded = replace(loaded, warmup=warmup)
-    free_file(out, overwrite=overwrite)
+    reserve_output_file(out, overwrite=overwrite)
     table = predict_table(loaded, data, reading)
     write_table(table, out)
     summary = {"file": str(out), **table.attrs["summary"]}

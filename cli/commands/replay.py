@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from hcci.cli.configuring import RunPath, Sets, parse_sets
+from hcci.cli.config_options import RunPath, Sets, parse_sets
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
 
 if TYPE_CHECKING:
-    from hcci.rig.replaying import Replay
+    from hcci.rig.replay import Replay
 
 SHOWN_CYCLES = 8
 
@@ -22,7 +22,7 @@ def command(run: RunPath, sets: Sets = None, as_json: AsJson = False) -> None:
 
     Example: hcci replay runs/run-1 --set guards.late_combustion.above=18
     """
-    from hcci.rig.replaying import replay
+    from hcci.rig.replay import replay
 
     result = replay(run, parse_sets(sets))
     show_result(vars(result), _lines(result), as_json)

@@ -5,10 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
-from hcci.cli.configuring import RunPath
+from hcci.base.errors import InputError
+from hcci.cli.config_options import RunPath
 from hcci.cli.console import progress_bars, show_result
 from hcci.cli.options import AsJson
-from hcci.identify.errors import InputError
 
 
 def command(
@@ -21,8 +21,8 @@ def command(
 
     Example: hcci report runs/monday
     """
-    from hcci.identify.runs.folder import CYCLES
-    from hcci.rig.analysis.concluding import MODEL, REPORT, conclude, summary_lines
+    from hcci.data.run_files import CYCLES
+    from hcci.rig.report.postprocess import MODEL, REPORT, conclude, summary_lines
 
     for path in (run / REPORT, run / MODEL)[: 1 if no_fit else 2]:
         if path.exists() and not overwrite:

@@ -1,6 +1,6 @@
 """hcci resume"""
 
-from hcci.cli.configuring import Arm, NoFit, Plant, RunPath, Sets, parse_sets
+from hcci.cli.config_options import Arm, NoFit, Plant, RunPath, Sets, parse_sets
 from hcci.cli.options import AsJson
 
 
@@ -16,11 +16,11 @@ def command(
 
     Example: hcci resume runs/run-1
     """
-    from hcci.cli.conducting import conduct
+    from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment, resumed_config
 
     overrides = parse_sets(sets)
-    conduct(
+    run_session(
         resumed_config(run, overrides),
         lambda config, lock_step: Experiment.resumed(run, overrides, lock_step=lock_step),
         plant=plant,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from hcci.cli.configuring import Arm, ConfigName, Cycles, NoFit, Plant, Seed, Sets, configure, parse_sets
+from hcci.cli.config_options import Arm, ConfigName, Cycles, NoFit, Plant, Seed, Sets, configure, parse_sets
 from hcci.cli.options import AsJson, OutFolder
 
 
@@ -41,10 +41,10 @@ def command(
     loaded = configure(config, sets, seed=seed, cycles=cycles, **converging)
     limit = loaded.cycles if cycles or "cycles" in parse_sets(sets) else None
 
-    from hcci.cli.conducting import conduct
+    from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment
 
-    conduct(
+    run_session(
         loaded,
         lambda config, lock_step: Experiment.new(
             config,

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from hcci.cli.configuring import ConfigName, Plant, Seed, Sets, configure
+from hcci.cli.config_options import ConfigName, Plant, Seed, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
 
@@ -41,7 +41,7 @@ def command(
 
     loaded = configure(config, sets, seed=seed)
     if faults:
-        from hcci.rig.settings import load_config
+        from hcci.rig.config.config import load_config
 
         injected = [*(loaded.simulator.get("faults") or ()), *map(parse_fault, faults)]
         loaded = load_config(loaded, {"simulator.faults": injected})

@@ -5,15 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from hcci.cli.configuring import Arm, ConfigName, Plant, Seed, Sets, configure
+from hcci.base.errors import InputError
+from hcci.cli.config_options import Arm, ConfigName, Plant, Seed, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson, OutFolder
-from hcci.cli.reading import with_reading
-from hcci.identify.errors import InputError
+from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
-    from hcci.identify.readers.settings import Reading
-    from hcci.rig.settings import Config
+    from hcci.data.tables.settings import Reading
+    from hcci.rig.config.config import Config
 
 
 @with_reading
@@ -45,10 +45,10 @@ def command(
     if reading.model_dump(exclude_defaults=True):
         raise InputError("The reading options are for a table. Give it with --points.")
 
-    from hcci.cli.conducting import conduct
+    from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment
 
-    conduct(
+    run_session(
         loaded,
         lambda config, lock_step: Experiment.new(config, out, survey_only=True, lock_step=lock_step),
         plant=plant,
@@ -59,13 +59,13 @@ def command(
 
 
 def _from_points(config: "Config", points: Path, reading: "Reading", out: Path | None, as_json: bool) -> None:
-    from hcci.identify.documents import free_folder, to_json, write_text
-    from hcci.identify.pages.page import write_page
-    from hcci.identify.readers.tables import load_table
-    from hcci.rig.survey.criteria import envelope_from_table
-    from hcci.rig.survey.report import envelope_sections
+    from hcci.base.json_files import reserve_output_folder, to_json, write_text
+    from hcci.base.pages.page import write_page
+    from hcci.data.tables.reader import load_table
+    from hcci.rig.planners.survey.criteria import envelope_from_table
+    from hcci.rig.report.survey import envelope_sections
 
-    folder = free_folder(out, "runs/envelope")
+    folder = reserve_output_folder(out, "runs/envelope")
     table = load_table(points / "points.csv" if points.is_dir() else points, reading)
     envelope = envelope_from_table(table, config)
     stable, failed = len(envelope.stable), len(envelope.failed)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from hcci.cli.configuring import Sets, configure
+from hcci.cli.config_options import Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
 
@@ -31,21 +31,21 @@ def command(
     given = {"host": host, "port": port, "topic": topic, "ca_file": ca_file}
     stored = configure(config or "cell", sets).telemetry.model_dump()
 
-    from hcci.identify.settings import validate
-    from hcci.rig.telemetry.settings import TelemetrySettings
+    from hcci.base.settings import validate
+    from hcci.rig.config.telemetry import TelemetrySettings
 
     chosen = {key: value for key, value in given.items() if value is not None}
     settings = validate(TelemetrySettings, stored | chosen, "telemetry")
 
-    from hcci.rig.telemetry.broker import runner
-    from hcci.rig.telemetry.status import Status
-    from hcci.rig.telemetry.watching import watch
-    from hcci.rig.view.drawing import line
-    from hcci.rig.view.screen import Screen, open_screen
+    from hcci.rig.monitor.broker import runner
+    from hcci.rig.monitor.panel import line
+    from hcci.rig.monitor.status import Status
+    from hcci.rig.monitor.subscriber import watch
+    from hcci.rig.monitor.terminal import Terminal, open_terminal
 
     last: Status | None = None
 
-    async def follow(screen: Screen | None) -> None:
+    async def follow(screen: Terminal | None) -> None:
         nonlocal last
         async with aclosing(watch(settings)) as statuses:
             async for status in statuses:
@@ -56,7 +56,7 @@ def command(
                 if once or ended:
                     return
 
-    showing = nullcontext() if once else open_screen("Ctrl-C leaves; the run goes on")
+    showing = nullcontext() if once else open_terminal("Ctrl-C leaves; the run goes on")
     with suppress(KeyboardInterrupt), showing as screen, runner() as running:
         running.run(follow(screen))
     show_result(last.model_dump() if last else {}, [line(last)] if last else [], as_json)

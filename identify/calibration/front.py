@@ -9,9 +9,9 @@ from pymoo.operators.survival.rank_and_crowding import RankAndCrowding
 from pymoo.optimize import minimize
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 from hcci.identify.calibration.problem import Cell, Trials
-from hcci.identify.calibration.search import Search, descend
+from hcci.identify.calibration.search import SettingSearch, descend
 
 GENERATIONS = 30
 TARGET_BAND = 0.01  # of a range: a population cannot hit a target exactly, the descents after it can
@@ -35,7 +35,7 @@ class _Genetic(GeneticProblem):  # type: ignore[misc]
         )
 
 
-def pareto_front(search: Search) -> Floats:
+def pareto_front(search: SettingSearch) -> Floats:
     """Settings that none beats in every objective, ordered by the first. Raises `Infeasible`."""
     cell, goals = search.cell, search.cell.problem.goals
     weights = np.eye(len(goals.objectives)) + TIE_BREAK

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hcci.identify.errors import InputError
-from hcci.identify.settings import Settings
+from hcci.base.errors import InputError
+from hcci.base.settings import Settings
 
 MAX_BREAKPOINTS = 100
 MAX_OBJECTIVES = 4

@@ -7,15 +7,15 @@ from typing import Literal
 
 import numpy as np
 
-from hcci.identify.arrays import Floats, Mask
+from hcci.base.arrays import Floats, Mask
+from hcci.base.errors import InputError, suggest
+from hcci.base.settings import validate
+from hcci.data.signals import Signal
+from hcci.data.tables.columns import find_name
+from hcci.data.tables.units import conversion
 from hcci.identify.calibration.goals import Goals
-from hcci.identify.dynamic.signals import Signal
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.errors import InputError, suggest
-from hcci.identify.readers.columns import find_name
-from hcci.identify.readers.units import conversion
-from hcci.identify.settings import validate
-from hcci.identify.steady.ground import HULL_SLACK
+from hcci.identify.steady.data_region import HULL_SLACK
 from hcci.identify.steady.model import SteadyModel
 
 OWN_COLUMNS = ("status", "ramp", "hold", "chosen")

@@ -6,10 +6,10 @@ import re
 import numpy as np
 import plotly.graph_objects as go
 
-from hcci.identify.calibration.calibrating import OK, STATUS, Calibration
+from hcci.base.pages.charts import BLUE, RED, chart, label
+from hcci.base.pages.page import Section, Table
+from hcci.identify.calibration.optimize import OK, STATUS, Calibration
 from hcci.identify.calibration.problem import Cell
-from hcci.identify.pages.charts import BLUE, RED, chart, label
-from hcci.identify.pages.page import Section, Table
 
 LABELED_CELLS = 100  # with more, a map's numbers no longer fit into its cells
 

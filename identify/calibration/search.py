@@ -8,9 +8,9 @@ from scipy.optimize import minimize
 from scipy.spatial import KDTree
 from scipy.stats import qmc
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.data.signals import scaled
 from hcci.identify.calibration.problem import Cell, Costs, Rule, Trials
-from hcci.identify.dynamic.signals import scaled
 
 CLEARANCE = 2e-6  # of a range: searches aim this far inside a limit, so that rounding never breaks it
 TARGET_TOLERANCE = 1e-5
@@ -93,7 +93,7 @@ def descend(cell: Cell, start: Floats, costs: Costs, rules: Sequence[Rule]) -> F
     return best
 
 
-class Search:
+class SettingSearch:
     """Searches in one cell, which share their screened candidates."""
 
     def __init__(self, cell: Cell) -> None:

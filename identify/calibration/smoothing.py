@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
-from hcci.identify.arrays import Floats, Mask
+from hcci.base.arrays import Floats, Mask
 from hcci.identify.calibration.problem import Cell, Trials
 from hcci.identify.calibration.search import descend, keeps
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from scipy import signal
 
+from hcci.base.errors import InputError
 from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.errors import InputError
 
 _NUDGE = 1e-5  # in scaled units, where a central difference is then right to about nine digits
 _AT_REST = 1e-3  # the most that a scaled state may still move in a cycle

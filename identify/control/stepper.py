@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError, suggest
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.errors import InputError, suggest
 
 SETTLING_CYCLES = 3000
 """Long enough for cylinder walls, which take some hundred cycles."""

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 from hcci.identify.dynamic.records import Record, lagged, some_blocks
 
 WINDOWS = (24, 12, 6, 3)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.data.signals import Signal
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.dynamic.records import Record, rms
-from hcci.identify.dynamic.signals import Signal
 
 HELD = 0.04
 """An input that stays within this much of its scaled range of 2 counts as held: real ones jitter."""

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.base.progress import Progress
+from hcci.data.signals import Signal
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.records import DIVERGED, Record, errors, overall, rms
-from hcci.identify.dynamic.signals import Signal
-from hcci.identify.progress import Progress
 
 if TYPE_CHECKING:
-    from hcci.identify.pages.page import Section
+    from hcci.base.pages.page import Section
 
 
 @dataclass(frozen=True)

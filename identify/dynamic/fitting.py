@@ -8,24 +8,24 @@ from typing import Any
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError
+from hcci.base.parallel import cluster
+from hcci.base.progress import Progress, silent
+from hcci.base.settings import validate
+from hcci.data.signals import Signal, scaled
+from hcci.data.tables.reader import Source
+from hcci.data.tables.settings import Reading
+from hcci.identify.dataset.dataset import Dataset, split
+from hcci.identify.dataset.sources import Sources
 from hcci.identify.dynamic.delay import find_delays
 from hcci.identify.dynamic.diagnostics import weak_inputs
 from hcci.identify.dynamic.family import Task
-from hcci.identify.dynamic.log import Log, split
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.dynamic.records import rms
-from hcci.identify.dynamic.scoring import Trial
-from hcci.identify.dynamic.selection import Choice, choose, hold_out
+from hcci.identify.dynamic.scoring import Evaluation
+from hcci.identify.dynamic.selection import FamilyChoice, choose, hold_out
 from hcci.identify.dynamic.settings import ModelSettings
-from hcci.identify.dynamic.signals import Signal, scaled
-from hcci.identify.dynamic.sources import Sources
-from hcci.identify.errors import InputError
-from hcci.identify.parallel import cluster
-from hcci.identify.progress import Progress, silent
-from hcci.identify.readers.settings import Reading
-from hcci.identify.readers.tables import Source
-from hcci.identify.settings import validate
 
 log = logging.getLogger(__name__)
 
@@ -37,9 +37,9 @@ VALIDATION_BLOCKS = 4
 class Identification:
     """A model, how it was chosen, and how it does on its training rows and on the test rows."""
 
-    choice: Choice
-    training: Trial
-    test: Trial
+    choice: FamilyChoice
+    training: Evaluation
+    test: Evaluation
     counts: dict[str, int]
 
     @property
@@ -140,15 +140,15 @@ def identify_dynamics(
         conditions=conditions,
         columns=sources.columns,
     )
-    trained = Trial.of(model, training)
+    trained = Evaluation.of(model, training)
     unseen = choice.validation_errors / [signal.gain for signal in outputs]
     model = replace(
         model,
         noise=tuple(np.fmin(trained.noise_floor(), rms(trained.residuals)).tolist()),
         intervals=tuple(map(_interval, unseen.T, trained.errors.T)),
     )
-    counts = Log.joined([training, testing]).counts()
-    return Identification(choice, replace(trained, model=model), Trial.of(model, testing), counts)
+    counts = Dataset.joined([training, testing]).counts()
+    return Identification(choice, replace(trained, model=model), Evaluation.of(model, testing), counts)
 
 
 def _interval(*errors: Floats) -> tuple[float, float]:
@@ -159,7 +159,7 @@ def _interval(*errors: Floats) -> tuple[float, float]:
 
 
 def _checked_signals(
-    sources: Sources, training: Log, testing: Log, warmup: int
+    sources: Sources, training: Dataset, testing: Dataset, warmup: int
 ) -> tuple[tuple[Signal, ...], tuple[Signal, ...]]:
     for part, name, least in ((training, "training", MIN_TRAINING_ROWS), (testing, "test", MIN_TEST_ROWS)):
         kept = part.kept_outputs()

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 
 
 class Form(Protocol):

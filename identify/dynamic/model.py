@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from hcci.identify.arrays import Floats, Mask
-from hcci.identify.documents import write_document
+from hcci.base.arrays import Floats, Mask
+from hcci.base.json_files import write_document
+from hcci.data.signals import Signal, physical, scaled
+from hcci.data.tables.columns import cycle_jumps, take_columns
+from hcci.data.tables.settings import Column
 from hcci.identify.dynamic.form import Form, stored_array
 from hcci.identify.dynamic.records import stretches
 from hcci.identify.dynamic.settings import MAX_DELAY, WARMUP
-from hcci.identify.dynamic.signals import Signal, physical, scaled
 from hcci.identify.dynamic.state_space import StateSpace
-from hcci.identify.readers.columns import cycle_jumps, take_columns
-from hcci.identify.readers.settings import Column
 
 
 @dataclass(frozen=True)
@@ -153,6 +153,6 @@ class DynamicModel:
 def _form_named(name: str) -> type[Form]:
     if name == StateSpace.name:
         return StateSpace
-    from hcci.identify.svr.form import KernelNarx
+    from hcci.identify.dynamic.svr.form import KernelNarx
 
     return {KernelNarx.name: KernelNarx}[name]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hcci.identify.arrays import Floats, Mask
+from hcci.base.arrays import Floats, Mask
 from hcci.identify.dynamic.form import Form
 
 DIVERGED = 20.0

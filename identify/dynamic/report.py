@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from hcci.identify.arrays import Floats
-from hcci.identify.documents import to_json, write_text
+from hcci.base.arrays import Floats
+from hcci.base.json_files import to_json, write_text
+from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label, thinned
+from hcci.base.pages.page import Section, Table, write_page
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
-from hcci.identify.dynamic.scoring import Trial
-from hcci.identify.dynamic.verdict import TITLES, verdict
-from hcci.identify.pages.charts import BLUE, GRAY, RED, chart, label, thinned
-from hcci.identify.pages.page import Section, Table, write_page
+from hcci.identify.dynamic.scoring import Evaluation
+from hcci.identify.dynamic.summary_text import TITLES, verdict
 
 ZOOM = 400
 """Rows that a trace shows at first, at full resolution."""
@@ -92,7 +92,7 @@ def _scores(result: Identification) -> Section:
     return Section("Scores on the test rows", [text, Table(header, rows)])
 
 
-def _traces(trial: Trial) -> Section:
+def _traces(trial: Evaluation) -> Section:
     figures = []
     log = trial.log
     place = log.numbers if (np.diff(log.numbers) > 0).all() else np.arange(len(log))
@@ -140,7 +140,7 @@ def _ranking(result: Identification) -> Section:
     return Section("How the model was chosen", [text, Table(header, rows, chosen)])
 
 
-def _horizon(trial: Trial) -> Section:
+def _horizon(trial: Evaluation) -> Section:
     model = trial.model
     records = [record.aligned(model.delays) for record in trial.log.records(model.inputs, model.outputs)]
     errors = diagnostics.error_by_horizon(model.form, records, model.warmup) / [
@@ -159,7 +159,7 @@ def _horizon(trial: Trial) -> Section:
     return Section("Error against horizon", ["How the error grows after the last measured output.", *figures])
 
 
-def _residuals(trial: Trial) -> Section:
+def _residuals(trial: Evaluation) -> Section:
     figures = []
     for name, residuals in zip(_labels(trial.model.outputs), trial.residuals.T, strict=True):
         own = diagnostics.correlation(residuals, residuals)
@@ -181,7 +181,7 @@ def _residuals(trial: Trial) -> Section:
     return Section("Residual correlation", [text, *figures])
 
 
-def _responses(trial: Trial) -> Section:
+def _responses(trial: Evaluation) -> Section:
     model = trial.model
     levels = np.vstack([record.inputs for record in trial.log.records(model.inputs, model.outputs)])
     # A point that the engine really ran at: the mean itself may lie outside the data.

@@ -5,25 +5,25 @@ from typing import Self
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.data.signals import scaled
+from hcci.identify.dataset.dataset import Dataset
 from hcci.identify.dynamic.diagnostics import noise_floor
-from hcci.identify.dynamic.log import Log
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.dynamic.records import Record, rms
-from hcci.identify.dynamic.signals import scaled
 
 
 @dataclass(frozen=True)
-class Trial:
+class Evaluation:
     """Both kinds of prediction for every row of a log. They are NaN in gaps and warm-ups."""
 
     model: DynamicModel
-    log: Log
+    log: Dataset
     free_run: Floats
     one_step: Floats
 
     @classmethod
-    def of(cls, model: DynamicModel, log: Log) -> Self:
+    def of(cls, model: DynamicModel, log: Dataset) -> Self:
         outputs, spans = log.kept_outputs(), log.spans()
         free_run, one_step = (model.run(log.inputs, outputs, spans, one_step=kind) for kind in (False, True))
         return cls(model, log, free_run, one_step)

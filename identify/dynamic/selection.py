@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError
 from hcci.identify.dynamic.family import Candidate, Family, Fitted, Task
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.records import Record, errors, overall, rms, stretches
-from hcci.identify.errors import InputError
 
 log = logging.getLogger(__name__)
 
 FAMILIES = {
-    "arx": "dynamic.arx",
-    "subspace": "dynamic.subspace",
+    "arx": "linear.arx",
+    "subspace": "linear.subspace",
     "svr": "svr.family",
-    "neural": "dynamic.neural",
+    "neural": "neural.search",
     "paper": "svr.family",
 }
 """The module that holds each family's `search_<name>`. It is imported only when that family is fitted."""
@@ -50,7 +50,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Choice:
+class FamilyChoice:
     family: str
     fitted: Fitted
     ranking: Sequence[Entry]
@@ -72,13 +72,15 @@ def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[
     return training, validation
 
 
-def choose(task: Task, model: str) -> Choice:
+def choose(task: Task, model: str) -> FamilyChoice:
     """Fit the family called `model`, or all of them for `auto`, and retrain the winner on all rows."""
     candidates: dict[str, Candidate] = {}
     misses: dict[str, Floats] = {}
     ranking = []
     for name in AUTO if model == "auto" else [model]:
-        search: Family = getattr(importlib.import_module(f"hcci.identify.{FAMILIES[name]}"), f"search_{name}")
+        search: Family = getattr(
+            importlib.import_module(f"hcci.identify.dynamic.{FAMILIES[name]}"), f"search_{name}"
+        )
         try:
             form = (candidate := search(task)).form
         except InputError as error:
@@ -100,7 +102,7 @@ def choose(task: Task, model: str) -> Choice:
     if task.diverges(fitted.form):
         log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
         fitted = replace(fitted, form=candidates[name].form)
-    return Choice(name, fitted, ranking, misses[name])
+    return FamilyChoice(name, fitted, ranking, misses[name])
 
 
 def _microseconds_per_step(form: Form, inputs: Floats, outputs: int, steps: int = 500) -> float:

@@ -4,8 +4,8 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hcci.identify.errors import suggest
-from hcci.identify.settings import Settings
+from hcci.base.errors import suggest
+from hcci.base.settings import Settings
 
 MODELS = ("auto", "neural", "svr", "paper", "subspace", "arx")
 WARMUP = 10

@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
-from hcci.identify.compiled import kernel
+from hcci.base.arrays import Floats
+from hcci.base.jit import kernel
 from hcci.identify.dynamic.form import stored_array
 
 

@@ -14,14 +14,14 @@ from pydantic import TypeAdapter
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from hcci.identify.arrays import Floats, Mask
-from hcci.identify.documents import open_document, write_document
+from hcci.base.arrays import Floats, Mask
+from hcci.base.errors import InputError
+from hcci.base.json_files import open_document, write_document
+from hcci.data.tables.columns import take_columns
 from hcci.identify.dynamic.form import stored_array
 from hcci.identify.envelope.reach import Reach
 from hcci.identify.envelope.response import Estimate, Response
 from hcci.identify.envelope.settings import EnvelopeSettings
-from hcci.identify.errors import InputError
-from hcci.identify.readers.columns import take_columns
 
 BLOCK = 1024  # settings judged at once, so that memory does not grow with their number
 GAIN = 5.0  # a distance of a fifth of the box counts as a margin of 1

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from hcci.identify.arrays import Floats, Mask
+from hcci.base.arrays import Floats, Mask
+from hcci.base.errors import InputError
+from hcci.base.settings import validate
+from hcci.data.tables.columns import find_column, source_of, take_columns
 from hcci.identify.envelope.envelope import Envelope, Span
 from hcci.identify.envelope.response import Response, Samples
 from hcci.identify.envelope.settings import EnvelopeSettings, Limit
-from hcci.identify.errors import InputError
-from hcci.identify.readers.columns import find_column, source_of, take_columns
-from hcci.identify.settings import validate
 
 STABLE = "stable"
 """The column that is 0 where the engine did not burn steadily."""
@@ -23,7 +23,7 @@ MOST_POINTS = 5000
 
 
 @dataclass(frozen=True, eq=False)
-class Points:
+class SurveyPoints:
     """Steady-state points, as arrays."""
 
     actuators: tuple[Span, ...]
@@ -98,7 +98,7 @@ def _read_points(
     limited: Sequence[str],
     conditions: Sequence[str],
     units: Mapping[str, str],
-) -> Points:
+) -> SurveyPoints:
     source = source_of(table)
     if len(table) > MOST_POINTS:
         raise InputError(
@@ -135,7 +135,7 @@ def _read_points(
                 f"{low:g} to {high:g}. Check its unit and sign."
             )
         spans.append(Span(name, units[name], float(low), float(high)))
-    return Points(
+    return SurveyPoints(
         tuple(spans),
         rows[list(actuators)].to_numpy(),
         stable,

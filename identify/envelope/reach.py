@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 
 DIRECTIONS = 400
 WIDEST_GAP = 0.175

@@ -6,10 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from hcci.identify.arrays import Floats, Mask
+from hcci.base.arrays import Floats, Mask
 from hcci.identify.dynamic.form import stored_array
 from hcci.identify.envelope.settings import Limit
-from hcci.identify.steady.process import Process, fit_process
+from hcci.identify.gp.regression import Process, fit_process
 
 CALM = 5.0
 """A scatter this many times below its limit is as good as none."""

@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from hcci.identify.settings import Settings
+from hcci.base.settings import Settings
 
 
 class Limit(Settings):

@@ -8,15 +8,15 @@ import jinja2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError
 from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.errors import InputError
 from hcci.identify.export import names
 from hcci.identify.export.vectors import make_vectors
 from hcci.identify.steady.model import SteadyModel
-from hcci.identify.steady.surface import bend
-from hcci.identify.steady.units import UNITS, activations
+from hcci.identify.surface.activations import UNITS, activations
+from hcci.identify.surface.form import warp
 
 Precision = Literal["double", "float"]
 
@@ -132,7 +132,7 @@ def _term_sizes(model: SteadyModel, x: Floats) -> Floats:
     sizes = np.zeros(len(model.maps))
     for j, output in enumerate(model.maps):
         for surface in output.surfaces:
-            u = bend((x - surface.input_centers) * surface.input_gains, surface.input_bends)
+            u = warp((x - surface.input_centers) * surface.input_gains, surface.input_bends)
             for layer in surface.layers:
                 terms = activations(UNITS[layer.unit], u, layer.centers, layer.gains) * layer.weights
                 sizes[j] += abs(surface.scale) * np.linalg.norm(terms, axis=1).max()

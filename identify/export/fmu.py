@@ -12,9 +12,9 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
+from hcci.base.errors import InputError
 from hcci.identify.control.stepper import SETTLING_CYCLES
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.errors import InputError
 from hcci.identify.export.c_source import TEMPLATES, CSource
 from hcci.identify.steady.model import SteadyModel
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
+from hcci.base.arrays import Floats
 from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.steady.model import SteadyModel

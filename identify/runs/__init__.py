@@ -1,1 +1,1 @@
-"""Run folders: their format, the assembly of CAN frames into cycles, and cleaning."""
+"""The run folder, and the rule that says which of its cycles are fitted."""

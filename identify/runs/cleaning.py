@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hcci.identify.arrays import Mask
+from hcci.base.arrays import Mask
+from hcci.base.settings import validate
+from hcci.data.run_files import CONFIG
+from hcci.data.wiring import FRAME_LOST, Wiring
 from hcci.identify.runs.cleaning_settings import CleaningSettings
-from hcci.identify.runs.folder import CONFIG, RunFolder
-from hcci.identify.runs.wiring import FRAME_LOST, Wiring
-from hcci.identify.settings import validate
+from hcci.identify.runs.folder import RunFolder
 
 MISFIRE = "misfire"
 AFTER_MISFIRE = "after a misfire"

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from hcci.identify.settings import Settings
+from hcci.base.settings import Settings
 
 
 class Bounds(Settings):

@@ -1,6 +1,5 @@
-"""The run folder: what its files are called, and how to read them, even after a crash."""
+"""A recorded run, which can be read even after a crash."""
 
-import io
 import json
 from functools import cached_property
 from pathlib import Path
@@ -8,20 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from hcci.identify.errors import InputError
-from hcci.identify.runs.wiring import Wiring
-from hcci.identify.yaml_text import read_yaml
+from hcci.base.errors import InputError
+from hcci.base.yaml_loader import read_yaml
+from hcci.data.run_files import CONFIG, EVENTS, check_run_folder, read_cycles, whole_lines
+from hcci.data.wiring import Wiring
 
-CONFIG = "config.yaml"
-CYCLES = "cycles.csv"
-EVENTS = "events.jsonl"
 EVENT_KEYS = {"cycle", "event", "reason", "phase", "source"}
-
-
-def whole_lines(path: Path) -> bytes:
-    """A log without its last line, if a crash or a full disk tore that."""
-    content = path.read_bytes()
-    return content[: content.rfind(b"\n") + 1]
 
 
 class RunFolder:
@@ -29,9 +20,7 @@ class RunFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        for name in (CYCLES, CONFIG):
-            if not (self.path / name).is_file():
-                raise InputError(f"{self.path}: no {name} here. Give the folder that `hcci run` wrote.")
+        check_run_folder(self.path)
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -46,14 +35,7 @@ class RunFolder:
     @cached_property
     def cycles(self) -> pd.DataFrame:
         """Every row of cycles.csv. Where `doubt` is not empty, the actuators are NaN."""
-        kinds = {"cycle": int, "time": float, "phase": str, "step": int, "doubt": str}
-        kinds |= dict.fromkeys(self.wiring.units, float)
-        path = self.path / CYCLES
-        try:
-            table = pd.read_csv(io.BytesIO(whole_lines(path)), dtype=kinds, usecols=list(kinds))
-        except ValueError as error:
-            raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from error
-        return table.fillna({"doubt": ""})
+        return read_cycles(self.path, self.wiring)
 
     @cached_property
     def events(self) -> list[dict[str, Any]]:

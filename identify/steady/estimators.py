@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from hcci.identify.arrays import Floats
-from hcci.identify.dynamic.signals import Signal, scaled
-from hcci.identify.errors import InputError, suggest
-from hcci.identify.steady.kriging import fit_kriging
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError, suggest
+from hcci.data.signals import Signal, scaled
+from hcci.identify.gp.surface import fit_kriging
 from hcci.identify.steady.network import FIRST_DECAY, Network, descend, evolve
 from hcci.identify.steady.settings import BARS, BASES, PROCESSES, RIDGES, SEARCHES
-from hcci.identify.steady.surface import Surface
+from hcci.identify.surface.form import Surface
 
 MOST_PARAMETERS = 400  # of a network of default size, whose cost grows with their square
 

@@ -9,22 +9,22 @@ from typing import Any
 import joblib
 import numpy as np
 
-from hcci.identify.arrays import Floats, Ints
-from hcci.identify.errors import InputError
-from hcci.identify.parallel import cluster, run_jobs
-from hcci.identify.progress import Progress, silent
-from hcci.identify.readers.settings import Reading
-from hcci.identify.readers.tables import Source
-from hcci.identify.settings import validate
+from hcci.base.arrays import Floats, Ints
+from hcci.base.errors import InputError
+from hcci.base.parallel import cluster, run_jobs
+from hcci.base.progress import Progress, silent
+from hcci.base.settings import validate
+from hcci.data.tables.reader import Source
+from hcci.data.tables.settings import Reading
+from hcci.identify.gp.regression import fit_process
 from hcci.identify.steady.estimators import TooFewPoints
-from hcci.identify.steady.folds import deal, repeats, score
+from hcci.identify.steady.folds import group_folds, repeats, score
 from hcci.identify.steady.model import OutputMap, SteadyModel
-from hcci.identify.steady.outliers import suspects
+from hcci.identify.steady.outliers import find_outliers
 from hcci.identify.steady.points import Points
-from hcci.identify.steady.process import fit_process
-from hcci.identify.steady.selection import Choice, Sample, Trial, cross_validate, network_tool
+from hcci.identify.steady.selection import MapChoice, NetworkTrial, Sample, cross_validate, network_tool
 from hcci.identify.steady.settings import MapSettings
-from hcci.identify.steady.surface import Surface
+from hcci.identify.surface.form import Surface
 
 LONG_SEARCH = 300  # measured values
 REFERENCE_POINTS = 1500  # a deviation costs their square; with fewer than all, it errs on the safe side
@@ -35,7 +35,7 @@ class OutputFit:
     """One output's map, and how it does on points that it has not seen."""
 
     map: OutputMap
-    choice: Choice
+    choice: MapChoice
     rows: Ints
     """The place in its table of each point that was scored."""
     x: Floats
@@ -124,7 +124,7 @@ def _fit_output(points: Points, place: int, settings: MapSettings, progress: Pro
     everything = Sample(name, training.inputs, training.outputs[:, place], repeats(training.inputs))
     used = np.isfinite(everything.y)
     expected = np.full(len(used), np.nan)
-    expected[used] = suspects(everything.x[used], everything.y[used])
+    expected[used] = find_outliers(everything.x[used], everything.y[used])
     outliers = [
         {"row": int(training.numbers[row]), "measured": everything.y[row], "expected": expected[row]}
         for row in np.flatnonzero(np.isfinite(expected))
@@ -139,7 +139,7 @@ def _fit_output(points: Points, place: int, settings: MapSettings, progress: Pro
     else:
         scored = used.copy()
         if settings.model == "network_tool":
-            scored &= deal(everything.groups, 4, settings.seed) == 0
+            scored &= group_folds(everything.groups, 4, settings.seed) == 0
             used &= ~scored
         rows, test = training.numbers[scored], everything[scored]
 
@@ -160,10 +160,10 @@ def _fit_output(points: Points, place: int, settings: MapSettings, progress: Pro
     return fit if crossed else replace(fit, predicted=output(test.x))
 
 
-def _surfaces(sample: Sample, choice: Choice, settings: MapSettings) -> tuple[Surface, ...]:
-    trials = [Trial.of(family, settings, sample.x, sample.y) for family in choice.shares]
+def _surfaces(sample: Sample, choice: MapChoice, settings: MapSettings) -> tuple[Surface, ...]:
+    trials = [NetworkTrial.of(family, settings, sample.x, sample.y) for family in choice.shares]
     surfaces = []
-    fits = run_jobs(Trial.run, trials)
+    fits = run_jobs(NetworkTrial.run, trials)
     for (family, share), fit in zip(choice.shares.items(), fits, strict=True):
         if isinstance(fit, TooFewPoints):
             raise InputError(

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from hcci.identify.arrays import Floats, Ints
+from hcci.base.arrays import Floats, Ints
 
 REPEAT_DISTANCE = 0.01  # of each input's range: a test bed never returns to exactly the same values
 
@@ -20,7 +20,7 @@ def repeats(x: Floats) -> Ints:
     return groups
 
 
-def deal(groups: Ints, folds: int, seed: int) -> Ints:
+def group_folds(groups: Ints, folds: int, seed: int) -> Ints:
     """A fold for each row, at random but the same for a whole group."""
     names, members = np.unique(groups, return_inverse=True)
     return np.random.default_rng(seed).permutation(len(names))[members] % folds

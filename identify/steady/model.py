@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from pydantic import TypeAdapter
 
-from hcci.identify.arrays import Floats, Mask
-from hcci.identify.documents import write_document
+from hcci.base.arrays import Floats, Mask
+from hcci.base.json_files import write_document
+from hcci.data.signals import Signal
+from hcci.data.tables.columns import take_columns
+from hcci.data.tables.settings import Column
 from hcci.identify.dynamic.form import stored_array
-from hcci.identify.dynamic.signals import Signal
-from hcci.identify.readers.columns import take_columns
-from hcci.identify.readers.settings import Column
-from hcci.identify.steady.ground import HULL_INPUTS, Ground
-from hcci.identify.steady.process import Process
-from hcci.identify.steady.surface import BLOCK, Surface
+from hcci.identify.gp.regression import Process
+from hcci.identify.steady.data_region import HULL_INPUTS, DataRegion
+from hcci.identify.surface.form import BLOCK, Surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +94,7 @@ class SteadyModel:
             columns["outside_training_range"] = self.ground().excess(x) > 0
         return pd.DataFrame(columns, index=table.index)
 
-    def ground(self, outputs: Collection[str] | None = None) -> Ground:
+    def ground(self, outputs: Collection[str] | None = None) -> DataRegion:
         """Where these outputs, or all, were measured."""
         maps = [
             output
@@ -102,7 +102,7 @@ class SteadyModel:
             if outputs is None or signal.name in outputs
         ]
         sets = {output.missing for output in maps} or {()}
-        return Ground.of([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
+        return DataRegion.of([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as plain JSON."""

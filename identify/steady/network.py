@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
-from hcci.identify.steady.surface import Layer, Surface
-from hcci.identify.steady.units import UNITS, activations, arguments
+from hcci.base.arrays import Floats
+from hcci.identify.surface.activations import UNITS, activations, arguments
+from hcci.identify.surface.form import Layer, Surface
 
 ITERATIONS = 40
 POPULATION, GENERATIONS = 60, 80

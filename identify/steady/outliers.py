@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from hcci.identify.arrays import Floats
-from hcci.identify.steady.likelihood import SEARCH_POINTS
-from hcci.identify.steady.process import Process, fit_process
+from hcci.base.arrays import Floats
+from hcci.identify.gp.likelihood import SEARCH_POINTS
+from hcci.identify.gp.regression import Process, fit_process
 
 DEVIATIONS = 4.5  # normal scatter passes this once in 150,000 points
 SMALLEST = 0.02  # of the output's range: where there is hardly any scatter, less is the model's own error
@@ -14,7 +14,7 @@ LARGEST_SHARE = 0.1
 ROUNDS = 4
 
 
-def suspects(x: Floats, y: Floats) -> Floats:
+def find_outliers(x: Floats, y: Floats) -> Floats:
     """For each suspected outlier the value that the other points predict, and NaN for the rest."""
     expected = np.full(len(y), np.nan)
     shuffled = np.random.default_rng(0).permutation(len(y))

@@ -9,16 +9,17 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hcci.identify.arrays import Mask
-from hcci.identify.dynamic.log import Log, split
+from hcci.base.arrays import Mask
+from hcci.base.errors import InputError
+from hcci.data.run_files import CONFIG, CYCLES
+from hcci.data.signals import Signal
+from hcci.data.tables.columns import find_column, source_of
+from hcci.data.tables.reader import Source, load_table
+from hcci.data.tables.settings import Column, Reading
+from hcci.identify.dataset.dataset import Dataset, split
+from hcci.identify.dataset.sources import Sources
 from hcci.identify.dynamic.settings import ModelSettings
-from hcci.identify.dynamic.signals import Signal
-from hcci.identify.dynamic.sources import Sources
-from hcci.identify.errors import InputError
-from hcci.identify.readers.columns import find_column, source_of
-from hcci.identify.readers.settings import Column, Reading
-from hcci.identify.readers.tables import Source, load_table
-from hcci.identify.runs.folder import CONFIG, CYCLES, RunFolder
+from hcci.identify.runs.folder import RunFolder
 from hcci.identify.steady.folds import repeats
 from hcci.identify.steady.settings import MAX_POINTS, MapSettings
 
@@ -30,8 +31,8 @@ FEWEST_POINTS = 5
 class Points:
     """The rows that have every input and an output, under the model's names."""
 
-    training: Log
-    test: Log | None
+    training: Dataset
+    test: Dataset | None
     inputs: tuple[Signal, ...]
     outputs: tuple[Signal, ...]
     conditions: tuple[Signal, ...]
@@ -61,7 +62,7 @@ class Points:
             parts = [*split(sources.data, sources.test, settings.rows, settings.test_rows)]
         else:
             parts = [split(sources.data, sources.data, settings.rows, None)[0]]
-        counts = Log.joined(parts).counts()
+        counts = Dataset.joined(parts).counts()
         del counts["gaps"], counts["records"]
         training, *testing = (part[part.usable] for part in parts)
         _check_counts(source_of(tables[0]), training, sources.outputs)
@@ -118,7 +119,7 @@ def _unstable(table: pd.DataFrame) -> Mask:
     return table[column].isin([0]).to_numpy()
 
 
-def _check_counts(source: str, training: Log, outputs: Sequence[str]) -> None:
+def _check_counts(source: str, training: Dataset, outputs: Sequence[str]) -> None:
     if len(training) > MAX_POINTS:
         raise InputError(
             f"{source}: {len(training):,} rows, but a map takes at most {MAX_POINTS:,}. Give one averaged "

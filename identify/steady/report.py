@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from hcci.identify.arrays import Floats
-from hcci.identify.documents import to_json, write_text
-from hcci.identify.dynamic.signals import Signal, scaled
-from hcci.identify.pages.charts import BLUE, GRAY, RED, chart, label
-from hcci.identify.pages.page import Section, Table, write_page
+from hcci.base.arrays import Floats
+from hcci.base.json_files import to_json, write_text
+from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label
+from hcci.base.pages.page import Section, Table, write_page
+from hcci.data.signals import Signal, scaled
+from hcci.identify.steady.data_region import DataRegion
 from hcci.identify.steady.fitting import MapFit, OutputFit
-from hcci.identify.steady.ground import Ground
 from hcci.identify.steady.model import OutputMap, SteadyModel
 from hcci.identify.steady.selection import SPREAD
-from hcci.identify.steady.verdict import recipe, verdict
+from hcci.identify.steady.summary_text import recipe, verdict
 
 STEPS = 41
 MOST_SURFACES = 12  # browsers keep about 16 WebGL figures at a time
@@ -113,7 +113,7 @@ def _errors(result: MapFit, signal: Signal, fit: OutputFit) -> list[str | Table 
 
 
 def _pictures(
-    model: SteadyModel, place: int, measured: Floats, ground: Ground, surfaces: int
+    model: SteadyModel, place: int, measured: Floats, ground: DataRegion, surfaces: int
 ) -> list[str | Table | go.Figure]:
     """Surfaces and slices through the most central point, over the inputs that matter most."""
     output, name = model.maps[place], label(model.outputs[place].name, model.outputs[place].unit)
@@ -152,7 +152,7 @@ def _surface(
     output: OutputMap,
     name: str,
     measured: Floats,
-    ground: Ground,
+    ground: DataRegion,
     center: Floats,
     pair: tuple[int, int],
 ) -> go.Figure:
@@ -183,7 +183,7 @@ def _surface(
 
 
 def _slice(
-    model: SteadyModel, output: OutputMap, name: str, ground: Ground, center: Floats, j: int
+    model: SteadyModel, output: OutputMap, name: str, ground: DataRegion, center: Floats, j: int
 ) -> go.Figure:
     signal, line = model.inputs[j], np.tile(center, (STEPS, 1))
     line[:, j] = x = _axis(signal)

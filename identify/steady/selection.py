@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from scipy.optimize import nnls
 
-from hcci.identify.arrays import Floats, Ints, Mask
-from hcci.identify.errors import InputError
-from hcci.identify.parallel import run_jobs
-from hcci.identify.progress import Progress
+from hcci.base.arrays import Floats, Ints, Mask
+from hcci.base.errors import InputError
+from hcci.base.parallel import run_jobs
+from hcci.base.progress import Progress
 from hcci.identify.steady.estimators import SurfaceRegressor, TooFewPoints, estimator
-from hcci.identify.steady.folds import deal, score
+from hcci.identify.steady.folds import group_folds, score
 from hcci.identify.steady.settings import FAMILIES, STRUCTURES, MapSettings
-from hcci.identify.steady.surface import Surface
+from hcci.identify.surface.form import Surface
 
 FOLDS = 5
 FEW_POINTS = 30  # up to here a named family is scored by leaving out one point at a time
@@ -38,7 +38,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Choice:
+class MapChoice:
     """The families to average for one output, and the grounds for them."""
 
     shares: dict[str, float]
@@ -49,7 +49,7 @@ class Choice:
 
 
 @dataclass(frozen=True)
-class Trial:
+class NetworkTrial:
     """One fit, as a job that can be sent to another machine."""
 
     regressor: SurfaceRegressor
@@ -57,7 +57,7 @@ class Trial:
     y: Floats
 
     @classmethod
-    def of(cls, family: str, settings: MapSettings, x: Floats, y: Floats, **network: int) -> "Trial":
+    def of(cls, family: str, settings: MapSettings, x: Floats, y: Floats, **network: int) -> "NetworkTrial":
         options = {"search": settings.search, "units": settings.units, "random_state": settings.seed}
         return cls(estimator(family, **options | network), x, y)
 
@@ -68,17 +68,18 @@ class Trial:
             return error
 
 
-def cross_validate(sample: Sample, settings: MapSettings, progress: Progress) -> Choice:
+def cross_validate(sample: Sample, settings: MapSettings, progress: Progress) -> MapChoice:
     """Rank all families and blend the best, or only score the one that is named."""
     auto, count = settings.model == "auto", len(np.unique(sample.groups))
     families, options = (FAMILIES, {"starts": 1}) if auto else ((settings.model,), {})
-    folds = deal(sample.groups, FOLDS if auto or count > FEW_POINTS else count, settings.seed)
+    folds = group_folds(sample.groups, FOLDS if auto or count > FEW_POINTS else count, settings.seed)
     jobs = [(family, folds == fold) for family in families for fold in np.unique(folds)]
     trials = [
-        Trial.of(family, settings, sample.x[~held], sample.y[~held], **options) for family, held in jobs
+        NetworkTrial.of(family, settings, sample.x[~held], sample.y[~held], **options)
+        for family, held in jobs
     ]
     held_out, left_out = {family: np.empty(len(folds)) for family in families}, {}
-    fits = run_jobs(Trial.run, trials, f"Cross-validating {sample.name}", progress)
+    fits = run_jobs(NetworkTrial.run, trials, f"Cross-validating {sample.name}", progress)
     for (family, held), fit in zip(jobs, fits, strict=True):
         if isinstance(fit, TooFewPoints):
             left_out[family] = f"{fit} in a fold"
@@ -89,14 +90,14 @@ def cross_validate(sample: Sample, settings: MapSettings, progress: Progress) ->
     ranking.sort(key=lambda rank: rank["rmse"])
     ranking += [{"family": family, "left_out": reason} for family, reason in left_out.items()]
     if not held_out:
-        return Choice({settings.model: 1.0}, ranking, np.full(len(folds), np.nan))
+        return MapChoice({settings.model: 1.0}, ranking, np.full(len(folds), np.nan))
     errors = np.column_stack([*held_out.values()]) - sample.y[:, None]
     # Each fold is predicted by a blend that was chosen without it, or the choice would flatter the score.
     blended = sample.y.copy()
     for fold in np.unique(folds):
         blended[folds == fold] += errors[folds == fold] @ blend(errors[folds != fold])
     shares = sorted(zip(held_out, blend(errors).tolist(), strict=True), key=lambda pair: -pair[1])
-    return Choice({family: share for family, share in shares if share}, ranking, blended)
+    return MapChoice({family: share for family, share in shares if share}, ranking, blended)
 
 
 def blend(errors: Floats) -> Floats:
@@ -121,16 +122,16 @@ def blend(errors: Floats) -> Floats:
         used &= shares > shares[used].min()
 
 
-def network_tool(sample: Sample, test: Sample, settings: MapSettings, progress: Progress) -> Choice:
+def network_tool(sample: Sample, test: Sample, settings: MapSettings, progress: Progress) -> MapChoice:
     """Ten runs of ten structures on two thirds of `sample`. The last third chooses; `test` is only shown."""
-    held = deal(sample.groups, 3, settings.seed) == 0
+    held = group_folds(sample.groups, 3, settings.seed) == 0
     x, y = sample.x[~held], sample.y[~held]
     trials = [
-        Trial.of(structure, settings, x, y, starts=1, random_state=settings.seed * RUNS + run)
+        NetworkTrial.of(structure, settings, x, y, starts=1, random_state=settings.seed * RUNS + run)
         for structure in STRUCTURES
         for run in range(RUNS)
     ]
-    fits = run_jobs(Trial.run, trials, f"Training networks for {sample.name}", progress)
+    fits = run_jobs(NetworkTrial.run, trials, f"Training networks for {sample.name}", progress)
     ranking: list[dict[str, Any]] = []
     for number, structure in enumerate(STRUCTURES):
         runs = [fit for fit in fits[number * RUNS :][:RUNS] if isinstance(fit, Surface)]
@@ -145,4 +146,4 @@ def network_tool(sample: Sample, test: Sample, settings: MapSettings, progress: 
         spread = tests.mean(), tests.std(ddof=1), tests.min(), tests.max()
         ranking.append({"family": structure, **means, "test_nmse": dict(zip(SPREAD, spread, strict=True))})
     ranking.sort(key=lambda rank: rank["rmse"])
-    return Choice({ranking[0]["family"]: 1.0}, ranking, np.full(len(held), np.nan))
+    return MapChoice({ranking[0]["family"]: 1.0}, ranking, np.full(len(held), np.nan))

@@ -11,9 +11,9 @@ from contextlib import ExitStack, contextmanager
 
 import can
 
-from hcci.identify.errors import InputError, suggest
-from hcci.identify.runs.layout import CHANNELS
-from hcci.rig.settings import BusSettings, Config
+from hcci.base.errors import InputError, suggest
+from hcci.data.can.dbc_binding import CHANNELS
+from hcci.rig.config.config import BusSettings, Config
 
 BUS_ERRORS = (can.CanError, OSError)
 CLOCK_DRIFT = 1e-3

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 
 import can
 
-from hcci.identify.runs.assembly import Assembler, Report
-from hcci.identify.runs.layout import ENABLE, FUEL_CUT, Layout
-from hcci.identify.runs.wiring import FRAME_LOST
+from hcci.data.can.assembly import Assembler, CycleData
+from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
+from hcci.data.wiring import FRAME_LOST
 from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
-from hcci.rig.supervisor.notices import Fault, Silence
+from hcci.rig.supervisor.inputs import Fault, Silence
 from hcci.rig.supervisor.state import Command
 
 SILENCES = 4
@@ -27,13 +27,13 @@ RETRY = 0.005
 _BACKLOG = 50
 """Frames that may come without a report before a busy bus counts as silent."""
 
-Heard = Report | Silence | Fault
+LinkInput = CycleData | Silence | Fault
 
 
 class Link:
     def __init__(
         self,
-        layout: Layout,
+        layout: DbcBinding,
         buses: Sequence[can.BusABC],
         keep: Callable[[can.Message], None],
         *,
@@ -50,7 +50,7 @@ class Link:
         self._own: deque[bytearray] = deque(maxlen=32 * len(self._commands))
         self._sent = self._failed_sends = self._silences = self._unheard = self._disobeyed = 0
         self._enabled = self._had_control = False
-        self._last: Report | None = None
+        self._last: CycleData | None = None
         self._error = ""
         self._last_send = self._longest_pause = 0.0
         self.problems: Counter[str] = self._assembler.problems
@@ -64,7 +64,7 @@ class Link:
     def close(self) -> None:
         self._receiver.close()
 
-    def listen(self) -> list[Heard]:
+    def listen(self) -> list[LinkInput]:
         """Wait for the next cycle's report, or for long enough to call it silence."""
         now = self._clock.now
         deadline = now() + self._settings.timeout / SILENCES
@@ -118,7 +118,7 @@ class Link:
                 if (timeout := timeout - RETRY) <= 0:
                     return None
 
-    def _take(self, frame: can.Message) -> list[Heard]:
+    def _take(self, frame: can.Message) -> list[LinkInput]:
         message = self._layout.find(frame)
         if message in self._commands:
             if frame.data in self._own:  # some adapters hand back what they have sent
@@ -127,7 +127,7 @@ class Link:
         if message is None and not frame.is_error_frame:
             return []
         self._keep(frame)
-        heard: list[Heard] = []
+        heard: list[LinkInput] = []
         for report in self._assembler.take(message, frame) if message else self._assembler.receive(frame):
             heard.append(report)
             unheard = self._unheard
@@ -137,7 +137,7 @@ class Link:
                 heard.append(Silence("reports are incomplete"))
         return heard
 
-    def _judge(self, report: Report) -> str:
+    def _judge(self, report: CycleData) -> str:
         """What is wrong with the link, in the light of one more report."""
         first, period = self._last is None, self._assembler.numbering.period
         lost = report.cycle - self._last.cycle - 1 if self._last else 0

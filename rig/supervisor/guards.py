@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from hcci.identify.runs.assembly import Report
-from hcci.identify.runs.wiring import FRAME_LOST
-from hcci.rig.settings import Config
-from hcci.rig.supervisor.settings import Guard
+from hcci.data.can.assembly import CycleData
+from hcci.data.wiring import FRAME_LOST
+from hcci.rig.config.config import Config
+from hcci.rig.config.safety import Guard
 
 
 class Histories(NamedTuple):
@@ -39,7 +39,7 @@ class Guards:
         self._actuators = {name: str(m.position_of) for name, m in config.measurements.items()}
         self.clear = Histories((0,) * len(self._guards), {})
 
-    def judge(self, histories: Histories, report: Report, new_step: bool) -> tuple[Histories, list[Trip]]:
+    def judge(self, histories: Histories, report: CycleData, new_step: bool) -> tuple[Histories, list[Trip]]:
         """The guards that trip on this cycle, the most severe first."""
         values, updated, trips = report.values, [], []
         stalled = dict(histories.stalled) if report.doubt else {}
@@ -70,7 +70,7 @@ class Guards:
             trips.sort(key=lambda trip: -_SEVERITY.index(trip.action))
         return Histories(tuple(updated), stalled), trips
 
-    def outside(self, bounds: Mapping[str, tuple[float | None, float | None]], report: Report) -> str:
+    def outside(self, bounds: Mapping[str, tuple[float | None, float | None]], report: CycleData) -> str:
         """The first measurement that is outside a step's own bounds on any cylinder, if one is."""
         for name, pair in bounds.items():
             low, high = _bounds(*pair)
@@ -80,7 +80,7 @@ class Guards:
         return ""
 
 
-def _complaint(guard: Guard, column: str, report: Report) -> str:
+def _complaint(guard: Guard, column: str, report: CycleData) -> str:
     """About a value that is not within the guard's bounds."""
     if math.isnan(value := report.values[column]):
         return f"{column} is invalid" if guard.invalid and report.doubt != FRAME_LOST else ""

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from hcci.identify.runs.pairing import Tag
-from hcci.rig.planning import Ending, Levels, Step
+from hcci.data.can.pairing import Tag
+from hcci.rig.planners.planner import Levels, Step, StepResult
 from hcci.rig.supervisor.guards import Histories
+from hcci.rig.supervisor.inputs import Finish, Plan
 from hcci.rig.supervisor.modes import Mode
-from hcci.rig.supervisor.notices import Finish, Plan
 
 Event = dict[str, Any]
 
@@ -68,6 +68,6 @@ class Command(NamedTuple):
 class Decision:
     state: State
     events: list[Event] = field(default_factory=list)
-    endings: list[Ending] = field(default_factory=list)
+    endings: list[StepResult] = field(default_factory=list)
     ask: bool = False
     """The planner is to be asked for a step."""

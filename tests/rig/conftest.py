@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcci.identify.runs.assembly import assemble
+from hcci.data.can.assembly import assemble
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, Finished, Step, load_config, replay
 from hcci.simulator import Controller, LockStepBus

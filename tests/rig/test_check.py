@@ -5,7 +5,7 @@ from pathlib import Path
 import can
 import pytest
 
-from hcci.identify.runs.layout import ENABLE, Layout
+from hcci.data.can.dbc_binding import ENABLE, DbcBinding
 from hcci.rig import check_wiring, load_config
 from hcci.simulator import Controller, LockStepBus, Server
 from hcci.simulator.settings import parse_fault
@@ -88,7 +88,7 @@ def test_a_wrong_mapping_is_named_and_keeps_an_armed_check_from_sending(check, o
 
 
 def test_another_sender_of_our_message_is_found(check):
-    command = Layout(load_config("simulated")).commands["RigCommand"]
+    command = DbcBinding(load_config("simulated")).commands["RigCommand"]
     found = check(extra=lambda: command.encode({ENABLE: 0}, 1), armed=True)
     assert (found["other_senders"], found["folder"]) == (["RigCommand"], None)
     assert "Another node already sends RigCommand" in found["problems"][0]

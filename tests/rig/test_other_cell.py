@@ -15,9 +15,9 @@ import cantools
 import pandas as pd
 import pytest
 
-from hcci.identify.runs.assembly import Assembler
+from hcci.data.can.assembly import Assembler
+from hcci.data.can.dbc_binding import ENABLE, DbcBinding
 from hcci.identify.runs.folder import RunFolder
-from hcci.identify.runs.layout import ENABLE, Layout
 from hcci.rig import Experiment, load_config
 from hcci.simulator import Controller, LockStepBus
 
@@ -61,7 +61,7 @@ class OtherCell:
 
 def assemble_with(disturb, cycles=300, answer_time=lambda: 0.001):
     """The cell against the assembler on a clock of our own. `disturb` gives a frame's extra delays."""
-    layout = Layout(load_config(HERE / "other_cell.yaml"))
+    layout = DbcBinding(load_config(HERE / "other_cell.yaml"))
     assembler, cell, reports = Assembler(layout), OtherCell(), []
     agenda, order, free = [(n * PERIOD, n, "cycle", n) for n in range(cycles)], iter(range(cycles, 10**9)), 0
     while agenda:

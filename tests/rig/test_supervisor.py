@@ -6,11 +6,11 @@ import math
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from hcci.identify.runs.assembly import Report
+from hcci.data.can.assembly import CycleData
 from hcci.rig import Step, load_config
-from hcci.rig.supervisor.deciding import Supervisor
+from hcci.rig.supervisor.inputs import Fault, Key, Plan, Silence, Start
 from hcci.rig.supervisor.modes import TRANSITIONS, Mode, Trigger
-from hcci.rig.supervisor.notices import Fault, Key, Plan, Silence, Start
+from hcci.rig.supervisor.supervisor import Supervisor
 
 GUARDS = {
     "late": {"signal": "ca50", "above": 21, "invalid": True, "action": "skip"},
@@ -60,7 +60,7 @@ class Desk:
         levels, tag = (self.in_force.levels, self.in_force.tag) if self.in_force else (SAFE, None)
         values = dict.fromkeys(self.supervisor.config.units, math.nan)
         values |= dict(zip(self.supervisor.config.actuators, levels, strict=True)) | HEALTHY | changes
-        self.give(Report(self.state.cycle + 1, 0.0, values, tag=tag))
+        self.give(CycleData(self.state.cycle + 1, 0.0, values, tag=tag))
         self.in_flight.append((self.command, self.state.number))
 
     def logged(self, kind):
@@ -111,7 +111,7 @@ def test_a_guard_watches_every_cylinder():
     desk = Desk(cylinders=1)
     four = Supervisor(load_config(desk.supervisor.config, {"cylinders": 4}))
     values = dict.fromkeys(four.config.units, 5.0) | {"ca50_3": 25}
-    _, trips = four.guards.judge(four.guards.clear, Report(0, 0.0, values), False)
+    _, trips = four.guards.judge(four.guards.clear, CycleData(0, 0.0, values), False)
     assert [trip.reason for trip in trips] == ["late: ca50_3 is 25, above 21"]
 
 

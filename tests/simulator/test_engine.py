@@ -6,7 +6,7 @@ import pytest
 from scipy.integrate import quad
 from scipy.optimize import brentq
 
-from hcci.rig.settings import load_config
+from hcci.rig.config.config import load_config
 from hcci.simulator import Engine, engine_cycle, run_simulated
 from hcci.simulator.engine_settings import EngineSettings
 

@@ -6,8 +6,8 @@ import time
 import can
 import pytest
 
-from hcci.identify.runs.assembly import Assembler
-from hcci.identify.runs.layout import ENABLE, FUEL_CUT, Layout
+from hcci.data.can.assembly import Assembler
+from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
 from hcci.rig import load_config
 from hcci.simulator import Controller, Server
 
@@ -33,7 +33,7 @@ def frames(bus):
 
 
 def test_a_client_takes_control_and_the_watchdog_takes_it_back(server):
-    layout = Layout(CONFIG)
+    layout = DbcBinding(CONFIG)
     assembler, command = Assembler(layout), layout.commands["RigCommand"]
     levels = {"fuel_mass": 9.0, "ivo": 100.0, "evc": -100.0}
     with connect(server) as bus:

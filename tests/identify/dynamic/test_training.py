@@ -7,13 +7,19 @@ from scipy.signal import lfilter
 
 from hcci.identify import fit
 from hcci.identify.dynamic import neural
-from hcci.identify.dynamic.latching import latches
-from hcci.identify.dynamic.noise import DRIFT_POLE, Noise
+from hcci.identify.dynamic.neural.initialization import random_start
+from hcci.identify.dynamic.neural.jacobian import (
+    Rows,
+    normal_equations,
+    parameters,
+    simulate,
+    with_parameters,
+)
+from hcci.identify.dynamic.neural.levenberg_marquardt import descend
+from hcci.identify.dynamic.neural.multistability import latches
+from hcci.identify.dynamic.neural.noise_model import DRIFT_POLE, Noise
 from hcci.identify.dynamic.records import Record
-from hcci.identify.dynamic.sensitivities import Rows, normal_equations, parameters, simulate, with_parameters
-from hcci.identify.dynamic.starts import random_start
 from hcci.identify.dynamic.state_space import StateSpace, average
-from hcci.identify.dynamic.training import descend
 
 
 def random_member(random, nx, units):

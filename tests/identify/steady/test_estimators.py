@@ -16,10 +16,10 @@ from hcci.identify import (
     Quadratic,
     RBFNetwork,
 )
+from hcci.identify.gp.regression import fit_process
 from hcci.identify.steady import likelihood
 from hcci.identify.steady.network import Network
-from hcci.identify.steady.process import fit_process
-from hcci.identify.steady.units import UNITS, activations
+from hcci.identify.surface.activations import UNITS, activations
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (70, 3))

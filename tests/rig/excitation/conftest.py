@@ -14,7 +14,7 @@ from hcci.identify import fit_envelope
 from hcci.identify.runs.cleaning import misfired
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Config, Experiment, load_config
-from hcci.rig.excitation.findings import summarize
+from hcci.rig.planners.excitation.coverage import summarize
 from hcci.simulator import Controller, LockStepBus
 
 SAFE_POINT = {"safe_point": {"fuel_mass": 9.5, "ivo": 103.0, "evc": -98.0}}

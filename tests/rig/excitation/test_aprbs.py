@@ -6,9 +6,9 @@ import pytest
 
 from hcci.identify import Envelope
 from hcci.rig import load_config, plan
-from hcci.rig.excitation.aprbs import holds
-from hcci.rig.excitation.region import Region
-from hcci.rig.excitation.settings import ExcitationSettings
+from hcci.rig.config.excitation import ExcitationSettings
+from hcci.rig.planners.excitation.aprbs import holds
+from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
 
 ACTUATORS = ["fuel_mass", "ivo", "evc"]
 
@@ -23,7 +23,7 @@ def test_the_switching_times_are_those_of_a_maximal_length_sequence(bits):
 
 def test_amplitudes_fill_the_envelope_evenly_and_in_no_order(envelope):
     table = plan("paper", envelope, cycles=100_000)
-    region = Region.load(load_config("paper"), envelope)
+    region = CoverageGrid.load(load_config("paper"), envelope)
     points = region.scaled(table[ACTUATORS].to_numpy())
     assert Envelope.load(envelope).contains(table).all()
 

@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from hcci.base.errors import InputError
+from hcci.base.pages.page import write_page
 from hcci.identify import Envelope
-from hcci.identify.errors import InputError
-from hcci.identify.pages.page import write_page
 from hcci.rig import load_config, replay
-from hcci.rig.excitation.findings import verdict
-from hcci.rig.excitation.program import make_planner
-from hcci.rig.excitation.report import report_sections
+from hcci.rig.planners.excitation.coverage import verdict
+from hcci.rig.planners.factory import make_planner
+from hcci.rig.report.excitation import report_sections
 
 
 def test_screening_avoids_misfires_and_gives_up_neither_coverage_nor_step_size(excite, screened):

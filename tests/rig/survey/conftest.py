@@ -4,12 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcci.identify.runs.assembly import Report
-from hcci.rig.advising import Adviser
-from hcci.rig.supervisor.deciding import Supervisor
+from hcci.data.can.assembly import CycleData
+from hcci.rig.loop.planner_runner import PlannerRunner
+from hcci.rig.planners.survey.planner import Survey
+from hcci.rig.supervisor.inputs import Start
 from hcci.rig.supervisor.modes import Mode
-from hcci.rig.supervisor.notices import Start
-from hcci.rig.survey.planner import Survey
+from hcci.rig.supervisor.supervisor import Supervisor
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
     """The survey, the supervisor's last state and the cycles. `interfere` may give a notice for a cycle."""
     folder.mkdir(exist_ok=True)
     survey = Survey(config, folder)
-    supervisor, adviser = Supervisor(config), Adviser(config, survey)
+    supervisor, adviser = Supervisor(config), PlannerRunner(config, survey)
     state, rows = supervisor.initial, []
     pipeline = [(config.safe_levels, None)] * config.link.latency
 
@@ -41,7 +41,7 @@ def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
             values[name] = sum(result[name] for result in results) / len(results)
             values |= {column: r[name] for column, r in zip(config.sources(name), results, strict=False)}
         rows.append({"cycle": len(rows), **values})
-        give(Report(len(rows) - 1, np.nan, values, tag=tag))
+        give(CycleData(len(rows) - 1, np.nan, values, tag=tag))
         if notice := interfere(len(rows)):
             give(notice)
         pipeline.append((state.levels, supervisor.tag(state)))

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from hcci.identify import Envelope, InputError
-from hcci.rig.settings import Config, load_config
-from hcci.rig.supervisor.notices import Key
-from hcci.rig.survey.criteria import envelope_from_table, rules_of
+from hcci.rig.config.config import Config, load_config
+from hcci.rig.planners.survey.criteria import envelope_from_table, rules_of
+from hcci.rig.supervisor.inputs import Key
 
 LATE, EARLY, MISFIRE = 14.0, 0.0, 21.0
 

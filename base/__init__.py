@@ -1,0 +1,1 @@
+"""What knows nothing of engines: errors, settings, files, pages, progress and compilation."""

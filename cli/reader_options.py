@@ -1,0 +1,85 @@
+"""The options with which every command reads a user's file."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from hcci.base.errors import InputError
+
+if TYPE_CHECKING:
+    from hcci.data.tables.settings import Reading
+
+
+def _reading(
+    column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=SOURCE", help="Rename a column and convert it, as in 'nmep[bar]=IMEP[Pa]'."),
+    ] = None,
+    reading_file: Annotated[
+        Path | None, Option("--reading", metavar="FILE.yaml", help="Take these reading options from a file.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(metavar="NAME", help="Of a text file that is not UTF-8: cp1252, utf-16, ...")
+    ] = None,
+    separator: Annotated[str | None, Option(metavar="CHAR", help="Between cells; also tab or space.")] = None,
+    decimal: Annotated[str | None, Option(metavar="CHAR", help="The decimal mark, if ambiguous.")] = None,
+    header: Annotated[
+        int | None, Option(metavar="LINE", help="The line of the names, from 1; 0 if there is none.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="What the logger writes for no value, such as -9999.")
+    ] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="NAME", help="A workbook's sheet, or a MAT file's struct.")
+    ] = None,
+    dbc: Annotated[list[Path] | None, Option(metavar="FILE.dbc", help="Decodes a CAN log.")] = None,
+    wiring: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="Pair a CAN log's cycles as this run folder or config file does."),
+    ] = None,
+    grid: Annotated[
+        str | None, Option(metavar="CHANNEL", help="Make a row for each sample of this channel.")
+    ] = None,
+) -> "Reading":
+    from hcci.base.settings import validate
+    from hcci.data.tables.settings import Reading, read_reading
+
+    columns: dict[str, str] = {}
+    for entry in column or ():
+        name, _, source = (part.strip() for part in entry.partition("="))
+        if not (name and source) or name in columns:
+            raise InputError(f"--column {entry}: give each NAME=SOURCE once, as in 'nmep[bar]=IMEP[Pa]'.")
+        columns[name] = source
+    options = {"encoding": encoding, "separator": separator, "decimal": decimal, "header": header}
+    others = {
+        "missing": missing or None,
+        "sheet": sheet,
+        "dbc": dbc or None,
+        "wiring": wiring,
+        "grid": grid,
+        "columns": columns,
+    }
+    given = validate(
+        Reading, {key: value for key, value in (options | others).items() if value is not None}, ""
+    )
+    return read_reading(reading_file).updated(given) if reading_file else given
+
+
+def with_reading(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reading options, in place of its keyword-only parameter `reading`."""
+    shared = inspect.signature(_reading).parameters
+    own = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"]
+    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *shared.values())]
+
+    @functools.wraps(command)
+    def wrapped(**given: Any) -> None:
+        reading = _reading(**{name: given.pop(name) for name in shared})
+        command(**given, reading=reading)
+
+    wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapped.__annotations__ = {one.name: one.annotation for one in parameters}
+    return wrapped

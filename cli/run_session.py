@@ -1,0 +1,86 @@
+"""What run, survey and resume share: find the engine, have the run armed, record it, and show the result."""
+
+import asyncio
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+
+import typer
+
+from hcci.base.errors import InputError
+from hcci.cli.console import progress_bars, show_result
+from hcci.rig.config.config import Config
+from hcci.rig.experiment import Experiment
+from hcci.rig.link.bus import open_buses
+from hcci.rig.monitor.arming import ask_to_arm
+from hcci.rig.report.postprocess import conclude, summary_lines
+from hcci.rig.running import record_monitored
+from hcci.simulator.lock_step import Simulation
+
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+STOP_PATIENCE = 30.0
+"""Seconds after which a further signal kills a run that has not stopped, as one stuck in a driver."""
+
+
+def run_session(
+    config: Config,
+    prepare: Callable[[Config, bool], Experiment],
+    *,
+    plant: str | None,
+    arm: bool,
+    fit: bool,
+    as_json: bool,
+) -> None:
+    """`prepare` makes the experiment from a config, and is told whether it will run in lock-step."""
+    with redirect_stdout(sys.stderr):  # what a plant or a driver prints must not get into the result
+        simulation = simulation_for(config, plant)
+        config = simulation.config if simulation else config
+        if fit and not (config.model.inputs and config.model.outputs):
+            raise InputError("model: name inputs and outputs among the engine's signals, or pass --no-fit.")
+        experiment = prepare(config, bool(simulation))
+        if not (simulation or arm or ask_to_arm(config)):
+            raise InputError("Not armed. Nothing was sent.")
+        connection = simulation.buses(experiment) if simulation else open_buses(config)
+        with connection as buses, stopping_on_signals(experiment) as received:
+            asyncio.run(record_monitored(experiment, buses, armed=True, show=True))
+    with progress_bars() as progress:  # whoever sent a signal is not waiting for a fit
+        summary = conclude(experiment.folder, fit=fit and not received, progress=progress)
+    show_result(summary, summary_lines(summary), as_json)
+    if summary["outcome"] in ("aborted", "failed"):
+        raise typer.Exit(3)
+
+
+def simulation_for(config: Config, plant: str | None) -> Simulation | None:
+    """On the command line, the `virtual` bus means the built-in simulator."""
+    if config.bus.interface == "virtual":
+        return Simulation(config, plant)
+    if plant:
+        raise InputError(
+            f"--plant needs the built-in simulator, but bus.interface is {config.bus.interface}. "
+            "Give --plant to `hcci simulate`, or use --set bus.interface=virtual."
+        )
+    return None
+
+
+@contextmanager
+def stopping_on_signals(experiment: Experiment) -> Iterator[list[float]]:
+    """A signal stops the run in good order, however often it comes. Gives the times at which one came."""
+    received: list[float] = []
+
+    def stop(number: int, frame: object) -> None:
+        received.append(time.monotonic())
+        experiment.press("stop", f"the rig received {signal.Signals(number).name}")
+        if received[-1] > received[0] + STOP_PATIENCE:
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    # Under nohup, SIGHUP is ignored and must stay so.
+    wanted = [n for n in STOP_SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
+    earlier = {number: signal.signal(number, stop) for number in wanted}
+    try:
+        yield received
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

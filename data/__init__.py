@@ -1,0 +1,5 @@
+"""Signals and their limits, CAN frames, tables and pressure traces."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

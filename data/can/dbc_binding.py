@@ -1,0 +1,148 @@
+"""A wiring bound to its DBC: where each of our signals lies in which frame, and in what steps."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import can
+from cantools.database import Database, Message
+
+from hcci import configs
+from hcci.base.errors import InputError, suggest
+from hcci.data.can.message_codec import MessageCodec
+from hcci.data.can.signal_codec import SignalCodec
+from hcci.data.wiring import REFERENCE_DBC, Actuator, MessageSettings, Scaled, Wiring
+
+# The link's own bits. No measurement can have such a name.
+ENABLE, FUEL_CUT, IN_CONTROL = "_enable", "_fuel_cut", "_in_control"
+CHANNELS = ("can0", "can1")
+"""What the first and the second bus are called in a raw log."""
+LONG_COUNTER = 64
+"""A cycle counter with at least so many values cannot wrap unseen before silence ends the run."""
+
+
+def dbc_path(name: str | Path) -> Path:
+    return Path(configs.__file__).with_name("reference.dbc") if name == REFERENCE_DBC else Path(name)
+
+
+def load_dbc(names: Iterable[str | Path]) -> Database:
+    """The messages of some DBC files. `reference` is the bundled one."""
+    database = Database(strict=False)
+    for path in map(dbc_path, names):
+        if not path.is_file():
+            raise InputError(f"{path}: no such DBC file.")
+        try:
+            database.add_dbc_file(path)
+        except Exception as error:  # its parser raises errors of many kinds
+            raise InputError(f"{path}: not a DBC file that can be read ({str(error)[:200]}).") from error
+    return database
+
+
+class DbcBinding:
+    """The messages that the rig sends (`commands`) and those that it reads (`reports`), by name."""
+
+    def __init__(self, wiring: Wiring) -> None:
+        self.wiring = wiring
+        self.commands: dict[str, MessageCodec] = {}
+        self.reports: dict[str, MessageCodec] = {}
+        link = wiring.link
+        self._messages = {message.name: message for name in link.dbc for message in load_dbc([name]).messages}
+        self._settings = {
+            name.replace("{cylinder}", str(number)): settings
+            for name, settings in link.messages.items()
+            for number in range(1, wiring.cylinders + 1)
+        }
+        for name in self._settings:
+            self._message(name, "link.messages")
+
+        for name, actuator in wiring.actuators.items():
+            self._add_actuator(name, actuator)
+        for name, measurement in wiring.measurements.items():
+            for column, source in wiring.sources(name).items():
+                key = f"measurements.{name}.signal"
+                bound, field = self._bind(self.reports, column, source, key, measurement)
+                bound.add(field.within(*measurement.valid) if measurement.valid else field)
+        for side, column, flag in (
+            (self.commands, ENABLE, link.enable),
+            (self.commands, FUEL_CUT, link.fuel_cut),
+            (self.reports, IN_CONTROL, link.in_control),
+        ):
+            if flag:
+                key = f"link.{column[1:]}"
+                bound, field = self._bind(side, column, flag, key, None)
+                field.check_carries(0, 1, key)
+                bound.add(field)
+
+        for name, bound in self.commands.items():
+            if name in self.reports:
+                raise InputError(f"{name} is both sent and read. Take echoes from the controller's messages.")
+            bound.check_sendable()
+        self.max_ages = {
+            column: measurement.max_age
+            for name, measurement in wiring.measurements.items()
+            for column in wiring.sources(name)
+            if measurement.max_age
+        }
+        """Of the columns that come on their own timer."""
+        self.cyclic = {
+            field.column: bound
+            for bound in self.reports.values()
+            for field in bound.fields
+            if field.column not in (IN_CONTROL, *self.max_ages)
+        }
+        """The columns that come in every cycle, each with its message."""
+        if not self.cyclic:
+            raise InputError("measurements: all have a max_age. At least one must come in every cycle.")
+        self.delay = max(bound.settings.delay for bound in self.cyclic.values())
+        """By how many cycles the last results of a cycle follow its first."""
+        if link.latency <= self.delay:
+            raise InputError(
+                f"link.latency: results that come {self.delay:g} cycles late cannot be answered within "
+                f"{link.latency}. Set it to {int(self.delay) + 1} or more; `hcci check --arm` measures it."
+            )
+        self.timed = not all(actuator.echo for actuator in wiring.actuators.values()) or not all(
+            bound.cycle and bound.counted and bound.cycle.modulus >= LONG_COUNTER
+            for bound in self.cyclic.values()
+        )
+        """Whether rows depend on the frames' timestamps, for want of an echo or a long cycle counter."""
+        self._two_buses = any(settings.second_bus for settings in self._settings.values())
+        self._by_id = {
+            (bound.message.frame_id, bound.message.is_extended_frame, bound.settings.second_bus): bound
+            for bound in (self.commands | self.reports).values()
+        }
+
+    def find(self, frame: can.Message) -> MessageCodec | None:
+        """The message that a frame is, if the wiring uses it."""
+        if frame.is_error_frame or frame.is_remote_frame:
+            return None
+        second = self._two_buses and frame.channel == CHANNELS[1]
+        return self._by_id.get((frame.arbitration_id, frame.is_extended_id, second))
+
+    def _add_actuator(self, name: str, actuator: Actuator) -> None:
+        key = f"actuators.{name}"
+        bound, field = self._bind(self.commands, name, actuator.signal, f"{key}.signal", actuator)
+        field = replace(field, named=frozenset())
+        field.check_carries(actuator.min, actuator.max, key)
+        field = field.within(actuator.min, actuator.max)
+        if field.lowest >= field.highest:
+            raise InputError(f"{key}: the limits are closer than one step of {actuator.signal}.")
+        bound.add(field)
+        if actuator.echo:
+            bound, field = self._bind(self.reports, name, actuator.echo, f"{key}.echo", actuator)
+            bound.add(field)
+
+    def _message(self, name: str, key: str) -> Message:
+        if name not in self._messages:
+            raise InputError(f"{key}: the DBC has no message {name!r}. {suggest(name, self._messages)}")
+        return self._messages[name]
+
+    def _bind(
+        self, side: dict[str, MessageCodec], column: str, source: str, key: str, scaled: Scaled | None
+    ) -> tuple[MessageCodec, SignalCodec]:
+        name, dot, signal = source.partition(".")
+        if not dot:
+            known = [f"{m.name}.{s.name}" for m in self._messages.values() for s in m.signals]
+            raise InputError(f"{key}: write {source!r} as Message.Signal. {suggest(source, known)}")
+        if name not in side:
+            side[name] = MessageCodec(self._message(name, key), self._settings.get(name, MessageSettings()))
+        return side[name], side[name].bind(column, signal, key, scaled)

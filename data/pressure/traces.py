@@ -1,0 +1,249 @@
+"""Which way a grid holds its cycles: a column for each, a row for each, or one after another."""
+
+import logging
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from hcci.base.arrays import Floats, Ints
+from hcci.base.errors import InputError, suggest
+from hcci.data.pressure.grids import TraceGrid
+from hcci.data.pressure.settings import IndicateSettings
+from hcci.data.tables.cells import spelled
+from hcci.data.tables.cleanup import STATISTIC
+from hcci.data.tables.columns import find_name
+
+log = logging.getLogger(__name__)
+
+FEWEST_SAMPLES, MOST_SAMPLES = 360, 72_000
+_ALL = slice(None)
+_LEADING = 4
+"""How many columns in front of the pressures may be angles, times or counters."""
+_CYCLE = re.compile(r"cyc|zykl", re.IGNORECASE)
+_NOT_PRESSURE = re.compile(r"time|zeit|index|sample|vol|angle|winkel|speed|rpm", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Traces:
+    source: str
+    angles: Floats
+    """As the file has them: rising, over one cycle."""
+    count: int
+    read: Callable[[int, int], Floats]
+    """The traces from one place up to another, as [cycles, angles]."""
+    cycles: Ints | None = None
+    """Their numbers, if the file has any."""
+    unit: str = ""
+
+
+def _one_cycle(angles: Floats) -> int:
+    """How many of these are the angles of one whole cycle; 0 if they are something else."""
+    if not FEWEST_SAMPLES <= len(angles) <= MOST_SAMPLES + 1 or not (np.diff(angles) > 0).all():
+        return 0
+    rest = 720 - (angles[-1] - angles[0])
+    if abs(rest) < 1e-3:  # both ends are given
+        return len(angles) - 1
+    return len(angles) if 0 < rest < 1.5 * np.diff(angles).max() else 0
+
+
+def _numbers_in(names: Sequence[str]) -> Floats:
+    """The number in each name, such as `Cycle 12` or `-179.5`, or NaN."""
+    found = [re.findall(r"[-−]?\d+(?:[.,]\d+)?", name) * (not name.startswith("column_")) for name in names]
+    numbers = [spelled(parts[-1]) if parts else None for parts in found]
+    # A name has no thousands, so whichever mark it has is the decimal mark.
+    return np.array([min(filter(np.isfinite, number), key=abs) if number else np.nan for number in numbers])
+
+
+def _counts(values: Floats) -> Ints | None:
+    """These as cycle numbers, if they can be."""
+    rising = (np.diff(values) > 0).all() and (values == values.round()).all() and np.abs(values).max() < 2**53
+    return values.astype(int) if rising else None
+
+
+def _column(grid: TraceGrid, place: int, rows: slice = _ALL) -> Floats:
+    return grid.cut(rows, slice(place, place + 1))[:, 0]
+
+
+def _unit(grid: TraceGrid, places: Sequence[int] | Ints) -> str:
+    units = {grid.units[place] for place in places} - {""} if grid.units else set()
+    if len(units) > 1:
+        raise InputError(
+            f"{grid.source} has columns in {' and '.join(sorted(units)[:3])}. Choose with --channel, or "
+            "export one cylinder's pressure alone."
+        )
+    return units.pop() if units else grid.unit
+
+
+def _by_column(grid: TraceGrid, angles: Floats, first: int, channel: str | None) -> Traces:
+    places = np.arange(first, grid.shape[1])
+    if grid.names:
+        names = grid.names[first:]
+        others = [bool(STATISTIC.fullmatch(name) or _NOT_PRESSURE.search(name)) for name in names]
+        places = places[[channel.lower() in name.lower() for name in names] if channel else np.invert(others)]
+    if not len(places):
+        raise InputError(f"{grid.source}: no column of pressures. {suggest(channel or '?', grid.names)}")
+    samples = _one_cycle(angles)
+
+    def read(start: int, stop: int) -> Floats:
+        chosen = places[start:stop]
+        block = grid.cut(slice(samples), slice(chosen[0], chosen[-1] + 1))
+        return np.asarray(block.T[chosen - chosen[0]])
+
+    cycles = _counts(_numbers_in([grid.names[place] for place in places.tolist()])) if grid.names else None
+    return Traces(grid.source, angles[:samples], len(places), read, cycles, _unit(grid, places))
+
+
+def _by_row(grid: TraceGrid, angles: Floats, first_row: int) -> Traces:
+    first, samples = grid.shape[1] - len(angles), _one_cycle(angles)
+    named = [place for place, name in enumerate(grid.names[:first]) if _CYCLE.search(name)]
+    cycles = _counts(_gathered(grid, named[0], first_row, grid.shape[0], 1)) if named else None
+
+    def read(start: int, stop: int) -> Floats:
+        return grid.cut(slice(first_row + start, first_row + stop), slice(first, first + samples))
+
+    unit = _unit(grid, range(first, first + samples))
+    return Traces(grid.source, angles[:samples], grid.shape[0] - first_row, read, cycles, unit)
+
+
+def _gathered(grid: TraceGrid, place: int, start: int, stop: int, step: int) -> Floats:
+    """Every `step`th value of a column, read in parts: a mapped file gives a whole page for each."""
+    starts = range(start, stop, 256 * step)
+    return np.concatenate(
+        [_column(grid, place, slice(at, min(at + 256 * step, stop), step)) for at in starts]
+    )
+
+
+def _pressure_column(grid: TraceGrid, head: Floats, channel: str | None) -> int:
+    if channel is not None:
+        if (name := find_name(channel, grid.names, grid.source)) is None:
+            raise InputError(f"{grid.source}: no column {channel!r}. {suggest(channel, grid.names)}")
+        return grid.names.index(name)
+    names = grid.names or [""] * grid.shape[1]
+    # Angles, times and counters hardly ever fall.
+    falling = np.flatnonzero((np.diff(head, axis=0) < 0).mean(axis=0) > 0.05).tolist()
+    if len(found := [place for place in falling if not _NOT_PRESSURE.search(names[place])]) != 1:
+        raise InputError(
+            f"{grid.source}: say which column is the pressure, with --channel. {suggest('?', names)}"
+        )
+    return int(found[0])
+
+
+def _streamed(grid: TraceGrid, head: Floats, angle: int, settings: IndicateSettings) -> Traces | None:
+    """Cycle after cycle in one column, if column `angle` wraps once per cycle or runs on past 720."""
+    angles = head[:, angle]
+    wraps = np.flatnonzero(np.diff(angles) < -360) + 1
+    if len(wraps):
+        lengths = np.diff([*wraps[:2], len(angles)])[0], wraps[0]
+        samples = int(max(lengths))
+        first = 0 if wraps[0] == samples else int(wraps[0])
+    else:
+        first, samples = 0, int(np.searchsorted(angles, angles[0] + 720 - 1e-3))
+    pattern = angles[first : first + samples]
+    named = bool(grid.names) and re.search(
+        r"ang|winkel|^ca|crank|theta|phi|deg", grid.names[angle], re.IGNORECASE
+    )
+    if not (used := _one_cycle(pattern)) or not (len(wraps) or named):
+        return None
+    pressure, count = _pressure_column(grid, head, settings.channel), (grid.shape[0] - first) // samples
+
+    def read(start: int, stop: int) -> Floats:
+        rows = slice(first + start * samples, first + stop * samples)
+        slipped = np.abs((_column(grid, angle, rows).reshape(-1, samples) - pattern + 360) % 720 - 360) > 5e-3
+        if slipped.any():
+            raise InputError(
+                f"{grid.source}: the angle on row {rows.start + slipped.argmax()} (from 0) is out of step "
+                "with the first cycle's, so a sample is lost or doubled. Remove that cycle from the file."
+            )
+        return _column(grid, pressure, rows).reshape(-1, samples)[:, :used]
+
+    if count * samples < grid.shape[0]:
+        log.info(
+            "%s: left out %d samples of incomplete cycles.", grid.source, grid.shape[0] - count * samples
+        )
+    counters = [place for place, name in enumerate(grid.names) if _CYCLE.search(name) and place != angle]
+    middle = first + samples // 2
+    cycles = (
+        _counts(_gathered(grid, counters[0], middle, first + count * samples, samples)) if counters else None
+    )
+    return Traces(grid.source, pattern[:used], count, read, cycles, _unit(grid, [pressure]))
+
+
+def _with_angles(grid: TraceGrid, settings: IndicateSettings) -> Traces | None:
+    rows, columns = grid.shape
+    for vector in grid.vectors:
+        if _one_cycle(vector) and vector[0] <= 0:
+            return _by_column(grid, vector, 0, None) if len(vector) == rows else _by_row(grid, vector, 0)
+    options = []
+    for place in range(min(_LEADING, columns - 1) if rows <= MOST_SAMPLES + 1 else 0):
+        if _one_cycle(angles := _column(grid, place)):
+            options.append(
+                (angles[0], lambda a=angles, p=place: _by_column(grid, a, p + 1, settings.channel))
+            )
+    if FEWEST_SAMPLES <= columns <= MOST_SAMPLES + _LEADING:
+        for first_row, labels in enumerate((_numbers_in(grid.names), grid.cut(slice(1), _ALL)[0])):
+            if found := [labels[n:] for n in range(_LEADING + 1) if _one_cycle(labels[n:])]:
+                options.append((found[0][0], lambda a=found[0], r=first_row: _by_row(grid, a, r)))
+    if options:  # Rows or cycles that are counted up to 720 look like angles too, but never start below 0.
+        return min(options, key=lambda option: option[0])[1]()
+    if columns > 64:
+        return None
+    head = grid.cut(slice(2 * MOST_SAMPLES + 2), _ALL)
+    return next(filter(None, (_streamed(grid, head, place, settings) for place in range(columns))), None)
+
+
+def _without_angles(grid: TraceGrid, start: float, settings: IndicateSettings) -> Traces:
+    if settings.step:
+        samples = round(720 / settings.step)
+        pressure = _pressure_column(grid, grid.cut(slice(samples), _ALL), settings.channel)
+
+        def read(first: int, stop: int) -> Floats:
+            return _column(grid, pressure, slice(first * samples, stop * samples)).reshape(-1, samples)
+
+        angles = start + np.arange(samples) * 720 / samples
+        return Traces(grid.source, angles, grid.shape[0] // samples, read, None, _unit(grid, [pressure]))
+    # Cycles are alike, so what is left after averaging over them still swings widely.
+    corner = np.nan_to_num(grid.cut(slice(2048), slice(2048)))
+    down = corner.mean(axis=1).std() > corner.mean(axis=0).std()
+    samples = grid.shape[0 if down else 1]
+    if samples % 360 > 1 or not FEWEST_SAMPLES <= samples <= MOST_SAMPLES:
+        raise InputError(
+            f"{grid.source}: {samples:,} samples are not one cycle in even steps. Leave only pressures in "
+            "the file, or add their angles. For one long column, give --step."
+        )
+    angles = start + np.arange(samples) * 720 / (samples - samples % 360)
+    return _by_column(grid, angles, 0, settings.channel) if down else _by_row(grid, angles, 0)
+
+
+def _evenly_spaced(traces: Traces) -> Traces:
+    """Indicating systems often sample finely around top dead center only. Take that step everywhere."""
+    steps = np.diff(traces.angles)
+    samples = (
+        len(traces.angles) if np.ptp(steps) < 0.2 * steps.mean() else min(round(720 / steps.min()), 14_400)
+    )
+    even = traces.angles[0] + np.arange(samples) * 720 / samples
+    if samples == len(traces.angles):
+        return replace(traces, angles=even)
+    from scipy.interpolate import make_interp_spline
+
+    def read(start: int, stop: int) -> Floats:
+        block = traces.read(start, stop)
+        spline = make_interp_spline(traces.angles, block, axis=1, check_finite=False)
+        return np.asarray(spline(even.clip(max=traces.angles[-1])))
+
+    return replace(traces, angles=even, read=read)
+
+
+def find_traces(grid: TraceGrid, settings: IndicateSettings) -> Traces:
+    """The cycles in a grid, at evenly spaced angles."""
+    if (traces := _with_angles(grid, settings)) is None:
+        if settings.start is None:
+            raise InputError(
+                f"{grid.source}: no crank angles that span 720° in steps of 2° or less. If it has pressures "
+                "only, give the first one's angle, as in --start -360."
+            )
+        traces = _without_angles(grid, settings.start, settings)
+    if not traces.count:
+        raise InputError(f"{grid.source} does not hold one whole cycle. Export it again.")
+    return _evenly_spaced(traces)

@@ -1,0 +1,43 @@
+"""What a run's files are called, and its table of cycles, which is read like any other table."""
+
+import io
+from pathlib import Path
+
+import pandas as pd
+
+from hcci.base.errors import InputError
+from hcci.base.yaml_loader import read_yaml
+from hcci.data.wiring import Wiring
+
+CONFIG = "config.yaml"
+CYCLES = "cycles.csv"
+EVENTS = "events.jsonl"
+
+
+def check_run_folder(folder: Path) -> None:
+    for name in (CYCLES, CONFIG):
+        if not (folder / name).is_file():
+            raise InputError(f"{folder}: no {name} here. Give the folder that `hcci run` wrote.")
+
+
+def read_wiring(config: Path) -> Wiring:
+    """The wiring in a resolved config, such as a run's own."""
+    return Wiring.from_config(read_yaml(config), str(config))
+
+
+def whole_lines(path: Path) -> bytes:
+    """A log without its last line, if a crash or a full disk tore that."""
+    content = path.read_bytes()
+    return content[: content.rfind(b"\n") + 1]
+
+
+def read_cycles(folder: Path, wiring: Wiring) -> pd.DataFrame:
+    """Every whole row of cycles.csv. Where `doubt` is not empty, the actuators are NaN."""
+    kinds = {"cycle": int, "time": float, "phase": str, "step": int, "doubt": str}
+    kinds |= dict.fromkeys(wiring.units, float)
+    path = folder / CYCLES
+    try:
+        table = pd.read_csv(io.BytesIO(whole_lines(path)), dtype=kinds, usecols=list(kinds))
+    except ValueError as error:
+        raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from error
+    return table.fillna({"doubt": ""})

@@ -1,0 +1,55 @@
+"""Tables as CSV that a spreadsheet opens without running anything."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pydantic_core
+
+from hcci.base.errors import InputError
+from hcci.base.json_files import reserve_output_file, write_text
+from hcci.data.tables.columns import columns_of, unit_of
+
+_FORMULA = re.compile(r"(^|(?<=[;\t]))(?=\s*[=+\-@])")
+"""Where a formula could start. In many locales a spreadsheet splits cells at semicolons."""
+_CELLS_AT_ONCE = 2**19
+
+
+def as_text(cell: object) -> object:
+    """A cell that a spreadsheet would take for a formula, behind the apostrophe that keeps it text."""
+    return _FORMULA.sub("'", cell.replace("\r", "\n")) if isinstance(cell, str) else cell
+
+
+def _cells(column: "pd.Series[Any]") -> Sequence[object]:
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
+        # The shortest text that reads back exactly, as `repr` gives it, in a fifth of the time.
+        return pydantic_core.to_json(column.tolist()).decode()[1:-1].replace("NaN", "").split(",")
+    return list(map(as_text, column.astype(object).where(column.notna(), "").tolist()))
+
+
+def write_table(table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False) -> None:
+    """Write a whole CSV file or none of it. With `units`, a row under the names has `attrs["units"]`."""
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(map(as_text, table.columns))
+    if units:
+        writer.writerow(as_text(f"[{unit_of(table, name)}]") for name in table.columns)
+    step = max(_CELLS_AT_ONCE // max(table.shape[1], 1), 1000)
+    for start in range(0, len(table), step):
+        part = table.iloc[start : start + step]
+        writer.writerows(zip(*(_cells(column) for _, column in columns_of(part)), strict=True))
+    write_text(Path(path), text.getvalue())
+
+
+def free_table(out: Path, sources: Iterable[Path], *, overwrite: bool = False) -> None:
+    """Check that a table may be written to `out`, which must not be one of the files that it is made from."""
+    if out.suffix.lower() in (".xlsx", ".xls", ".mat", ".parquet", ".mf4", ".mdf", ".tsv"):
+        raise InputError(f"{out}: the table is written as CSV. Give --out a name that ends in .csv.")
+    if out.exists() and any(source.exists() and out.samefile(source) for source in sources):
+        raise InputError(f"{out} is the file that is being read. Choose another --out.")
+    reserve_output_file(out, overwrite=overwrite)

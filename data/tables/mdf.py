@@ -1,0 +1,112 @@
+"""ASAM MDF 3 and 4 measurements, channel by channel."""
+
+import heapq
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError, import_extra
+from hcci.data.tables.channels import Channel
+from hcci.data.tables.size_limits import check_shape, wrap_read_errors
+
+if TYPE_CHECKING:
+    from can import Message
+
+_FRAMES_AT_ONCE = 100_000
+
+
+def _physical(signal: Any) -> Floats | None:
+    """A raw signal in its unit, with NaN for invalid samples; or None if it does not hold single numbers."""
+    raw = signal.samples
+    if raw.ndim != 1 or raw.dtype.kind not in "fiub":
+        return None
+    values = signal.conversion.convert(raw, as_object=True) if signal.conversion and len(raw) else raw
+    if values.dtype.kind not in "fiub":
+        # Words among numbers are states such as "not available". Words alone are an enumeration.
+        numbers = [np.nan if isinstance(value, bytes | str) else value for value in values.tolist()]
+        values = raw if np.isnan(numbers).all() and not signal.unit else np.array(numbers)
+    invalid = signal.invalidation_bits
+    return np.asarray(values if invalid is None else np.where(invalid, np.nan, values), float)
+
+
+def _channels(mdf: Any, path: Path) -> Iterator[Channel]:
+    sizes = [(group.channel_group.cycles_nr, len(group.channels)) for group in mdf.groups]
+    check_shape(1, sum(columns for _, columns in sizes), path)
+    check_shape(sum(rows * columns for rows, columns in sizes), 1, path)
+    for number, group in enumerate(mdf.groups):
+        master = mdf.masters_db.get(number)
+        places = [(None, number, index) for index in range(len(group.channels)) if index != master]
+        if not (signals := mdf.select(places, raw=True, copy_master=False) if places else []):
+            continue
+        # Sync types 2 and 3 are angle and distance.
+        if master is not None and getattr(group.channels[master], "sync_type", 1) in (2, 3):
+            if len(mdf.groups) > 1:
+                continue
+            raise InputError(f"{path}: its channels are sampled by angle or distance, not by cycle or time.")
+        order = np.argsort(signals[0].timestamps, kind="stable")
+        times = signals[0].timestamps[order]
+        for signal in signals:
+            if (values := _physical(signal)) is not None:
+                # INCA appends the device: `nmep\XCP:1`.
+                yield Channel(signal.name.partition("\\")[0], signal.unit, times, values[order])
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    asammdf = import_extra("asammdf", "mdf", f"{path}: an MDF file")
+    with wrap_read_errors(path, "an MDF file"):
+        try:
+            mdf = asammdf.MDF(path)
+        except Exception as error:
+            # The half-built object would print a traceback when it is collected and tries to close.
+            for frame, _ in traceback.walk_tb(error.__traceback__):
+                if type(built := frame.f_locals.get("self")).__name__.startswith("MDF"):
+                    built.__dict__["close"] = lambda: None
+            raise
+        with mdf:
+            yield mdf
+
+
+def read_mdf(path: Path, *, frames_wanted: bool) -> list[Channel] | None:
+    """The channels of a measurement, or None if it has raw CAN frames and those are to be read."""
+    with _opened(path) as mdf:
+        has_frames = "CAN_DataFrame" in mdf.channels_db
+        channels = [] if has_frames and frames_wanted else list(_channels(mdf, path))
+    measured = [one for one in channels if not one.name.startswith(("CAN_", "LIN_")) and len(one.times)]
+    return None if has_frames and not measured else measured
+
+
+def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
+    from can import Message
+
+    start = mdf.header.start_time.timestamp()
+    for offset in range(0, mdf.groups[group].channel_group.cycles_nr, _FRAMES_AT_ONCE):
+        signal = mdf.get(name, group, raw=True, record_offset=offset, record_count=_FRAMES_AT_ONCE)
+        times = (signal.timestamps + start).tolist()
+        if name == "CAN_ErrorFrame":
+            yield from (Message(time, is_error_frame=True) for time in times)
+            continue
+        fields = {field.rpartition(".")[2]: signal.samples[field] for field in signal.samples.dtype.names}
+        # Without a field of its own, the flag of an extended identifier is the identifier's top bit.
+        extended = fields["IDE"] if "IDE" in fields else fields["ID"] >> 31
+        columns = fields["ID"] & 0x1FFFFFFF, extended > 0, fields["BusChannel"], fields["DataLength"]
+        rows = zip(times, fields["DataBytes"], *(column.tolist() for column in columns), strict=True)
+        for time, data, identifier, is_extended, bus, length in rows:
+            yield Message(time, identifier, is_extended, channel=bus, data=data.tobytes()[:length])
+
+
+def mdf_frames(path: Path) -> Iterator["Message"]:
+    """The CAN frames of a bus log, in order. python-can's reader takes ten times as long."""
+    with _opened(path) as mdf:
+        groups = [
+            (name, g)
+            for name in ("CAN_DataFrame", "CAN_ErrorFrame")
+            for g, _ in mdf.channels_db.get(name, ())
+        ]
+        yield from heapq.merge(*(_group_frames(mdf, *group) for group in groups), key=attrgetter("timestamp"))

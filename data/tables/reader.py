@@ -1,0 +1,136 @@
+"""One reader for every format."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hcci.base.errors import InputError, import_extra
+from hcci.base.settings import validate
+from hcci.data.run_files import CONFIG, check_run_folder, read_cycles, read_wiring
+from hcci.data.tables.cells import spelled
+from hcci.data.tables.channels import on_cycle_grid
+from hcci.data.tables.cleanup import named_table
+from hcci.data.tables.columns import last_of_each_count, map_columns, require_column, take_columns
+from hcci.data.tables.matlab import read_mat
+from hcci.data.tables.mdf import read_mdf
+from hcci.data.tables.settings import Reading
+from hcci.data.tables.size_limits import check_bytes, check_shape, wrap_read_errors
+from hcci.data.tables.text import read_text
+
+Source = pd.DataFrame | str | os.PathLike[str]
+
+_SIGNATURES = {
+    "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "parquet": rb"PAR1\x15",
+    "mat": rb"MATLAB \d\.\d MAT-file",
+    "mdf": rb"MDF     \d|UnFinMF ",
+    "blf": rb"LOGG.\0",
+    "candump": rb"(\xef\xbb\xbf)?\s*\([\d.]+\) +\S+ +[0-9A-Fa-f]+#",
+    "asc": rb"(\xef\xbb\xbf)?(date .*\s+)?base +(hex|dec)",
+    "trc": rb";\$FILEVERSION",
+    "npy": rb"\x93NUMPY",
+    "archive": rb"\x1f\x8b|7z\xbc\xaf",
+}
+"""Content decides, because .dat, .asc, .log and .xls are each used for text tables too."""
+
+
+def file_format(path: Path) -> str:
+    """One of the keys of `_SIGNATURES`, or "text"."""
+    if not path.is_file():
+        raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
+    with path.open("rb") as file:
+        start = file.read(256)
+    form = next((form for form, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+    if form == "archive" or path.suffix.lower() == ".zip":
+        raise InputError(f"{path} is an archive. Unpack it first.")
+    return form or {".mat": "mat", ".parquet": "parquet"}.get(path.suffix.lower(), "text")
+
+
+def read_table(path: str | os.PathLike[str], **options: Any) -> pd.DataFrame:
+    """Any supported file, or a run folder's cycles, as a table. `options` are the fields of `Reading`.
+
+    `attrs["units"]` has the unit of each column for which the file states one. An empty cell is NaN.
+    """
+    return load_table(path, validate(Reading, options, "read_table"))
+
+
+def load_table(source: Source, reading: Reading | None = None, outputs: Sequence[str] = ()) -> pd.DataFrame:
+    """A file or a table, with its columns mapped.
+
+    Where a file's channels differ in rate or length and it counts no cycles, `outputs` choose the rows.
+    """
+    reading = reading or Reading()
+    if isinstance(source, pd.DataFrame):
+        table = source
+    else:
+        wanted = [reading.columns[name].source if name in reading.columns else name for name in outputs]
+        table = _read(Path(source), reading, wanted)
+    if reading.missing:
+        table = _blanked(table, reading.missing)
+    if reading.grid and not table.attrs.get("gridded"):
+        counter = require_column(table, reading.grid)
+        counts = take_columns(table, [counter])[counter].to_numpy()
+        table = table[last_of_each_count(counts)].reset_index(drop=True)
+        table.attrs["counter"] = counter
+    return map_columns(table, reading.columns)
+
+
+def _read(path: Path, reading: Reading, wanted: Sequence[str]) -> pd.DataFrame:
+    if path.is_dir():
+        check_run_folder(path)
+        wiring = read_wiring(path / CONFIG)
+        cycles = read_cycles(path, wiring)
+        cycles.attrs = {"source": str(path), "units": {"time": "s", **wiring.units}}
+        return cycles
+    form = file_format(path)
+    check_bytes(path.stat().st_size, path)
+    if form == "text":
+        return read_text(path, reading)
+    if form == "workbook":
+        from hcci.data.tables.workbook import read_workbook
+
+        return read_workbook(path, reading)
+    if form == "npy":
+        raise InputError(
+            f"{path}: an array has no names. Only `hcci indicate` reads one; save a table as CSV."
+        )
+    if form == "parquet":
+        return _read_parquet(path)
+    if form == "mat":
+        return read_mat(path, reading.sheet, wanted)
+    if (
+        form == "mdf"
+        and (channels := read_mdf(path, frames_wanted=bool(reading.dbc or reading.wiring))) is not None
+    ):
+        return on_cycle_grid(channels, reading.grid, wanted, str(path))
+    from hcci.data.tables.can_logs import read_can_log
+
+    return read_can_log(path, form, reading, wanted)
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    parquet = import_extra("pyarrow.parquet", "parquet", f"{path}: a Parquet file")
+    with wrap_read_errors(path, "a Parquet file"), parquet.ParquetFile(path) as file:
+        check_shape(file.metadata.num_rows, file.metadata.num_columns, path)
+        stored = file.read().to_pandas()
+        units = {f.name: (f.metadata or {}).get(b"unit", b"").decode() for f in file.schema_arrow}
+        units |= {name: str(unit) for name, unit in dict(stored.attrs.get("units", {})).items()}
+        stored.attrs = {}
+        stored = stored.reset_index(drop=not any(stored.index.names))
+    names = list(map(str, stored.columns))
+    values = [column.array for _, column in stored.items()]
+    return named_table(names, values, [units.get(name, "") for name in names], str(path))
+
+
+def _blanked(table: pd.DataFrame, missing: Sequence[str]) -> pd.DataFrame:
+    """The table without the values that the user's logger writes for "no value"."""
+    numbers = [number.value(".") for text in missing if (number := spelled(text))]
+    singles = np.array(numbers).clip(-3e38, 3e38).astype(np.float32).tolist()  # as a binary file rounds them
+    blanked = table.mask(table.isin([*missing, *numbers, *singles])).infer_objects()
+    blanked.attrs = table.attrs
+    return blanked

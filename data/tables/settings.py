@@ -1,0 +1,116 @@
+"""How a file is to be read, and which of its columns stand for which of ours."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hcci.base.settings import Settings, validate
+from hcci.base.yaml_loader import read_yaml
+
+
+def split_unit(label: str) -> tuple[str, str]:
+    """The name and the unit of `IMEP [bar]`. A number in brackets is an index, and part of the name."""
+    name, bracket, rest = label.rstrip().rpartition("[")
+    if bracket and name.strip() and rest.endswith("]") and not rest[:-1].isdigit():
+        return name.strip(), rest[:-1].strip()
+    return label.strip(), ""
+
+
+class Column(Settings):
+    """Where one of our columns comes from: `source`, converted to `unit`, times `scale`, plus `offset`."""
+
+    source: str = Field(min_length=1)
+    source_unit: str = ""
+    """For a file that does not state it."""
+    unit: str = ""
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @model_validator(mode="after")
+    def _keeps_the_signal(self) -> Self:
+        if not self.scale:
+            raise ValueError("a scale of 0 would erase the column. Give another.")
+        return self
+
+
+class Reading(Settings):
+    """The options of `read_table`. A file that is not ambiguous needs none."""
+
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: Literal[".", ","] | None = None
+    header: int | None = Field(default=None, ge=0)
+    """The line of the names, counted from 1; 0 if there is none."""
+    missing: tuple[str, ...] = ()
+    """What the logger writes where it has no value, such as -9999."""
+    sheet: str | None = None
+    """A workbook's sheet, by name or by number from 1; or a MAT file's struct."""
+    dbc: tuple[Path, ...] = ()
+    wiring: Path | None = None
+    """The config, or the run folder, whose wiring turns a CAN log into cycles."""
+    grid: str | None = None
+    """The channel whose samples are the rows, where channels have different rates."""
+    columns: dict[str, Column] = Field(default_factory=dict)
+
+    @field_validator("separator", mode="before")
+    @classmethod
+    def _by_name(cls, given: Any) -> Any:
+        character = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(given), given)
+        if given is not None and not re.fullmatch(r"[\t !#-~]", str(character)):
+            raise ValueError(f"give one character, or tab or space, not {given!r}.")
+        return character
+
+    @field_validator("sheet", mode="before")
+    @classmethod
+    def _as_text(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, int) else given
+
+    @field_validator("dbc", "missing", mode="before")
+    @classmethod
+    def _one_or_more(cls, given: Any) -> Any:
+        several = given if isinstance(given, list | tuple) else [] if given is None else [given]
+        return tuple(map(str, several))
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, encoding: str) -> str:
+        try:
+            "".encode(encoding)
+        except LookupError as error:
+            raise ValueError(
+                f"there is no encoding {encoding!r}. Try cp1252, utf-16 or shift_jis."
+            ) from error
+        return encoding
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _short_form(cls, given: Any) -> Any:
+        """`nmep [bar]: IMEP [Pa]` stands for the long form."""
+        if not isinstance(given, Mapping):
+            return given or {}
+        columns = {}
+        for label, column in given.items():
+            name, unit = split_unit(str(label))
+            if isinstance(column, str | int):
+                column = dict(zip(("source", "source_unit"), split_unit(str(column)), strict=True))
+            if name in columns:
+                raise ValueError(f"{name!r} is mapped twice. Keep one of them.")
+            columns[name] = {"unit": unit, **column} if isinstance(column, Mapping) else column
+        return columns
+
+    def updated(self, given: Self) -> Self:
+        """These options, overridden by those that were set in `given`."""
+        changes = {name: getattr(given, name) for name in given.model_fields_set}
+        return self.model_copy(update=changes | {"columns": self.columns | given.columns})
+
+
+def read_reading(path: Path) -> Reading:
+    """The options in a YAML file. The paths in it start from its folder."""
+    reading = validate(Reading, read_yaml(path), str(path))
+    wiring = reading.wiring and path.parent / reading.wiring
+    return reading.model_copy(
+        update={"dbc": tuple(path.parent / dbc for dbc in reading.dbc), "wiring": wiring}
+    )

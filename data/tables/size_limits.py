@@ -1,0 +1,38 @@
+"""How large a table may be, and the error for a file that a library cannot read."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hcci.base.errors import InputError
+
+MAX_FILE_BYTES = 2 * 2**30
+MAX_COLUMNS = 20_000
+MAX_CELLS = 250_000_000
+"""A week of cycles at 2500 rpm in 20 columns."""
+
+
+def check_bytes(size: int, source: object, limit: int | None = None) -> None:
+    """Refuse a file, or the unpacked content of one, that is past the limit."""
+    if size > (limit := limit or MAX_FILE_BYTES):
+        raise InputError(f"{source}: larger than the limit of {limit / 2**30:g} GB. Split it into parts.")
+
+
+def check_shape(rows: int, columns: int, source: object, most_columns: int = MAX_COLUMNS) -> None:
+    """Refuse a table that is past the limits, before memory is spent on it."""
+    if columns > most_columns:
+        raise InputError(f"{source}: more than the limit of {most_columns:,} columns. Export fewer.")
+    if rows * columns > MAX_CELLS:
+        raise InputError(f"{source}: more than the limit of {MAX_CELLS:,} cells. Split it into parts.")
+
+
+@contextmanager
+def wrap_read_errors(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a format's library raises for a damaged file into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f"{path}: not {kind} that can be read ({cause}). Export it again.") from error

@@ -1,0 +1,80 @@
+"""Sheets of Excel and OpenDocument workbooks."""
+
+import logging
+import re
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+from python_calamine import CalamineWorkbook, SheetVisibleEnum
+
+from hcci.base.errors import InputError, suggest
+from hcci.data.tables.cells import kind, proven_marks
+from hcci.data.tables.cleanup import tidy
+from hcci.data.tables.columns import find_name
+from hcci.data.tables.header import HEAD_ROWS, Rows, find_header
+from hcci.data.tables.settings import Reading
+from hcci.data.tables.size_limits import check_bytes, wrap_read_errors
+
+log = logging.getLogger(__name__)
+
+MAX_SHEET_CELLS = 50_000_000
+_FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
+_DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
+
+
+def _area(corners: list[tuple[bytes, bytes]]) -> int:
+    """The cells from A1 to the last column and the last row of these."""
+    letters = max((column for column, _ in corners), key=lambda column: (len(column), column), default=b"")
+    columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    return columns * max((int(row) for _, row in corners), default=0)
+
+
+def _check_size(path: Path) -> None:
+    """A sheet is read as a full rectangle, so one stray cell far away would take all memory."""
+    with zipfile.ZipFile(path) as archive:
+        check_bytes(sum(member.file_size for member in archive.infolist()), f"{path}, unpacked")
+        for name in filter(re.compile(r"xl/worksheets/[^/]*\.xml").fullmatch, archive.namelist()):
+            with archive.open(name) as sheet:
+                start = sheet.read(4096)
+                # The stated size includes cells that are only formatted, so a large one proves nothing.
+                if 0 < _area(_DIMENSION.findall(start)) <= MAX_SHEET_CELLS:
+                    continue
+                if _area(_FILLED_CELL.findall(start + sheet.read())) > MAX_SHEET_CELLS:
+                    raise InputError(
+                        f"{path}: a sheet spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
+                        "Delete stray cells far from the table, or save it as CSV."
+                    )
+
+
+def _chosen(book: CalamineWorkbook, wanted: str | None, path: Path) -> tuple[str, Rows]:
+    """The sheet that was asked for, or else the first visible one with two rows of numbers."""
+    names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+    if wanted is not None:
+        numbered = {str(number): name for number, name in enumerate(book.sheet_names, 1)}
+        if (name := find_name(wanted, book.sheet_names, str(path)) or numbered.get(wanted)) is None:
+            raise InputError(f"{path}: no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}")
+        names = [name]
+    for name in names:
+        rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+        if len(names) == 1:
+            return name, rows
+        if sum(list(map(kind, row)).count("number") > 1 for row in rows[:HEAD_ROWS]) > 1:
+            others = ", ".join(repr(other) for other in names if other != name)
+            log.info("%s: reading the sheet %r. --sheet chooses another: %s.", path, name, others)
+            return name, rows
+    raise InputError(f"{path}: no sheet has a table of numbers. Choose one with --sheet: {', '.join(names)}.")
+
+
+def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
+    """The table on one sheet."""
+    with wrap_read_errors(path, "a workbook"), path.open("rb") as file:
+        if zipfile.is_zipfile(path):
+            _check_size(path)
+        name, rows = _chosen(CalamineWorkbook.from_filelike(file), reading.sheet, path)
+    source = f"{path}, sheet {name!r}"
+    header = find_header(rows[: HEAD_ROWS + (reading.header or 0)], reading.header, source)
+    cells = pd.DataFrame(rows[header.start :], pd.RangeIndex(header.start, len(rows)) + 1, dtype=object)
+    cells = cells.mask(cells.isin(["", " "])).dropna(how="all").infer_objects()
+    marks = proven_marks(cell for row in rows[header.start : HEAD_ROWS] for cell in row)
+    return tidy(cells, header, source, marks, reading.decimal)

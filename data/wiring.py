@@ -1,0 +1,181 @@
+"""The sections of a config that say which signal on the bus is which actuator or measurement."""
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from hcci.base.errors import suggest
+from hcci.base.settings import Settings, validate
+
+REFERENCE_DBC = "reference"
+BOOKKEEPING = ("cycle", "time", "phase", "step", "doubt")
+"""The columns of cycles.csv that are not signals."""
+SURVEY = "survey"
+"""The phase of every cycle up to the survey's end."""
+FRAME_LOST = "frame lost"
+"""The doubt of a cycle whose empty cells were never received, as against reported invalid."""
+
+
+class Scaled(Settings):
+    """Our value is `scale` × the DBC's value + `offset`. A negative scale turns the sign."""
+
+    unit: str = ""
+    scale: float = 1.0
+    offset: float = 0.0
+
+    @field_validator("scale")
+    @classmethod
+    def _not_zero(cls, scale: float) -> float:
+        if scale == 0:
+            raise ValueError("a scale of 0 erases the signal. Use 1 to keep it, or -1 to turn its sign.")
+        return scale
+
+
+class Actuator(Scaled):
+    """Something that the rig sets."""
+
+    min: float
+    max: float
+    ramp: float = Field(gt=0)
+    """The largest change per cycle on the way to the safe point."""
+    signal: str
+    echo: str | None = None
+    """The signal in which the controller reports the value that it applied."""
+
+    @model_validator(mode="after")
+    def _limits_in_order(self) -> Self:
+        if self.min >= self.max:
+            raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}). Swap or mend them.")
+        return self
+
+
+class Measurement(Scaled):
+    """Something that the engine reports."""
+
+    signal: str | tuple[str, ...]
+    """One signal, or one for each cylinder: as a list, or with `{cylinder}` in the name."""
+    valid: tuple[float, float] | None = None
+    """Values outside this range are invalid, like those outside the DBC's."""
+    max_age: int = Field(default=0, ge=0)
+    """For a signal on its own timer: for how many cycles its last value holds."""
+    position_of: str | None = None
+    """The actuator whose true position this is."""
+
+    @model_validator(mode="after")
+    def _range_in_order(self) -> Self:
+        if self.valid and self.valid[0] >= self.valid[1]:
+            raise ValueError(f"valid is [lowest, highest], not {list(self.valid)}. Swap them.")
+        return self
+
+
+class MessageSettings(Settings):
+    """What a message carries besides values, and when it comes."""
+
+    cycle: str | None = None
+    """Its signal that counts engine cycles. Without one, cycles are told from timestamps and speed."""
+    own_counter: bool = False
+    """The sender counts cycles from another start than the controller does."""
+    delay: float = Field(default=0.0, ge=0, le=16)
+    """How many cycles after the controller's own results it comes."""
+    alive: str | None = None
+    checksum: str | None = None
+    checksum_kind: Literal["crc8", "autosar2", "sum", "xor"] = "crc8"
+    data_id: int = Field(default=0, ge=0, le=255)
+    second_bus: bool = False
+    constants: dict[str, float] = Field(default_factory=dict)
+    """Values for the other signals of a message that the rig sends."""
+
+
+class LinkSettings(Settings):
+    """How the rig and the controller talk."""
+
+    dbc: tuple[str, ...] = Field(default=(REFERENCE_DBC,), min_length=1)
+    enable: str
+    fuel_cut: str | None = None
+    in_control: str | None = None
+    """The bit with which the controller says that it follows the rig."""
+    speed: str = "speed"
+    """The measurement that holds the engine's speed in rpm."""
+    latency: int = Field(default=1, ge=1, le=16)
+    """The answer to the report of cycle k is in force in cycle k + latency."""
+    timeout: float = Field(default=1.0, gt=0)
+    """Seconds without a report after which the run is aborted."""
+    max_lost: int = Field(default=25, ge=1, le=100)
+    """Cycles in a row that may be lost, incomplete or not as commanded."""
+    messages: dict[str, MessageSettings] = Field(default_factory=dict)
+
+    @field_validator("dbc", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else given
+
+
+class Wiring(Settings):
+    """All that it takes to turn frames into cycles."""
+
+    cylinders: int = Field(default=1, ge=1, le=16)
+    link: LinkSettings
+    actuators: dict[str, Actuator] = Field(min_length=1)
+    measurements: dict[str, Measurement] = Field(min_length=1)
+
+    @staticmethod
+    def from_config(config: Mapping[str, Any], source: str) -> "Wiring":
+        """The wiring in a whole resolved config, such as a run folder's. `source` is that file."""
+        sections = {key: config[key] for key in Wiring.model_fields if key in config}
+        return validate(Wiring, locate_dbc(sections, Path(source).parent), source)
+
+    def sources(self, measurement: str) -> dict[str, str]:
+        """A measurement's columns, each with its signal: `ca50`, or `ca50_1`, `ca50_2`, …"""
+        given = self.measurements[measurement].signal
+        if isinstance(given, str):
+            numbers = range(1, self.cylinders + 1) if "{cylinder}" in given else [1]
+            given = tuple(given.replace("{cylinder}", str(number)) for number in numbers)
+        if len(given) == 1:
+            return {measurement: given[0]}
+        return {f"{measurement}_{number}": signal for number, signal in enumerate(given, 1)}
+
+    @cached_property
+    def units(self) -> dict[str, str]:
+        """Every signal column of cycles.csv, in order. With several cylinders, `ca50` is their mean."""
+        units = {name: actuator.unit for name, actuator in self.actuators.items()}
+        for name, measurement in self.measurements.items():
+            units |= dict.fromkeys([name, *self.sources(name)], measurement.unit)
+        return units
+
+    @model_validator(mode="after")
+    def _names_fit_together(self) -> Self:
+        taken = set(BOOKKEEPING)
+        measured = [column for name in self.measurements for column in {name, *self.sources(name)}]
+        for name in [*self.actuators, *measured]:
+            if not re.fullmatch(r"[A-Za-z]\w*", name):
+                raise ValueError(f"{name!r} cannot name a signal. Use a letter, then letters, digits and _.")
+            if name in taken:
+                raise ValueError(f"the name {name!r} is taken. Give each signal a name of its own.")
+            taken.add(name)
+        for name, measurement in self.measurements.items():
+            if not self.sources(name):
+                raise ValueError(f"measurements.{name}.signal: the list is empty. Name a signal.")
+            if (actuator := measurement.position_of) and actuator not in self.actuators:
+                raise ValueError(
+                    f"measurements.{name}.position_of: no such actuator. {suggest(actuator, self.actuators)}"
+                )
+        if self.link.speed not in self.measurements:
+            raise ValueError(
+                f"link.speed: there is no measurement {self.link.speed!r}. "
+                f"{suggest(self.link.speed, self.measurements)}"
+            )
+        return self
+
+
+def locate_dbc(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A config's plain data with its DBC paths made absolute, as they count from the config's own folder."""
+    link = config.get("link")
+    if not isinstance(link, dict) or not isinstance(given := link.get("dbc"), str | list):
+        return config
+    names = [given] if isinstance(given, str) else given
+    paths = [name if name == REFERENCE_DBC else str((folder / str(name)).absolute()) for name in names]
+    return config | {"link": link | {"dbc": paths}}

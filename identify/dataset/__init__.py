@@ -1,0 +1,1 @@
+"""Run folders and tables as the rows that a model is fitted to."""

@@ -1,0 +1,147 @@
+"""Run folders, files and tables as one log."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from hcci.base.arrays import Floats, Mask
+from hcci.base.errors import InputError
+from hcci.base.settings import validate
+from hcci.data.run_files import CONFIG, CYCLES
+from hcci.data.tables.columns import cycle_jumps, source_of, take_columns
+from hcci.data.tables.reader import Source, load_table
+from hcci.data.tables.settings import Column, Reading
+from hcci.identify.dataset.dataset import Dataset
+from hcci.identify.dataset.row_filters import Filter, failing
+from hcci.identify.dynamic.settings import ModelSettings
+from hcci.identify.runs.cleaning import clean
+from hcci.identify.runs.folder import RunFolder
+
+CONDITIONS = ("speed", "intake_temp", "coolant_temp")
+"""The columns that say at which conditions a model holds, unless a run's config names others."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    """One table, and the run folder that it came from, if any."""
+
+    table: pd.DataFrame
+    run: RunFolder | None
+
+    @classmethod
+    def open(cls, source: Source, reading: Reading | None, outputs: Sequence[str]) -> Self:
+        if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
+            return cls(load_table(source, reading, outputs), None)
+        run = RunFolder(Path(source))
+        table = run.cycles.copy(deep=False)
+        table.attrs = {"source": str(run.path / CYCLES), "units": run.wiring.units}
+        return cls(table, run)
+
+    def cleaned_out(self) -> Mask:
+        """The rows that a run's cleaning rule removes. Another engine's table has other limits, so none."""
+        return np.zeros(len(self.table), bool) if self.run is None else (clean(self.run) != "").to_numpy()
+
+
+@dataclass(frozen=True)
+class Sources:
+    """All that a fit reads, under the model's names and in the units of the first table."""
+
+    data: Dataset
+    test: Dataset | None
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    conditions: tuple[str, ...]
+    units: Mapping[str, str]
+    columns: Mapping[str, Column]
+    delay: int | None
+    """None if it must be found from the data."""
+
+    @classmethod
+    def read(
+        cls,
+        data: Source | Sequence[Source],
+        test: Source | Sequence[Source],
+        settings: ModelSettings,
+        reading: Reading | None,
+    ) -> Self:
+        filters = [Filter.parse(text) for text in settings.keep]
+        fitted, tested = (
+            [Recording.open(source, reading, settings.outputs) for source in _listed(part)]
+            for part in (data, test)
+        )
+        if not fitted:
+            raise InputError("There is no data to fit. Give a run folder or a table.")
+        inputs, outputs, conditions = _names(fitted[0], settings)
+        units: dict[str, str] = {}
+        columns: dict[str, Column] = {}
+        logs = []
+        for recording in (*fitted, *tested):
+            table = recording.table
+            taken = take_columns(table, inputs + outputs, units=units)
+            units, columns = taken.attrs["units"] | _stated(units), taken.attrs["columns"] | columns
+            values, numbers = taken.to_numpy(), np.arange(len(table))
+            logs.append(
+                Dataset(
+                    inputs=values[:, : len(inputs)],
+                    outputs=values[:, len(inputs) :],
+                    conditions=_conditions(table, conditions, units),
+                    removed=recording.cleaned_out() | failing(table, filters, settings.drop_after),
+                    table_starts=numbers == 0,
+                    jumps=cycle_jumps(table),
+                    numbers=numbers,
+                )
+            )
+        paired = settings.delay is None and all(recording.run for recording in fitted)
+        return cls(
+            Dataset.joined(logs[: len(fitted)]),
+            Dataset.joined(logs[len(fitted) :]) if tested else None,
+            *(inputs, outputs, conditions, units, columns),
+            delay=0 if paired else settings.delay,
+        )
+
+
+def _listed(sources: Source | Sequence[Source]) -> Sequence[Source]:
+    return [sources] if isinstance(sources, pd.DataFrame | str | os.PathLike) else sources
+
+
+def _stated(units: Mapping[str, str]) -> dict[str, str]:
+    return {name: unit for name, unit in units.items() if unit}
+
+
+def _names(
+    first: Recording, settings: ModelSettings
+) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
+    """The inputs, outputs and conditions. A run's config fills in what was not given."""
+    inputs, outputs = settings.inputs, settings.outputs
+    conditions: tuple[str, ...] = CONDITIONS
+    if run := first.run:
+        stored = run.config.get("model", {})
+        given = {role: stored[role] for role in ("inputs", "outputs") if role in stored}
+        own = validate(ModelSettings, given, f"{run.path / CONFIG}: model")
+        inputs = inputs or tuple(name for name in own.inputs or run.wiring.actuators if name not in outputs)
+        outputs = outputs or tuple(name for name in own.outputs if name not in inputs)
+        conditions = tuple(dict.fromkeys([*CONDITIONS, *run.config.get("start", {}).get("conditions", ())]))
+    if not (inputs and outputs):
+        listed = ", ".join(map(str, first.table.columns[:20])) + ", …" * (first.table.shape[1] > 20)
+        raise InputError(
+            f"{source_of(first.table)}: say which columns to model, with --inputs a,b and --outputs x,y. "
+            f"Its columns are: {listed}."
+        )
+    return inputs, outputs, conditions
+
+
+def _conditions(table: pd.DataFrame, names: Sequence[str], units: dict[str, str]) -> Floats:
+    """Those of the columns that the table has as numbers. Their units are added to `units`."""
+    values = np.full((len(table), len(names)), np.nan)
+    for place, name in enumerate(names):
+        # The user did not ask for this column, so a fault in it must not stop the fit.
+        with suppress(InputError):
+            taken = take_columns(table, [name], units=units)
+            values[:, place], units[name] = taken[name], taken.attrs["units"][name]
+    return values

@@ -1,0 +1,1 @@
+"""The linear families: ARX and subspace."""

@@ -1,0 +1,1 @@
+"""The neural state-space family, trained on its free run."""

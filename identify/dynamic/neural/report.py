@@ -1,0 +1,25 @@
+"""How the starts of the neural family fared."""
+
+from collections.abc import Mapping, Sequence
+
+import plotly.graph_objects as go
+
+from hcci.base.pages.charts import chart
+from hcci.base.pages.page import Section
+
+
+def tuning_section(rounds: Mapping[str, Sequence[tuple[int, float, bool]]], members: int) -> Section:
+    """Each round has, for each start, its number of states, its validation error and whether it latches."""
+    traces = []
+    for name, starts in rounds.items():
+        states, errors, latching = zip(*starts, strict=True)
+        marker = {"size": 9, "symbol": ["x" if caught else "circle" for caught in latching]}
+        traces.append(go.Scatter(x=states, y=errors, name=name, mode="markers", marker=marker))
+    text = (
+        "Small networks start from different layouts, and the best go on. A cross marks one that can be "
+        f"caught in a false resting point or oscillation. The model is the average of {members}."
+    )
+    title = "Free-run error on the validation blocks, with the outputs scaled to [−1, 1]"
+    return Section(
+        "Tuning of the neural model", [text, chart(title, "states", "RMSE", traces, xaxis_dtick=1)]
+    )

@@ -1,0 +1,91 @@
+"""Writing a model as C or as an FMU."""
+
+import logging
+import math
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+from hcci.base.errors import InputError
+from hcci.base.json_files import reserve_output_file, write_bytes
+from hcci.identify.dynamic.model import DynamicModel
+from hcci.identify.export.c_source import TOLERANCES, Precision, render_c
+from hcci.identify.export.fmu import find_compiler, pack_fmu
+from hcci.identify.export.names import identifier
+from hcci.identify.steady.model import SteadyModel
+
+log = logging.getLogger(__name__)
+
+# A header of such a name would hide the compiler's own.
+_STANDARD_HEADERS = {
+    "assert",
+    "features",
+    "float",
+    "limits",
+    "math",
+    "stddef",
+    "stdint",
+    "stdio",
+    "stdlib",
+    "string",
+}
+
+
+def export_model(
+    model: DynamicModel | SteadyModel,
+    out: str | os.PathLike[str],
+    *,
+    format: Literal["c", "fmu"] = "c",
+    precision: Precision = "double",
+    cycle_time: float | None = None,
+    overwrite: bool = False,
+) -> dict[str, Any]:
+    """Write a model as C or as an FMU, and return the files' paths and what one step needs.
+
+    `out` is a file such as `engine.c` or `engine.fmu`, or a folder, in which the model is called `model`.
+    `cycle_time` is an FMU's seconds per cycle; by default it follows from the speed in the training data.
+    """
+    if format not in ("c", "fmu") or precision not in TOLERANCES:
+        raise InputError("The format is c or fmu, and the precision is double or float.")
+    path = Path(out)
+    if path.suffix.lower() not in (".c", ".h", ".fmu"):
+        path /= f"model.{format}"
+    elif (path.suffix.lower() == ".fmu") != (format == "fmu"):
+        raise InputError(f"{path} does not suit --format {format}. Give --out a folder or a .{format} file.")
+    name = identifier(path.stem)
+    if not re.match("[A-Za-z]", name) or name.lower() in _STANDARD_HEADERS:
+        name = f"model_{name}".rstrip("_")
+    if format == "c" and name != path.stem:
+        raise InputError(f"{path}: C identifiers start with this name. Choose one such as {name}.c.")
+
+    source = render_c(model, name, precision)
+    if source.arithmetic != precision:
+        log.warning("This map computes in double behind its float interface, since its terms nearly cancel.")
+    summary: dict[str, Any] = {"name": name, "precision": precision}
+    summary |= {key: value for key, value in vars(source).items() if key != "files"}
+    if format == "c":
+        contents = {path.with_name(file): text.encode("ascii") for file, text in source.files.items()}
+    else:
+        summary |= {"cycle_time": _cycle_time(model, cycle_time), "binary": bool(compiler := find_compiler())}
+        contents = {path: pack_fmu(model, source, name, summary["cycle_time"], compiler)}
+        if not compiler:
+            log.warning("No C compiler was found, so the FMU holds only sources. Build it before you run it.")
+    for file in contents:
+        reserve_output_file(file, overwrite=overwrite)
+    for file, content in contents.items():
+        write_bytes(file, content)
+    return {"files": [str(file) for file in contents], **summary}
+
+
+def _cycle_time(model: DynamicModel | SteadyModel, given: float | None) -> float:
+    if given is not None:
+        if not 0 < given < math.inf:
+            raise InputError(f"--cycle-time {given:g}: give the seconds per cycle, above zero.")
+        return given
+    for signal in (*model.conditions, *model.inputs):
+        if signal.name == "speed" and signal.unit in ("rpm", "") and signal.mean > 0:
+            return float(f"{120 / signal.mean:.3g}")  # a four-stroke cycle is two turns
+    if isinstance(model, DynamicModel):
+        log.warning("The model has no engine speed, so a cycle lasts 1 s in the FMU. See --cycle-time.")
+    return 1.0

@@ -1,0 +1,83 @@
+"""Gaussian process regression with a Matérn 5/2 kernel and a length scale per input."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from hcci.base.arrays import Floats
+from hcci.identify.dynamic.form import stored_array
+from hcci.identify.gp.likelihood import search
+from hcci.identify.surface.activations import center_factors, matern, squared_distances
+
+
+@dataclass(frozen=True, eq=False)
+class Process:
+    """A fitted process, in the units of its data. Its fields are all that is stored."""
+
+    points: Floats
+    values: Floats
+    lengths: Floats
+    signal: float
+    """The deviation of the function about the mean of `values`, far from any point."""
+    noise: float
+    """The deviation of a measurement about the function."""
+
+    @classmethod
+    def from_document(cls, body: Mapping[str, Any]) -> Self:
+        """The process that `to_json` stored."""
+        values, lengths = stored_array(body["values"], -1), stored_array(body["lengths"], -1)
+        signal, noise = stored_array([body["signal"], body["noise"]], 2).tolist()
+        if min(signal, noise, len(values), *lengths) <= 0:
+            raise ValueError("a process needs points, and positive lengths, signal and noise")
+        return cls(stored_array(body["points"], len(values), len(lengths)), values, lengths, signal, noise)
+
+    def correlations(self, x: Floats) -> Floats:
+        """Between each row of `x` and each point."""
+        return matern(squared_distances(x - self.points[0], self._factors))
+
+    @cached_property
+    def _factors(self) -> Floats:
+        return center_factors(self.points - self.points[0], 1 / self.lengths)
+
+    @cached_property
+    def _whitener(self) -> Floats:
+        """The inverse of the Cholesky factor of the measurements' correlations."""
+        matrix = self.correlations(self.points)
+        matrix.flat[:: len(matrix) + 1] += (self.noise / self.signal) ** 2
+        whitener: Floats = lapack.dtrtri(np.linalg.cholesky(matrix), lower=True, overwrite_c=True)[0]
+        return whitener
+
+    @cached_property
+    def weights(self) -> Floats:
+        """What each point's correlation adds to the mean of `values`."""
+        return np.asarray(self._whitener @ (self.values - self.values.mean()) @ self._whitener)
+
+    def mean(self, x: Floats) -> Floats:
+        """The function's expected value at each row of `x`."""
+        return np.asarray(self.values.mean() + self.correlations(x) @ self.weights)
+
+    def predict(self, x: Floats) -> tuple[Floats, Floats]:
+        """The function's expected value and deviation at each row of `x`. The latter leaves out `noise`."""
+        correlations = self.correlations(x)
+        known = blas.dtrmm(1.0, self._whitener, correlations.T, lower=True)
+        unknown = np.maximum(1 - np.einsum("ij,ij->j", known, known), 0)
+        return self.values.mean() + correlations @ self.weights, self.signal * np.sqrt(unknown)
+
+    def precisions(self) -> Floats:
+        """The inverse of the measurements' covariance matrix."""
+        return self._whitener.T @ self._whitener / self.signal**2
+
+
+def fit_process(points: Floats, values: Floats) -> Process:
+    """The most probable process through `values`."""
+    points, values = np.asarray(points, float), np.asarray(values, float)
+    halves = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 2, 1.0)
+    centered = values - values.mean()
+    found = search((points - points.mean(axis=0)) / halves, centered / (np.ptp(values) or 1.0))
+    shape = Process(points, values, found.lengths[0] * halves, 1.0, found.noise)
+    signal = max(float(centered @ shape.weights) / len(values), 1e-24) ** 0.5
+    return replace(shape, signal=signal, noise=signal * found.noise)

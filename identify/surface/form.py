@@ -1,0 +1,103 @@
+"""The one fitted form of all steady-state families: a polynomial plus weighted sums of units."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from hcci.base.arrays import Floats
+from hcci.identify.dynamic.form import stored_array
+from hcci.identify.surface.activations import UNITS, activations, center_factors, squared_distances
+
+LARGEST_EXPONENT = 15.0  # keeps a bend finite for inputs far outside the data
+BLOCK = 256  # rows evaluated at once, so that the units' answers stay in the cache
+
+
+def warp(values: Floats, bends: Floats | float) -> Floats:
+    """(exp(b·v) − 1) / b: the identity at b = 0, and otherwise the inverse of a shifted logarithm."""
+    if not np.count_nonzero(bends):
+        return values
+    straight, exponents = np.equal(bends, 0), np.minimum(bends * values, LARGEST_EXPONENT)
+    return np.where(straight, values, np.expm1(exponents) / np.where(straight, 1, bends))
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    """A weighted sum of units of one kind."""
+
+    unit: str
+    centers: Floats
+    """[units, inputs]"""
+    gains: Floats
+    """[units, inputs], or [1, inputs] where all units share them."""
+    weights: Floats
+
+    @classmethod
+    def from_document(cls, body: Mapping[str, Any], inputs: int) -> Self:
+        """Rebuild a stored layer."""
+        centers, gains = (stored_array(body[key], -1, inputs) for key in ("centers", "gains"))
+        if body["unit"] not in UNITS or not len(centers) or len(gains) not in (1, len(centers)):
+            raise ValueError("a layer has an unknown unit or the wrong number of gains")
+        return cls(body["unit"], centers, gains, stored_array(body["weights"], len(centers)))
+
+    @cached_property
+    def _factors(self) -> Floats:
+        return center_factors(self.centers, self.gains)
+
+    def __call__(self, u: Floats) -> Floats:
+        unit = UNITS[self.unit]
+        if unit.shape == "radial":
+            return unit.function(squared_distances(u, self._factors)) @ self.weights
+        return activations(unit, u, self.centers, self.gains) @ self.weights
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """An output as a function of the inputs x, both in physical units.
+
+    u = bend((x − input_centers) · input_gains, input_bends)
+    t = constant + linear · u + uᵀ quadratic u + the layers at u
+    y = offset + scale · bend(t, output_bend)
+    """
+
+    input_centers: Floats
+    input_gains: Floats
+    input_bends: Floats
+    constant: float
+    linear: Floats
+    quadratic: Floats
+    layers: tuple[Layer, ...]
+    output_bend: float
+    offset: float
+    scale: float
+
+    @classmethod
+    def flat(cls, inputs: int) -> Self:
+        """Zero everywhere, with no scaling: fits replace the parts that they use."""
+        zeros = np.zeros(inputs)
+        return cls(zeros, zeros + 1, zeros, 0.0, zeros, np.zeros((inputs, inputs)), (), 0.0, 0.0, 1.0)
+
+    @classmethod
+    def from_document(cls, body: Mapping[str, Any], inputs: int) -> Self:
+        """Rebuild a stored surface."""
+        vectors = ("input_centers", "input_gains", "input_bends", "linear")
+        numbers = ("constant", "output_bend", "offset", "scale")
+        fields: dict[str, Any] = {key: stored_array(body[key], inputs) for key in vectors}
+        fields |= {key: stored_array(body[key]).item() for key in numbers}
+        layers = tuple(Layer.from_document(layer, inputs) for layer in body["layers"])
+        return cls(**fields, quadratic=stored_array(body["quadratic"], inputs, inputs), layers=layers)
+
+    def times(self, share: float) -> Self:
+        """Its part in an average of surfaces."""
+        return replace(self, offset=share * self.offset, scale=share * self.scale)
+
+    def __call__(self, x: Floats) -> Floats:
+        u = warp((x - self.input_centers) * self.input_gains, self.input_bends)
+        t = self.constant + ((self.linear + u @ self.quadratic) * u).sum(axis=1)
+        for layer in self.layers:
+            for start in range(0, len(u), BLOCK):
+                rows = slice(start, start + BLOCK)
+                t[rows] += layer(u[rows])
+        return self.offset + self.scale * warp(t, self.output_bend)

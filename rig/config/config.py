@@ -1,0 +1,184 @@
+"""The configuration of a run: its sections, and loading it from YAML with overrides."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from hcci import configs
+from hcci.base.errors import InputError, suggest
+from hcci.base.settings import Settings, validate
+from hcci.base.yaml_loader import read_yaml
+from hcci.data.wiring import Wiring, locate_dbc
+from hcci.identify.dynamic.settings import ModelSettings
+from hcci.identify.runs.cleaning_settings import CleaningSettings
+from hcci.rig.config.excitation import ExcitationSettings
+from hcci.rig.config.safety import Guard, RecoverySettings, StartSettings
+from hcci.rig.config.survey import SurveySettings
+from hcci.rig.config.telemetry import TelemetrySettings
+
+BUNDLED = ("simulated", "paper", "cell")
+BY_NAME = ("actuators", "measurements", "guards")
+"""The sections whose keys are the user's own names. There, null removes an entry of the base."""
+
+
+class BusSettings(Settings):
+    """The arguments of `can.Bus`. On the command line, `virtual` means the built-in simulator."""
+
+    interface: str
+    channel: str | int = "can0"
+    host: str | None = None
+    port: int | None = Field(default=None, ge=1, le=65535)
+    bitrate: int | None = Field(default=None, gt=0)
+    fd: bool | None = None
+    options: dict[str, Any] = Field(default_factory=dict)
+    """Further arguments of that interface."""
+
+
+class Config(Wiring):
+    """Everything about a run. docs/configuration.md explains each key."""
+
+    version: str | None = None
+    """Of the hcci that recorded a run."""
+    seed: int = Field(default=0, ge=0)
+    cycles: int | None = Field(default=30_000, ge=1)
+    bus: BusSettings
+    second_bus: BusSettings | None = None
+    safe_point: dict[str, float | None] = Field(default_factory=dict)
+    guards: dict[str, Guard]
+    start: StartSettings = Field(default_factory=StartSettings)
+    recovery: RecoverySettings = Field(default_factory=RecoverySettings)
+    survey: SurveySettings = Field(default_factory=SurveySettings)
+    excitation: ExcitationSettings = Field(default_factory=ExcitationSettings)
+    cleaning: CleaningSettings = Field(default_factory=CleaningSettings)
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
+    simulator: dict[str, Any] = Field(default_factory=dict)
+    """Validated by `hcci.simulator`."""
+
+    @property
+    def safe_levels(self) -> tuple[float, ...]:
+        """The safe point in the order of the actuators. Only a config that never sends may lack one."""
+        levels = []
+        for name in self.actuators:
+            if (level := self.safe_point.get(name)) is None:
+                raise InputError(
+                    f"safe_point.{name} is not set. Give a value at which your engine is known to burn "
+                    f"steadily, in the config or with --set safe_point.{name}=VALUE."
+                )
+            levels.append(level)
+        return tuple(levels)
+
+    def without(self, missing: set[str]) -> "Config":
+        """This config for an engine that lacks some measurements: without them and their guards."""
+        plain = self.model_dump()
+        for name in missing:
+            del plain["measurements"][name]
+            plain["start"]["conditions"].pop(name, None)
+            plain["survey"]["limits"].pop(name, None)
+            plain["cleaning"]["misfire"].pop(name, None)
+        plain["guards"] = {name: g for name, g in plain["guards"].items() if g["signal"] not in missing}
+        for role in ("inputs", "outputs"):
+            plain["model"][role] = [name for name in plain["model"][role] if name not in missing]
+        return validate(Config, plain, "the config")
+
+    @model_validator(mode="after")
+    def _sections_fit_together(self) -> Self:
+        references: list[tuple[str, str, Mapping[str, object]]] = [
+            *(("safe_point", name, self.actuators) for name in self.safe_point),
+            *((f"guards.{name}.signal", g.signal, self.measurements) for name, g in self.guards.items()),
+            *(("start.conditions", name, self.measurements) for name in self.start.conditions),
+            *(("survey.limits", name, self.measurements) for name in self.survey.limits),
+            *(("cleaning.misfire", name, self.measurements) for name in self.cleaning.misfire),
+            *(("model", name, self.units) for name in self.model.inputs + self.model.outputs),
+        ]
+        for key, name, known in references:
+            if name not in known:
+                raise ValueError(f"{key}: there is no signal {name!r}. {suggest(name, known)}")
+        for name, actuator in self.actuators.items():
+            if (level := self.safe_point.get(name)) is not None and not actuator.min <= level <= actuator.max:
+                raise ValueError(
+                    f"safe_point.{name}: {level:g} is outside the limits, {actuator.min:g} to "
+                    f"{actuator.max:g}. Mend it, or actuators.{name}."
+                )
+        for name, guard in self.guards.items():
+            if guard.lag_above and not self.measurements[guard.signal].position_of:
+                raise ValueError(f"guards.{name}: lag_above needs measurements.{guard.signal}.position_of.")
+        aborts = {guard.abort for guard in self.guards.values()} | {self.recovery.abort}
+        if "fuel_cut" in aborts and not self.link.fuel_cut:
+            raise ValueError("'abort: fuel_cut' needs link.fuel_cut. Name that signal, or use hand_back.")
+        if any(message.second_bus for message in self.link.messages.values()) != bool(self.second_bus):
+            raise ValueError(
+                "second_bus and link.messages.<name>.second_bus go together. Set both or neither."
+            )
+        return self
+
+
+SECTIONS = Config.model_fields.keys() - {"cycles", "second_bus"}
+
+
+def bundled(file_name: str) -> Path:
+    """The path of a file that comes with hcci, such as `cell.yaml`."""
+    return Path(configs.__file__).with_name(file_name)
+
+
+ConfigSource = Config | Mapping[str, Any] | str | Path
+"""A config, its plain data, a bundled name, or a YAML file."""
+
+
+def load_config(config: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
+    """A config with overrides such as `{"safe_point.evc": -100}`."""
+    if isinstance(config, str | Path):
+        source, plain = str(config), _read(config, ())
+    else:
+        given = config.model_dump() if isinstance(config, Config) else dict(config)
+        source, plain = "the config", _on_base(given, "the config", Path(), ())
+    changes: dict[str, Any] = {}
+    for key, value in (overrides or {}).items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        changes = _merge(changes, value)
+    source += ", as overridden" * bool(changes)
+    plain = _lay_over(plain, changes, source)
+    for section in BY_NAME:
+        if isinstance(entries := plain.get(section), dict):
+            plain[section] = {name: entry for name, entry in entries.items() if entry is not None}
+    return validate(Config, plain, source)
+
+
+def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
+    """A file's keys laid over those of its `base`. `derived` are the files that build on this one."""
+    path = bundled(f"{config}.yaml") if config in BUNDLED else Path(config)
+    if not path.is_file():
+        raise InputError(f"{config}: no such config. Give a YAML file, or one of {', '.join(BUNDLED)}.")
+    if path.resolve() in derived:
+        raise InputError(f"{config}: its base leads back to itself. Remove one 'base'.")
+    return _on_base(read_yaml(path), str(config), path.parent, (*derived, path.resolve()))
+
+
+def _on_base(plain: dict[str, Any], source: str, folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
+    # A section whose lines are all commented out is empty, and changes nothing.
+    plain = {k: v for k, v in locate_dbc(plain, folder).items() if v is not None or k not in SECTIONS}
+    base = plain.pop("base", None)
+    below = {} if base is None else _read(base if base in BUNDLED else folder / str(base), derived)
+    return _lay_over(below, plain, source)
+
+
+def _lay_over(base: dict[str, Any], changes: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """A misspelled name must not pass for a guard that was changed or removed."""
+    for section in BY_NAME:
+        known, given = base.get(section) or {}, changes.get(section)
+        for name, entry in given.items() if isinstance(given, Mapping) and isinstance(known, dict) else ():
+            if name not in known and not (isinstance(entry, Mapping) and "signal" in entry):
+                near = f" {suggest(str(name), map(str, known))}" if known else ""
+                raise InputError(f"{source}: {section}.{name} is new, so it needs a signal.{near}")
+    return _merge(base, changes)
+
+
+def _merge(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in changes.items():
+        nested = isinstance(value, Mapping) and isinstance(base.get(key), dict)
+        merged[key] = _merge(base[key], value) if nested else value
+    return merged

@@ -1,0 +1,164 @@
+"""Writing a run folder as the run goes, so that a crash loses at most the line that was being written."""
+
+import math
+import os
+import shutil
+import threading
+import time
+from collections import deque
+from contextlib import ExitStack, closing, suppress
+from importlib import metadata
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import can
+import yaml
+
+from hcci.base.json_files import to_json, write_text
+from hcci.data.can.assembly import CycleData
+from hcci.data.can.dbc_binding import CHANNELS, dbc_path
+from hcci.data.run_files import CONFIG, CYCLES, EVENTS, whole_lines
+from hcci.data.wiring import REFERENCE_DBC
+from hcci.rig.config.config import Config
+from hcci.rig.link.bus import now
+from hcci.rig.supervisor.state import Event
+
+MAX_WAIT = 10.0
+"""Seconds for which cycles may wait for the disk."""
+RESERVE = 2**18
+"""Bytes of disk that are held back, so that a run which fills it can still log its way to the end."""
+SYNC_SECONDS = 1.0
+"""How much a power cut may cost."""
+
+
+def start_folder(folder: Path, config: Config) -> None:
+    """Make a run folder with the resolved config and the DBC files, so that it can be read anywhere."""
+    folder.mkdir(parents=True, exist_ok=True)
+    plain = config.model_dump(mode="json", by_alias=True)
+    plain["version"] = metadata.version("hcci")
+    plain["link"]["dbc"] = []
+    for number, name in enumerate(config.link.dbc, 1):
+        source = dbc_path(name)
+        copied = source.name if number == 1 else f"{number}-{source.name}"
+        shutil.copyfile(source, folder / copied)
+        plain["link"]["dbc"].append(name if name == REFERENCE_DBC else copied)
+    write_text(folder / CONFIG, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
+    write_text(folder / CYCLES, ",".join(["cycle", "time", "phase", "step", *config.units, "doubt"]) + "\n")
+
+
+def append_note(folder: Path, note: Event) -> None:
+    with suppress(OSError), closing(log := _Log(folder / EVENTS)):  # a full disk has ended the run already
+        log.unwritten += f"{to_json(note | {'source': 'rig'})}\n".encode()
+        log.write()
+
+
+class _Log:
+    """An append-only file. What the disk refuses is kept, and offered again with the next lines."""
+
+    def __init__(self, path: Path) -> None:
+        if path.exists():
+            os.truncate(path, len(whole_lines(path)))
+        self.file = path.open("ab", buffering=0)
+        self.unwritten = bytearray()
+
+    def write(self) -> None:
+        while self.unwritten:
+            del self.unwritten[: self.file.write(self.unwritten)]
+
+    def close(self) -> None:
+        self.file.close()
+
+
+class Recorder:
+    """The control loop only appends to `events`, `rows` and `frames`. A thread formats and writes them."""
+
+    def __init__(self, folder: Path, record: int, *, lock_step: bool, restamp: bool) -> None:
+        """`record` counts from 1, and goes up each time that the run is resumed. With `restamp`, rows and
+        frames get the wall-clock time in place of a simulated engine's."""
+        self._restamp = restamp
+        self.events: deque[Event] = deque()
+        self.rows: deque[tuple[CycleData, str, int]] = deque()
+        self.frames: deque[can.Message] = deque()
+        self._error = ""
+        # Events come first: a replay must find the inputs of every row that reached the disk.
+        names = EVENTS, CYCLES, "frames.log" if record == 1 else f"frames-{record}.log"
+        self._logs = [_Log(folder / name) for name in names]
+        self._reserve = ExitStack()
+        with suppress(OSError):
+            spare = self._reserve.enter_context(TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
+            spare.write(os.urandom(RESERVE))
+        self._synced = time.monotonic()
+        self._busy_since = math.inf
+        self._wanted = threading.Event()
+        self._closing = False
+        self._writer = None if lock_step else threading.Thread(target=self._work, daemon=True)
+        if self._writer:
+            self._writer.start()
+
+    @property
+    def trouble(self) -> str:
+        """Why the run can no longer be recorded, if it cannot."""
+        if time.monotonic() - self._busy_since > MAX_WAIT:
+            return f"the disk is too slow: it has kept cycles waiting for {MAX_WAIT:g} s"
+        return self._error
+
+    def flush(self) -> None:
+        """Have all written. Only a lock-step run, whose engine waits, waits for that."""
+        if self._writer:
+            self._wanted.set()
+        else:
+            self._write()
+
+    def close(self) -> None:
+        self._closing = True
+        self._wanted.set()
+        if self._writer:
+            self._writer.join()
+        self._reserve.close()
+        self._write()
+        for log in self._logs:
+            log.close()
+
+    def _work(self) -> None:
+        while self._wanted.wait() and not self._closing:
+            self._wanted.clear()
+            self._busy_since = time.monotonic()
+            self._write()
+            self._busy_since = math.inf
+
+    def _write(self) -> None:
+        events, cycles, frames = self._logs
+        stamp = f"{now():.6f}" if self._restamp else ""
+        for _ in range(len(self.rows)):
+            cycles.unwritten += _line(*self.rows.popleft(), stamp).encode()
+        for _ in range(len(self.events)):
+            events.unwritten += f"{to_json(self.events.popleft())}\n".encode()
+        for _ in range(len(self.frames)):
+            frames.unwritten += _candump(self.frames.popleft(), stamp).encode()
+        sync = self._closing or (self._writer and time.monotonic() > self._synced + SYNC_SECONDS)
+        try:
+            for log in self._logs:
+                log.write()
+                if sync:
+                    os.fsync(log.file.fileno())
+                    self._synced = time.monotonic()
+        except OSError as error:
+            self._reserve.close()
+            self._error = f"the disk refuses {Path(log.file.name).name}: {error.strerror}"
+
+
+def _line(report: CycleData, phase: str, step: int, stamp: str) -> str:
+    cells = ",".join(map(str, report.values.values())).replace("nan", "")
+    return f"{report.cycle},{stamp or format(report.time, '.6f')},{phase},{step},{cells},{report.doubt}\n"
+
+
+def _candump(frame: can.Message, stamp: str) -> str:
+    """python-can's writer would move a frame that waited in a buffer to after our last command."""
+    channel = CHANNELS[frame.channel == CHANNELS[1]]
+    if frame.is_error_frame:
+        body = "20000080#"
+    else:
+        identifier = f"{frame.arbitration_id:08X}" if frame.is_extended_id else f"{frame.arbitration_id:03X}"
+        flags = f"#{frame.bitrate_switch + 2 * frame.error_state_indicator}" if frame.is_fd else ""
+        body = f"{identifier}#{flags}{frame.data.hex().upper()} {'R' if frame.is_rx else 'T'}"
+    return f"({stamp or format(frame.timestamp, '.6f')}) {channel} {body}\n"

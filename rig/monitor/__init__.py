@@ -1,0 +1,1 @@
+"""The live view, its keys, and MQTT telemetry."""

@@ -1,0 +1,43 @@
+"""The prompt at which an operator lets the rig take control of an engine."""
+
+import sys
+
+from rich.console import Console
+from rich.table import Table
+
+from hcci.base.errors import InputError
+from hcci.rig.config.config import Config
+from hcci.rig.config.limits import describe
+from hcci.rig.monitor.keyboard import discard_typed
+
+WORD = "arm"
+"""A whole word, since Enter or `y` is pressed from habit."""
+
+
+def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
+    """Show the bus, the limits, the safe point and the guards, and wait for the operator's word."""
+    safe_levels = config.safe_levels
+    if not sys.stdin.isatty():
+        raise InputError("Not armed, and there is no terminal to ask on. Nothing was sent. Pass --arm.")
+    actuators = Table("Actuator", "Lowest", "Safe point", "Highest", "Unit", "Sent as", box=None)
+    for (name, actuator), safe in zip(config.actuators.items(), safe_levels, strict=True):
+        levels = (f"{level:g}" for level in (actuator.min, safe, actuator.max))
+        actuators.add_row(name, *levels, actuator.unit, actuator.signal)
+    guards = Table("Guard", "Rule", box=None)
+    for name, guard in config.guards.items():
+        guards.add_row(name, describe(guard))
+
+    bus = config.bus
+    where = f"{bus.interface} {bus.channel}" + (
+        f" at {bus.host or '127.0.0.1'}:{bus.port}" if bus.port else ""
+    )
+    console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+    console.print(f"hcci will take control of the engine on {where} to {purpose}.\n", style="bold")
+    console.print(actuators, "", guards if config.guards else "There are NO guards.", "")
+    console.print("hcci does not replace the cell's emergency stop.", style="bold")
+    discard_typed()
+    try:
+        return console.input(f"Type '{WORD}' to begin, or anything else to leave: ").strip().lower() == WORD
+    except (EOFError, KeyboardInterrupt):
+        console.print()
+        return False

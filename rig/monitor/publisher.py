@@ -1,0 +1,98 @@
+"""Publishing a run over MQTT from a thread of its own, so that no broker can hold up the rig."""
+
+import asyncio
+import threading
+import uuid
+from collections import deque
+from contextlib import suppress
+
+import aiomqtt
+
+from hcci.base.json_files import to_json
+from hcci.rig.monitor.broker import RETRY, TIMEOUT, Broker, runner
+from hcci.rig.monitor.status import OFFLINE, Status
+from hcci.rig.monitor.status_builder import StatusUpdate
+
+BACKLOG = 150
+"""Batches that may wait for the broker, about half a minute's worth. The oldest are dropped."""
+MAX_BATCH = 100
+"""Cycles in a batch: more than an engine gives, but less than a lock-step simulation does."""
+CONNECTED = "connected"
+
+
+class Publisher:
+    """It never subscribes to anything."""
+
+    def __init__(self, broker: Broker, status: Status) -> None:
+        self.state = "connecting"
+        """Of the connection, in words."""
+        self._broker, self._status = broker, status
+        self._backlog: deque[StatusUpdate] = deque(maxlen=BACKLOG)
+        self._closing = False
+        self._wanted = asyncio.Event()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._thread = threading.Thread(target=self._work, name="telemetry", daemon=True)
+        self._thread.start()
+
+    def offer(self, news: StatusUpdate) -> None:
+        """Returns at once."""
+        self._backlog.append(news._replace(reports=news.reports[-MAX_BATCH:]))
+        self._status = news.status
+        if self.state == CONNECTED:
+            self._wake()
+
+    def close(self) -> None:
+        """Give the broker a few seconds to take what is left."""
+        self._closing = True
+        self._wake()
+        self._thread.join(2 * TIMEOUT)
+
+    def _wake(self) -> None:
+        if self._loop:
+            with suppress(RuntimeError):  # its loop has just ended
+                self._loop.call_soon_threadsafe(self._wanted.set)
+
+    def _work(self) -> None:
+        with runner() as running:
+            self._loop = running.get_loop()
+            running.run(self._keep_connected())
+
+    async def _keep_connected(self) -> None:
+        lost = Status(run=self._status.run, mode=OFFLINE, reason="the broker has lost the rig")
+        will = aiomqtt.Will(f"{self._broker.topic}/status", lost.model_dump_json(), qos=1, retain=True)
+        # With the same identifier, a new connection ends the old one, whose will could else come later.
+        identifier = f"hcci{uuid.uuid4().hex[:16]}"
+        while True:
+            last_try = self._closing
+            try:
+                async with self._broker.client(will=will, identifier=identifier) as client:
+                    self.state = CONNECTED
+                    await self._publish(client)
+                return
+            except aiomqtt.MqttError as error:
+                self.state = f"no connection to {self._broker.address} ({error})"
+            if last_try:
+                return
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), RETRY)
+            self._wanted.clear()
+
+    async def _publish(self, client: aiomqtt.Client) -> None:
+        topic = self._broker.topic
+        while True:
+            self._wanted.clear()
+            closing, status = self._closing, self._status
+            for _ in range(len(self._backlog)):
+                _, reports, events = self._backlog.popleft()
+                rows = [
+                    {"cycle": r.cycle, "time": r.time, "step": r.step, **r.values, "doubt": r.doubt}
+                    for r in reports
+                ]
+                for name, batch in (("cycles", rows), ("events", events)):
+                    if batch:
+                        await client.publish(f"{topic}/{name}", to_json(batch))
+            # The receipt of this one is what shows a frozen broker.
+            await client.publish(f"{topic}/status", status.model_dump_json(), qos=1, retain=True)
+            if closing:
+                return
+            await self._wanted.wait()

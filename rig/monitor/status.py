@@ -1,0 +1,74 @@
+"""The state of a run at one moment. The live view draws it, and MQTT carries it to `hcci watch`."""
+
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+OFFLINE = "offline"
+"""The mode in the last will, which the broker publishes when the rig vanishes."""
+TRACE_CYCLES = 120
+
+
+def _printable(text: str) -> str:
+    """Text from a broker or a config must not be able to steer a terminal."""
+    return "".join(character if character.isprintable() else " " for character in text[:1000])
+
+
+Text = Annotated[str, AfterValidator(_printable)]
+Number = Annotated[float, Field(ge=-1e100, le=1e100)]
+Count = Annotated[int, Field(ge=-1, le=2**63)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class SignalTrace(_Part):
+    """The latest values of a signal, oldest first. None is invalid."""
+
+    name: Text
+    unit: Text = ""
+    low: Number | None = None
+    high: Number | None = None
+    values: Annotated[list[Number | None], Field(max_length=TRACE_CYCLES)] = []
+
+
+class Note(_Part):
+    cycle: Count
+    event: Text
+    reason: Text
+
+    def __str__(self) -> str:
+        return f"cycle {max(self.cycle, 0):,}: {self.event.replace('_', ' ')}: {self.reason}"
+
+
+class Status(_Part):
+    """docs/monitoring.md explains each field."""
+
+    run: Text
+    mode: Text
+    time: Number = 0
+    phase: Text = ""
+    outcome: Text = ""
+    reason: Text = ""
+    cycle: Count = -1
+    step: Count = 0
+    advice: Text = ""
+    progress: Annotated[float, Field(ge=0, le=1)] | None = None
+    seconds_left: Annotated[float, Field(ge=0, le=1e9)] | None = None
+    cycles_per_second: Number = 0
+    misfires: Count = 0
+    skips: Count = 0
+    recoveries: Count = 0
+    link: Annotated[dict[Text, Count], Field(max_length=100)] = {}
+    telemetry: Text = ""
+    combustion: Annotated[list[SignalTrace], Field(max_length=100)] = []
+    actuators: Annotated[list[SignalTrace], Field(max_length=100)] = []
+    conditions: Annotated[list[SignalTrace], Field(max_length=1000)] = []
+    incidents: Annotated[list[Note], Field(max_length=100)] = []
+    milestones: Annotated[list[Note], Field(max_length=100)] = []
+
+    @property
+    def over(self) -> bool:
+        """Whether the rig has handed the engine back."""
+        return self.mode == "done"

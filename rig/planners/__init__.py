@@ -1,0 +1,1 @@
+"""What chooses the steps: the survey, the excitation, or a table."""

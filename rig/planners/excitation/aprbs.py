@@ -1,0 +1,64 @@
+"""The amplitude-modulated pseudo-random binary sequence: when to switch, and to which levels."""
+
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.signal import max_len_seq
+
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError
+from hcci.rig.config.config import Config, ConfigSource, load_config
+from hcci.rig.config.excitation import ExcitationSettings
+from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
+from hcci.rig.planners.planner import Step
+
+MAX_PLANNED = 10_000_000
+"""Cycles: five days at 2500 rpm."""
+SHUFFLED = 64
+"""Sobol points come in a regular order, which a step sequence must not have: blocks of these are shuffled."""
+
+
+def holds(settings: ExcitationSettings, seed: int) -> Iterator[int]:
+    """The cycles from each switch of a maximal-length sequence to the next, period after period."""
+    ticks = max_len_seq(settings.bits)[0]
+    switches = np.flatnonzero(ticks != np.roll(ticks, 1))
+    runs = np.diff(switches, append=switches[0] + len(ticks))
+    start = np.random.default_rng(seed).integers(len(runs))
+    return itertools.cycle((settings.min_hold * np.roll(runs, start)).tolist())
+
+
+def amplitudes(region: CoverageGrid, seed: int) -> Iterator[Floats]:
+    """Scaled levels without end. Those so far always fill the envelope evenly."""
+    random, points = np.random.default_rng(seed), region.fill(seed)
+    while True:
+        yield from random.permutation(list(itertools.islice(points, SHUFFLED)))
+
+
+def planned_steps(config: Config, region: CoverageGrid) -> Iterator[Step]:
+    """The paper's strategy: the steps in their order, whatever the engine does."""
+    for point, hold in zip(
+        amplitudes(region, config.seed), holds(config.excitation, config.seed), strict=True
+    ):
+        yield Step(tuple(region.levels(point).tolist()), hold, ahead=True)
+
+
+def plan(
+    config: ConfigSource, envelope: str | Path, *, cycles: int | None = None, seed: int | None = None
+) -> pd.DataFrame:
+    """The A-PRBS as a table: `step`, `start`, `hold` and a column per actuator.
+
+    The last step keeps its whole hold. No step is screened, since that takes a running engine.
+    """
+    given = {"cycles": cycles, "seed": seed}
+    config = load_config(config, {key: value for key, value in given.items() if value is not None})
+    if config.cycles is None or config.cycles > MAX_PLANNED:
+        raise InputError(f"cycles: a plan takes from 1 to {MAX_PLANNED:,} of them. Give --cycles.")
+    rows, start = [], 0
+    for number, step in enumerate(planned_steps(config, CoverageGrid.load(config, Path(envelope))), 1):
+        rows.append((number, start, step.hold, *step.levels))
+        if (start := start + step.hold) >= config.cycles:
+            break
+    return pd.DataFrame(rows, columns=["step", "start", "hold", *config.actuators])

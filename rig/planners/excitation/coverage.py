@@ -1,0 +1,95 @@
+"""What a recorded excitation achieved, as numbers and in words."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from hcci.base.arrays import Floats, Ints
+from hcci.data.wiring import SURVEY
+from hcci.identify.runs.cleaning import reasons
+from hcci.identify.runs.folder import RunFolder
+from hcci.rig.config.config import Config
+from hcci.rig.planners.excitation.convergence import CHECK
+from hcci.rig.planners.excitation.coverage_grid import COVERED, CoverageGrid
+from hcci.rig.planners.excitation.drift import REFERENCE, steadiness
+from hcci.rig.planners.excitation.screening import PASSED_OVER
+
+
+@dataclass(frozen=True)
+class Coverage:
+    region: CoverageGrid
+    visits: Ints
+    """Usable cycles after the survey, in each cell."""
+    steps: Floats
+    """The scaled levels of each step, in order."""
+    passed_over: list[dict[str, Any]]
+    references: list[dict[str, Any]]
+    checks: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, run: RunFolder, config: Config) -> "Coverage | None":
+        """None for a run that has no envelope, or made no step after its survey."""
+        cycles, names, envelope = run.cycles, list(config.actuators), run.path / "envelope.json"
+        known = (cycles["phase"] != SURVEY) & cycles[names].notna().all(axis=1)
+        steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
+        if steps.empty or not envelope.is_file():
+            return None
+        region = CoverageGrid.load(config, envelope)
+        usable = cycles[known & (reasons(cycles, config, config.cleaning) == "")]
+        events = ([e for e in run.events if e["event"] == kind] for kind in (PASSED_OVER, REFERENCE, CHECK))
+        visits = region.visits(region.scaled(usable[names].to_numpy()))
+        return cls(region, visits, region.scaled(steps.to_numpy()), *events)
+
+    @property
+    def missed(self) -> Ints:
+        """The cells of the envelope that are not covered."""
+        return np.flatnonzero(self.region.inside & (self.visits < COVERED))
+
+    @property
+    def mean_step(self) -> float:
+        distances = np.linalg.norm(np.diff(self.steps, axis=0), axis=1)
+        return float(distances.mean()) if len(distances) else 0.0
+
+
+def summarize(run: RunFolder, config: Config) -> dict[str, Any]:
+    """The `excitation` entry of summary.json."""
+    if (found := Coverage.of(run, config)) is None:
+        return {}
+    last = found.checks[-1] if found.checks else {}
+    return {
+        "coverage": found.region.coverage(found.visits),
+        "cells": int(found.region.inside.sum()),
+        "cells_not_reached": len(found.missed),
+        "steps": len(found.steps),
+        "mean_step": found.mean_step,
+        "passed_over": len(found.passed_over),
+        "gain_from_doubling": last.get("gain"),
+        "enough": last.get("enough"),
+        "reference": {
+            name: asdict(value) | {"unit": config.units[name]}
+            for name, value in steadiness(found.references).items()
+        },
+    }
+
+
+def verdict(summary: dict[str, Any]) -> list[str]:
+    """That entry in plain words."""
+    if not summary:
+        return []
+    sentences = [f"Its {summary['steps']:,} steps covered {summary['coverage']:.0%} of the envelope."]
+    if summary["passed_over"]:
+        sentences.append(f"{summary['passed_over']:,} others were passed over as unsafe.")
+    if (gain := summary["gain_from_doubling"]) is not None:
+        sentences.append(
+            f"{'The data is enough' if summary['enough'] else 'More data would help'}: the last doubling "
+            f"lowered the validation error by {max(gain, 0):.1%}."
+        )
+    moved = [
+        f"{name} by {found['change']:+.3g} {found['unit']}".strip()
+        for name, found in summary["reference"].items()
+        if found["drifts"]
+    ]
+    if moved:
+        sentences.append(f"At the safe point there was drift: {', '.join(moved)}.")
+    return [" ".join(sentences)]

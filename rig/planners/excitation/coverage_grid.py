@@ -1,0 +1,79 @@
+"""The envelope as the excitation sees it: in the unit box, and cut into cells that are to be covered."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import qmc
+
+from hcci.base.arrays import Floats, Ints, Mask
+from hcci.base.errors import InputError
+from hcci.identify.envelope.envelope import Envelope
+from hcci.rig.config.config import Config
+
+CELLS = 512
+"""About as many in the whole box: 8 × 8 × 8 for three actuators."""
+COVERED = 20
+"""Usable cycles that cover a cell."""
+DRAW = 2048
+"""Points of the box that are tried at a time."""
+
+
+class CoverageGrid:
+    """Points have the actuators as their last axis, each scaled so that its limits are 0 and 1."""
+
+    def __init__(self, config: Config, envelope: Envelope, source: str = "the envelope") -> None:
+        self.names = list(config.actuators)
+        self._order = envelope.order_of(self.names, source)
+        self._envelope, self._source = envelope, source
+        self.conditions: Mapping[str, float] = dict(envelope.conditions)
+        self._low, self._high = np.array([(a.min, a.max) for a in config.actuators.values()]).T
+        self._decimals = 4 - np.floor(np.log10(self._high - self._low)).astype(int)
+        self.divisions = min(max(round(CELLS ** (1 / len(self.names))), 2), 32)
+        self._shape = (self.divisions,) * len(self.names)
+        self.centers: Floats = (np.indices(self._shape).reshape(len(self.names), -1).T + 0.5) / self.divisions
+        self.inside: Mask = self.contains(self.centers)
+        """By cell: whether its center is in the envelope."""
+        if not self.inside.any():
+            next(self.fill(0))  # refuses an empty envelope
+
+    @classmethod
+    def load(cls, config: Config, path: Path) -> "CoverageGrid":
+        return cls(config, Envelope.load(path), str(path))
+
+    def scaled(self, levels: Floats | tuple[float, ...]) -> Floats:
+        return np.asarray(np.subtract(levels, self._low) / (self._high - self._low))
+
+    def levels(self, points: Floats) -> Floats:
+        """In the actuators' units, rounded to the digits that are worth writing."""
+        tens = 10.0**self._decimals
+        rounded = np.round((self._low + points * (self._high - self._low)) * tens) / tens
+        return np.asarray(np.clip(rounded, self._low, self._high))
+
+    def contains(self, points: Floats) -> Mask:
+        return self._envelope.contains(self.levels(points)[..., self._order])
+
+    def fill(self, seed: int) -> Iterator[Floats]:
+        """The points of a scrambled Sobol sequence that lie in the envelope."""
+        sobol, found = qmc.Sobol(len(self.names), rng=seed), 0
+        while True:
+            points = sobol.random(DRAW)
+            points = points[self.contains(points)]
+            found += len(points)
+            if not found and sobol.num_generated >= 4 * DRAW:
+                raise InputError(
+                    f"{self._source} is empty within the actuators' limits. Check those, or survey again."
+                )
+            yield from points
+
+    def cell(self, points: Floats) -> Ints:
+        indices = np.clip((points * self.divisions).astype(int), 0, self.divisions - 1)
+        return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(indices, -1, 0)), self._shape))
+
+    def visits(self, points: Floats) -> Ints:
+        """How many of `points` lie in each cell."""
+        return np.bincount(self.cell(points), minlength=len(self.centers))
+
+    def coverage(self, visits: Ints) -> float:
+        """Of the cells inside the envelope, the share with enough usable cycles."""
+        return float(np.mean(visits[self.inside] >= COVERED)) if self.inside.any() else 1.0

@@ -1,0 +1,79 @@
+"""What a planner and the runner tell each other.
+
+A planner chooses the steps. It is called off the control path, so it may take its time and write files. It
+must be a function of its seed and of what it has been shown: a run is resumed by showing it the same again.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from hcci.base.arrays import Floats
+
+Levels = tuple[float, ...]
+"""A value for each actuator, in the config's order."""
+
+
+@dataclass(frozen=True)
+class Step:
+    """Levels to hold for some cycles."""
+
+    levels: Levels
+    hold: int
+    phase: Literal["survey", "excite"] = "excite"
+    via: tuple[tuple[Levels, int], ...] = ()
+    """Levels to pass through first, each with its number of cycles."""
+    label: str = ""
+    bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
+    """Warning margins by measurement, as (lowest, highest). One cycle outside them turns the step back."""
+    fallback: Levels | None = None
+    """Where the next command goes if the step is turned back or skipped; by default the safe point."""
+    ahead: bool = False
+    """The next step does not depend on this one: it is asked for now, and follows without a pause."""
+    status: str = ""
+    """A line for the operator, such as the coverage so far."""
+    progress: float | None = None
+    """How much of the survey or of a sequence is done, from 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    """There are no more steps."""
+
+    outcome: Literal["completed", "converged", "failed"]
+    reason: str
+
+
+@dataclass(frozen=True)
+class StepResult:
+    """How a step ended."""
+
+    number: int
+    """Its value in the `step` column. Steps count from 1; cycles that belong to none have 0."""
+    step: Step
+    how: Literal["held", "turned_back", "tripped", "skipped", "dropped"]
+    """Skipped is by the operator or a fault. Dropped is never begun, as the engine had moved meanwhile."""
+    reason: str = ""
+    """The name of the guard that tripped, or of the measurement that left its bounds."""
+
+
+@dataclass(frozen=True)
+class Observations:
+    """What has happened since the planner was last called."""
+
+    cycles: Mapping[str, Floats]
+    """By column: `cycle`, `step`, and every actuator and measurement."""
+    endings: tuple[StepResult, ...]
+    levels: Levels
+    """What is commanded now, and so where the next step starts from."""
+
+
+class Planner(Protocol):
+    conditions: Mapping[str, float]
+    """The speed and temperatures to wait for before the first step: those of a given envelope."""
+    phase: Literal["survey", "excite"]
+    """The phase of the first step."""
+    notes: list[dict[str, Any]]
+    """Events to log, each with `event` and `reason`. The runner empties the list after every call."""
+
+    def next_step(self, seen: Observations) -> Step | Finished: ...

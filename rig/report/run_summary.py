@@ -1,0 +1,88 @@
+"""A recorded run with each cycle judged, and the counts that go into its summary."""
+
+from collections import Counter
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from hcci.base.arrays import Mask
+from hcci.data.run_files import CONFIG
+from hcci.data.wiring import SURVEY
+from hcci.identify.runs.cleaning import misfired, reasons
+from hcci.identify.runs.folder import RunFolder
+from hcci.rig.config.config import Config, load_config
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    run: RunFolder
+    config: Config
+    reasons: "pd.Series[str]"
+    misfired: Mask
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        run = RunFolder(folder)
+        config = load_config(run.path / CONFIG)
+        judged = run.cycles, config, config.cleaning
+        return cls(run, config, reasons(*judged), misfired(*judged))
+
+    @cached_property
+    def usable(self) -> Mask:
+        return (self.reasons == "").to_numpy()
+
+    @cached_property
+    def surveying(self) -> Mask:
+        return (self.run.cycles["phase"] == SURVEY).to_numpy()
+
+    @property
+    def left_out(self) -> pd.DataFrame:
+        """The rows of cleaning.csv."""
+        return pd.concat([self.run.cycles["cycle"], self.reasons], axis=1)[~self.usable]
+
+    def events(self, *kinds: str, survey: bool | None = None) -> list[dict[str, Any]]:
+        """Those of some kinds: all of them, or only those in or after the survey."""
+        return [
+            event
+            for event in self.run.events
+            if event["event"] in kinds and survey in (None, event.get("phase") == SURVEY)
+        ]
+
+    def counts(self, *, survey: bool) -> dict[str, int]:
+        """What happened in the survey, or after it."""
+        rows = self.surveying == survey
+        return {
+            "cycles": int(rows.sum()),
+            "usable_cycles": int(self.usable[rows].sum()),
+            "misfires": int(self.misfired[rows].sum()),
+            "steps": len(self.events("step", survey=survey)),
+            "skips": len(self.events("skip", survey=survey)),
+            "recoveries": len(self.events("recover", survey=survey)),
+        }
+
+    def summary(self) -> dict[str, Any]:
+        """The summary of the run without a model."""
+        outcome, reason = self.run.ending
+        link: Counter[str] = Counter()
+        for event in self.events("link"):
+            link[event["reason"]] += event["count"]
+        return {
+            "outcome": outcome,
+            "reason": reason,
+            **self.counts(survey=False),
+            "phases": self.run.cycles["phase"][~self.surveying].value_counts(sort=False).to_dict(),
+            "survey": self.counts(survey=True),
+            "left_out": self.reasons[~self.usable & ~self.surveying].value_counts().to_dict(),
+            "link": dict(link.most_common()),
+            "excitation": {},
+            "scores": {},
+            "notes": list(
+                dict.fromkeys(event["reason"] for event in self.events("plant", "outside_envelope"))
+            ),
+            "problems": [],
+            "folder": str(self.run.path),
+            "report": None,
+        }

@@ -1,0 +1,119 @@
+"""The report's sections on the envelope and on the survey that found it."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import plotly.graph_objects as go
+
+from hcci.base.arrays import Floats
+from hcci.base.pages.charts import BLUE, GREEN, RED, chart, label
+from hcci.base.pages.page import Section, Table
+from hcci.identify.envelope.envelope import Envelope
+from hcci.identify.envelope.fitting import STABLE
+from hcci.identify.runs.folder import RunFolder
+from hcci.rig.config.config import Config
+from hcci.rig.planners.survey.planner import ENVELOPE, POINTS
+
+SLICES = 6
+GRID = 41
+
+
+def report_sections(run: RunFolder, config: Config) -> list[Section]:
+    """Those for which the folder has the files."""
+    sections = []
+    if (run.path / ENVELOPE).is_file():
+        sections += envelope_sections(Envelope.load(run.path), config.safe_point)
+    if (run.path / POINTS).is_file():
+        sections.append(_survey_section(pd.read_csv(run.path / POINTS), config))
+    return sections
+
+
+def envelope_sections(
+    envelope: Envelope, safe_point: Mapping[str, float | None] | None = None
+) -> list[Section]:
+    """The envelope in slices of its first actuator, and the limits that shape it."""
+    conditions = ", ".join(f"{name} {value:.4g}" for name, value in envelope.conditions.items())
+    lead = (
+        f"The envelope (green) covers {envelope.share:.0%} of the actuators' box"
+        f"{f' at {conditions}' if conditions else ''}. It rests on {len(envelope.stable)} steady points. "
+        f"Inside it, each measurement below keeps {envelope.sigmas:g} standard deviations of its cycles from "
+        "its limits. What the points did not reach lies outside. Each point is drawn in the nearest slice."
+    )
+    inside = envelope.stable[envelope.contains(envelope.stable)]
+    rows = [
+        [
+            *(label(response.name, response.unit), response.limit.min, response.limit.max),
+            *(response.limit.scatter, estimate.lowest.min(), estimate.highest.max()),
+            estimate.scatter.max() if response.steadiness else None,
+        ]
+        for response, estimate in zip(envelope.responses, envelope.estimate(inside).values(), strict=True)
+    ]
+    header = ["Measurement", "Lower limit", "Upper limit", "Scatter limit"]
+    table = Table([*header, "Lowest mean inside", "Highest mean inside", "Most scatter inside"], rows)
+    safe = np.array([(safe_point or {}).get(name) for name in envelope.names], dtype=float)
+    return [Section("The stable envelope", [lead, *_slices(envelope, safe), table])]
+
+
+def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
+    """Planes of the second and third actuator. Any others stay at the middle of the stable points."""
+    width, (lows, highs) = len(envelope.actuators), envelope.box
+    if width < 2:
+        return []
+    across, up = (1, 2) if width > 2 else (0, 1)
+    levels = np.linspace(lows[0], highs[0], 2 * SLICES + 1)[1::2] if width > 2 else lows[:1]
+    xs, ys = (np.linspace(lows[axis], highs[axis], GRID) for axis in (across, up))
+    middle = np.median(envelope.stable, axis=0)
+    plane = np.tile(middle, (GRID, GRID, 1))
+    plane[..., across], plane[..., up] = np.meshgrid(xs, ys)
+    marks = [
+        ("steady", envelope.stable, {"color": BLUE, "size": 6}),
+        ("turned back", envelope.failed, {"color": RED, "symbol": "x", "size": 9}),
+        (
+            "safe point",
+            safe[None][np.isfinite(safe[None]).all(axis=1)],
+            {"color": "black", "symbol": "star", "size": 12},
+        ),
+    ]
+    figures = []
+    for number, level in enumerate(levels):
+        if width > 2:
+            plane[..., 0] = level
+        margins = envelope.margin(plane)
+        traces = [
+            go.Contour(
+                x=xs,
+                y=ys,
+                z=np.clip(margins, -1, 1).round(3),
+                contours={"start": 0, "end": 0, "size": 1},
+                colorscale=[[0, "rgba(255, 255, 255, 0)"], [1, "rgba(0, 158, 115, 0.2)"]],
+                showscale=False,
+                line={"color": GREEN, "width": 1.5},
+                showlegend=False,
+                hoverinfo="skip",
+            )
+        ]
+        for name, points, marker in marks:
+            near = points[np.abs(points[:, :1] - levels).argmin(axis=1) == number]
+            traces.append(
+                go.Scatter(x=near[:, across], y=near[:, up], mode="markers", name=name, marker=marker)
+            )
+        fixed = [(a, plane[0, 0, k]) for k, a in enumerate(envelope.actuators) if k not in (across, up)]
+        title = ", ".join(f"{actuator.name} {value:.3g} {actuator.unit}".strip() for actuator, value in fixed)
+        title += ": all outside" * bool(title and margins.max() < 0)
+        x, y = (label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (across, up))
+        ranges = {"xaxis_range": [xs[0], xs[-1]], "yaxis_range": [ys[0], ys[-1]]}
+        figures.append(chart(title or "The envelope", x, y, traces, showlegend=True, **ranges))
+    return figures
+
+
+def _survey_section(points: pd.DataFrame, config: Config) -> Section:
+    left = points[points[STABLE] == 0]
+    lead = (
+        f"The survey recorded {len(points)} visits, of {points['cycles'].median():.0f} cycles in the median. "
+        f"It averaged the last {config.survey.average} cycles of each, once they had settled. "
+        + (f"It left {len(left)} early:" if len(left) else "It never had to turn back.")
+    )
+    header = ["Step", *(label(name, a.unit) for name, a in config.actuators.items()), "Why"]
+    table = Table(header, left[["step", *config.actuators, "reason"]].to_numpy().tolist())
+    return Section("The survey", [lead, table] if len(left) else [lead])

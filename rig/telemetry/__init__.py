@@ -1,1 +1,0 @@
-"""MQTT telemetry. It only publishes: nothing that is received moves an actuator."""

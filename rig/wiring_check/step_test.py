@@ -1,0 +1,145 @@
+"""One small step of each actuator and back, and what the engine's answer says of direction and latency."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from hcci.base.arrays import Floats, Ints
+from hcci.identify.runs.folder import RunFolder
+from hcci.rig.config.config import Config
+from hcci.rig.config.limits import watched
+
+STEP_SHARE = 0.05
+"""Of an actuator's span."""
+HOLD = 40
+"""Cycles: well over the longest latency that a config may have, and a phaser's travel."""
+REPEATS = 5
+"""Of the step of an actuator that has no echo, whose latency must be told from noisy signals."""
+LATENCIES = range(1, 21)
+POLES = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
+"""Of the first-order lags that are tried."""
+DETECTION_SIGMAS = 4.0
+"""Standard errors."""
+
+
+@dataclass
+class StepResponse:
+    """What followed one actuator's step."""
+
+    actuator: str
+    step: float
+    unit: str
+    changes: dict[str, float] = field(default_factory=dict)
+    """How far each signal moved, if by more than its noise."""
+    latency: int | None = None
+    """Cycles from the report that was answered to the first one that shows the step."""
+    latency_from: str | None = None
+
+
+class _Lag(NamedTuple):
+    change: float
+    latency: int | None
+
+
+def step_sizes(config: Config) -> dict[str, float]:
+    """From the safe point toward the farther limit."""
+    return {
+        name: STEP_SHARE * (a.max - a.min) * (1 if a.max - safe >= safe - a.min else -1)
+        for (name, a), safe in zip(config.actuators.items(), config.safe_levels, strict=True)
+    }
+
+
+def step_table(config: Config) -> pd.DataFrame:
+    """A sequence to play: the safe point, and between returns to it each actuator's step."""
+    order = _order(config)
+    levels = np.tile(config.safe_levels, (2 * len(order) + 1, 1))
+    levels[1::2] += np.diag(list(step_sizes(config).values()))[order]
+    return pd.DataFrame(levels, columns=list(config.actuators)).assign(hold=HOLD)
+
+
+def _order(config: Config) -> Ints:
+    """The number of the actuator that each step moves."""
+    repeats = [1 if actuator.echo else REPEATS for actuator in config.actuators.values()]
+    return np.repeat(np.arange(len(repeats)), repeats)
+
+
+def responses(run: RunFolder, config: Config) -> list[StepResponse]:
+    """From a run that played all of `step_table`. It counts from when commands were sent."""
+    sent = [event["cycle"] for event in run.events if event["event"] == "step"]
+    pulses, found = np.reshape(sent[1:], (-1, 2)), []
+    for number, (name, size) in enumerate(step_sizes(config).items()):
+        own = pulses[_order(config) == number]
+        rows = run.cycles[run.cycles["cycle"].between(own.min() - HOLD // 2, own.max() + HOLD)]
+        positions = [key for key, measured in config.measurements.items() if measured.position_of == name]
+        echo = [name] if config.actuators[name].echo else []
+        lags = {
+            column: lag
+            for column in dict.fromkeys((*echo, *positions, *watched(config)))
+            if (lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), own))
+        }
+        response = StepResponse(
+            name, size, config.units[name], {key: lag.change for key, lag in lags.items()}
+        )
+        timed = {key: lag.latency for key, lag in lags.items() if lag.latency}
+        if timed:
+            response.latency_from = name if name in timed else min(timed, key=timed.__getitem__)
+            response.latency = timed[response.latency_from]
+        found.append(response)
+    return found
+
+
+def judge(found: list[StepResponse], config: Config) -> tuple[list[str], list[str]]:
+    """The problems that some responses show, and the warnings."""
+    problems, warnings = [], []
+    for response in found:
+        name, actuator = response.actuator, config.actuators[response.actuator]
+        followers = [key for key, measured in config.measurements.items() if measured.position_of == name]
+        for column in [name] * bool(actuator.echo) + followers:
+            if not 0.5 < (moved := response.changes.get(column, 0.0)) / response.step < 1.5:
+                witness = "its echo" if column == name else column
+                problems.append(
+                    f"{name} was stepped by {response.step:+.3g}, but {witness} moved by {moved:+.3g}. "
+                    "Check the actuator, and the sign and scale of both signals."
+                )
+        if not response.changes.keys() - {name}:
+            warnings.append(f"No measurement answered the step of {name} by more than its noise.")
+
+    echoed = all(actuator.echo for actuator in config.actuators.values())
+    # The quickest answer is the link's. A slower one includes the engine's own delay.
+    latency = min((response.latency for response in found if response.latency), default=None)
+    if latency is None:
+        warnings.append("The latency could not be measured: the answers were too weak.")
+    elif latency != config.link.latency:
+        stake = "" if echoed else " Without an echo, every row would pair a command with the wrong cycle."
+        (warnings if echoed else problems).append(
+            f"The latency is {latency} cycles, but link.latency is {config.link.latency}. Set it so.{stake}"
+        )
+    return problems, warnings
+
+
+def _fit_lag(cycles: Floats, values: Floats, pulses: Ints) -> _Lag | None:
+    """The delayed first-order answer that fits best, if it stands out from the noise.
+
+    A row of `pulses` has the cycles whose reports were answered with the step, and with the return.
+    """
+    known = np.isfinite(values)
+    cycles, values = cycles[known], values[known]
+    if len(values) < HOLD or not np.ptp(values):
+        return None
+    since, poles = cycles + 1 - np.array(LATENCIES)[:, None, None], np.array(POLES)[:, None]
+    shapes = np.sum(
+        [poles ** np.maximum(since - back, 0) - poles ** np.maximum(since - out, 0) for out, back in pulses],
+        axis=0,
+    )
+    shapes, values = shapes - shapes.mean(axis=-1, keepdims=True), values - values.mean()
+    changes = shapes @ values / np.maximum((shapes**2).sum(axis=-1), 1e-12)
+    errors = ((values - changes[..., None] * shapes) ** 2).sum(axis=-1)
+    best = np.unravel_index(errors.argmin(), errors.shape)
+    noise = errors[best] / (len(values) - 4)
+    if values @ values - errors[best] <= DETECTION_SIGMAS**2 * noise:
+        return None
+    runner_up = np.sort(errors.min(axis=1))[1]
+    distinct = runner_up - errors[best] > (DETECTION_SIGMAS - 1) ** 2 * noise
+    return _Lag(round(float(changes[best]), 6), LATENCIES[best[0]] if distinct else None)

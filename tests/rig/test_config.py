@@ -1,0 +1,130 @@
+import subprocess
+import sys
+
+import pytest
+
+from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
+from hcci.identify import InputError
+from hcci.rig import load_config
+from hcci.rig.config.config import bundled
+
+
+@pytest.mark.parametrize(
+    ("overrides", "words"),
+    [
+        ({"cycels": 5}, "unknown key 'cycels'. Did you mean 'cycles'"),
+        ({"cycles": 0}, "cycles"),
+        ({"actuators.ivo.min": 130}, "actuators.ivo: min (130) must be below max (128)"),
+        ({"safe_point.evc": -20}, "safe_point.evc: -20 is outside the limits"),
+        ({"safe_point.ecv": -100}, "Did you mean 'evc'"),
+        ({"guards.speed.below": 4000}, "guards.speed: below (4000) must be less than above"),
+        ({"guards.speed.signal": "sped"}, "Did you mean 'speed'"),
+        ({"guards.sped": None}, "guards.sped is new, so it needs a signal. Did you mean 'speed'"),
+        ({"actuators.ivc.max": 120}, "Did you mean 'ivo'"),
+        ({"guards.speed.count": 9}, "window"),
+        ({"guards.speed.action": "skip"}, "needs 'action: abort'"),
+        ({"guards.idle": {"signal": "nmep", "action": "skip"}}, "can never trip"),
+        ({"link.fuel_cut": None}, "needs link.fuel_cut"),
+        ({"measurements.step": {"signal": "A.B"}}, "'step' is taken"),
+        ({"measurements.=x": {"signal": "A.B"}}, "cannot name a signal"),
+        ({"link.dbc": "absent.dbc"}, "absent.dbc: no such DBC file"),
+        ({"actuators.ivo.signal": "RigComand.IVO"}, "Did you mean 'RigCommand'"),
+        ({"actuators.ivo.signal": "IVO"}, "Message.Signal"),
+        ({"actuators.evc.scale": -1}, "carries only"),
+        ({"link.messages.RigCommand.alive": None}, "give a value for its other signals: Alive"),
+        ({"link.messages.RigCommand.checksum": "Alive"}, "one whole byte"),
+        ({"link.messages.RigCommand.constants.Enable": 1}, "RigCommand.Enable is set twice"),
+        ({"link.fuel_cut": "RigCommand.Enable"}, "RigCommand.Enable is set twice"),
+        ({"link.messages.RigCommand.constants.Alive": 16}, "Alive carries only 0 to 15, not 16"),
+        ({"link.messages.Phasers.delay": 2}, "Set it to 3 or more"),
+        (
+            {"second_bus.interface": "virtual", "link.messages.RigCommand.second_bus": True},
+            "commands go out on `bus` alone",
+        ),
+        ({"start.conditions.speed": -5}, "start.conditions.speed"),
+        ({"link.dbc": []}, "link.dbc"),
+        ({"cylinders": 5}, "no message 'Combustion5'"),
+    ],
+)
+def test_a_mistake_names_its_key_and_the_mend(overrides, words):
+    with pytest.raises(InputError) as error:
+        DbcBinding(load_config("simulated", overrides))
+    assert words in str(error.value)
+
+
+def with_dbc_changed(folder, changes):
+    text = bundled("reference.dbc").read_text()
+    for old, new in changes.items():
+        assert old in text
+        text = text.replace(old, new)
+    (folder / "changed.dbc").write_text(text)
+    return DbcBinding(load_config("simulated", {"link.dbc": str(folder / "changed.dbc")}))
+
+
+@pytest.mark.parametrize("alive", ["[0|15]", "[-8|7]", "[0|0]"])
+def test_flags_and_counters_that_a_dbc_calls_signed_are_sent_all_the_same(tmp_path, alive):
+    signed = with_dbc_changed(tmp_path, {"|1@1+": "|1@1-", "4@1+ (1,0) [0|15]": f"4@1- (1,0) {alive}"})
+    values = {"fuel_mass": 9, "ivo": 100, "evc": -100, ENABLE: 1, FUEL_CUT: 1}
+    ours, usual = (
+        [layout.commands["RigCommand"].encode(values, count)[0].data for count in range(20)]
+        for layout in (signed, DbcBinding(load_config("simulated")))
+    )
+    assert ours == usual
+
+
+def test_an_enable_signal_that_cannot_be_cleared_is_refused(tmp_path):
+    with pytest.raises(InputError, match="Enable carries only 1 to 3, not 0 to 1"):
+        with_dbc_changed(tmp_path, {"Enable : 61|1@1+ (1,0) [0|1]": "Enable : 12|2@1+ (1,0) [1|3]"})
+
+
+def test_a_config_builds_on_its_base_and_finds_its_dbc_beside_it(tmp_path):
+    (tmp_path / "a.yaml").write_text("base: simulated\nlink: {dbc: my.dbc}\nguards: {speed: null}\n")
+    (tmp_path / "b.yaml").write_text("base: a.yaml\nsafe_point: {evc: -101}\n")
+    config = load_config(tmp_path / "b.yaml")
+    assert config.link.dbc == (str(tmp_path / "my.dbc"),)
+    assert config.safe_point == load_config("simulated").safe_point | {"evc": -101}
+    assert "speed" not in config.guards
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("base: a.yaml", "back to itself"), ("seed: 1\nseed: 2", "repeated")]
+)
+def test_a_file_that_contradicts_itself_is_refused(tmp_path, text, words):
+    (tmp_path / "a.yaml").write_text(text)
+    with pytest.raises(InputError, match=words):
+        load_config(tmp_path / "a.yaml")
+
+
+def test_a_section_that_is_commented_out_changes_nothing(tmp_path):
+    (tmp_path / "a.yaml").write_text("base: simulated\nguards:\n  # speed: null\ntelemetry:\n")
+    assert load_config(tmp_path / "a.yaml") == load_config("simulated")
+
+
+def test_the_cell_template_has_no_safe_point_but_every_guard():
+    cell = load_config("cell")
+    with pytest.raises(InputError, match=r"safe_point\.fuel_mass is not set"):
+        cell.safe_levels  # noqa: B018
+    simulated = load_config("simulated")
+    assert cell.guards.keys() == simulated.guards.keys()
+    assert (cell.survey, cell.excitation) == (simulated.survey, simulated.excitation)
+
+
+def test_the_paper_keeps_the_aborting_guards():
+    aborting = {
+        name: guard for name, guard in load_config("simulated").guards.items() if guard.action == "abort"
+    }
+    assert aborting
+    assert aborting.items() <= load_config("paper").guards.items()
+
+
+def test_a_config_error_waits_for_no_heavy_import():
+    program = """
+import sys
+from hcci.cli.main import main
+try:
+    main(["run", "simulated", "--set", "cycels=1"])
+finally:
+    print([name for name in ("numpy", "pandas", "can", "numba", "rich", "asyncio") if name in sys.modules])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (2, "[]\n")
