@@ -16,7 +16,7 @@ from hcci.identify import fit
 from hcci.identify.runs.cleaning import clean, misfired
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Config, Experiment, plan
-from hcci.rig.planners.excitation.coverage import summarize
+from hcci.rig.planners.excitation.coverage import summarize_coverage
 from hcci.rig.planners.factory import make_planner
 from hcci.rig.planners.planner import Finished, Observations, Planner, Step
 from hcci.simulator import run_simulated
@@ -94,7 +94,7 @@ def _excite(engine: TestEngine, strategy: str, seed: int, scratch: Path, size: S
         scratch / engine.name,
     )
     run, seconds = _record(engine, config, folder, f"{strategy}-{seed}")
-    found, cycles = summarize(run, config), run.cycles
+    found, cycles = summarize_coverage(run, config), run.cycles
     result = {
         "engine": engine.name,
         "strategy": strategy,

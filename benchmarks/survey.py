@@ -13,7 +13,7 @@ from hcci.base.arrays import Floats, Mask
 from hcci.identify import Envelope
 from hcci.identify.runs.cleaning import misfired
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig.planners.survey.criteria import envelope_from_table, rules_of
+from hcci.rig.planners.survey.criteria import envelope_from_table, survey_settings
 from hcci.simulator import run_simulated
 from hcci.simulator.plants import make_plants
 from hcci.simulator.settings import SimulatorSettings
@@ -26,7 +26,7 @@ def held_points(engine: TestEngine, count: int) -> pd.DataFrame:
     config = engine.config()
     box = np.array([(actuator.min, actuator.max) for actuator in config.actuators.values()]).T
     calm = SimulatorSettings(engine=config.simulator.get("engine", {}) | {"drift": 0, "wall_cycles": 5})
-    names, rows = list(rules_of(config).limits), []
+    names, rows = list(survey_settings(config).limits), []
     for seed, levels in enumerate(qmc.scale(qmc.Halton(len(box.T), seed=1).random(count), *box).tolist()):
         plant = make_plants(engine.plant, config.model_copy(update={"seed": seed}), calm)[0]
         command = dict(zip(config.actuators, levels, strict=True))
@@ -41,7 +41,7 @@ def held_points(engine: TestEngine, count: int) -> pd.DataFrame:
 
 def truly_stable(engine: TestEngine, points: pd.DataFrame) -> Mask:
     """Which held points keep the config's limits."""
-    rules, keeps = rules_of(engine.config()), np.ones(len(points), bool)
+    rules, keeps = survey_settings(engine.config()), np.ones(len(points), bool)
     for name, limit in rules.limits.items():
         mean, scatter = points[name].to_numpy(), points[f"{name}_std"].to_numpy()
         keeps &= mean - rules.sigmas * scatter >= (-np.inf if limit.min is None else limit.min)

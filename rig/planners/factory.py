@@ -32,11 +32,11 @@ def make_planner(
         raise InputError("--until-converged: a --sequence is played to its end. Leave one of them out.")
     if survey_only:
         return Survey(config, folder)
-    region = CoverageGrid.load(config, envelope) if envelope else None
+    grid = CoverageGrid.load(config, envelope) if envelope else None
     if sequence:
-        return SequencePlayer(sequence, config, region)
+        return SequencePlayer(sequence, config, grid)
     logs = [_read_earlier(path, config) for path in earlier]
-    return Excitation(config, region, logs) if region else SurveyFirst(config, folder, logs)
+    return Excitation(config, grid, logs) if grid else SurveyFirst(config, folder, logs)
 
 
 class SurveyFirst:
@@ -59,9 +59,9 @@ class SurveyFirst:
                 survey = {
                     name: np.concatenate([part[name] for part in self._surveyed]) for name in seen.cycles
                 }
-                region = CoverageGrid.load(self._config, self._folder)
-                self._planner = Excitation(self._config, region, self._earlier, survey)
-                self.conditions = region.conditions
+                grid = CoverageGrid.load(self._config, self._folder)
+                self._planner = Excitation(self._config, grid, self._earlier, survey)
+                self.conditions = grid.conditions
                 return self._ask(
                     Observations({name: values[:0] for name, values in survey.items()}, (), seen.levels)
                 )

@@ -83,13 +83,13 @@ class SequencePlayer:
 
     phase: Literal["survey", "excite"] = "excite"
 
-    def __init__(self, path: Path, config: Config, region: CoverageGrid | None) -> None:
+    def __init__(self, path: Path, config: Config, grid: CoverageGrid | None) -> None:
         self._levels, self._holds, self._ramps = read_sequence(path, config)
         self._done = np.cumsum(self._holds + self._ramps) / np.sum(self._holds + self._ramps)
         self._played = 0
-        self.conditions: Mapping[str, float] = region.conditions if region else {}
+        self.conditions: Mapping[str, float] = grid.conditions if grid else {}
         self.notes: list[dict[str, Any]] = []
-        if region and len(outside := np.flatnonzero(~region.contains(region.scaled(self._levels)))):
+        if grid and len(outside := np.flatnonzero(~grid.contains(grid.box.to_unit(self._levels)))):
             reason = f"{len(outside)} steps lie outside the envelope; the first is step {outside[0] + 1}"
             log.warning("%s: %s. Only the guards protect the engine there.", path, reason)
             self.notes.append({"event": "outside_envelope", "reason": reason})

@@ -12,8 +12,8 @@ from hcci.base.pages.page import Section, Table
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.coverage import Coverage
-from hcci.rig.planners.excitation.coverage_grid import COVERED, CoverageGrid
-from hcci.rig.planners.excitation.drift import CONFIDENCE, FEWEST, steadiness
+from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
+from hcci.rig.planners.excitation.drift import CONFIDENCE, MIN_RETURNS, drift_trends
 
 MAX_ROWS = 2000
 ACROSS = 4
@@ -37,28 +37,28 @@ def _actuators(config: Config) -> list[str]:
     return [label(name, actuator.unit) for name, actuator in config.actuators.items()]
 
 
-def _cells(region: CoverageGrid, events: Sequence[Mapping[str, Any]]) -> Ints:
-    levels = np.reshape([list(event["levels"].values()) for event in events], (-1, len(region.names)))
-    return region.cell(region.scaled(levels))
+def _cells(grid: CoverageGrid, events: Sequence[Mapping[str, Any]]) -> Ints:
+    levels = np.reshape([list(event["levels"].values()) for event in events], (-1, len(grid.names)))
+    return grid.cell(grid.box.to_unit(levels))
 
 
 def _coverage(found: Coverage, config: Config) -> Section:
-    region, missed = found.region, found.missed
-    cells = int(region.inside.sum())
+    grid, missed = found.grid, found.missed
+    cells = int(grid.inside.sum())
     blocks: list[str | Table | go.Figure] = [
-        f"Each actuator's range is cut into {region.divisions} parts. Of the {cells} cells whose center "
-        f"lies in the envelope, {cells - len(missed)} have at least {COVERED} usable cycles. The mean "
+        f"Each actuator's range is cut into {grid.divisions} parts. Of the {cells} cells whose center "
+        f"lies in the envelope, {cells - len(missed)} have at least {MIN_CELL_CYCLES} usable cycles. The mean "
         f"step was {found.mean_step:.2f}, with each actuator's range counted as 1.",
         _slices(found, config),
     ]
     if len(missed):
-        tried = region.visits(found.steps)
-        cells_of = _cells(region, found.passed_over).tolist()
+        tried = grid.visits(found.steps)
+        cells_of = _cells(grid, found.passed_over).tolist()
         reasons = (f"passed over: {event['reason']}" for event in found.passed_over)
         refusals = dict(zip(cells_of, reasons, strict=True))
         rows = [
             (
-                *region.levels(region.centers[cell]),
+                *grid.levels(grid.centers[cell]),
                 int(found.visits[cell]),
                 "its steps were cut short"
                 if tried[cell]
@@ -75,13 +75,13 @@ def _coverage(found: Coverage, config: Config) -> Section:
 
 def _slices(found: Coverage, config: Config) -> go.Figure:
     """The last two actuators span each panel, and the others choose it."""
-    region, names = found.region, _actuators(config)
-    cells = np.flatnonzero(region.inside)
-    levels, visits = region.levels(region.centers[cells]), found.visits[cells]
+    grid, names = found.grid, _actuators(config)
+    cells = np.flatnonzero(grid.inside)
+    levels, visits = grid.levels(grid.centers[cells]), found.visits[cells]
     across = max(len(names) - 2, 0)
     x, y = levels[:, across], levels[:, -1] * (len(names) > 1)
     # With every row and column named, a panel with few cells draws them at the same size.
-    ticks = region.levels(np.unique(region.centers)[:, None])
+    ticks = grid.levels(np.unique(grid.centers)[:, None])
     xs, ys = ticks[:, across], ticks[:, -1] if len(names) > 1 else np.zeros(1)
     fixed, panel_of = np.unique(levels[:, :-2], axis=0, return_inverse=True)
     traces, titles = [], []
@@ -93,7 +93,7 @@ def _slices(found: Coverage, config: Config) -> go.Figure:
         z = np.full((len(ys), len(xs)), np.nan)
         z[np.searchsorted(ys, y[here]), np.searchsorted(xs, x[here])] = visits[here]
         traces.append(go.Heatmap(x=xs, y=ys, z=z, coloraxis="coloraxis", xgap=1, ygap=1, name="", **place))
-        gap = here & (visits < COVERED)
+        gap = here & (visits < MIN_CELL_CYCLES)
         marker = {"symbol": "x", "color": RED, "size": 9}
         traces.append(
             go.Scatter(
@@ -129,7 +129,7 @@ def _slices(found: Coverage, config: Config) -> go.Figure:
         coloraxis={
             "colorscale": [[0, "#e3f0f8"], [1, BLUE]],
             "cmin": 0,
-            "cmax": float(np.quantile(np.r_[visits, COVERED], 0.95)),
+            "cmax": float(np.quantile(np.r_[visits, MIN_CELL_CYCLES], 0.95)),
         },
         height=90 + 250 * rows,
     )
@@ -144,8 +144,8 @@ def _slices(found: Coverage, config: Config) -> go.Figure:
 
 
 def _passed_over(found: Coverage, config: Config) -> Section:
-    region, events = found.region, found.passed_over
-    covered = found.visits[_cells(region, events)] >= COVERED
+    grid, events = found.grid, found.passed_over
+    covered = found.visits[_cells(grid, events)] >= MIN_CELL_CYCLES
     rows = [
         (
             event["cycle"],
@@ -167,7 +167,7 @@ def _passed_over(found: Coverage, config: Config) -> Section:
 
 
 def _noise_and_drift(found: Coverage, config: Config) -> Section:
-    visits, steady = found.references, steadiness(found.references)
+    visits, steady = found.references, drift_trends(found.references)
     rows = [
         (
             label(name, config.units[name]),
@@ -193,7 +193,7 @@ def _noise_and_drift(found: Coverage, config: Config) -> Section:
         f"The safe point was measured {len(visits)} times. Noise is the standard deviation from cycle "
         "to cycle: no model that sees only the inputs can do better there. A change along the run counts as "
         f"drift if it is larger than both the noise and its own {CONFIDENCE:.1%} interval, which "
-        f"takes {FEWEST} returns."
+        f"takes {MIN_RETURNS} returns."
     )
     header = ["measurement", "mean", "noise", "change", "± interval", "drift"]
     return Section("Noise and drift", [text, Table(header, rows), *figures])

@@ -30,9 +30,9 @@ def conclude(folder: str | Path, *, fit: bool = True, progress: Progress = silen
         write_text(path / SUMMARY, f"{text}\n")
 
     with _attempt("The coverage was not measured", problems):
-        from hcci.rig.planners.excitation.coverage import summarize
+        from hcci.rig.planners.excitation.coverage import summarize_coverage
 
-        summary["excitation"] = summarize(found.run, found.config)
+        summary["excitation"] = summarize_coverage(found.run, found.config)
     # Before the fit, so that these stand even if the process is killed in it.
     with _attempt("The cleaning was not saved", problems):
         write_text(path / CLEANING, found.left_out.to_csv(index=False, lineterminator="\n"))

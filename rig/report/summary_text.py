@@ -31,9 +31,9 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
     elif not survey["cycles"]:
         lines.append("No cycle was recorded.")
     if summary["excitation"]:
-        from hcci.rig.planners.excitation.coverage import verdict
+        from hcci.rig.planners.excitation.coverage import describe_coverage
 
-        lines += verdict(summary["excitation"])
+        lines += describe_coverage(summary["excitation"])
     lines += about_model
     if summary["link"]:
         faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())

@@ -30,19 +30,17 @@ def holds(settings: ExcitationSettings, seed: int) -> Iterator[int]:
     return itertools.cycle((settings.min_hold * np.roll(runs, start)).tolist())
 
 
-def amplitudes(region: CoverageGrid, seed: int) -> Iterator[Floats]:
+def amplitudes(grid: CoverageGrid, seed: int) -> Iterator[Floats]:
     """Scaled levels without end. Those so far always fill the envelope evenly."""
-    random, points = np.random.default_rng(seed), region.fill(seed)
+    random, points = np.random.default_rng(seed), grid.fill(seed)
     while True:
         yield from random.permutation(list(itertools.islice(points, SHUFFLED)))
 
 
-def planned_steps(config: Config, region: CoverageGrid) -> Iterator[Step]:
+def planned_steps(config: Config, grid: CoverageGrid) -> Iterator[Step]:
     """The paper's strategy: the steps in their order, whatever the engine does."""
-    for point, hold in zip(
-        amplitudes(region, config.seed), holds(config.excitation, config.seed), strict=True
-    ):
-        yield Step(tuple(region.levels(point).tolist()), hold, ahead=True)
+    for point, hold in zip(amplitudes(grid, config.seed), holds(config.excitation, config.seed), strict=True):
+        yield Step(tuple(grid.levels(point).tolist()), hold, ahead=True)
 
 
 def plan(

@@ -24,8 +24,8 @@ class Convergence:
     cycles, so what differs is the worth of doubling the data, however hard the block is.
     """
 
-    def __init__(self, config: Config, region: CoverageGrid, features: int) -> None:
-        self._settings, self._region, self._units = config.excitation, region, config.units
+    def __init__(self, config: Config, grid: CoverageGrid, features: int) -> None:
+        self._settings, self._grid, self._units = config.excitation, grid, config.units
         self._outputs = list(config.model.outputs)
         self._regression = Regression(features, len(self._outputs))
         self._origin: Floats | None = None
@@ -34,7 +34,7 @@ class Convergence:
         self._squares = np.zeros((2, len(self._outputs)))
         self._blocks: deque[Floats] = deque(maxlen=POOLED)
         self._errors = ""
-        self.visits = np.zeros(len(region.centers), int)
+        self.visits = np.zeros(len(grid.centers), int)
         """Usable cycles in each cell."""
         self.cycles = 0
         self.enough = False
@@ -42,12 +42,12 @@ class Convergence:
     @property
     def status(self) -> str:
         verdict = "the data is enough" if self.enough else "more data is needed"
-        return f"coverage {self._region.coverage(self.visits):.0%}{self._errors}: {verdict}"
+        return f"coverage {self._grid.coverage(self.visits):.0%}{self._errors}: {verdict}"
 
     def take(self, stretch: Stretch) -> dict[str, Any] | None:
         """Count cycles of the excitation. Returns an event if they complete a block."""
         self.cycles += len(stretch.points)
-        self.visits += self._region.visits(stretch.points[stretch.usable])
+        self.visits += self._grid.visits(stretch.points[stretch.usable])
         if not self._outputs:
             return None
         measured = np.column_stack([stretch.columns[name] for name in self._outputs])
@@ -75,7 +75,7 @@ class Convergence:
         if len(self._fits) > 1:
             self._blocks.append(self._squares / self._scored)
         self._squares, self._scored = np.zeros_like(self._squares), 0
-        coverage = self._region.coverage(self.visits)
+        coverage = self._grid.coverage(self.visits)
         texts = (f"{n} {e:.3g} {self._units[n]}".strip() for n, e in zip(self._outputs, errors, strict=True))
         self._errors = f", validation error {', '.join(texts)}"
         gain = None

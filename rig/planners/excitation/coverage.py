@@ -11,14 +11,14 @@ from hcci.identify.runs.cleaning import reasons
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.convergence import CHECK
-from hcci.rig.planners.excitation.coverage_grid import COVERED, CoverageGrid
-from hcci.rig.planners.excitation.drift import REFERENCE, steadiness
+from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
+from hcci.rig.planners.excitation.drift import REFERENCE, drift_trends
 from hcci.rig.planners.excitation.screening import PASSED_OVER
 
 
 @dataclass(frozen=True)
 class Coverage:
-    region: CoverageGrid
+    grid: CoverageGrid
     visits: Ints
     """Usable cycles after the survey, in each cell."""
     steps: Floats
@@ -35,16 +35,16 @@ class Coverage:
         steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
         if steps.empty or not envelope.is_file():
             return None
-        region = CoverageGrid.load(config, envelope)
+        grid = CoverageGrid.load(config, envelope)
         usable = cycles[known & (reasons(cycles, config, config.cleaning) == "")]
         events = ([e for e in run.events if e["event"] == kind] for kind in (PASSED_OVER, REFERENCE, CHECK))
-        visits = region.visits(region.scaled(usable[names].to_numpy()))
-        return cls(region, visits, region.scaled(steps.to_numpy()), *events)
+        visits = grid.visits(grid.box.to_unit(usable[names].to_numpy()))
+        return cls(grid, visits, grid.box.to_unit(steps.to_numpy()), *events)
 
     @property
     def missed(self) -> Ints:
         """The cells of the envelope that are not covered."""
-        return np.flatnonzero(self.region.inside & (self.visits < COVERED))
+        return np.flatnonzero(self.grid.inside & (self.visits < MIN_CELL_CYCLES))
 
     @property
     def mean_step(self) -> float:
@@ -52,14 +52,14 @@ class Coverage:
         return float(distances.mean()) if len(distances) else 0.0
 
 
-def summarize(run: RunFolder, config: Config) -> dict[str, Any]:
+def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     """The `excitation` entry of summary.json."""
     if (found := Coverage.of(run, config)) is None:
         return {}
     last = found.checks[-1] if found.checks else {}
     return {
-        "coverage": found.region.coverage(found.visits),
-        "cells": int(found.region.inside.sum()),
+        "coverage": found.grid.coverage(found.visits),
+        "cells": int(found.grid.inside.sum()),
         "cells_not_reached": len(found.missed),
         "steps": len(found.steps),
         "mean_step": found.mean_step,
@@ -68,12 +68,12 @@ def summarize(run: RunFolder, config: Config) -> dict[str, Any]:
         "enough": last.get("enough"),
         "reference": {
             name: asdict(value) | {"unit": config.units[name]}
-            for name, value in steadiness(found.references).items()
+            for name, value in drift_trends(found.references).items()
         },
     }
 
 
-def verdict(summary: dict[str, Any]) -> list[str]:
+def describe_coverage(summary: dict[str, Any]) -> list[str]:
     """That entry in plain words."""
     if not summary:
         return []

@@ -8,12 +8,14 @@ from scipy.stats import qmc
 
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
+from hcci.data.limits import Interval
+from hcci.data.unit_box import UnitBox
 from hcci.identify.envelope.envelope import Envelope
 from hcci.rig.config.config import Config
 
 CELLS = 512
 """About as many in the whole box: 8 × 8 × 8 for three actuators."""
-COVERED = 20
+MIN_CELL_CYCLES = 20
 """Usable cycles that cover a cell."""
 DRAW = 2048
 """Points of the box that are tried at a time."""
@@ -27,8 +29,8 @@ class CoverageGrid:
         self._order = envelope.order_of(self.names, source)
         self._envelope, self._source = envelope, source
         self.conditions: Mapping[str, float] = dict(envelope.conditions)
-        self._low, self._high = np.array([(a.min, a.max) for a in config.actuators.values()]).T
-        self._decimals = 4 - np.floor(np.log10(self._high - self._low)).astype(int)
+        self.box = UnitBox.of(Interval(a.min, a.max) for a in config.actuators.values())
+        self._decimals = 4 - np.floor(np.log10(self.box.width)).astype(int)
         self.divisions = min(max(round(CELLS ** (1 / len(self.names))), 2), 32)
         self._shape = (self.divisions,) * len(self.names)
         self.centers: Floats = (np.indices(self._shape).reshape(len(self.names), -1).T + 0.5) / self.divisions
@@ -41,14 +43,11 @@ class CoverageGrid:
     def load(cls, config: Config, path: Path) -> "CoverageGrid":
         return cls(config, Envelope.load(path), str(path))
 
-    def scaled(self, levels: Floats | tuple[float, ...]) -> Floats:
-        return np.asarray(np.subtract(levels, self._low) / (self._high - self._low))
-
     def levels(self, points: Floats) -> Floats:
         """In the actuators' units, rounded to the digits that are worth writing."""
         tens = 10.0**self._decimals
-        rounded = np.round((self._low + points * (self._high - self._low)) * tens) / tens
-        return np.asarray(np.clip(rounded, self._low, self._high))
+        rounded = np.round(self.box.from_unit(points) * tens) / tens
+        return self.box.clip(rounded)
 
     def contains(self, points: Floats) -> Mask:
         return self._envelope.contains(self.levels(points)[..., self._order])
@@ -76,4 +75,4 @@ class CoverageGrid:
 
     def coverage(self, visits: Ints) -> float:
         """Of the cells inside the envelope, the share with enough usable cycles."""
-        return float(np.mean(visits[self.inside] >= COVERED)) if self.inside.any() else 1.0
+        return float(np.mean(visits[self.inside] >= MIN_CELL_CYCLES)) if self.inside.any() else 1.0

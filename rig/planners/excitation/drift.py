@@ -15,7 +15,7 @@ REFERENCE = "reference"
 """The label of such a step, and the event that holds what was measured in it."""
 CONFIDENCE = 0.999
 """High, since the trend is tested again after every return."""
-FEWEST = 4
+MIN_RETURNS = 4
 """Returns that it takes to judge a trend."""
 
 Visit = Mapping[str, Any]
@@ -40,7 +40,7 @@ def measure(stretch: Stretch, step: int, config: Config) -> dict[str, Any] | Non
 
 
 @dataclass(frozen=True)
-class Steadiness:
+class DriftTrend:
     """One measurement over all returns."""
 
     mean: float
@@ -53,21 +53,21 @@ class Steadiness:
     """The change is beyond both its uncertainty and the noise."""
 
 
-def steadiness(visits: Sequence[Visit]) -> dict[str, Steadiness]:
+def drift_trends(visits: Sequence[Visit]) -> dict[str, DriftTrend]:
     found = {}
     for name in dict.fromkeys(name for visit in visits for name in visit["mean"]):
         at, means, noises = np.array(
             [(v["at"], v["mean"][name], v["noise"][name]) for v in visits if name in v["mean"]]
         ).T
         mean, noise = float(means.mean()), float(np.sqrt(np.square(noises).mean()))
-        found[name] = Steadiness(mean, noise)
-        if len(at) >= FEWEST:
+        found[name] = DriftTrend(mean, noise)
+        if len(at) >= MIN_RETURNS:
             share = (at - at[0]) / (at[-1] - at[0])
             change, scatter = _line(share, means)
             error = scatter / (share.std() * np.sqrt(len(at)))
             uncertainty = float(stdtrit(len(at) - 2, (1 + CONFIDENCE) / 2) * error)
             drifts = abs(change) > max(uncertainty, noise, 1e-9)
-            found[name] = Steadiness(mean, noise, change, uncertainty, drifts)
+            found[name] = DriftTrend(mean, noise, change, uncertainty, drifts)
     return found
 
 

@@ -57,13 +57,13 @@ class Stretch:
 class Memory:
     """Follows one run's commands, and turns cycles past or planned into features."""
 
-    def __init__(self, config: Config, region: CoverageGrid) -> None:
-        self._config, self._region = config, region
-        self._safe = region.scaled(config.safe_levels)
+    def __init__(self, config: Config, grid: CoverageGrid) -> None:
+        self._config, self._grid = config, grid
+        self._safe = grid.box.to_unit(config.safe_levels)
         self.state: Floats = np.tile(self._safe, (len(_DECAY), 1))
         self._last_misfire = -np.inf
         self._conditions = dict.fromkeys(config.start.conditions, 0.0)
-        self._origins = dict(region.conditions)
+        self._origins = dict(grid.conditions)
         count, random = len(self._safe), np.random.default_rng(0)
         widths = np.repeat([1, 1, 0.7, 0.4, 1, 1], count)[:, None] * np.sqrt(3 / count)
         self._frequencies = (widths * random.normal(size=(len(widths), BENDS))).astype(np.float32)
@@ -75,7 +75,7 @@ class Memory:
 
     def follow(self, cycles: Mapping[str, Floats]) -> Stretch:
         """Take in the next cycles of the log."""
-        points = self._region.scaled(np.column_stack([cycles[name] for name in self._region.names]))
+        points = self._grid.box.to_unit(np.column_stack([cycles[name] for name in self._grid.names]))
         number, bad = cycles["cycle"], misfired(cycles, self._config, self._config.cleaning)
         latest = np.maximum.accumulate(np.r_[self._last_misfire, np.where(bad, number, -np.inf)])
         self._last_misfire = latest[-1]

@@ -11,7 +11,7 @@ from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.aprbs import planned_steps
 from hcci.rig.planners.excitation.convergence import Convergence
 from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
-from hcci.rig.planners.excitation.drift import REFERENCE, Visit, measure, steadiness
+from hcci.rig.planners.excitation.drift import REFERENCE, Visit, drift_trends, measure
 from hcci.rig.planners.excitation.memory import Memory, Stretch
 from hcci.rig.planners.excitation.screening import Screen
 from hcci.rig.planners.planner import Finished, Observations, Step
@@ -31,20 +31,20 @@ class Excitation:
     def __init__(
         self,
         config: Config,
-        region: CoverageGrid,
+        grid: CoverageGrid,
         earlier: Sequence[Cycles] = (),
         survey: Cycles | None = None,
     ) -> None:
-        self.conditions = region.conditions
+        self.conditions = grid.conditions
         self.notes: list[dict[str, Any]] = []
-        self._config, self._memory = config, Memory(config, region)
-        self._sufficiency = Convergence(config, region, self._memory.size)
-        self._planned = planned_steps(config, region)
+        self._config, self._memory = config, Memory(config, grid)
+        self._sufficiency = Convergence(config, grid, self._memory.size)
+        self._planned = planned_steps(config, grid)
         self._visits: list[Visit] = []
         self._drifting: set[str] = set()
         self._screen = None
         if config.excitation.strategy == "screened":
-            self._screen = Screen(config, region, self._memory, self.notes)
+            self._screen = Screen(config, grid, self._memory, self.notes)
             for cycles in earlier:
                 for stretch in self._stretches(cycles):
                     self._screen.hazard.learn(stretch)
@@ -78,7 +78,7 @@ class Excitation:
     def _note_reference(self, visit: dict[str, Any]) -> None:
         self.notes.append(visit)
         self._visits.append(visit)
-        found = steadiness(self._visits)
+        found = drift_trends(self._visits)
         drifting = {name for name in self._config.model.outputs if name in found and found[name].drifts}
         for name in sorted(drifting - self._drifting):
             change = f"{found[name].change:+.3g} {self._config.units[name]}".strip()

@@ -8,7 +8,7 @@ import numpy as np
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.aprbs import amplitudes, holds
-from hcci.rig.planners.excitation.coverage_grid import COVERED, CoverageGrid
+from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE
 from hcci.rig.planners.excitation.hazard import Hazard
 from hcci.rig.planners.excitation.memory import Memory, filtered
@@ -38,20 +38,20 @@ class Screen:
     """Two urges keep it from being timid. Each grows while its aim is missed, and fades back to 1."""
 
     def __init__(
-        self, config: Config, region: CoverageGrid, memory: Memory, notes: list[dict[str, Any]]
+        self, config: Config, grid: CoverageGrid, memory: Memory, notes: list[dict[str, Any]]
     ) -> None:
-        self._settings, self._region, self._memory, self._notes = config.excitation, region, memory, notes
+        self._settings, self._grid, self._memory, self._notes = config.excitation, grid, memory, notes
         self.hazard = Hazard(config, memory)
-        self._safe_levels, self._safe = config.safe_levels, region.scaled(config.safe_levels)
+        self._safe_levels, self._safe = config.safe_levels, grid.box.to_unit(config.safe_levels)
         self._random = np.random.default_rng(config.seed)
         self._holds = holds(config.excitation, config.seed)
         self._hold = next(self._holds)
-        size = max(round(TRIED * region.inside.mean()), 128)
-        planned = np.array(list(itertools.islice(amplitudes(region, config.seed), size)))
+        size = max(round(TRIED * grid.inside.mean()), 128)
+        planned = np.array(list(itertools.islice(amplitudes(grid, config.seed), size)))
         self._stride = STRIDE * np.linalg.norm(np.diff(planned, axis=0), axis=1).mean()
-        self._pool = np.vstack([planned, region.centers[region.inside]])
-        self._cells = region.cell(self._pool)
-        self._trips = np.zeros(len(region.centers), int)
+        self._pool = np.vstack([planned, grid.centers[grid.inside]])
+        self._cells = grid.cell(self._pool)
+        self._trips = np.zeros(len(grid.centers), int)
         self._urge_to_cover = self._urge_to_stride = 1.0
         self._goal: Floats | None = None
         """Where the step in force is a stepping stone to."""
@@ -59,9 +59,9 @@ class Screen:
 
     def next_step(self, seen: Observations, visits: Ints, spent: int) -> Step:
         """`visits` are the usable cycles in each cell, and `spent` all the cycles since the survey."""
-        settings, region, here = self._settings, self._region, self._region.scaled(seen.levels)
+        settings, grid, here = self._settings, self._grid, self._grid.box.to_unit(seen.levels)
         if tripped := [ending.step.levels for ending in seen.endings if ending.how == "tripped"]:
-            self._trips[region.cell(region.scaled(tripped[-1]))] += 1
+            self._trips[grid.cell(grid.box.to_unit(tripped[-1]))] += 1
             return self._steadying(here)
         if settings.reference_every and (overdue := spent - self._reference_due) >= 0:
             risk = self.hazard.forecast(self._memory.state, self._safe[None], settings.reference_hold).risk
@@ -76,7 +76,7 @@ class Screen:
         self._urge_to_stride = _urged(self._urge_to_stride, 0.15 * shortfall)
         label = "" if self._goal is None else "stepping stone"
         # The safe point may be a long and unsafe way off; the levels before are near, and burned well.
-        return Step(tuple(region.levels(point).tolist()), hold, label=label, fallback=seen.levels)
+        return Step(tuple(grid.levels(point).tolist()), hold, label=label, fallback=seen.levels)
 
     def _accepted(self, urge: float) -> float:
         return max(min(urge * self._settings.risk, self._settings.most_risk), self._settings.risk)
@@ -86,13 +86,13 @@ class Screen:
         self._goal, hold = None, self._settings.min_hold
         points = np.vstack([self._safe, here, self._anywhere(self._memory.state[0])])
         safest = points[self.hazard.forecast(self._memory.state, points, hold).risk.argmin()]
-        return Step(tuple(self._region.levels(safest).tolist()), hold, label="steadying after a trip")
+        return Step(tuple(self._grid.levels(safest).tolist()), hold, label="steadying after a trip")
 
     def _choose(self, here: Floats, hold: int, visits: Ints) -> Floats:
-        lacking = self._region.inside & (visits < COVERED) & (self._trips < ATTEMPTS)
+        lacking = self._grid.inside & (visits < MIN_CELL_CYCLES) & (self._trips < ATTEMPTS)
         goals = [] if self._goal is None else [self._goal]
         points = np.vstack([*goals, self._anywhere(here), self._aimed(lacking)])
-        cells = self._region.cell(points)
+        cells = self._grid.cell(points)
         forecast = self.hazard.forecast(self._memory.state, points, hold)
         risk, new = forecast.risk, lacking[cells]
         usual, bold = map(
@@ -117,7 +117,7 @@ class Screen:
                 wanted, taken, self._goal = goal, stone, points[goal]
         if risk[wanted] > accepted[wanted]:
             guard, reason = self.hazard.explain(forecast, wanted, accepted[wanted])
-            levels = dict(zip(self._region.names, self._region.levels(points[wanted]).tolist(), strict=True))
+            levels = dict(zip(self._grid.names, self._grid.levels(points[wanted]).tolist(), strict=True))
             details = {"guard": guard, "levels": levels, "detour": self._goal is not None}
             self._notes.append({"event": PASSED_OVER, "reason": reason, **details})
         return np.asarray(points[taken])
@@ -125,7 +125,7 @@ class Screen:
     def _anywhere(self, here: Floats) -> Floats:
         drawn = self._pool[self._random.integers(len(self._pool), size=OFFERED)]
         shorter = here + SHORTER * (drawn[: len(SHORTER)] - here)
-        return np.vstack([drawn, shorter[self._region.contains(shorter)]])
+        return np.vstack([drawn, shorter[self._grid.contains(shorter)]])
 
     def _aimed(self, lacking: Mask) -> Floats:
         missed = np.flatnonzero(lacking[self._cells])

@@ -15,7 +15,7 @@ def conditions_of(config: Config) -> list[str]:
     return [name for name in names if name in config.measurements]
 
 
-def rules_of(config: Config) -> EnvelopeSettings:
+def survey_settings(config: Config) -> EnvelopeSettings:
     """The survey's settings, with the tightest of its own limits and the guards' for each measurement."""
     limits = {}
     for name in config.measurements:
@@ -41,7 +41,7 @@ def rules_of(config: Config) -> EnvelopeSettings:
 
 def envelope_from_table(table: pd.DataFrame, config: Config) -> Envelope:
     """The envelope of steady-state points that the user already has, within the config's limits."""
-    rules = rules_of(config)
+    rules = survey_settings(config)
     return fit_envelope(
         table,
         actuators={name: (actuator.min, actuator.max) for name, actuator in config.actuators.items()},

@@ -15,7 +15,7 @@ from hcci.identify.envelope.envelope import Envelope, Span
 from hcci.identify.envelope.fitting import SCATTER, STABLE, SurveyPoints, refuse_empty
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Finished, Levels, Observations, Step, StepResult
-from hcci.rig.planners.survey.criteria import conditions_of, rules_of
+from hcci.rig.planners.survey.criteria import conditions_of, survey_settings
 from hcci.rig.planners.survey.frontier import Frontier
 from hcci.rig.planners.survey.route import Leg, route
 from hcci.rig.planners.survey.visit import Visit
@@ -42,7 +42,7 @@ class Survey:
         self.notes: list[dict[str, Any]] = []
         self.envelope: Envelope | None = None
         """As far as it is known."""
-        self._config, self._folder, self._rules = config, folder, rules_of(config)
+        self._config, self._folder, self._rules = config, folder, survey_settings(config)
         self._safe = config.safe_levels
         self._spans = tuple(Span(name, a.unit, a.min, a.max) for name, a in config.actuators.items())
         self._columns = {name: list(config.sources(name)) for name in self._rules.limits}

@@ -14,7 +14,7 @@ from hcci.identify import fit_envelope
 from hcci.identify.runs.cleaning import misfired
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Config, Experiment, load_config
-from hcci.rig.planners.excitation.coverage import summarize
+from hcci.rig.planners.excitation.coverage import summarize_coverage
 from hcci.simulator import Controller, LockStepBus
 
 SAFE_POINT = {"safe_point": {"fuel_mass": 9.5, "ivo": 103.0, "evc": -98.0}}
@@ -74,7 +74,7 @@ class Excited:
 
     @property
     def summary(self):
-        return summarize(self.run, self.config)
+        return summarize_coverage(self.run, self.config)
 
     @property
     def steps(self):

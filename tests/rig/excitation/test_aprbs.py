@@ -23,16 +23,16 @@ def test_the_switching_times_are_those_of_a_maximal_length_sequence(bits):
 
 def test_amplitudes_fill_the_envelope_evenly_and_in_no_order(envelope):
     table = plan("paper", envelope, cycles=100_000)
-    region = CoverageGrid.load(load_config("paper"), envelope)
-    points = region.scaled(table[ACTUATORS].to_numpy())
+    grid = CoverageGrid.load(load_config("paper"), envelope)
+    points = grid.box.to_unit(table[ACTUATORS].to_numpy())
     assert Envelope.load(envelope).contains(table).all()
 
     uniform = np.random.default_rng(0).random((100_000, 3))
-    uniform = uniform[region.contains(uniform)]
-    expected = region.visits(uniform) * len(points) / len(uniform)
+    uniform = uniform[grid.contains(uniform)]
+    expected = grid.visits(uniform) * len(points) / len(uniform)
     full = expected > 3
     # Independent draws would give 1.
-    assert np.mean((region.visits(points) - expected)[full] ** 2 / expected[full]) < 0.5
+    assert np.mean((grid.visits(points) - expected)[full] ** 2 / expected[full]) < 0.5
     for lag in (1, 2, 4):
         assert np.abs(np.corrcoef(points[lag:].T, points[:-lag].T)[:3, 3:]).max() < 0.1
 

@@ -5,7 +5,7 @@ from hcci.base.errors import InputError
 from hcci.base.pages.page import write_page
 from hcci.identify import Envelope
 from hcci.rig import load_config, replay
-from hcci.rig.planners.excitation.coverage import verdict
+from hcci.rig.planners.excitation.coverage import describe_coverage
 from hcci.rig.planners.factory import make_planner
 from hcci.rig.report.excitation import report_sections
 
@@ -83,7 +83,7 @@ def test_drift_is_reported_while_the_engine_runs_and_steps_stay_safe(excite):
     assert excited.events("drift")[0]["reason"].startswith("ca50 at the safe point has moved by +")
     assert excited.summary["reference"]["ca50"]["change"] == pytest.approx(3.8, abs=0.7)
     assert not excited.summary["reference"]["nmep"]["drifts"]
-    assert "drift: ca50 by +" in verdict(excited.summary)[0]
+    assert "drift: ca50 by +" in describe_coverage(excited.summary)[0]
     assert excited.misfires <= 2
 
 
@@ -108,7 +108,10 @@ def test_what_cannot_go_together_is_refused(screened, envelope, tmp_path):
 def test_the_report_shows_every_gap_and_every_step_passed_over(screened, open_report, tmp_path):
     summary = screened.summary
     write_page(
-        tmp_path / "report.html", "Run", verdict(summary), report_sections(screened.run, screened.config)
+        tmp_path / "report.html",
+        "Run",
+        describe_coverage(summary),
+        report_sections(screened.run, screened.config),
     )
     page = open_report(tmp_path / "report.html")
     titles = ["Coverage", "Steps passed over", "Noise and drift", "Was the data enough?"]

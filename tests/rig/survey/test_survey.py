@@ -6,7 +6,7 @@ import pytest
 
 from hcci.identify import Envelope, InputError
 from hcci.rig.config.config import Config, load_config
-from hcci.rig.planners.survey.criteria import envelope_from_table, rules_of
+from hcci.rig.planners.survey.criteria import envelope_from_table, survey_settings
 from hcci.rig.supervisor.inputs import Key
 
 LATE, EARLY, MISFIRE = 14.0, 0.0, 21.0
@@ -149,14 +149,14 @@ def test_an_empty_envelope_gets_one_message_and_no_file(limit, run_survey, tmp_p
 
 
 def test_the_tightest_of_guards_and_limits_holds_and_conditions_are_not_modeled():
-    limits = rules_of(load_config("simulated", {"guards.pressure_rise.above": 7})).limits
+    limits = survey_settings(load_config("simulated", {"guards.pressure_rise.above": 7})).limits
     assert set(limits) == {"nmep", "ca50", "max_pressure_rise"}
     assert (limits["ca50"].min, limits["max_pressure_rise"].max) == (-2, 7)
-    assert rules_of(load_config("paper")).limits == rules_of(load_config("simulated")).limits
+    assert survey_settings(load_config("paper")).limits == survey_settings(load_config("simulated")).limits
     with pytest.raises(InputError, match=r"survey\.limits\.ca50: with the guards"):
-        rules_of(load_config("simulated", {"survey.limits.ca50": {"min": 25, "max": 30}}))
+        survey_settings(load_config("simulated", {"survey.limits.ca50": {"min": 25, "max": 30}}))
     with pytest.raises(InputError, match="no result of the engine has a limit"):
-        rules_of(toy_config((5, 5), limits={}).model_copy(update={"guards": {}}))
+        survey_settings(toy_config((5, 5), limits={}).model_copy(update={"guards": {}}))
 
 
 def test_a_second_trip_while_it_rests_does_not_make_it_jump_to_the_safe_point(run_survey, tmp_path):
