@@ -12,7 +12,7 @@ from benchmarks import narx_peers
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
 from hcci.identify import identify_dynamics, load_model, read_table
-from hcci.identify.dynamic.records import rms
+from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.settings import WARMUP, ModelSettings
 from hcci.identify.runs.cleaning import clean
 from hcci.identify.runs.folder import RunFolder

@@ -14,7 +14,8 @@ from sklearn.svm import NuSVR
 from hcci.base.arrays import Floats
 from hcci.base.parallel import run_jobs
 from hcci.data.signals import Signal, physical, scaled
-from hcci.identify.dynamic.records import Record, lagged, rms
+from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.settings import WARMUP
 
 SVR_CELLS = list(product((2, 4, 6), (1, 10), (0.01, 0.03, 0.1)))

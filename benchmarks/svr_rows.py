@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats
-from hcci.identify.dynamic.records import Record
+from hcci.identify.dataset.records import Record
 from hcci.simulator.engine import Engine
 
 LIMITS = {"fuel_mass": (7.0437, 12.9161), "ivo": (78, 128), "evc": (-119, -69)}

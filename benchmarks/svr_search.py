@@ -16,8 +16,8 @@ from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
 from hcci.base.progress import silent
 from hcci.data.signals import Signal
+from hcci.identify.dataset.records import Record, lagged
 from hcci.identify.dynamic.family import Task
-from hcci.identify.dynamic.records import Record, lagged
 from hcci.identify.dynamic.selection import hold_out
 from hcci.identify.dynamic.settings import WARMUP
 from hcci.identify.dynamic.svr.family import search_svr

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import svr_rows
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
-from hcci.identify.dynamic.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged
 from hcci.identify.dynamic.svr.form import KernelNarx
 from hcci.identify.dynamic.svr.machine import Machine
 

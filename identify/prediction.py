@@ -10,7 +10,7 @@ from hcci.data.tables.columns import cycle_counter, source_of, take_columns
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
 from hcci.identify.dataset.sources import Recording
-from hcci.identify.dynamic.records import rms
+from hcci.identify.dynamic.metrics import rms
 
 if TYPE_CHECKING:
     from hcci.identify.dynamic.model import DynamicModel

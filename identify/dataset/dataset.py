@@ -10,7 +10,7 @@ import numpy as np
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
 from hcci.data.signals import Signal, scaled
-from hcci.identify.dynamic.records import Record, stretches
+from hcci.identify.dataset.records import Record, stretches
 
 TEST_SHARE = 0.2
 

@@ -19,7 +19,7 @@ from hcci.data.tables.reader import Source, load_table
 from hcci.data.tables.settings import Column, Reading
 from hcci.identify.dataset.dataset import Dataset
 from hcci.identify.dataset.row_filters import Filter, failing
-from hcci.identify.dynamic.settings import ModelSettings
+from hcci.identify.dataset.settings import DatasetSettings
 from hcci.identify.runs.cleaning import clean
 from hcci.identify.runs.folder import RunFolder
 
@@ -59,15 +59,15 @@ class Sources:
     conditions: tuple[str, ...]
     units: Mapping[str, str]
     columns: Mapping[str, Column]
-    delay: int | None
-    """None if it must be found from the data."""
+    from_runs: bool
+    """Whether `data` is all from run folders, in which each row's outputs answer that row's inputs."""
 
     @classmethod
     def read(
         cls,
         data: Source | Sequence[Source],
         test: Source | Sequence[Source],
-        settings: ModelSettings,
+        settings: DatasetSettings,
         reading: Reading | None,
     ) -> Self:
         filters = [Filter.parse(text) for text in settings.keep]
@@ -97,12 +97,11 @@ class Sources:
                     numbers=numbers,
                 )
             )
-        paired = settings.delay is None and all(recording.run for recording in fitted)
         return cls(
             Dataset.joined(logs[: len(fitted)]),
             Dataset.joined(logs[len(fitted) :]) if tested else None,
             *(inputs, outputs, conditions, units, columns),
-            delay=0 if paired else settings.delay,
+            from_runs=all(recording.run for recording in fitted),
         )
 
 
@@ -115,7 +114,7 @@ def _stated(units: Mapping[str, str]) -> dict[str, str]:
 
 
 def _names(
-    first: Recording, settings: ModelSettings
+    first: Recording, settings: DatasetSettings
 ) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     """The inputs, outputs and conditions. A run's config fills in what was not given."""
     inputs, outputs = settings.inputs, settings.outputs
@@ -123,7 +122,7 @@ def _names(
     if run := first.run:
         stored = run.config.get("model", {})
         given = {role: stored[role] for role in ("inputs", "outputs") if role in stored}
-        own = validate(ModelSettings, given, f"{run.path / CONFIG}: model")
+        own = validate(DatasetSettings, given, f"{run.path / CONFIG}: model")
         inputs = inputs or tuple(name for name in own.inputs or run.wiring.actuators if name not in outputs)
         outputs = outputs or tuple(name for name in own.outputs if name not in inputs)
         conditions = tuple(dict.fromkeys([*CONDITIONS, *run.config.get("start", {}).get("conditions", ())]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.identify.dynamic.records import Record, lagged, some_blocks
+from hcci.identify.dataset.records import Record, lagged, some_blocks
 
 WINDOWS = (24, 12, 6, 3)
 """The longest delay that is looked for, as far as the rows allow."""

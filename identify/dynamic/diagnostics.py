@@ -6,9 +6,10 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.data.signals import Signal
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.form import Form
+from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.dynamic.records import Record, rms
 
 HELD = 0.04
 """An input that stays within this much of its scaled range of 2 counts as held: real ones jitter."""

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hcci.base.arrays import Floats
 from hcci.base.progress import Progress
 from hcci.data.signals import Signal
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.form import Form
-from hcci.identify.dynamic.records import DIVERGED, Record, errors, overall, rms
+from hcci.identify.dynamic.metrics import DIVERGED, free_run_errors, geometric_mean, rms
 
 if TYPE_CHECKING:
     from hcci.base.pages.page import Section
@@ -32,13 +32,9 @@ class Task:
     """Several families compete, so that a costly one should cap its rows and its search."""
     progress: Progress
 
-    def rmse(self, form: Form, *, one_step: bool = False) -> Floats:
-        """Each output's scaled validation error, which is infinite if the run diverges."""
-        return rms(errors(form, self.validation, self.warmup, one_step=one_step))
-
     def loss(self, form: Form) -> float:
-        """The free-run validation error as one figure."""
-        return overall(self.rmse(form))
+        """The scaled free-run validation error as one figure. It is infinite if the run diverges."""
+        return geometric_mean(rms(free_run_errors(form, self.validation, self.warmup)))
 
     def diverges(self, form: Form) -> bool:
         """Whether a long free run leaves all bounds, on training inputs in a new order with new holds."""

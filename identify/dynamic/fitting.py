@@ -21,8 +21,8 @@ from hcci.identify.dataset.sources import Sources
 from hcci.identify.dynamic.delay import find_delays
 from hcci.identify.dynamic.diagnostics import weak_inputs
 from hcci.identify.dynamic.family import Task
+from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.dynamic.records import rms
 from hcci.identify.dynamic.scoring import Evaluation
 from hcci.identify.dynamic.selection import FamilyChoice, choose, hold_out
 from hcci.identify.dynamic.settings import ModelSettings
@@ -101,12 +101,12 @@ def identify_dynamics(
     training, testing = split(sources.data, sources.test, rows, test_rows)
     inputs, outputs = _checked_signals(sources, training, testing, settings.warmup)
     records = training.records(inputs, outputs)
-    if sources.delay is None:
+    if settings.delay is None and not sources.from_runs:
         delays = find_delays(records)
         found = ", ".join(f"{signal.name} {delay}" for signal, delay in zip(outputs, delays, strict=True))
         log.info("Delay in rows, found from the training data: %s.", found)
     else:
-        delays = (sources.delay,) * len(outputs)
+        delays = (settings.delay or 0,) * len(outputs)
     records = [record.aligned(delays) for record in records]
     _require_rows(
         [one.outputs[settings.warmup :] for one in records], sources.outputs, MIN_TRAINING_ROWS, "training"

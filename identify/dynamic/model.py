@@ -15,8 +15,8 @@ from hcci.base.json_files import write_document
 from hcci.data.signals import Signal, physical, scaled
 from hcci.data.tables.columns import cycle_jumps, take_columns
 from hcci.data.tables.settings import Column
+from hcci.identify.dataset.records import stretches
 from hcci.identify.dynamic.form import Form, stored_array
-from hcci.identify.dynamic.records import stretches
 from hcci.identify.dynamic.settings import MAX_DELAY, WARMUP
 from hcci.identify.dynamic.state_space import StateSpace
 

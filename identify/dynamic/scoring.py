@@ -8,9 +8,10 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.data.signals import scaled
 from hcci.identify.dataset.dataset import Dataset
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.diagnostics import noise_floor
+from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.dynamic.records import Record, rms
 
 
 @dataclass(frozen=True)

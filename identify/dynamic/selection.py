@@ -10,9 +10,10 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
+from hcci.identify.dataset.records import Record, stretches
 from hcci.identify.dynamic.family import Candidate, Family, Fitted, Task
 from hcci.identify.dynamic.form import Form
-from hcci.identify.dynamic.records import Record, errors, overall, rms, stretches
+from hcci.identify.dynamic.metrics import free_run_errors, geometric_mean, rms
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Entry:
 
     @property
     def loss(self) -> float:
-        return np.inf if self.problem else overall(np.array(self.mae))
+        return np.inf if self.problem else geometric_mean(np.array(self.mae))
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def choose(task: Task, model: str) -> FamilyChoice:
         except InputError as error:
             ranking.append(Entry(name, str(error)))
             continue
-        candidates[name], misses[name] = candidate, errors(form, task.validation, task.warmup)
+        candidates[name], misses[name] = candidate, free_run_errors(form, task.validation, task.warmup)
         sizes = abs(misses[name]) / np.array([signal.gain for signal in task.outputs], float)
         rmse, mae = tuple(rms(sizes).tolist()), tuple((rms(np.sqrt(sizes)) ** 2).tolist())
         diverges = np.isinf(rmse).any() or task.diverges(form)

@@ -6,8 +6,8 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
+from hcci.identify.dataset.records import Record, lagged
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
-from hcci.identify.dynamic.records import Record, lagged
 from hcci.identify.dynamic.state_space import StateSpace
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12)

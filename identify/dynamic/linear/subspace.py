@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from hcci.base.errors import InputError
+from hcci.identify.dataset.records import Record, lagged, some_blocks
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.linear.arx import WORTHWHILE, regress
-from hcci.identify.dynamic.records import Record, lagged, some_blocks
 from hcci.identify.dynamic.state_space import StateSpace
 
 HORIZONS = (3, 10)

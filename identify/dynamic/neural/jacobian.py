@@ -8,8 +8,8 @@ import numpy as np
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.jit import kernel
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.neural.noise_model import DRIFT_POLE
-from hcci.identify.dynamic.records import Record
 from hcci.identify.dynamic.state_space import StateSpace
 
 BLOCK = 2048

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hcci.base.arrays import Floats, Ints
+from hcci.identify.dataset.records import Record, some_blocks
 from hcci.identify.dynamic.neural.jacobian import (
     Rows,
     normal_equations,
@@ -16,7 +17,6 @@ from hcci.identify.dynamic.neural.jacobian import (
     with_parameters,
 )
 from hcci.identify.dynamic.neural.noise_model import Noise
-from hcci.identify.dynamic.records import Record, some_blocks
 from hcci.identify.dynamic.state_space import StateSpace
 
 MAX_POLE, SOFTNESS = 0.995, 0.002

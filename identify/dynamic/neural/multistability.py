@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.form import Form
-from hcci.identify.dynamic.records import Record
 
 TRIALS, CYCLES = 64, 1200
 KICK = 3.0

@@ -10,13 +10,14 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.parallel import run_jobs
+from hcci.identify.dataset.records import Record, some_blocks
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.linear.subspace import realize
+from hcci.identify.dynamic.metrics import DIVERGED, geometric_mean, rms
 from hcci.identify.dynamic.neural.initialization import random_start
 from hcci.identify.dynamic.neural.jacobian import Rows, simulate
 from hcci.identify.dynamic.neural.levenberg_marquardt import Descent, descend, with_observer
 from hcci.identify.dynamic.neural.multistability import latches
-from hcci.identify.dynamic.records import DIVERGED, Record, overall, rms, some_blocks
 from hcci.identify.dynamic.state_space import StateSpace, average
 
 if TYPE_CHECKING:
@@ -66,7 +67,7 @@ def search_neural(task: Task) -> Candidate:
     def heat(field: Sequence[Descent], rows: Rows, steps: int, stage: str) -> list[Descent]:
         """A race's field in order, without those that latch. But if all do, so may the system."""
         field = race(field, rows, steps, stage)
-        losses, caught = [overall(rms(misses(at))) for at in field], latching(field)
+        losses, caught = [geometric_mean(rms(misses(at))) for at in field], latching(field)
         rounds[stage] = list(zip((len(at.member.start) for at in field), losses, caught, strict=True))
         return [field[k] for k in np.argsort(losses, kind="stable") if all(caught) or not caught[k]]
 
@@ -121,7 +122,7 @@ def _team_size(members: Sequence[StateSpace], misses: Sequence[Floats]) -> int:
     for size in range(1, len(members) + 1):
         multiply_adds, units = average(members[:size]).operations
         if size == 1 or (multiply_adds <= MAX_MULTIPLY_ADDS and units <= MAX_UNITS):
-            losses.append(overall(rms(np.mean(misses[:size], axis=0))))
+            losses.append(geometric_mean(rms(np.mean(misses[:size], axis=0))))
     return max(size for size, loss in enumerate(losses, 1) if loss <= WIDER * min(losses))
 
 

@@ -6,8 +6,9 @@ from functools import partial
 
 from hcci.base.errors import InputError
 from hcci.base.parallel import run_jobs
+from hcci.identify.dataset.records import Record, lagged, some_blocks
 from hcci.identify.dynamic.family import Task
-from hcci.identify.dynamic.records import Record, errors, lagged, overall, rms, some_blocks
+from hcci.identify.dynamic.metrics import free_run_errors, geometric_mean, rms
 from hcci.identify.dynamic.svr.form import KernelNarx
 from hcci.identify.dynamic.svr.trials import Examples, Fitter, SvrGrid, SvrSetting, SvrTrial, by_output, knee
 
@@ -146,4 +147,4 @@ def _losses(
 
 
 def _free_run_loss(records: Sequence[Record], warmup: int, form: KernelNarx) -> float:
-    return overall(rms(errors(form, records, warmup)))
+    return geometric_mean(rms(free_run_errors(form, records, warmup)))

@@ -10,7 +10,7 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.base.parallel import run_jobs
 from hcci.base.progress import Progress
-from hcci.identify.dynamic.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged
 from hcci.identify.dynamic.svr.machine import Machine
 from hcci.identify.dynamic.svr.solver import Solver
 

@@ -8,8 +8,9 @@ import pytest
 from scipy.signal import lfilter
 
 from hcci.identify import ModelSettings, fit, identify_dynamics
-from hcci.identify.dynamic import arx, selection
-from hcci.identify.dynamic.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dynamic import selection
+from hcci.identify.dynamic.linear import arx
 
 SIGNALS = {"inputs": ("fuel_mass", "ivo", "evc"), "outputs": ("nmep", "ca50")}
 

@@ -6,6 +6,7 @@ import pytest
 from scipy.signal import lfilter
 
 from hcci.identify import fit
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic import neural
 from hcci.identify.dynamic.neural.initialization import random_start
 from hcci.identify.dynamic.neural.jacobian import (
@@ -18,7 +19,6 @@ from hcci.identify.dynamic.neural.jacobian import (
 from hcci.identify.dynamic.neural.levenberg_marquardt import descend
 from hcci.identify.dynamic.neural.multistability import latches
 from hcci.identify.dynamic.neural.noise_model import DRIFT_POLE, Noise
-from hcci.identify.dynamic.records import Record
 from hcci.identify.dynamic.state_space import StateSpace, average
 
 

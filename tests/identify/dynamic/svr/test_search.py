@@ -11,8 +11,8 @@ from hcci.base.pages.page import write_page
 from hcci.base.progress import silent
 from hcci.data.signals import Signal
 from hcci.identify import InputError, ModelSettings, identify_dynamics
+from hcci.identify.dataset.records import Record, lagged
 from hcci.identify.dynamic.family import Task
-from hcci.identify.dynamic.records import Record, lagged
 from hcci.identify.dynamic.selection import hold_out
 from hcci.identify.dynamic.svr import family, search
 from hcci.identify.dynamic.svr.search import exhaustive_search, staged_search

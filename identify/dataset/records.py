@@ -6,10 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from hcci.base.arrays import Floats, Mask
-from hcci.identify.dynamic.form import Form
-
-DIVERGED = 20.0
-"""A scaled output this large lies ten training ranges away."""
 
 
 @dataclass(frozen=True)
@@ -68,24 +64,3 @@ def some_blocks(records: Sequence[Record], rows: int, blocks: int = 16) -> list[
     pieces = [piece for piece in pieces if np.isfinite(piece.outputs).any()]
     chosen = np.linspace(0, len(pieces) - 1, max(1, round(len(pieces) * rows / measured)))
     return [pieces[index] for index in chosen.round().astype(int)]
-
-
-def errors(form: Form, records: Sequence[Record], warmup: int, *, one_step: bool = False) -> Floats:
-    """Measured less predicted, for the rows after each record's warm-up. A diverged run is infinitely off."""
-    parts = []
-    for record in records:
-        measured = record.outputs if one_step else record.outputs[:warmup]
-        predicted = form.run(form.start[None], record.inputs[None], measured[None])[0][0]
-        parts.append((record.outputs - np.where(abs(predicted) < DIVERGED, predicted, np.inf))[warmup:])
-    return np.vstack(parts)
-
-
-def rms(values: Floats) -> Floats:
-    """The root mean square of each column, leaving out NaN."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.asarray(np.sqrt(np.nansum(values**2, axis=0) / (~np.isnan(values)).sum(axis=0)))
-
-
-def overall(rmse: Floats) -> float:
-    """The figure that models are ranked by. In a geometric mean, 1% counts the same on every output."""
-    return float(np.exp(np.nanmean(np.log(rmse + 1e-12))))
