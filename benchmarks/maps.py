@@ -23,7 +23,7 @@ from benchmarks.harness import Bench
 from benchmarks.steady_points import Split, bosch, made_up
 from hcci.base.arrays import Floats
 from hcci.identify import GaussianProcess, SteadyModel, load_model, optimize
-from hcci.identify.gp.regression import fit_process
+from hcci.identify.gp.regression import fit_gp
 from hcci.identify.steady.folds import score
 
 
@@ -55,7 +55,7 @@ def _accuracy(bench: Bench, split: Split) -> None:
     for name in split.outputs:
         y, measured = split.training[name].to_numpy(), split.test[name]
         peer_seconds, peer = _timed(partial(_peer, x, y))
-        own = fit_process(x, y)
+        own = fit_gp(x, y)
         own_seconds = bench.seconds(partial(GaussianProcess().fit, x, y), 3)
         plain, theirs = (
             score(measured.to_numpy(), one)["nmse"] for one in (own.mean(tested), peer.predict(tested))
@@ -110,7 +110,7 @@ class _Cell(Problem):  # type: ignore[misc]
         lowest, highest = np.transpose([(signal.minimum, signal.maximum) for signal in model.inputs[2:]])
         super().__init__(n_var=len(lowest), n_obj=len(objectives), n_ieq_constr=2, xl=lowest, xu=highest)
         self.model, self.held, self.objectives, self.most = model, held, objectives, most
-        self.ground = model.ground()
+        self.data_region = model.data_region()
 
     def _settings(self, free: Floats) -> Floats:
         return np.column_stack([np.tile(self.held, (len(free), 1)), free])
@@ -120,7 +120,7 @@ class _Cell(Problem):  # type: ignore[misc]
 
     def misses(self, free: Floats) -> Floats:
         predicted, deviation = self.model.maps[-1].with_deviation(x := self._settings(free))
-        return np.column_stack([self.ground.excess(x), predicted + 2 * deviation - self.most])
+        return np.column_stack([self.data_region.excess(x), predicted + 2 * deviation - self.most])
 
     def _evaluate(self, free: Floats, out: dict[str, Floats], *arguments: Any, **keywords: Any) -> None:
         out["F"], out["G"] = self.costs(free), self.misses(free)

@@ -49,7 +49,9 @@ class Problem:
         self.maps = {signal.name: output for signal, output in zip(model.outputs, model.maps, strict=True)}
         self.goals = goals = _renamed(goals, list(self.signals))
         held = [*goals.at, *goals.grid]
-        self.ground = None if goals.whole_range else model.ground([*goals.objectives, *goals.limits, *held])
+        self.ground = (
+            None if goals.whole_range else model.data_region([*goals.objectives, *goals.limits, *held])
+        )
         self._actuators, self._scales, self._offsets = _actuators(envelope, model.inputs)
         self.lowest, self.highest = np.transpose([self._range(signal) for signal in model.inputs])
         self.free: Mask = np.array([bool(one.gain) and one.name not in held for one in model.inputs])

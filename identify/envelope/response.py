@@ -9,7 +9,7 @@ import numpy as np
 from hcci.base.arrays import Floats, Mask
 from hcci.identify.dynamic.form import stored_array
 from hcci.identify.envelope.settings import Limit
-from hcci.identify.gp.regression import Process, fit_process
+from hcci.identify.gp.regression import Posterior, fit_gp
 
 CALM = 5.0
 """A scatter this many times below its limit is as good as none."""
@@ -52,11 +52,11 @@ class Response:
     name: str
     unit: str
     limit: Limit
-    means: tuple[Process, ...]
+    means: tuple[Posterior, ...]
     """One; or those of the lowest and of the highest cylinder, where both matter."""
     slope: float
     """Of the steadiness against the mean."""
-    steadiness: Process | None
+    steadiness: Posterior | None
     """What that slope leaves. Its inputs are the actuators and then the mean."""
 
     @classmethod
@@ -88,8 +88,8 @@ class Response:
     @classmethod
     def from_document(cls, body: Mapping[str, Any], actuators: int) -> Self:
         """Rebuild a stored response."""
-        means, slope = tuple(map(Process.from_document, body["means"])), stored_array(body["slope"]).item()
-        rest = None if body["steadiness"] is None else Process.from_document(body["steadiness"])
+        means, slope = tuple(map(Posterior.from_document, body["means"])), stored_array(body["slope"]).item()
+        rest = None if body["steadiness"] is None else Posterior.from_document(body["steadiness"])
         widths = {len(mean.lengths) for mean in means} | {len(rest.lengths) - 1 if rest else actuators}
         if not means or widths != {actuators}:
             raise ValueError("a measurement's model does not match the actuators")
@@ -121,14 +121,14 @@ class Response:
         return Estimate(lowest, highest, scatter, slack, error)
 
 
-def _process(points: Floats, values: Floats, like: Process | None) -> Process:
-    return replace(like, points=points, values=values) if like else fit_process(points, values)
+def _process(points: Floats, values: Floats, like: Posterior | None) -> Posterior:
+    return replace(like, points=points, values=values) if like else fit_gp(points, values)
 
 
-def _young_process(points: Floats, values: Floats, spans: Floats, noise: float) -> Process | None:
+def _young_process(points: Floats, values: Floats, spans: Floats, noise: float) -> Posterior | None:
     """For a few points close together: nearly a plane. Fitted lengths would bend it back to their mean."""
     extent = float((np.ptp(points, axis=0) / spans).max())
     if len(points) >= 6 * len(spans) or extent > 0.5:
         return None
     signal = max(2 * float(np.ptp(values)) / max(extent, 0.01), 20 * noise, 1e-12)
-    return Process(points, values, 2 * spans, signal, max(noise, signal / 1000))
+    return Posterior(points, values, 2 * spans, signal, max(noise, signal / 1000))

@@ -15,7 +15,7 @@ from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export import names
 from hcci.identify.export.vectors import make_vectors
 from hcci.identify.steady.model import SteadyModel
-from hcci.identify.surface.activations import UNITS, activations
+from hcci.identify.surface.activations import ACTIVATIONS, activations
 from hcci.identify.surface.form import warp
 
 Precision = Literal["double", "float"]
@@ -106,7 +106,7 @@ def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision)
         "precision": precision,
         "arithmetic": arithmetic,
         "rest": rest,
-        "units": UNITS,
+        "units": ACTIVATIONS,
         "vectors": vectors,
         "tolerances": tolerances,
         "input_constants": names.constants(signal.name for signal in model.inputs),
@@ -134,7 +134,7 @@ def _term_sizes(model: SteadyModel, x: Floats) -> Floats:
         for surface in output.surfaces:
             u = warp((x - surface.input_centers) * surface.input_gains, surface.input_bends)
             for layer in surface.layers:
-                terms = activations(UNITS[layer.unit], u, layer.centers, layer.gains) * layer.weights
+                terms = activations(ACTIVATIONS[layer.unit], u, layer.centers, layer.gains) * layer.weights
                 sizes[j] += abs(surface.scale) * np.linalg.norm(terms, axis=1).max()
     return sizes
 
@@ -146,5 +146,5 @@ def _steady_operations(model: SteadyModel) -> tuple[int, int]:
         math_calls += int(np.count_nonzero([*surface.input_bends, surface.output_bend]))
         for layer in surface.layers:
             multiply_adds += 2 * layer.centers.size + layer.weights.size
-            math_calls += layer.centers.size if UNITS[layer.unit].shape == "bar" else layer.weights.size
+            math_calls += layer.centers.size if ACTIVATIONS[layer.unit].shape == "bar" else layer.weights.size
     return multiply_adds, int(math_calls)

@@ -15,7 +15,7 @@ from hcci.identify.surface.activations import center_factors, matern, squared_di
 
 
 @dataclass(frozen=True, eq=False)
-class Process:
+class Posterior:
     """A fitted process, in the units of its data. Its fields are all that is stored."""
 
     points: Floats
@@ -72,12 +72,12 @@ class Process:
         return self._whitener.T @ self._whitener / self.signal**2
 
 
-def fit_process(points: Floats, values: Floats) -> Process:
+def fit_gp(points: Floats, values: Floats) -> Posterior:
     """The most probable process through `values`."""
     points, values = np.asarray(points, float), np.asarray(values, float)
     halves = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 2, 1.0)
     centered = values - values.mean()
     found = search((points - points.mean(axis=0)) / halves, centered / (np.ptp(values) or 1.0))
-    shape = Process(points, values, found.lengths[0] * halves, 1.0, found.noise)
+    shape = Posterior(points, values, found.lengths[0] * halves, 1.0, found.noise)
     signal = max(float(centered @ shape.weights) / len(values), 1e-24) ** 0.5
     return replace(shape, signal=signal, noise=signal * found.noise)

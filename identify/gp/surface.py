@@ -8,7 +8,7 @@ from scipy.linalg import cho_factor, cho_solve
 from hcci.base.arrays import Floats
 from hcci.identify.gp.likelihood import search, unwarp
 from hcci.identify.surface.activations import center_factors, matern, squared_distances
-from hcci.identify.surface.form import BLOCK, Layer, Surface, warp
+from hcci.identify.surface.form import BLOCK_ROWS, Layer, Surface, warp
 
 
 def fit_kriging(u: Floats, v: Floats, *, detail: bool, drift: bool, bends: bool) -> Surface:
@@ -21,8 +21,8 @@ def fit_kriging(u: Floats, v: Floats, *, detail: bool, drift: bool, bends: bool)
     matrix = np.diag(np.full(len(v), found.noise**2))
     for points, lengths, size in zip(columns, found.lengths, found.sizes, strict=True):
         means, factors = np.empty(len(v)), center_factors(points, 1 / lengths)
-        for start in range(0, len(v), BLOCK):
-            rows = slice(start, start + BLOCK)
+        for start in range(0, len(v), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
             covariances = size**2 * matern(squared_distances(points[rows], factors))
             matrix[rows] += covariances
             means[rows] = covariances.mean(axis=1)

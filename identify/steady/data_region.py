@@ -10,7 +10,7 @@ from scipy.spatial import ConvexHull, KDTree
 
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.identify.steady.folds import repeats
-from hcci.identify.surface.form import BLOCK
+from hcci.identify.surface.form import BLOCK_ROWS
 
 HULL_SLACK = 0.02  # of each input's range, so that a nominal level counts although the test bed missed it
 HULL_INPUTS = 5
@@ -83,7 +83,7 @@ class DataRegion:
     def excess(self, x: Floats) -> Floats:
         """How far each row is outside. Negative inside, and NaN where an input is."""
         excess, (complete,) = np.full(len(x), np.nan), np.nonzero(np.isfinite(x).all(axis=1))
-        for start in range(0, len(complete), BLOCK):
-            rows = complete[start : start + BLOCK]
+        for start in range(0, len(complete), BLOCK_ROWS):
+            rows = complete[start : start + BLOCK_ROWS]
             excess[rows] = self.sides(x[rows]).max(axis=1)
         return excess

@@ -16,7 +16,7 @@ from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
-from hcci.identify.gp.regression import fit_process
+from hcci.identify.gp.regression import fit_gp
 from hcci.identify.steady.estimators import TooFewPoints
 from hcci.identify.steady.folds import group_folds, repeats, score
 from hcci.identify.steady.model import OutputMap, SteadyModel
@@ -152,7 +152,7 @@ def _fit_output(points: Points, place: int, settings: MapSettings, progress: Pro
     output = OutputMap(
         " + ".join(choice.shares),
         _surfaces(sample, choice, settings),
-        fit_process(sample.x[few], sample.y[few]),
+        fit_gp(sample.x[few], sample.y[few]),
         tuple(np.flatnonzero(~used).tolist()),
     )
     fit = OutputFit(output, choice, rows, test.x, test.y, choice.held_out, outliers)

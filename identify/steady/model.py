@@ -16,9 +16,9 @@ from hcci.data.signals import Signal
 from hcci.data.tables.columns import take_columns
 from hcci.data.tables.settings import Column
 from hcci.identify.dynamic.form import stored_array
-from hcci.identify.gp.regression import Process
+from hcci.identify.gp.regression import Posterior
 from hcci.identify.steady.data_region import HULL_INPUTS, DataRegion
-from hcci.identify.surface.form import BLOCK, Surface
+from hcci.identify.surface.form import BLOCK_ROWS, Surface
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class OutputMap:
 
     family: str
     surfaces: tuple[Surface, ...]
-    reference: Process
+    reference: Posterior
     """Judges how sure the surfaces are, whatever their family. It has no part in the prediction."""
     missing: tuple[int, ...]
     """The model's points at which this output was not measured."""
@@ -37,7 +37,7 @@ class OutputMap:
         """Rebuild a stored map."""
         inputs = points.shape[1]
         surfaces = tuple(Surface.from_document(surface, inputs) for surface in body["surfaces"])
-        reference, missing = Process.from_document(body["reference"]), tuple(map(int, body["missing"]))
+        reference, missing = Posterior.from_document(body["reference"]), tuple(map(int, body["missing"]))
         if not surfaces or len(reference.lengths) != inputs or not set(missing) < set(range(len(points))):
             raise ValueError("an output's map does not match the inputs")
         measured = np.unique(np.delete(points, list(missing), axis=0), axis=0)
@@ -51,8 +51,8 @@ class OutputMap:
     def with_deviation(self, x: Floats) -> tuple[Floats, Floats]:
         """The prediction, and the root mean square of its error if the engine is drawn from `reference`."""
         predicted, deviations = self(x), np.empty(len(x))
-        for start in range(0, len(x), BLOCK):
-            rows = slice(start, start + BLOCK)
+        for start in range(0, len(x), BLOCK_ROWS):
+            rows = slice(start, start + BLOCK_ROWS)
             expected, deviation = self.reference.predict(x[rows])
             deviations[rows] = np.hypot(deviation, predicted[rows] - expected)
         return predicted, deviations
@@ -91,10 +91,10 @@ class SteadyModel:
             parts |= {"lower": predicted - half, "upper": predicted + half}
             columns |= {f"{signal.name}_{part}": values for part, values in parts.items()}
         if details:
-            columns["outside_training_range"] = self.ground().excess(x) > 0
+            columns["outside_training_range"] = self.data_region().excess(x) > 0
         return pd.DataFrame(columns, index=table.index)
 
-    def ground(self, outputs: Collection[str] | None = None) -> DataRegion:
+    def data_region(self, outputs: Collection[str] | None = None) -> DataRegion:
         """Where these outputs, or all, were measured."""
         maps = [
             output

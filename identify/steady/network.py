@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.identify.surface.activations import UNITS, activations, arguments
+from hcci.identify.surface.activations import ACTIVATIONS, activations, arguments
 from hcci.identify.surface.form import Layer, Surface
 
 ITERATIONS = 40
@@ -43,21 +43,21 @@ class Network:
         width = self.u.shape[1]
         centers = self.u[rng.choice(len(self.u), self.units, replace=False)]
         shape = (self.units, 1 if self.one_width else width)
-        spread = 2.0 if UNITS[self.unit].shape == "bar" else 2 / width**0.5
-        ridge = UNITS[self.unit].shape == "ridge"
+        spread = 2.0 if ACTIVATIONS[self.unit].shape == "bar" else 2 / width**0.5
+        ridge = ACTIVATIONS[self.unit].shape == "ridge"
         gains = spread * (rng.normal(size=shape) if ridge else rng.uniform(0.5, 1.5, shape))
         return np.append(centers + rng.normal(0, 0.05, centers.shape), gains)
 
     def solve(self, genes: Floats, decay: float) -> tuple[float, Floats, Floats]:
         """The penalized sum of squares, the weights that give it, and the terms that they multiply."""
-        terms = np.hstack([activations(UNITS[self.unit], self.u, *self._split(genes)), self._bypass])
+        terms = np.hstack([activations(ACTIVATIONS[self.unit], self.u, *self._split(genes)), self._bypass])
         weights = np.linalg.solve(_ridged(terms.T @ terms, decay), self.v @ terms)
         errors = self.v - terms @ weights
         return errors @ errors + decay * (weights @ weights + genes @ genes), weights, terms
 
     def sensitivities(self, genes: Floats, weights: Floats) -> Floats:
         """The derivative of the output at each point by each gene."""
-        unit, (centers, gains) = UNITS[self.unit], self._split(genes)
+        unit, (centers, gains) = ACTIVATIONS[self.unit], self._split(genes)
         argument = arguments(unit, self.u, centers, gains)
         by_z = (unit.slope(argument, unit.function(argument)) * weights[: self.units]).T
         by_z = by_z if unit.shape == "bar" else by_z[..., None]

@@ -6,7 +6,7 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.identify.gp.likelihood import SEARCH_POINTS
-from hcci.identify.gp.regression import Process, fit_process
+from hcci.identify.gp.regression import Posterior, fit_gp
 
 DEVIATIONS = 4.5  # normal scatter passes this once in 150,000 points
 SMALLEST = 0.02  # of the output's range: where there is hardly any scatter, less is the model's own error
@@ -24,7 +24,7 @@ def find_outliers(x: Floats, y: Floats) -> Floats:
         # So all points are judged again, by a process that was tuned without the suspects.
         for _ in range(ROUNDS):
             kept, earlier = np.setdiff1d(rows, flagged), flagged
-            process = fit_process(x[kept], y[kept])
+            process = fit_gp(x[kept], y[kept])
             flagged = np.sort(rows[_peel(replace(process, points=x[rows], values=y[rows]))])
             if np.array_equal(flagged, earlier):
                 break
@@ -33,7 +33,7 @@ def find_outliers(x: Floats, y: Floats) -> Floats:
     return expected
 
 
-def _peel(process: Process) -> list[int]:
+def _peel(process: Posterior) -> list[int]:
     """Take out the worst point again and again, so that it does not drag its neighbors along."""
     precisions, centered = process.precisions(), process.values - np.median(process.values)
     left, found = np.arange(len(centered)), list[int]()

@@ -43,7 +43,7 @@ def write_map(result: MapFit, folder: str | os.PathLike[str]) -> dict[str, Any]:
 def sections(result: MapFit) -> list[Section]:
     """For each output: the ranking, the errors, and the map's shape."""
     model, found = result.model, []
-    ground = model.ground()
+    ground = model.data_region()
     surfaces = MOST_SURFACES // len(model.outputs)
     for place, (signal, fit) in enumerate(zip(model.outputs, result.outputs, strict=True)):
         pictures = _pictures(model, place, result.points.training.outputs[:, place], ground, surfaces)

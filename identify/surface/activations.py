@@ -12,7 +12,7 @@ TINY = 1e-300  # keeps the thin plate's logarithm finite at its center
 
 
 @dataclass(frozen=True)
-class Unit:
+class Activation:
     """A function f of the offsets z = (input − center) · gain.
 
     A radial unit gives f(Σ z²), a ridge unit f(Σ z), and a bar unit Σ f(z²).
@@ -43,21 +43,27 @@ def _logistic(sums: Floats) -> Floats:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * sums))
 
 
-UNITS = {
+ACTIVATIONS = {
     # Equations 7 to 12.
-    "gaussian": Unit("radial", _gaussian, lambda s, f: -0.5 * f),
-    "thin_plate": Unit("radial", lambda s: s * np.log(s + TINY) / 2, lambda s, f: (1 + np.log(s + TINY)) / 2),
-    "multiquadric": Unit("radial", lambda s: np.sqrt(s + 1), lambda s, f: 0.5 / f),
-    "inverse_multiquadric": Unit("radial", lambda s: 1 / np.sqrt(s + 1), lambda s, f: -0.5 * f / (s + 1)),
-    "pseudo_cubic": Unit("radial", lambda s: s * np.sqrt(s), lambda s, f: 1.5 * np.sqrt(s)),
-    "logarithmic": Unit("radial", np.log1p, lambda s, f: 1 / (s + 1)),
+    "gaussian": Activation("radial", _gaussian, lambda s, f: -0.5 * f),
+    "thin_plate": Activation(
+        "radial", lambda s: s * np.log(s + TINY) / 2, lambda s, f: (1 + np.log(s + TINY)) / 2
+    ),
+    "multiquadric": Activation("radial", lambda s: np.sqrt(s + 1), lambda s, f: 0.5 / f),
+    "inverse_multiquadric": Activation(
+        "radial", lambda s: 1 / np.sqrt(s + 1), lambda s, f: -0.5 * f / (s + 1)
+    ),
+    "pseudo_cubic": Activation("radial", lambda s: s * np.sqrt(s), lambda s, f: 1.5 * np.sqrt(s)),
+    "logarithmic": Activation("radial", np.log1p, lambda s, f: 1 / (s + 1)),
     # Equations 15 and 16.
-    "logistic": Unit("ridge", _logistic, lambda s, f: f * (1 - f)),
-    "tanh": Unit("ridge", np.tanh, lambda s, f: 1 - f * f),
+    "logistic": Activation("ridge", _logistic, lambda s, f: f * (1 - f)),
+    "tanh": Activation("ridge", np.tanh, lambda s, f: 1 - f * f),
     # Equations 17 and 18. As printed, the sigmoid's exponent is squared, which makes it a dip and not a step.
-    "gaussian_bar": Unit("bar", _gaussian, lambda s, f: -0.5 * f),
-    "sigmoidal_bar": Unit("bar", lambda s: 1 / (1 + _gaussian(s)), lambda s, f: 0.5 * f * (1 - f)),
-    "matern": Unit("radial", matern, lambda s, f: -5 / 6 * (1 + np.sqrt(5 * s)) * np.exp(-np.sqrt(5 * s))),
+    "gaussian_bar": Activation("bar", _gaussian, lambda s, f: -0.5 * f),
+    "sigmoidal_bar": Activation("bar", lambda s: 1 / (1 + _gaussian(s)), lambda s, f: 0.5 * f * (1 - f)),
+    "matern": Activation(
+        "radial", matern, lambda s, f: -5 / 6 * (1 + np.sqrt(5 * s)) * np.exp(-np.sqrt(5 * s))
+    ),
 }
 
 
@@ -81,7 +87,7 @@ def squared_distances(x: Floats, factors: Floats) -> Floats:
     return np.abs(distances, out=distances)
 
 
-def arguments(unit: Unit, x: Floats, centers: Floats, gains: Floats) -> Floats:
+def arguments(unit: Activation, x: Floats, centers: Floats, gains: Floats) -> Floats:
     """What f is applied to: [rows, units], or [inputs, rows, units] for bars."""
     if unit.shape == "radial":
         return squared_distances(x, center_factors(centers, gains))
@@ -90,7 +96,7 @@ def arguments(unit: Unit, x: Floats, centers: Floats, gains: Floats) -> Floats:
     return np.square((x.T[:, :, None] - centers.T[:, None]) * gains.T[:, None])
 
 
-def activations(unit: Unit, x: Floats, centers: Floats, gains: Floats) -> Floats:
+def activations(unit: Activation, x: Floats, centers: Floats, gains: Floats) -> Floats:
     """Each unit's answer [rows, units] to each row of `x`."""
     values = unit.function(arguments(unit, x, centers, gains))
     return np.asarray(values.sum(axis=0)) if unit.shape == "bar" else values

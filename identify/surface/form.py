@@ -9,17 +9,17 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.identify.dynamic.form import stored_array
-from hcci.identify.surface.activations import UNITS, activations, center_factors, squared_distances
+from hcci.identify.surface.activations import ACTIVATIONS, activations, center_factors, squared_distances
 
-LARGEST_EXPONENT = 15.0  # keeps a bend finite for inputs far outside the data
-BLOCK = 256  # rows evaluated at once, so that the units' answers stay in the cache
+MAX_EXPONENT = 15.0  # keeps a bend finite for inputs far outside the data
+BLOCK_ROWS = 256  # rows evaluated at once, so that the units' answers stay in the cache
 
 
 def warp(values: Floats, bends: Floats | float) -> Floats:
     """(exp(b·v) − 1) / b: the identity at b = 0, and otherwise the inverse of a shifted logarithm."""
     if not np.count_nonzero(bends):
         return values
-    straight, exponents = np.equal(bends, 0), np.minimum(bends * values, LARGEST_EXPONENT)
+    straight, exponents = np.equal(bends, 0), np.minimum(bends * values, MAX_EXPONENT)
     return np.where(straight, values, np.expm1(exponents) / np.where(straight, 1, bends))
 
 
@@ -38,7 +38,7 @@ class Layer:
     def from_document(cls, body: Mapping[str, Any], inputs: int) -> Self:
         """Rebuild a stored layer."""
         centers, gains = (stored_array(body[key], -1, inputs) for key in ("centers", "gains"))
-        if body["unit"] not in UNITS or not len(centers) or len(gains) not in (1, len(centers)):
+        if body["unit"] not in ACTIVATIONS or not len(centers) or len(gains) not in (1, len(centers)):
             raise ValueError("a layer has an unknown unit or the wrong number of gains")
         return cls(body["unit"], centers, gains, stored_array(body["weights"], len(centers)))
 
@@ -47,7 +47,7 @@ class Layer:
         return center_factors(self.centers, self.gains)
 
     def __call__(self, u: Floats) -> Floats:
-        unit = UNITS[self.unit]
+        unit = ACTIVATIONS[self.unit]
         if unit.shape == "radial":
             return unit.function(squared_distances(u, self._factors)) @ self.weights
         return activations(unit, u, self.centers, self.gains) @ self.weights
@@ -97,7 +97,7 @@ class Surface:
         u = warp((x - self.input_centers) * self.input_gains, self.input_bends)
         t = self.constant + ((self.linear + u @ self.quadratic) * u).sum(axis=1)
         for layer in self.layers:
-            for start in range(0, len(u), BLOCK):
-                rows = slice(start, start + BLOCK)
+            for start in range(0, len(u), BLOCK_ROWS):
+                rows = slice(start, start + BLOCK_ROWS)
                 t[rows] += layer(u[rows])
         return self.offset + self.scale * warp(t, self.output_bend)

@@ -16,10 +16,10 @@ from hcci.identify import (
     Quadratic,
     RBFNetwork,
 )
-from hcci.identify.gp.regression import fit_process
-from hcci.identify.steady import likelihood
+from hcci.identify.gp import likelihood
+from hcci.identify.gp.regression import fit_gp
 from hcci.identify.steady.network import Network
-from hcci.identify.surface.activations import UNITS, activations
+from hcci.identify.surface.activations import ACTIVATIONS, activations
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (70, 3))
@@ -44,10 +44,14 @@ AS_PRINTED = {
 
 @pytest.mark.parametrize("unit", AS_PRINTED)
 def test_units_are_those_of_the_paper(unit):
-    np.testing.assert_allclose(activations(UNITS[unit], X, CENTERS, GAINS), AS_PRINTED[unit], atol=1e-12)
+    np.testing.assert_allclose(
+        activations(ACTIVATIONS[unit], X, CENTERS, GAINS), AS_PRINTED[unit], atol=1e-12
+    )
 
 
-@pytest.mark.parametrize(("unit", "one_width"), [*((unit, False) for unit in UNITS), ("thin_plate", True)])
+@pytest.mark.parametrize(
+    ("unit", "one_width"), [*((unit, False) for unit in ACTIVATIONS), ("thin_plate", True)]
+)
 def test_sensitivities_match_differences(unit, one_width):
     network, weights = Network(unit, 4, one_width, False, X, Y), np.arange(1.0, 6.0)
     genes = network.random_genes(np.random.default_rng(1))
@@ -97,7 +101,7 @@ def test_an_unknown_basis_is_named():
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 def test_process_agrees_with_scikit_learn_and_is_as_likely():
-    ours = fit_process(X, Y)
+    ours = fit_gp(X, Y)
     kernel = ConstantKernel(ours.signal**2) * Matern(ours.lengths, nu=2.5) + WhiteKernel(ours.noise**2)
     same = GaussianProcessRegressor(kernel, optimizer=None).fit(X, Y - Y.mean())
     mean, deviation = same.predict(1.2 * X, return_std=True)
@@ -127,7 +131,7 @@ def test_gradient_of_the_full_likelihood_matches_differences(monkeypatch):
 
 def test_fine_structure_is_not_taken_for_noise():
     y = np.sin(9 * X[:, 0]) + np.random.default_rng(0).normal(0, 0.05, len(X))
-    assert fit_process(X, y).noise < 0.1
+    assert fit_gp(X, y).noise < 0.1
 
 
 def test_warping_helps_with_an_output_that_spans_decades():
