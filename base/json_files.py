@@ -1,7 +1,6 @@
-"""Stored files: versioned JSON documents, and output paths that never overwrite earlier work."""
+"""Plain JSON, and the versioned documents in which models and envelopes are stored."""
 
 import json
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import pydantic_core
 
 from hcci.base.errors import InputError
+from hcci.base.output import write_text
 
 FORMAT_VERSION = 1
 MAX_DOCUMENT_BYTES = 512 * 2**20
@@ -20,24 +20,6 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return pydantic_core.to_json(
         value, indent=indent, inf_nan_mode="null", fallback=lambda array: array.tolist()
     ).decode()
-
-
-def write_text(path: Path, text: str) -> None:
-    """`write_bytes` for text, in UTF-8."""
-    write_bytes(path, text.encode())
-
-
-def write_bytes(path: Path, content: bytes) -> None:
-    """Write a whole file or none of it, so that a crash or a full disk leaves the old one intact."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_document(path: Path, content: str, body: Mapping[str, Any]) -> None:
@@ -71,32 +53,3 @@ def open_document(path: Path, content: str) -> Iterator[dict[str, Any]]:
         raise InputError(
             f"{path}: this {content} file is damaged ({cause}). Restore it from a copy, or make it again."
         ) from error
-
-
-def reserve_output_folder(out: Path | None, default: str, *, overwrite: bool = False) -> Path:
-    """A folder for new results: `out` if it holds nothing, or the first unused of `default-1`, `-2`, …
-
-    It is not created, so that a job which fails early leaves nothing behind.
-    """
-    if out is None:
-        number = 1
-        while Path(f"{default}-{number}").exists():
-            number += 1
-        return Path(f"{default}-{number}")
-    if any(path.is_file() for path in (out, *out.parents)):
-        raise InputError(f"{out}: a file is in the way. Give --out a folder.")
-    if overwrite and (out / "config.yaml").exists():
-        raise InputError(f"{out} is a run folder, whose results are never replaced. Give --out another.")
-    if out.exists() and any(out.iterdir()) and not overwrite:
-        raise InputError(f"{out} already holds files. Give --out a new or empty folder.")
-    return out
-
-
-def reserve_output_file(out: Path, *, overwrite: bool = False) -> Path:
-    """Check that `out` may be written, and make its folder."""
-    if out.is_dir():
-        raise InputError(f"{out} is a folder. Give --out a file name.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} already exists. Choose another --out, or pass --overwrite.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    return out

@@ -1,0 +1,23 @@
+"""Arithmetic on engine cycles: how long one takes, and how many have passed since a bad one."""
+
+import math
+
+import numpy as np
+
+from hcci.base.arrays import Floats, Ints, Mask
+
+
+def cycle_period(speed: float) -> float:
+    """Seconds for one cycle of a four-stroke engine, which is two turns, at `speed` in rpm."""
+    return 120 / speed
+
+
+def cycles_since(bad: Mask, number: Ints | Floats | None = None, last_bad: float = -math.inf) -> Floats:
+    """For each row, the cycles since the latest bad row: 0 on a bad row, and infinite before the first.
+
+    `number` is each row's cycle number, by default its position. `last_bad` is the number of the latest bad
+    cycle before these rows. So `cycles_since(bad) <= n` marks each bad row and the `n` that follow it.
+    """
+    if number is None:
+        number = np.arange(len(bad))
+    return np.asarray(number - np.maximum.accumulate(np.where(bad, number, last_bad)))
