@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 import can
 
 from hcci.base.errors import InputError
-from hcci.base.json_files import reserve_output_folder
+from hcci.base.output import reserve_output_folder
 from hcci.data.can.dbc_binding import DbcBinding
 from hcci.data.run_files import CONFIG, CYCLES
 from hcci.identify.runs.folder import RunFolder

@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
-from hcci.base.json_files import write_text
+from hcci.base.output import write_text
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def command(
 
     Example: hcci fit log.csv --inputs fuel_mass,ivo,evc --outputs nmep,ca50
     """
-    from hcci.base.json_files import reserve_output_folder
+    from hcci.base.output import reserve_output_folder
     from hcci.base.settings import validate
     from hcci.identify.dynamic.settings import ModelSettings
 

@@ -55,7 +55,7 @@ def command(
 
     Example: hcci map points.csv --inputs speed,load,ivo,ignition --outputs bsfc,nox
     """
-    from hcci.base.json_files import reserve_output_folder
+    from hcci.base.output import reserve_output_folder
     from hcci.base.settings import validate
     from hcci.identify.steady.settings import MapSettings
 

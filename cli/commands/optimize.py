@@ -53,7 +53,7 @@ def command(
     Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
     from hcci.base.errors import InputError
-    from hcci.base.json_files import reserve_output_folder
+    from hcci.base.output import reserve_output_folder
     from hcci.base.settings import validate
     from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
 

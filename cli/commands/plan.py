@@ -31,7 +31,7 @@ def command(
     if envelope is None:
         raise InputError(f"--envelope is missing. Find one with `hcci survey {config}`, and give its folder.")
 
-    from hcci.base.json_files import reserve_output_file
+    from hcci.base.output import reserve_output_file
     from hcci.data.tables.csv_writer import write_table
     from hcci.rig.planners.excitation.aprbs import plan
 

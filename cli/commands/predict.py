@@ -33,7 +33,7 @@ def command(
     Example: hcci predict models/fit-1 log.csv --out predicted.csv
     """
     from hcci.base.errors import InputError
-    from hcci.base.json_files import reserve_output_file
+    from hcci.base.output import reserve_output_file
     from hcci.data.tables.csv_writer import write_table
     from hcci.identify.dynamic.model import DynamicModel
     from hcci.identify.models import load_model

@@ -59,7 +59,8 @@ def command(
 
 
 def _from_points(config: "Config", points: Path, reading: "Reading", out: Path | None, as_json: bool) -> None:
-    from hcci.base.json_files import reserve_output_folder, to_json, write_text
+    from hcci.base.json_files import to_json
+    from hcci.base.output import reserve_output_folder, write_text
     from hcci.base.pages.page import write_page
     from hcci.data.tables.reader import load_table
     from hcci.rig.planners.survey.criteria import envelope_from_table

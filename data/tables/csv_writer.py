@@ -13,7 +13,7 @@ import pandas as pd
 import pydantic_core
 
 from hcci.base.errors import InputError
-from hcci.base.json_files import reserve_output_file, write_text
+from hcci.base.output import reserve_output_file, write_text
 from hcci.data.tables.columns import columns_of, unit_of
 
 _FORMULA = re.compile(r"(^|(?<=[;\t]))(?=\s*[=+\-@])")

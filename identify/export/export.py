@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hcci.base.errors import InputError
-from hcci.base.json_files import reserve_output_file, write_bytes
+from hcci.base.output import reserve_output_file, write_bytes
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export.c_source import TOLERANCES, Precision, render_c
 from hcci.identify.export.fmu import find_compiler, pack_fmu

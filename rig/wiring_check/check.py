@@ -10,7 +10,7 @@ from typing import Any
 
 import can
 
-from hcci.base.json_files import reserve_output_folder
+from hcci.base.output import reserve_output_folder
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, load_config
 from hcci.rig.experiment import Experiment

@@ -4,13 +4,8 @@ import numpy as np
 import pytest
 
 from hcci.base.errors import InputError, import_extra, suggest
-from hcci.base.json_files import (
-    open_document,
-    reserve_output_file,
-    reserve_output_folder,
-    write_document,
-    write_text,
-)
+from hcci.base.json_files import open_document, write_document
+from hcci.base.output import reserve_output_file, reserve_output_folder, write_text
 
 
 def test_a_document_is_strict_json_and_opens_by_its_folder(tmp_path):
