@@ -1,36 +1,71 @@
-"""A config's limits as they are shown to a person: on screen, at the arming prompt and in the report."""
+"""What are this signal's limits? Every part of the rig asks here."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Literal
 
+from hcci.data.limits import Interval
 from hcci.rig.config.config import Config
-from hcci.rig.config.safety import Guard
 
 
-class Limits(NamedTuple):
-    low: float | None
-    high: float | None
+@dataclass(frozen=True)
+class SignalLimits:
+    """The intervals that a config sets for one measurement, in its unit. `&` gives the tighter of two."""
+
+    guards: Interval
+    """Within it no guard trips."""
+    misfire: Interval
+    """Outside it a cycle has misfired: `cleaning.misfire`."""
+    survey: Interval
+    """What a stable point must keep to besides the guards: `survey.limits`."""
 
 
-def watched(config: Config) -> dict[str, Limits]:
-    """The measurements that define a misfire or cut a step short, each with its narrowest limits."""
-    guards = config.guards.values()
-    names = [*config.cleaning.misfire, *(guard.signal for guard in guards if guard.action != "abort")]
-    bounds = [(name, bound.below, bound.above) for name, bound in config.cleaning.misfire.items()]
-    bounds += [(guard.signal, guard.below, guard.above) for guard in guards]
-    return {
-        name: Limits(
-            max((low for signal, low, _ in bounds if signal == name and low is not None), default=None),
-            min((high for signal, _, high in bounds if signal == name and high is not None), default=None),
-        )
-        for name in names
-        if name in config.measurements
-    }
+@dataclass(frozen=True)
+class GuardLimit:
+    """The tightest limit that the guards put on one side of a measurement."""
+
+    guard: str
+    signal: str
+    sign: Literal[1, -1]
+    """1 for an upper limit, -1 for a lower one."""
+    value: float
 
 
-def describe(guard: Guard) -> str:
-    """When a guard trips and what follows, in words."""
-    sides = {"below": guard.below, "above": guard.above, "off its set value by": guard.lag_above}
-    causes = [f"{side} {limit:g}" for side, limit in sides.items() if limit is not None]
-    often = f" in {guard.count} of {guard.window} cycles" if guard.window > 1 else ""
-    action = f"abort ({guard.abort.replace('_', ' ')})" if guard.action == "abort" else guard.action
-    return f"{guard.signal} {' or '.join(causes + ['invalid'] * guard.invalid)}{often}: {action}"
+def signal_limits(config: Config, measurement: str) -> SignalLimits:
+    guards = Interval()
+    for guard in config.guards.values():
+        if guard.signal == measurement:
+            guards &= guard.interval
+    misfire = config.cleaning.misfire.get(measurement)
+    survey = config.survey.limits.get(measurement)
+    return SignalLimits(
+        guards=guards,
+        misfire=misfire.interval if misfire else Interval(),
+        survey=Interval.of(survey.min, survey.max) if survey else Interval(),
+    )
+
+
+def stable_interval(config: Config, measurement: str) -> Interval:
+    """Where a stable point keeps a measurement. Guards on a condition do not count: no actuator moves it."""
+    limits = signal_limits(config, measurement)
+    return limits.survey if measurement in config.conditions else limits.survey & limits.guards
+
+
+def step_limits(config: Config) -> list[GuardLimit]:
+    """The limits that a step must keep, in the order of the guards. Conditions are left out."""
+    tightest: dict[tuple[str, int], GuardLimit] = {}
+    for name, guard in config.guards.items():
+        if guard.signal in config.conditions:
+            continue
+        sides: dict[Literal[1, -1], float | None] = {1: guard.above, -1: guard.below}
+        for sign, value in sides.items():
+            known = tightest.get((guard.signal, sign))
+            if value is not None and (known is None or sign * value < sign * known.value):
+                tightest[guard.signal, sign] = GuardLimit(name, guard.signal, sign, value)
+    return list(tightest.values())
+
+
+def combustion_limits(config: Config) -> dict[str, Interval]:
+    """The measurements that define a misfire or cut a step short, each with its tightest limits."""
+    guarded = [guard.signal for guard in config.guards.values() if guard.action != "abort"]
+    limits = {name: signal_limits(config, name) for name in [*config.cleaning.misfire, *guarded]}
+    return {name: limit.guards & limit.misfire for name, limit in limits.items()}

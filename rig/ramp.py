@@ -1,0 +1,18 @@
+"""Ramps: all actuators move along one straight line, and arrive together."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from hcci.base.arrays import Floats
+
+
+def ramp_cycles(start: Iterable[float], end: Iterable[float], rates: Iterable[float]) -> float:
+    """The cycles that the slowest actuator needs, not rounded. `rates` are the largest changes per cycle."""
+    return max(abs(last - first) / rate for first, last, rate in zip(start, end, rates, strict=True))
+
+
+def ramp_path(start: ArrayLike, end: ArrayLike, cycles: int) -> Floats:
+    """The levels in each cycle of a ramp, shape (cycles, actuators). The last row is `end`."""
+    return np.linspace(np.asarray(start, float), np.asarray(end, float), cycles + 1)[1:]
