@@ -1,4 +1,4 @@
-"""The `cleaning` section of a config: what a misfire is, and how long it lingers."""
+"""The `cleaning` section of a config: what a misfire is, and how many cycles it affects."""
 
 from collections.abc import Mapping
 from typing import Any, Self
@@ -6,16 +6,22 @@ from typing import Any, Self
 from pydantic import Field, field_validator, model_validator
 
 from hcci.base.settings import Settings
+from hcci.data.limits import Interval
 
 
-class Bounds(Settings):
+class MisfireLimits(Settings):
     """A cycle has misfired if the measurement is above or below these, or invalid."""
 
     above: float | None = None
     below: float | None = None
 
+    @property
+    def interval(self) -> Interval:
+        """The values that are no misfire."""
+        return Interval.of(self.below, self.above)
+
     @model_validator(mode="after")
-    def _leave_room(self) -> Self:
+    def _limits_in_order(self) -> Self:
         if self.above is not None and self.below is not None and self.below >= self.above:
             raise ValueError(f"below ({self.below:g}) must be less than above ({self.above:g}). Swap them.")
         return self
@@ -24,10 +30,10 @@ class Bounds(Settings):
 class CleaningSettings(Settings):
     """The rule is apart from the guards, so that runs with different guards are counted alike."""
 
-    misfire: dict[str, Bounds] = Field(
-        default_factory=lambda: {"ca50": Bounds(above=21), "nmep": Bounds(below=1.0)}
+    misfire: dict[str, MisfireLimits] = Field(
+        default_factory=lambda: {"ca50": MisfireLimits(above=21), "nmep": MisfireLimits(below=1.0)}
     )
-    """By measurement. One cylinder is enough."""
+    """By measurement. One cylinder is enough. A config keeps only the defaults for measurements that it has."""
     after: int = Field(default=3, ge=0, le=1000)
     """Cycles after a misfire that are left out too: they burn its fuel and lack its heat."""
 
@@ -35,5 +41,5 @@ class CleaningSettings(Settings):
     @classmethod
     def _null_removes(cls, given: Any) -> Any:
         if isinstance(given, Mapping):
-            return {name: bounds for name, bounds in given.items() if bounds is not None}
+            return {name: limits for name, limits in given.items() if limits is not None}
         return given

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from hcci import configs
 from hcci.base.errors import InputError, suggest
 from hcci.base.settings import Settings, validate
 from hcci.base.yaml_loader import read_yaml
+from hcci.data.conditions import condition_names
 from hcci.data.wiring import Wiring, locate_dbc
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.runs.cleaning_settings import CleaningSettings
@@ -51,11 +52,16 @@ class Config(Wiring):
     recovery: RecoverySettings = Field(default_factory=RecoverySettings)
     survey: SurveySettings = Field(default_factory=SurveySettings)
     excitation: ExcitationSettings = Field(default_factory=ExcitationSettings)
-    cleaning: CleaningSettings = Field(default_factory=CleaningSettings)
+    cleaning: CleaningSettings = Field(default_factory=CleaningSettings, validate_default=True)
     model: ModelSettings = Field(default_factory=ModelSettings)
     telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
     simulator: dict[str, Any] = Field(default_factory=dict)
     """Validated by `hcci.simulator`."""
+
+    @property
+    def conditions(self) -> list[str]:
+        """The measurements that the test cell holds, and no actuator sets: speed and temperatures."""
+        return condition_names(self.link.speed, self.start.conditions)
 
     @property
     def safe_levels(self) -> tuple[float, ...]:
@@ -82,6 +88,16 @@ class Config(Wiring):
         for role in ("inputs", "outputs"):
             plain["model"][role] = [name for name in plain["model"][role] if name not in missing]
         return validate(Config, plain, "the config")
+
+    @field_validator("cleaning")
+    @classmethod
+    def _default_misfire_rule(cls, cleaning: CleaningSettings, info: ValidationInfo) -> CleaningSettings:
+        """The default rule holds only for the measurements that this config has."""
+        if "misfire" in cleaning.model_fields_set:
+            return cleaning
+        measurements = info.data.get("measurements", {})
+        misfire = {name: limits for name, limits in cleaning.misfire.items() if name in measurements}
+        return cleaning.model_copy(update={"misfire": misfire})
 
     @model_validator(mode="after")
     def _sections_fit_together(self) -> Self:

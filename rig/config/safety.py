@@ -5,6 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from hcci.base.settings import Settings
+from hcci.data.limits import Interval
 
 Abort = Literal["safe_point", "hand_back", "fuel_cut"]
 """How an aborted run leaves the engine, from the mildest to the hardest."""
@@ -23,6 +24,21 @@ class Guard(Settings):
     window: int = Field(default=1, ge=1, le=1000)
     action: Literal["skip", "recover", "abort"]
     abort: Abort = "safe_point"
+
+    @property
+    def interval(self) -> Interval:
+        """The values that do not trip it."""
+        return Interval.of(self.below, self.above)
+
+    def describe(self) -> str:
+        """When it trips and what follows, in words."""
+        sides = {"below": self.below, "above": self.above, "off its set value by": self.lag_above}
+        causes = [f"{side} {limit:g}" for side, limit in sides.items() if limit is not None]
+        if self.invalid:
+            causes.append("invalid")
+        window = f" in {self.count} of {self.window} cycles" if self.window > 1 else ""
+        action = f"abort ({self.abort.replace('_', ' ')})" if self.action == "abort" else self.action
+        return f"{self.signal} {' or '.join(causes)}{window}: {action}"
 
     @model_validator(mode="after")
     def _can_trip_and_can_pass(self) -> Self:

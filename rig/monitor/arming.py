@@ -7,7 +7,6 @@ from rich.table import Table
 
 from hcci.base.errors import InputError
 from hcci.rig.config.config import Config
-from hcci.rig.config.limits import describe
 from hcci.rig.monitor.keyboard import discard_typed
 
 WORD = "arm"
@@ -25,7 +24,7 @@ def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
         actuators.add_row(name, *levels, actuator.unit, actuator.signal)
     guards = Table("Guard", "Rule", box=None)
     for name, guard in config.guards.items():
-        guards.add_row(name, describe(guard))
+        guards.add_row(name, guard.describe())
 
     bus = config.bus
     where = f"{bus.interface} {bus.channel}" + (

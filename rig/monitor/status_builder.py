@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from hcci.data.can.assembly import CycleData
+from hcci.data.limits import Interval
 from hcci.data.wiring import SURVEY
 from hcci.identify.runs.cleaning import misfired
-from hcci.rig.config.limits import Limits, watched
+from hcci.rig.config.limits import combustion_limits
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import now
 from hcci.rig.monitor.status import TRACE_CYCLES, Note, SignalTrace, Status
@@ -34,7 +35,7 @@ class StatusBuilder:
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._config = experiment, experiment.config
         self._name = experiment.folder.resolve().name
-        self._limits = watched(self._config)
+        self._limits = combustion_limits(self._config)
         self.heard: deque[CycleData | Event] = deque(maxlen=100_000)
         """For the control loop to append to."""
         self._latest: deque[CycleData] = deque(maxlen=TRACE_CYCLES)
@@ -87,9 +88,9 @@ class StatusBuilder:
             link=dict(control.problems),
             telemetry=telemetry,
             combustion=[self._signal(name, limits, self._latest) for name, limits in self._limits.items()],
-            actuators=[self._signal(n, Limits(a.min, a.max), last) for n, a in config.actuators.items()],
+            actuators=[self._signal(n, Interval(a.min, a.max), last) for n, a in config.actuators.items()],
             conditions=[
-                self._signal(name, Limits(None, None), last)
+                self._signal(name, Interval(), last)
                 for name in config.measurements
                 if name not in self._limits and name not in positions
             ],
@@ -141,10 +142,10 @@ class StatusBuilder:
             left = [max(cycles - state.spent, 0)]
         return min(round(left[0] / rate, 1), 1e9) if left else None
 
-    def _signal(self, name: str, limits: Limits, reports: Sequence[CycleData]) -> SignalTrace:
+    def _signal(self, name: str, limits: Interval, reports: Sequence[CycleData]) -> SignalTrace:
         """With several cylinders, each value is that of the one which is worst off."""
-        low = -1e9 if limits.low is None else limits.low
-        high = 1e9 if limits.high is None else limits.high
+        low = max(limits.low, -1e9)
+        high = min(limits.high, 1e9)
         columns = list(self._config.sources(name)) if name in self._limits else [name]
 
         def margin(value: float) -> float:
@@ -153,5 +154,5 @@ class StatusBuilder:
         worst = (min((report.values[column] for column in columns), key=margin) for report in reports)
         values = [None if math.isnan(value) else value for value in worst]
         return SignalTrace(
-            name=name, unit=self._config.units[name], low=limits.low, high=limits.high, values=values
+            name=name, unit=self._config.units[name], low=limits.ends[0], high=limits.ends[1], values=values
         )

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hcci.base.pages.page import Section, Table
-from hcci.rig.config.limits import describe
 from hcci.rig.report.run_summary import RunSummary
 from hcci.rig.report.timeline import timeline
 
@@ -104,7 +103,7 @@ def _course(found: RunSummary) -> Section:
     trips = Counter(event["guard"] for event in found.events("trip"))
     skips = Counter(event.get("guard") for event in found.events("skip"))
     guards = [
-        (name, describe(guard), trips[name], skips[name]) for name, guard in found.config.guards.items()
+        (name, guard.describe(), trips[name], skips[name]) for name, guard in found.config.guards.items()
     ]
     events = [(event["cycle"], event["event"], event["reason"]) for event in found.events(*_MILESTONES)]
     if (hidden := len(events) - MOST_EVENTS) > 0:

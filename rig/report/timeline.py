@@ -7,7 +7,8 @@ import plotly.graph_objects as go
 
 from hcci.base.arrays import Ints
 from hcci.base.pages.charts import BLUE, GRAY, GREEN, ORANGE, PURPLE, RED, SKY, chart, label, thinned
-from hcci.rig.config.limits import watched
+from hcci.data.limits import Interval
+from hcci.rig.config.limits import combustion_limits
 from hcci.rig.report.run_summary import RunSummary
 
 CYLINDERS = BLUE, SKY, PURPLE, GRAY
@@ -34,7 +35,7 @@ def timeline(found: RunSummary, title: str, rows: slice) -> go.Figure:
     axes: list[dict[str, Any]] = [
         {"tickvals": [0.4, 1.4, 2.4], "ticktext": counts, "range": [-0.1, 3], "showgrid": False}
     ]
-    limits, shapes, titles = watched(config), [], []
+    limits, shapes, titles = combustion_limits(config), [], []
     for name in (*limits, *config.actuators):
         axes.append({})
         axis = f"y{len(axes)}"
@@ -56,7 +57,7 @@ def timeline(found: RunSummary, title: str, rows: slice) -> go.Figure:
             if name in config.cleaning.misfire and 0 < misfired.sum() * len(columns) <= MOST_MARKERS:
                 marks = {"mode": "markers", "marker": {"color": RED, "size": 5}, "name": "misfire"}
                 traces.append(go.Scatter(x=cycles[misfired], y=values[misfired], yaxis=axis, **marks))
-        for limit in limits.get(name, ()):
+        for limit in limits.get(name, Interval()).ends:
             if limit is not None:
                 ends = {"xref": "paper", "x0": 0, "x1": 1, "yref": axis, "y0": limit, "y1": limit}
                 shapes.append({"type": "line", "line": {"color": RED, "width": 1, "dash": "dash"}, **ends})

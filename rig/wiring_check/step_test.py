@@ -9,7 +9,7 @@ import pandas as pd
 from hcci.base.arrays import Floats, Ints
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
-from hcci.rig.config.limits import watched
+from hcci.rig.config.limits import combustion_limits
 
 STEP_SHARE = 0.05
 """Of an actuator's span."""
@@ -76,7 +76,7 @@ def responses(run: RunFolder, config: Config) -> list[StepResponse]:
         echo = [name] if config.actuators[name].echo else []
         lags = {
             column: lag
-            for column in dict.fromkeys((*echo, *positions, *watched(config)))
+            for column in dict.fromkeys((*echo, *positions, *combustion_limits(config)))
             if (lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), own))
         }
         response = StepResponse(
