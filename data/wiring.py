@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from hcci.base.errors import suggest
 from hcci.base.settings import Settings, validate
+from hcci.data.limits import Interval
 
 REFERENCE_DBC = "reference"
 BOOKKEEPING = ("cycle", "time", "phase", "step", "doubt")
@@ -17,7 +18,7 @@ BOOKKEEPING = ("cycle", "time", "phase", "step", "doubt")
 SURVEY = "survey"
 """The phase of every cycle up to the survey's end."""
 FRAME_LOST = "frame lost"
-"""The doubt of a cycle whose empty cells were never received, as against reported invalid."""
+"""The doubt of a cycle whose empty cells were never received, rather than reported as invalid."""
 
 
 class Scaled(Settings):
@@ -36,7 +37,7 @@ class Scaled(Settings):
 
 
 class Actuator(Scaled):
-    """Something that the rig sets."""
+    """An input that the rig commands, such as a valve timing."""
 
     min: float
     max: float
@@ -46,15 +47,19 @@ class Actuator(Scaled):
     echo: str | None = None
     """The signal in which the controller reports the value that it applied."""
 
+    @property
+    def limits(self) -> Interval:
+        return Interval(self.min, self.max)
+
     @model_validator(mode="after")
     def _limits_in_order(self) -> Self:
         if self.min >= self.max:
-            raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}). Swap or mend them.")
+            raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}). Swap or correct them.")
         return self
 
 
 class Measurement(Scaled):
-    """Something that the engine reports."""
+    """A value that the engine's controller reports, such as CA50."""
 
     signal: str | tuple[str, ...]
     """One signal, or one for each cylinder: as a list, or with `{cylinder}` in the name."""
@@ -64,6 +69,10 @@ class Measurement(Scaled):
     """For a signal on its own timer: for how many cycles its last value holds."""
     position_of: str | None = None
     """The actuator whose true position this is."""
+
+    @property
+    def valid_range(self) -> Interval:
+        return Interval(*self.valid) if self.valid else Interval()
 
     @model_validator(mode="after")
     def _range_in_order(self) -> Self:
@@ -159,7 +168,8 @@ class Wiring(Settings):
         for name, measurement in self.measurements.items():
             if not self.sources(name):
                 raise ValueError(f"measurements.{name}.signal: the list is empty. Name a signal.")
-            if (actuator := measurement.position_of) and actuator not in self.actuators:
+            actuator = measurement.position_of
+            if actuator and actuator not in self.actuators:
                 raise ValueError(
                     f"measurements.{name}.position_of: no such actuator. {suggest(actuator, self.actuators)}"
                 )
@@ -174,8 +184,8 @@ class Wiring(Settings):
 def locate_dbc(config: dict[str, Any], folder: Path) -> dict[str, Any]:
     """A config's plain data with its DBC paths made absolute, as they count from the config's own folder."""
     link = config.get("link")
-    if not isinstance(link, dict) or not isinstance(given := link.get("dbc"), str | list):
+    if not isinstance(link, dict) or not isinstance(link.get("dbc"), str | list):
         return config
-    names = [given] if isinstance(given, str) else given
+    names = [link["dbc"]] if isinstance(link["dbc"], str) else link["dbc"]
     paths = [name if name == REFERENCE_DBC else str((folder / str(name)).absolute()) for name in names]
     return config | {"link": link | {"dbc": paths}}

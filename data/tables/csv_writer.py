@@ -33,9 +33,20 @@ def _cells(column: "pd.Series[Any]") -> Sequence[object]:
     return list(map(as_text, column.astype(object).where(column.notna(), "").tolist()))
 
 
-def write_table(table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False) -> None:
-    """Write a whole CSV file or none of it. With `units`, a row under the names has `attrs["units"]`."""
-    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+def write_table(
+    table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False, overwrite: bool = True
+) -> None:
+    """Write a table as CSV, whole or not at all. Numbers read back exactly, and NaN is an empty cell.
+
+    Args:
+        table: Its columns are written, without the index.
+        path: The file to write. Its folder is made if need be.
+        units: Write `table.attrs["units"]` as a row under the names.
+        overwrite: Replace the file if it exists.
+    """
+    path = reserve_output_file(Path(path), overwrite=overwrite)
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(as_text, table.columns))
     if units:
         writer.writerow(as_text(f"[{unit_of(table, name)}]") for name in table.columns)
@@ -43,7 +54,7 @@ def write_table(table: pd.DataFrame, path: str | os.PathLike[str], *, units: boo
     for start in range(0, len(table), step):
         part = table.iloc[start : start + step]
         writer.writerows(zip(*(_cells(column) for _, column in columns_of(part)), strict=True))
-    write_text(Path(path), text.getvalue())
+    write_text(path, text.getvalue())
 
 
 def free_table(out: Path, sources: Iterable[Path], *, overwrite: bool = False) -> None:
