@@ -1,0 +1,108 @@
+"""What the first release stored still opens and gives the same answers. make_fixtures.py made the archive."""
+
+import json
+import shutil
+import subprocess
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from hcci.identify import Envelope, load_model
+from hcci.identify.runs.folder import RunFolder
+
+ARCHIVE = Path(__file__).with_name("format-1.zip")
+with zipfile.ZipFile(ARCHIVE) as archive:
+    MODELS = [name.removesuffix("/expected.csv") for name in archive.namelist() if "expected" in name]
+KILLED_RUNS = ["killed-in-excitation", "killed-in-survey"]
+OUTCOMES = {"finished": "completed", "stopped-after-faults": "stopped"} | dict.fromkeys(KILLED_RUNS, "failed")
+
+
+@pytest.fixture(autouse=True)
+def unpacked(tmp_path, monkeypatch):
+    shutil.unpack_archive(ARCHIVE, tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("folder", MODELS)
+def test_a_model_predicts_the_same(folder):
+    expected = pd.read_csv(f"{folder}/expected.csv")
+    table = pd.read_csv("log.csv" if folder.startswith("dynamic") else "new-points.csv").head(len(expected))
+    predicted = load_model(folder).predict(table, details=True)
+    pd.testing.assert_frame_equal(predicted[expected.columns], expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("folder", ["dynamic/neural", "dynamic/paper", "steady/gp_detail_warp"])
+def test_a_model_exports_c_that_passes_its_own_test(hcci, program, folder):
+    files = hcci("export", folder, "--format", "c", "--out", "c", "--json").json["files"]
+    sources = [file for file in files if file.endswith(".c")]
+    subprocess.run([program("cc"), "-DMODEL_TEST_MAIN", *sources, "-lm", "-o", "check"], check=True)
+    assert subprocess.run(["./check"]).returncode == 0
+
+
+def test_an_envelope_contains_the_same_settings():
+    answers, envelope = pd.read_csv("envelope-answers.csv"), Envelope.load("finished")
+    assert 0.1 < answers["contains"].mean() < 0.9
+    assert envelope.margin(answers) == pytest.approx(answers["margin"].to_numpy(), abs=1e-6)
+    assert envelope.contains(answers).tolist() == answers["contains"].tolist()
+
+
+def test_an_envelope_replaces_the_survey_of_a_new_run(hcci):
+    options = ["--envelope", "finished", "--cycles", 100, "--no-fit", "--out", "new", "--json"]
+    assert hcci("run", "finished/config.yaml", *options).json["outcome"] == "completed"
+    assert "survey" not in set(RunFolder("new").cycles["phase"])
+
+
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_a_run_opens_whole(name):
+    run, table = RunFolder(name), pd.read_csv(f"{name}/cycles.csv", converters={"doubt": str})
+    assert run.ending[0] == OUTCOMES[name]
+    assert run.wiring.units["ca50"] == "deg"
+    pd.testing.assert_frame_equal(run.cycles[table.columns], table, check_dtype=False)
+    assert len(run.events) == Path(name, "events.jsonl").read_bytes().count(b"\n")
+
+
+@pytest.mark.parametrize("name", OUTCOMES)
+def test_a_run_replays_to_the_same_decisions(hcci, name):
+    replay = hcci("replay", name, "--json").json
+    decisions = Path(name, "events.jsonl").read_bytes().count(b'"source":"supervisor"')
+    assert replay["identical"] and replay["decisions"] == decisions
+
+
+def test_a_run_refits_to_the_model_that_it_holds(hcci):
+    assert hcci("fit", "finished", "--model", "arx", "--out", "refit").status == 0
+    cycles = RunFolder("finished").cycles
+    stored, refitted = (load_model(folder).predict(cycles) for folder in ("finished", "refit"))
+    pd.testing.assert_frame_equal(refitted, stored, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["finished", "stopped-after-faults"])
+def test_a_run_is_reported_with_the_same_counts(hcci, name):
+    stored = read_json(f"{name}/summary.json")
+    summary = hcci("report", name, "--overwrite", "--no-fit", "--json").json
+    for key in ("outcome", "cycles", "usable_cycles", "steps", "skips", "problems"):
+        assert summary[key] == stored[key]
+    assert Path(name, "report.html").is_file()
+
+
+@pytest.mark.parametrize("name", KILLED_RUNS)
+def test_a_killed_run_is_reported(hcci, name):
+    summary = json.loads(hcci("report", name, "--no-fit", "--json").stdout)
+    assert (summary["outcome"], summary["problems"]) == ("failed", [])
+    assert Path(name, "report.html").is_file()
+
+
+@pytest.mark.parametrize("name", [*KILLED_RUNS, "stopped-after-faults"])
+def test_an_unfinished_run_resumes_to_its_end(hcci, name):
+    before = RunFolder(name).cycles
+    assert hcci("resume", name, "--no-fit", "--json").json["outcome"] == "completed"
+    run = RunFolder(name)
+    pd.testing.assert_frame_equal(run.cycles.head(len(before)), before)
+    assert (run.cycles["phase"].iloc[len(before) :] == "excite").sum() > 100
+    assert Envelope.load(name).contains([9, 103, -100])
+    assert hcci("replay", name, "--json").json["identical"]
