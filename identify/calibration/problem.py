@@ -14,8 +14,8 @@ from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_name
 from hcci.data.tables.units import conversion
 from hcci.identify.calibration.goals import Goals
+from hcci.identify.data_hull import HULL_SLACK
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.steady.data_region import HULL_SLACK
 from hcci.identify.steady.model import SteadyModel
 
 OWN_COLUMNS = ("status", "ramp", "hold", "chosen")
@@ -170,7 +170,7 @@ class Trials:
         """[rows, sides]: positive where the rule is broken. A target is missed by any but zero."""
         if rule.kind == "data":
             assert self.problem.ground
-            return self.problem.ground.sides(self.x)
+            return self.problem.ground.constraints(self.x)
         if rule.kind == "envelope":
             return self.problem.envelope_sides(self.x)
         toward = {"target": 0.0, "least": -1.0, "most": 1.0}[rule.kind]

@@ -16,9 +16,10 @@ from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
+from hcci.identify.data_hull import repeat_groups
 from hcci.identify.gp.regression import fit_gp
 from hcci.identify.steady.estimators import TooFewPoints
-from hcci.identify.steady.folds import group_folds, repeats, score
+from hcci.identify.steady.folds import group_folds, score
 from hcci.identify.steady.model import OutputMap, SteadyModel
 from hcci.identify.steady.outliers import find_outliers
 from hcci.identify.steady.points import Points
@@ -121,7 +122,7 @@ def _processes(points: Points, settings: MapSettings) -> Iterator[None]:
 
 def _fit_output(points: Points, place: int, settings: MapSettings, progress: Progress) -> OutputFit:
     name, training = points.outputs[place].name, points.training
-    everything = Sample(name, training.inputs, training.outputs[:, place], repeats(training.inputs))
+    everything = Sample(name, training.inputs, training.outputs[:, place], repeat_groups(training.inputs))
     used = np.isfinite(everything.y)
     expected = np.full(len(used), np.nan)
     expected[used] = find_outliers(everything.x[used], everything.y[used])

@@ -1,23 +1,8 @@
 """Splits of the points that keep the repeats of a point together, and the score on held-out points."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from hcci.base.arrays import Floats, Ints
-
-REPEAT_DISTANCE = 0.01  # of each input's range: a test bed never returns to exactly the same values
-
-
-def repeats(x: Floats) -> Ints:
-    """A number for each row, counting from 0, which the repeats of a point share."""
-    scaled = x / np.where(np.ptp(x, axis=0) > 0, np.ptp(x, axis=0), 1.0)
-    tree, groups, count = KDTree(scaled), np.full(len(x), -1), 0
-    for row in range(len(x)):
-        if groups[row] < 0:
-            near = np.array(tree.query_ball_point(scaled[row], REPEAT_DISTANCE, p=np.inf))
-            groups[near[groups[near] < 0]] = count
-            count += 1
-    return groups
 
 
 def group_folds(groups: Ints, folds: int, seed: int) -> Ints:

@@ -15,9 +15,9 @@ from hcci.base.json_files import write_document
 from hcci.data.signals import Signal
 from hcci.data.tables.columns import take_columns
 from hcci.data.tables.settings import Column
+from hcci.identify.data_hull import MAX_HULL_INPUTS, DataRegion
 from hcci.identify.dynamic.form import stored_array
 from hcci.identify.gp.regression import Posterior
-from hcci.identify.steady.data_region import HULL_INPUTS, DataRegion
 from hcci.identify.surface.form import BLOCK_ROWS, Surface
 
 
@@ -41,7 +41,7 @@ class OutputMap:
         if not surfaces or len(reference.lengths) != inputs or not set(missing) < set(range(len(points))):
             raise ValueError("an output's map does not match the inputs")
         measured = np.unique(np.delete(points, list(missing), axis=0), axis=0)
-        if len(measured) <= max(2, min(int(np.count_nonzero(np.ptp(measured, axis=0))), HULL_INPUTS)):
+        if len(measured) <= max(2, min(int(np.count_nonzero(np.ptp(measured, axis=0))), MAX_HULL_INPUTS)):
             raise ValueError("an output has too few points")
         return cls(str(body["family"]), surfaces, reference, missing)
 
@@ -102,7 +102,7 @@ class SteadyModel:
             if outputs is None or signal.name in outputs
         ]
         sets = {output.missing for output in maps} or {()}
-        return DataRegion.of([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
+        return DataRegion([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as plain JSON."""

@@ -16,11 +16,11 @@ from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_column, source_of
 from hcci.data.tables.reader import Source, load_table
 from hcci.data.tables.settings import Column, Reading
+from hcci.identify.data_hull import repeat_groups
 from hcci.identify.dataset.dataset import Dataset, split
 from hcci.identify.dataset.sources import Sources
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.runs.folder import RunFolder
-from hcci.identify.steady.folds import repeats
 from hcci.identify.steady.settings import MAX_POINTS, MapSettings
 
 POINTS = "points.csv"
@@ -132,7 +132,7 @@ def _check_counts(source: str, training: Dataset, outputs: Sequence[str]) -> Non
             raise InputError(
                 f"{source}: every input is constant in the rows that have {name!r}. Give one that moves."
             )
-        count, least = repeats(x).max() + 1 if len(x) else 0, max(FEWEST_POINTS, moving + 2)
+        count, least = repeat_groups(x).max() + 1 if len(x) else 0, max(FEWEST_POINTS, moving + 2)
         if count < least:
             raise InputError(
                 f"{source}: too few points. {name!r} has {count} different ones in {len(x)} rows, and needs "

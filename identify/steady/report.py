@@ -12,7 +12,7 @@ from hcci.base.json_files import to_json, write_text
 from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label
 from hcci.base.pages.page import Section, Table, write_page
 from hcci.data.signals import Signal, scaled
-from hcci.identify.steady.data_region import DataRegion
+from hcci.identify.data_hull import DataRegion
 from hcci.identify.steady.fitting import MapFit, OutputFit
 from hcci.identify.steady.model import OutputMap, SteadyModel
 from hcci.identify.steady.selection import SPREAD

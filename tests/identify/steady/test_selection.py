@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from hcci.identify import MapSettings, identify_map
+from hcci.identify.data_hull import DataRegion, repeat_groups
 from hcci.identify.steady import fitting
-from hcci.identify.steady.data_region import DataRegion
-from hcci.identify.steady.folds import group_folds, repeats, score
+from hcci.identify.steady.folds import group_folds, score
 from hcci.identify.steady.outliers import find_outliers
 from hcci.identify.steady.selection import blend
 from hcci.identify.steady.settings import FAMILIES, STRUCTURES
@@ -28,7 +28,7 @@ def test_nmse_is_the_papers():
 def test_repeats_share_a_fold_even_when_the_test_bed_missed_the_point_slightly():
     rng = np.random.default_rng(0)
     x = np.tile(rng.uniform(0, [4000, 7], (25, 2)), (3, 1)) + rng.uniform(-1, 1, (75, 2)) * [5, 0.01]
-    folds = group_folds(repeats(x), 5, seed=0).reshape(3, 25)
+    folds = group_folds(repeat_groups(x), 5, seed=0).reshape(3, 25)
     assert (folds == folds[0]).all()
     assert np.bincount(folds[0]).tolist() == [5] * 5
 
@@ -89,21 +89,21 @@ def test_outliers_are_found_and_sound_points_are_not(test_bed, seed):
 def test_ground_leaves_out_corners_and_holes():
     x = np.random.default_rng(0).uniform(-1, 1, (900, 2))
     radius = np.linalg.norm(x, axis=1)
-    ring = DataRegion.of([x[(radius > 0.55) & (radius < 1)]])
+    ring = DataRegion([x[(radius > 0.55) & (radius < 1)]])
     assert (ring.excess(np.array([[0.8, 0], [-0.5, 0.6], [0, 0], [0.9, 0.9]])) <= 0).tolist() == [1, 1, 0, 0]
 
 
 def test_ground_spans_the_levels_of_a_test_plan():
     sweeps = np.array(list(itertools.product([1000, 2000, 3000, 4000], np.linspace(0, 40, 200))))
     between = np.column_stack([np.linspace(1000, 4000, 50), np.linspace(0, 40, 50)])
-    assert (DataRegion.of([sweeps]).excess(between) <= 0).all()
+    assert (DataRegion([sweeps]).excess(between) <= 0).all()
 
 
 @pytest.mark.parametrize("width", [2, 5, 8, 14])
 def test_ground_follows_inputs_that_moved_together(width):
     x = np.random.default_rng(0).uniform(size=(80, width))
     x[:, 1] = x[:, 0]
-    ground, apart = DataRegion.of([x]), x[:1].copy()
+    ground, apart = DataRegion([x]), x[:1].copy()
     apart[0, :2] = 0.4, 0.5
     assert (ground.excess(x) <= 0).all() and ground.excess(apart) > 0
 
