@@ -6,7 +6,10 @@ from hcci.base.settings import Settings
 
 
 class EngineSettings(Settings):
-    """The geometry and the temperatures are those of Janakiraman et al. (2012). The rest is our choice."""
+    """Parameters of the built-in `Engine`, each given by keyword.
+
+    The geometry and the temperatures are those of Janakiraman et al. (2012). The rest is our choice.
+    """
 
     noise: NonNegativeFloat = 1.0
     """Scales the scatter from cycle to cycle, the sensors' too. 0 gives the noise-free response."""
@@ -26,7 +29,7 @@ class EngineSettings(Settings):
     reactivity: PositiveFloat = 1.0
     """Scales the fuel's rate of autoignition."""
     activation_temp: float = Field(default=13_000.0, ge=1000, le=50_000)
-    """Of autoignition, in K."""
+    """The activation temperature of autoignition, in K."""
     burn_duration: float = Field(default=9.0, ge=1, le=40)
     """Degrees, for a charge of the usual strength that ignites at top dead center."""
     quench_angle: float = 24.0
@@ -42,12 +45,12 @@ class EngineSettings(Settings):
     wall_heating: float = Field(default=0.35, ge=0, le=3)
     """K by which the walls settle above the coolant, for each joule that they take in a cycle."""
     wall_cycles: float = Field(default=50.0, ge=1, le=2000)
-    """The walls' time constant."""
+    """The walls' time constant, in cycles."""
     wall_wetting: float = Field(default=0.85, ge=0, le=1)
     """The share of a full misfire's fuel that dry walls take up."""
     phaser_cycles: float = Field(default=2.5, ge=1)
-    """The phasers' time constant."""
+    """The phasers' time constant, in cycles."""
     advance_rate: PositiveFloat = 1.25
-    """Their top speed toward earlier angles, in degrees per cycle."""
+    """The phasers' top speed toward earlier angles, in degrees per cycle."""
     retard_rate: PositiveFloat = 5.0
-    """And toward later ones."""
+    """The phasers' top speed toward later angles, in degrees per cycle."""

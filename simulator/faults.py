@@ -13,38 +13,40 @@ FLOOD_FRAMES = 400
 FLOOD_ID = 0x1FFF_FFF0
 
 
-class Wire:
-    """The way from the controller to the rig."""
+class FrameFaults:
+    """Loses, repeats, delays or damages frames on their way from the controller to the rig."""
 
-    def __init__(self, layout: DbcBinding) -> None:
-        self._layout = layout
+    def __init__(self, binding: DbcBinding) -> None:
+        self._binding = binding
         self._late: list[can.Message] = []
 
-    def carry(self, frames: list[can.Message], faults: Iterable[InjectedFault]) -> list[can.Message]:
+    def apply(self, frames: list[can.Message], faults: Iterable[InjectedFault]) -> list[can.Message]:
         """What arrives in this cycle, of one cycle's frames and those that were held up before."""
         late, self._late = self._late, []
         for fault in faults:
-            struck = [
-                f for f in frames if (m := self._layout.find(f)) and fault.message in (None, m.message.name)
-            ]
-            others = [frame for frame in frames if frame not in struck]
+            affected = [frame for frame in frames if self._is_target(frame, fault)]
+            others = [frame for frame in frames if frame not in affected]
             match fault.kind:
                 case "lose":
                     frames = others
                 case "repeat":
-                    frames = frames + [copy.copy(frame) for frame in struck]
+                    frames = frames + [copy.copy(frame) for frame in affected]
                 case "late":
-                    frames, self._late = others, self._late + struck
+                    frames, self._late = others, self._late + affected
                 case "reorder":
-                    frames = struck[::-1] + others
+                    frames = affected[::-1] + others
                 case "short":
-                    for frame in struck:
+                    for frame in affected:
                         frame.data, frame.dlc = frame.data[:-1], frame.dlc - 1
                 case "corrupt":
-                    for frame in struck:
+                    for frame in affected:
                         frame.data[len(frame.data) // 2] ^= 0x40
                 case "error_frames":
                     frames = [can.Message(is_error_frame=True), *frames]
                 case "flood":
                     frames = [can.Message(arbitration_id=FLOOD_ID, data=bytes(8))] * FLOOD_FRAMES + frames
         return frames + late
+
+    def _is_target(self, frame: can.Message, fault: InjectedFault) -> bool:
+        codec = self._binding.find(frame)
+        return codec is not None and fault.message in (None, codec.message.name)

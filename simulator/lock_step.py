@@ -1,12 +1,10 @@
 """A whole experiment in one process, as fast as the processor allows and the same for the same seed."""
 
-import asyncio
 import logging
 import math
 import time
 from collections import deque
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -17,8 +15,9 @@ from hcci.base.progress import Progress, silent
 from hcci.rig.config.config import Config, ConfigSource, load_config
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import Clock
+from hcci.rig.monitor.monitor import record_blocking
+from hcci.rig.planners.planner import Planner
 from hcci.rig.report.postprocess import conclude
-from hcci.rig.running import record_monitored
 from hcci.simulator.controller import Controller
 from hcci.simulator.plants import PlantSpec
 
@@ -26,7 +25,11 @@ log = logging.getLogger(__name__)
 
 
 class LockStepBus(can.BusABC, Clock):
-    """A bus with one controller on it. Its time is the engine's, and passes only while the rig waits."""
+    """A python-can bus whose time is the engine's, and passes only while the rig waits.
+
+    Args:
+        controller: The one other node on the bus.
+    """
 
     def __init__(self, controller: Controller) -> None:
         super().__init__("lock-step")
@@ -56,10 +59,10 @@ class LockStepBus(can.BusABC, Clock):
         return self._arrived.popleft()
 
     def _cycle(self) -> None:
-        stamp = round(self._next_cycle, 6)
+        timestamp = round(self._next_cycle, 6)
         self._next_cycle += self._controller.period
         for frame in self._controller.cycle():
-            frame.timestamp = stamp
+            frame.timestamp = timestamp
             self._arrived.append(frame)
 
 
@@ -68,15 +71,15 @@ class Simulation:
 
     def __init__(self, config: Config, plant: PlantSpec = None) -> None:
         self.controller = Controller.from_config(config, plant)
-        self.controller.announces = False
+        self.controller.logs_states = False
         self._notes: list[str] = []
         if plant is not None:
             config = load_config(config, {"simulator.plant": str(getattr(plant, "__name__", plant))})
         if missing := self.controller.missing:
-            off = [name for name, guard in config.guards.items() if guard.signal in missing]
-            self._say(
+            disabled = [name for name, guard in config.guards.items() if guard.signal in missing]
+            self._warn(
                 f"The plant gives no {', '.join(sorted(missing))}. "
-                f"Guards that are off for that: {', '.join(off) or 'none'}."
+                f"Guards that are off for that: {', '.join(disabled) or 'none'}."
             )
             config = config.without(missing)
         self.config = config
@@ -87,15 +90,16 @@ class Simulation:
         """The bus to record `experiment` on. Afterwards its log says what the plant could not show."""
         with LockStepBus(self.controller) as bus:
             yield [bus]
-        if outside := self.controller.outside:
-            self._say(
-                f"The model was driven outside its data in {outside[1]:,} cycles, the first time after "
-                f"{outside[0]:,}. It knows nothing of misfire there, and a real engine may not burn."
+        if self.controller.outside_cycles:
+            self._warn(
+                f"The model was driven outside its data in {self.controller.outside_cycles:,} cycles, the "
+                f"first time after {self.controller.first_outside_cycle:,}. It knows nothing of misfire "
+                "there, and a real engine may not burn."
             )
         for note in self._notes:
             experiment.note("plant", note)
 
-    def _say(self, note: str) -> None:
+    def _warn(self, note: str) -> None:
         log.warning(note)
         self._notes.append(note)
 
@@ -105,19 +109,48 @@ def run_simulated(
     out: str | Path,
     *,
     plant: PlantSpec = None,
+    cycles: int | None = None,
     seed: int | None = None,
+    envelope: str | Path | None = None,
+    sequence: str | Path | None = None,
+    earlier: Sequence[str | Path] = (),
+    survey_only: bool = False,
+    planner: Planner | None = None,
     fit: bool = True,
     progress: Progress = silent,
-    **options: Any,
 ) -> dict[str, Any]:
-    """`hcci.rig.run_experiment` on the simulator, with the same options. Returns the run's summary."""
+    """Run a whole experiment on the simulator, as `hcci run simulated` does. It also works in a notebook.
+
+    Args:
+        config: A config, its plain data, a bundled name such as "simulated", or a YAML file.
+        out: The run folder to write. It must be new or empty.
+        plant: The engine: a `Plant` class, "file.py:Class", "module:Class" or the path of a model.json.
+            By default the built-in `Engine`.
+        cycles: Cycles to run after the survey; by default the config's.
+        seed: Seed of the sequence and of the engine; by default the config's.
+        envelope: An envelope.json, or its folder, to use in place of a survey.
+        sequence: A table of levels and holds to play.
+        earlier: Run folders of the same engine to learn from.
+        survey_only: End after the survey.
+        planner: Your own source of steps.
+        fit: Fit a model afterwards.
+        progress: Called with the stage, the work done and the total while the model is fitted.
+
+    Returns:
+        The run's summary, as in its summary.json.
+    """
     simulation = Simulation(load_config(config, None if seed is None else {"seed": seed}), plant)
-    experiment = Experiment.new(simulation.config, out, lock_step=True, **options)
-    # On a thread, since a notebook's own event loop is running in this one.
-    with simulation.buses(experiment) as buses, ThreadPoolExecutor(1) as shell:
-        try:
-            shell.submit(asyncio.run, record_monitored(experiment, buses, armed=True)).result()
-        except KeyboardInterrupt:
-            experiment.press("stop", "the run was interrupted")
-            raise
+    experiment = Experiment.new(
+        simulation.config,
+        out,
+        cycles=cycles,
+        envelope=envelope,
+        sequence=sequence,
+        earlier=earlier,
+        survey_only=survey_only,
+        planner=planner,
+        lock_step=True,
+    )
+    with simulation.buses(experiment) as buses:
+        record_blocking(experiment, buses)
     return conclude(experiment.folder, fit=fit, progress=progress)

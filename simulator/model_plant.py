@@ -26,21 +26,22 @@ class ModelPlant:
             )
         self._stepper = Stepper(model)
         self._random = np.random.default_rng(seed)
-        self._steady = {
+        self._constant_inputs = {
             signal.name: signal.mean
             for signal in (*model.conditions, *model.inputs)
             if signal.name not in actuators
         }
-        self._at_rest = False
-        self.measurements = (*self._steady, *(signal.name for signal in model.outputs))
+        self._settled = False
+        self.measurements = (*self._constant_inputs, *(signal.name for signal in model.outputs))
         self.outside_cycles = 0
         """Cycles driven outside the training range, where the model knows nothing of misfire."""
 
     def step(self, command: Mapping[str, float]) -> dict[str, float]:
         # An engine has been running at its own settings for a while when the rig takes over.
-        outputs = (self._stepper.step if self._at_rest else self._stepper.settle)(command)
-        self._at_rest = True
+        outputs = self._stepper.step(command) if self._settled else self._stepper.settle(command)
+        self._settled = True
         model = self._stepper.model
-        self.outside_cycles += bool(model.outside(self._stepper.inputs))
+        if model.outside(self._stepper.inputs):
+            self.outside_cycles += 1
         noisy = self._random.normal(list(outputs.values()), model.noise)
-        return self._steady | dict(zip(outputs, noisy.tolist(), strict=True))
+        return self._constant_inputs | dict(zip(outputs, noisy.tolist(), strict=True))

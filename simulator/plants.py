@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from types import ModuleType
 from typing import Protocol
 
 from hcci.base.errors import InputError, suggest
@@ -14,13 +15,15 @@ from hcci.base.settings import validate
 from hcci.rig.config.config import Config
 from hcci.simulator.settings import SimulatorSettings
 
-CYLINDER_SEEDS = 1_000_003
+CYLINDER_SEED_STRIDE = 1_000_003
 """The distance between the cylinders' seeds, so that no two runs with everyday seeds share a cylinder."""
 
 
 class Plant(Protocol):
+    """An engine for the simulator. Its class is called with the keyword `seed`, once for each cylinder."""
+
     def step(self, command: Mapping[str, float]) -> Mapping[str, float]:
-        """Run one cycle, and return its measurements by name. NaN is invalid."""
+        """Run one cycle at the actuators' set values, and return its measurements by name. NaN is invalid."""
 
 
 PlantSpec = str | Path | Callable[..., Plant] | None
@@ -29,7 +32,7 @@ PlantSpec = str | Path | Callable[..., Plant] | None
 
 def make_plants(spec: PlantSpec, config: Config, settings: SimulatorSettings) -> list[Plant]:
     """A plant for each cylinder."""
-    seeds = [config.seed + CYLINDER_SEEDS * number for number in range(config.cylinders)]
+    seeds = [config.seed + CYLINDER_SEED_STRIDE * number for number in range(config.cylinders)]
     if spec is None and settings.plant:
         raise InputError(
             f"simulator.plant: this run had its own engine. Give --plant {settings.plant} again."
@@ -55,17 +58,17 @@ def make_plants(spec: PlantSpec, config: Config, settings: SimulatorSettings) ->
         raise InputError(f"--plant {spec}: cannot be built as Class(seed=…): {error!r}.") from error
 
 
-def run_cycle(plant: Plant, command: Mapping[str, float], names: Iterable[str]) -> dict[str, float]:
+def step_plant(plant: Plant, command: Mapping[str, float], names: Iterable[str]) -> dict[str, float]:
     """One cycle of any plant: those of `names` that it gives, as floats. What is not finite is invalid."""
     try:
-        given = plant.step(dict(command))
+        returned = plant.step(dict(command))
     except (Exception, SystemExit) as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        raise InputError(f"--plant: step() raised {error!r} at {place.filename}:{place.lineno}.") from error
+        origin = traceback.extract_tb(error.__traceback__)[-1]
+        raise InputError(f"--plant: step() raised {error!r} at {origin.filename}:{origin.lineno}.") from error
     try:
-        values = {n: math.nan if given[n] is None else float(given[n]) for n in names if n in given}
+        values = {n: math.nan if returned[n] is None else float(returned[n]) for n in names if n in returned}
     except Exception as error:
-        raise InputError(f"--plant: step() must return numbers by name, not {given!r:.200}.") from error
+        raise InputError(f"--plant: step() must return numbers by name, not {returned!r:.200}.") from error
     return {name: value if math.isfinite(value) else math.nan for name, value in values.items()}
 
 
@@ -73,17 +76,13 @@ def _import_class(spec: str) -> Callable[..., Plant]:
     source, _, name = spec.rpartition(":")
     if not source:
         raise InputError(f"--plant {spec}: expected file.py:Class, module:Class or a model.json.")
-    if source.endswith(".py") and not Path(source).is_file():
+    is_file = source.endswith(".py")
+    if is_file and not Path(source).is_file():
         raise InputError(f"--plant {spec}: there is no file {source}.")
     # As when Python runs a script: the plant may import what lies beside it.
-    sys.path.append(str(Path(source).absolute().parent if source.endswith(".py") else Path.cwd()))
+    sys.path.append(str(Path(source).absolute().parent if is_file else Path.cwd()))
     try:
-        if source.endswith(".py") and (found := importlib.util.spec_from_file_location("hcci_plant", source)):
-            assert found.loader
-            module = sys.modules[found.name] = importlib.util.module_from_spec(found)
-            found.loader.exec_module(module)
-        else:
-            module = importlib.import_module(source)
+        module = _import_file(source) if is_file else importlib.import_module(source)
     except Exception as error:
         raise InputError(f"--plant {spec}: importing {source} failed with {error!r}.") from error
     classes = {key: value for key, value in vars(module).items() if callable(value)}
@@ -91,3 +90,11 @@ def _import_class(spec: str) -> Callable[..., Plant]:
         raise InputError(f"--plant {spec}: {source} has no class {name!r}. {suggest(name, classes)}")
     plant_class: Callable[..., Plant] = classes[name]
     return plant_class
+
+
+def _import_file(path: str) -> ModuleType:
+    spec = importlib.util.spec_from_file_location("hcci_plant", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module

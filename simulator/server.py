@@ -14,11 +14,11 @@ from hcci.simulator.controller import Controller
 
 HOST = "127.0.0.1"
 MAX_CLIENTS = 16
-MAX_REQUEST = 1024
-"""Bytes. The longest real one, a frame of 64 bytes, has about 220."""
-MAX_UNSENT = 2**20
+MAX_REQUEST_BYTES = 1024
+"""The longest real request, a frame of 64 bytes, has about 220."""
+MAX_UNSENT_BYTES = 2**20
 """Bytes that may wait for a client which does not read. Then its frames are lost, as in a full adapter."""
-GRACE = 0.05
+FIRST_FRAME_DELAY_S = 0.05
 """Seconds between a client's last `ok` and its first frame: python-can expects that `ok` on its own."""
 
 
@@ -32,10 +32,16 @@ class _Client:
 
 
 class Server:
-    """A bus with the controller on it. Clients hear each other too. As a context, it serves on a thread."""
+    """A socketcand bus on 127.0.0.1 with a controller on it. As a context manager, it serves on a thread.
+
+    Clients hear each other too.
+
+    Args:
+        controller: The simulated controller, whose cycles pass in real time.
+        port: The TCP port. 0 takes any free one, which the attribute `port` then gives.
+    """
 
     def __init__(self, controller: Controller, port: int = 0) -> None:
-        """Port 0 takes any free one."""
         self.controller = controller
         self.cycles = 0
         try:
@@ -63,7 +69,7 @@ class Server:
         self._stopping = True
 
     def serve(self, cycles: int | None = None) -> None:
-        """Run the engine until it is stopped, or for so many cycles."""
+        """Run the engine until `stop` is called, or for `cycles` cycles."""
         due = time.perf_counter()
         try:
             while not self._stopping and self.cycles != cycles:
@@ -72,16 +78,16 @@ class Server:
                 # After a stall, a burst of cycles would leave the rig no time to answer any of them.
                 period = self.controller.period
                 due = max(due + period, time.perf_counter() + period / 2)
-                self._listen(0)
+                self._poll(0)
                 while (wait := due - time.perf_counter()) > 0:
-                    self._listen(wait)
+                    self._poll(wait)
         finally:
             for client in self._clients.copy():
                 self._drop(client)
             self._selector.close()
             self._listener.close()
 
-    def _listen(self, seconds: float) -> None:
+    def _poll(self, seconds: float) -> None:
         for key, _ in self._selector.select(seconds):
             if key.data is None:
                 self._accept()
@@ -104,20 +110,20 @@ class Server:
         try:
             received = client.socket.recv(65536)
             *requests, client.received = (client.received + received).split(b">")
-            if not received or len(client.received) > MAX_REQUEST:
+            if not received or len(client.received) > MAX_REQUEST_BYTES:
                 raise ConnectionError
             for request in requests:
-                self._obey(client, request.decode("ascii").split())
+                self._handle(client, request.decode("ascii").split())
         except (OSError, ValueError):
             self._drop(client)
 
-    def _obey(self, client: _Client, words: list[str]) -> None:
+    def _handle(self, client: _Client, words: list[str]) -> None:
         match words:
             case ["<", "open", _]:
                 client.opened = True
                 self._send(client, b"< ok >")
             case ["<", "rawmode"] if client.opened:
-                client.listening_from = time.perf_counter() + GRACE
+                client.listening_from = time.perf_counter() + FIRST_FRAME_DELAY_S
                 self._send(client, b"< ok >")
             case ["<", "send", identifier, _, *data] if client.opened:
                 frame = can.Message(
@@ -133,14 +139,15 @@ class Server:
                 raise ValueError(words)
 
     def _broadcast(self, frames: list[can.Message], sender: _Client | None = None) -> None:
-        stamp, present = time.time(), time.perf_counter()
-        listeners = [c for c in self._clients if c is not sender and c.listening_from <= present]
-        text = "".join(_spelled(frame, stamp) for frame in frames).encode() if listeners else b""
+        timestamp = time.time()
+        now = time.perf_counter()
+        listeners = [c for c in self._clients if c is not sender and c.listening_from <= now]
+        text = "".join(_encode(frame, timestamp) for frame in frames).encode() if listeners else b""
         for client in listeners:
             self._send(client, text)
 
     def _send(self, client: _Client, text: bytes) -> None:
-        if len(client.unsent) < MAX_UNSENT:
+        if len(client.unsent) < MAX_UNSENT_BYTES:
             client.unsent += text
         try:
             del client.unsent[: client.socket.send(client.unsent)]
@@ -156,8 +163,8 @@ class Server:
             client.socket.close()
 
 
-def _spelled(frame: can.Message, stamp: float) -> str:
+def _encode(frame: can.Message, timestamp: float) -> str:
     if frame.is_error_frame:
-        return f"< error 080 {stamp:.6f} >"  # the class of a bus error
+        return f"< error 080 {timestamp:.6f} >"  # the class of a bus error
     identifier = f"{frame.arbitration_id:0{8 if frame.is_extended_id else 3}X}"
-    return f"< frame {identifier} {stamp:.6f} {frame.data.hex().upper()} >"
+    return f"< frame {identifier} {timestamp:.6f} {frame.data.hex().upper()} >"

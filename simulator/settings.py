@@ -35,9 +35,9 @@ class InjectedFault(Settings):
     at: int = Field(default=0, ge=0)
     """Cycles after a rig first takes control."""
     cycles: int | None = Field(default=None, ge=1)
-    """How long it lasts; for good by default."""
+    """How many cycles it lasts; to the end of the run by default."""
     message: str | None = None
-    """The one message that it strikes; all of them by default."""
+    """The one message that it affects; all of them by default."""
     signal: str | None = None
     value: float | None = None
 
@@ -52,7 +52,7 @@ class InjectedFault(Settings):
 
 class SimulatorSettings(Settings):
     speed: float = Field(default=2500, gt=0)
-    """In rpm."""
+    """Engine speed in rpm."""
     watchdog: int = Field(default=10, ge=1)
     """Cycles without a fresh command after which the controller falls back."""
     own_point: dict[str, float] = Field(default_factory=dict)

@@ -2,9 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent import futures
 from contextlib import ExitStack, asynccontextmanager, suppress
 from typing import Literal
+
+import can
 
 from hcci.rig.experiment import Experiment
 from hcci.rig.monitor.broker import Broker
@@ -16,6 +19,25 @@ from hcci.rig.monitor.terminal import open_terminal
 REFRESH = 0.2
 """Seconds."""
 KEYS: Mapping[str, Literal["pause", "skip", "stop"]] = {"p": "pause", "s": "skip", "q": "stop"}
+
+
+def record_blocking(experiment: Experiment, buses: Sequence[can.BusABC], *, show: bool = False) -> None:
+    """Record an armed run under `monitor`, and return when it has ended. Ctrl-C stops it in good order."""
+
+    async def record() -> None:
+        async with monitor(experiment, show=show):
+            await experiment.record(buses, armed=True)
+
+    # On a thread, since a notebook's own event loop is running in this one.
+    with futures.ThreadPoolExecutor(1) as executor:
+        recording = executor.submit(asyncio.run, record())
+        try:
+            while not recording.done():
+                futures.wait([recording], REFRESH)  # on Windows, no signal interrupts an endless wait
+        except BaseException:
+            experiment.press("stop", "the run was interrupted")
+            raise
+    recording.result()
 
 
 @asynccontextmanager
