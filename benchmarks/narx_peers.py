@@ -14,7 +14,7 @@ from sklearn.svm import NuSVR
 from hcci.base.arrays import Floats
 from hcci.base.parallel import run_jobs
 from hcci.data.signals import Signal, physical, scaled
-from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.settings import WARMUP
 
@@ -66,7 +66,7 @@ def scikit_learn(problem: Problem) -> Floats:
 
     def machine(job: tuple[int, tuple[int, int, float], int | None]) -> NuSVR:
         output, (order, C, gamma), rows = job
-        regressors, targets = lagged([problem.training], order)
+        regressors, targets = lagged_regressors([problem.training], order)
         sample = np.random.default_rng(0).permutation(len(targets))[:rows]
         return NuSVR(C=C, gamma=gamma, nu=0.3, cache_size=1000).fit(
             regressors[sample], targets[sample, output]

@@ -16,7 +16,7 @@ from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
 from hcci.base.progress import silent
 from hcci.data.signals import Signal
-from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.family import Task
 from hcci.identify.dynamic.selection import hold_out
 from hcci.identify.dynamic.settings import WARMUP
@@ -59,7 +59,9 @@ def _beside_the_peer(bench: Bench, record: Record) -> list[float]:
     (chosen,) = staged_search(task, GRID, by_free_run=False).chosen
     seconds, rmse = time.perf_counter() - start, chosen.validation_mse**0.5
 
-    training, validation = (lagged(part, GRID.orders[-1]) for part in (task.training, task.validation))
+    training, validation = (
+        lagged_regressors(part, GRID.orders[-1]) for part in (task.training, task.validation)
+    )
     regressors, targets = (np.vstack(parts) for parts in zip(training, validation, strict=True))
     lags = [{"order": order, "inputs": record.inputs.shape[1]} for order in GRID.orders]
     peer = GridSearchCV(

@@ -17,7 +17,7 @@ import numpy as np
 from benchmarks import svr_rows
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
-from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.svr.form import KernelNarx
 from hcci.identify.dynamic.svr.machine import Machine
 
@@ -66,7 +66,7 @@ def _warm_up(module: str) -> None:
 
 def _problems(record: Record, rows: int) -> list[Problem]:
     """The twelve settings. As in the paper, ν is 0.1 for the load and 0.2 for CA50."""
-    regressors, targets = lagged([record], 1)
+    regressors, targets = lagged_regressors([record], 1)
     return [
         Problem(regressors[:rows], targets[:rows, output].copy(), C, gamma, nu)
         for (C, gamma), (output, nu) in product(PAIRS, enumerate((0.1, 0.2)))
@@ -116,12 +116,12 @@ def _shapes(bench: Bench, record: Record, rows: int) -> None:
     times = [geometric_mean(one.fit(module, 2)[0] for one in small) for module in (OURS, *PEERS)]
     lines: list[list[object]] = [["500 × 12, geometric mean of the 12 settings", *_with_ratios(times), None]]
 
-    regressors, targets = lagged([record], 8)
+    regressors, targets = lagged_regressors([record], 8)
     wide = Problem(regressors[:rows, :60].copy(), targets[:rows, 1].copy(), 1, 0.1, 0.1)
     times = [wide.fit(module)[0] for module in (OURS, *PEERS)]
     lines.append([f"{rows:,} × 60", *_with_ratios(times), None])
 
-    regressors, targets = lagged([record], 1)
+    regressors, targets = lagged_regressors([record], 1)
     tall = Problem(regressors[: 10 * rows], targets[: 10 * rows, 1].copy(), 1, 0.1, 0.1)
     seconds, megabytes = _apart(tall, OURS, 600)
     theirs = [_apart(tall, module, PATIENCE)[0] for module in PEERS]

@@ -29,36 +29,36 @@ class Dataset:
     jumps: Mask
     """Rows that do not follow the cycle before them."""
     numbers: Ints
-    """Each row's place in its own table."""
+    """Each row's number in its own table."""
 
     @classmethod
-    def joined(cls, logs: Sequence[Self]) -> Self:
-        return cls(*(np.concatenate([getattr(log, field.name) for log in logs]) for field in fields(cls)))
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     def __getitem__(self, chosen: Mask) -> Self:
         part = type(self)(*(getattr(self, field.name)[chosen] for field in fields(self)))
-        return replace(
-            part, table_starts=part.table_starts | (np.diff(np.flatnonzero(chosen), prepend=-2) > 1)
-        )
+        follows_a_cut = np.diff(np.flatnonzero(chosen), prepend=-2) > 1
+        return replace(part, table_starts=part.table_starts | follows_a_cut)
 
     @property
-    def driven(self) -> Mask:
+    def has_inputs(self) -> Mask:
         """The rows that have every input."""
         return np.asarray(np.isfinite(self.inputs).all(axis=1))
 
     @property
     def usable(self) -> Mask:
         """The rows that have every input and an output that may be fitted or scored."""
-        return np.asarray(self.driven & ~self.removed & np.isfinite(self.outputs).any(axis=1))
+        return np.asarray(self.has_inputs & ~self.removed & np.isfinite(self.outputs).any(axis=1))
 
     def spans(self) -> list[slice]:
         """The rows of each unbroken record."""
-        return stretches(self.driven, self.table_starts | self.jumps)
+        return stretches(self.has_inputs, self.table_starts | self.jumps)
 
     def kept_outputs(self) -> Floats:
+        """The outputs, with NaN on the rows that are not usable."""
         return np.where(self.usable[:, None], self.outputs, np.nan)
 
     def records(self, inputs: Sequence[Signal], outputs: Sequence[Signal]) -> list[Record]:
@@ -67,15 +67,17 @@ class Dataset:
         return [whole[rows] for rows in self.spans()]
 
     def counts(self) -> dict[str, int]:
-        """What became of the rows."""
-        broken = ~self.table_starts[1:] & self.driven[:-1] & (self.jumps[1:] | ~self.driven[1:])
+        """How many rows are usable, and how many are not, for each reason."""
+        gap_starts = ~self.table_starts[1:] & self.has_inputs[:-1] & (self.jumps[1:] | ~self.has_inputs[1:])
         return {
             "total": len(self),
             "usable": int(self.usable.sum()),
-            "left_out": int((self.driven & self.removed).sum()),
-            "empty_outputs": int((self.driven & ~self.removed & np.isnan(self.outputs).any(axis=1)).sum()),
-            "empty_inputs": int((~self.driven).sum()),
-            "gaps": int(broken.sum()),
+            "left_out": int((self.has_inputs & self.removed).sum()),
+            "empty_outputs": int(
+                (self.has_inputs & ~self.removed & np.isnan(self.outputs).any(axis=1)).sum()
+            ),
+            "empty_inputs": int((~self.has_inputs).sum()),
+            "gaps": int(gap_starts.sum()),
             "records": len(self.spans()),
         }
 
@@ -84,26 +86,27 @@ def split(
     data: Dataset, test: Dataset | None, rows: str | None, test_rows: str | None
 ) -> tuple[Dataset, Dataset]:
     """The training and test rows, which never overlap. Unless told, the last fifth is for the test."""
-    chosen = _within(data, rows, "--rows")
+    chosen = _rows_in_range(data, rows, "--rows")
     if test is not None:
-        return data[chosen], test[_within(test, test_rows, "--test-rows")]
+        return data[chosen], test[_rows_in_range(test, test_rows, "--test-rows")]
     if test_rows is None:
-        seen = np.cumsum(chosen & data.usable)
-        tested = chosen & (seen > (1 - TEST_SHARE) * seen.max(initial=0))
+        usable_so_far = np.cumsum(chosen & data.usable)
+        tested = chosen & (usable_so_far > (1 - TEST_SHARE) * usable_so_far.max(initial=0))
     else:
-        tested = _within(data, test_rows, "--test-rows")
+        tested = _rows_in_range(data, test_rows, "--test-rows")
     return data[chosen & ~tested], data[tested]
 
 
-def _within(log: Dataset, rows: str | None, option: str) -> Mask:
+def _rows_in_range(data: Dataset, rows: str | None, option: str) -> Mask:
     if rows is None:
-        return np.ones(len(log), bool)
-    if not (ends := re.fullmatch(r"\s*(\d{0,15})\s*:\s*(\d{0,15})\s*", rows)):
+        return np.ones(len(data), bool)
+    match = re.fullmatch(r"\s*(\d{0,15})\s*:\s*(\d{0,15})\s*", rows)
+    if not match:
         raise InputError(
             f"{option} {rows!r}: give A:B, such as 200:20000. Rows count from 0, and B is left out."
         )
-    count = int(log.numbers.max(initial=-1)) + 1
-    chosen = (log.numbers >= int(ends[1] or 0)) & (log.numbers < int(ends[2] or count))
+    count = int(data.numbers.max(initial=-1)) + 1
+    chosen = (data.numbers >= int(match[1] or 0)) & (data.numbers < int(match[2] or count))
     if not chosen.any():
         raise InputError(f"{option} {rows} holds no row. Give a range within 0:{count}.")
     return np.asarray(chosen)

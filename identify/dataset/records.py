@@ -31,30 +31,33 @@ class Record:
 
 def stretches(present: Mask, breaks: Mask | None = None) -> list[slice]:
     """The runs of consecutive `present` rows. A new one also starts at each row that `breaks` marks."""
-    joined = present[1:] & present[:-1] & (True if breaks is None else ~breaks[1:])
+    joined = present[1:] & present[:-1]
+    if breaks is not None:
+        joined &= ~breaks[1:]
     starts = np.flatnonzero(present & ~np.r_[False, joined])
     ends = np.flatnonzero(present & ~np.r_[joined, False]) + 1
     return [slice(start, end) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
-def lagged(records: Sequence[Record], order: int) -> tuple[Floats, Floats]:
+def lagged_regressors(records: Sequence[Record], order: int) -> tuple[Floats, Floats]:
     """Regressors and their targets y[k], for each row k where all of both are measured.
 
     The columns are u[k], then u[k-1], y[k-1], and so on back to u[k-order], y[k-order]. No regressor
     reaches across a removed cycle or the start of a record.
     """
-    inputs, outputs = records[0].inputs.shape[1], records[0].outputs.shape[1]
-    width = inputs + outputs
+    nu, ny = records[0].inputs.shape[1], records[0].outputs.shape[1]
     # A row of NaN after each record keeps windows from spanning two.
-    gap = np.full((1, width), np.nan)
-    rows = np.vstack([part for one in records for part in (np.hstack([one.inputs, one.outputs]), gap)])
-    holes = np.r_[0, np.cumsum(np.isnan(rows).any(axis=1))]
-    now = order + np.flatnonzero(holes[order + 1 :] == holes[: -order - 1])
+    gap = np.full((1, nu + ny), np.nan)
+    rows = np.vstack(
+        [part for record in records for part in (np.hstack([record.inputs, record.outputs]), gap)]
+    )
+    gaps_before = np.r_[0, np.cumsum(np.isnan(rows).any(axis=1))]
+    now = order + np.flatnonzero(gaps_before[order + 1 :] == gaps_before[: -order - 1])
     past = [rows[now - lag] for lag in range(1, order + 1)]
-    return np.hstack([rows[now, :inputs], *past]), rows[now, inputs:]
+    return np.hstack([rows[now, :nu], *past]), rows[now, nu:]
 
 
-def some_blocks(records: Sequence[Record], rows: int, blocks: int = 16) -> list[Record]:
+def sample_blocks(records: Sequence[Record], rows: int, blocks: int = 16) -> list[Record]:
     """About `rows` measured rows, in contiguous blocks spread evenly over the records."""
     measured = sum(np.isfinite(record.outputs).all(axis=1).sum() for record in records)
     if measured <= rows:

@@ -1,4 +1,4 @@
-"""Run folders, files and tables as one log."""
+"""Run folders, files and tables as one dataset."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -71,22 +71,22 @@ class Sources:
         reading: Reading | None,
     ) -> Self:
         filters = [Filter.parse(text) for text in settings.keep]
-        fitted, tested = (
-            [Recording.open(source, reading, settings.outputs) for source in _listed(part)]
-            for part in (data, test)
-        )
+        fitted = [Recording.open(source, reading, settings.outputs) for source in _as_list(data)]
+        tested = [Recording.open(source, reading, settings.outputs) for source in _as_list(test)]
         if not fitted:
             raise InputError("There is no data to fit. Give a run folder or a table.")
-        inputs, outputs, conditions = _names(fitted[0], settings)
+        inputs, outputs, conditions = _signal_names(fitted[0], settings)
         units: dict[str, str] = {}
         columns: dict[str, Column] = {}
-        logs = []
+        datasets = []
         for recording in (*fitted, *tested):
             table = recording.table
             taken = take_columns(table, inputs + outputs, units=units)
-            units, columns = taken.attrs["units"] | _stated(units), taken.attrs["columns"] | columns
-            values, numbers = taken.to_numpy(), np.arange(len(table))
-            logs.append(
+            units = taken.attrs["units"] | {name: unit for name, unit in units.items() if unit}
+            columns = taken.attrs["columns"] | columns
+            values = taken.to_numpy()
+            numbers = np.arange(len(table))
+            datasets.append(
                 Dataset(
                     inputs=values[:, : len(inputs)],
                     outputs=values[:, len(inputs) :],
@@ -98,22 +98,22 @@ class Sources:
                 )
             )
         return cls(
-            Dataset.joined(logs[: len(fitted)]),
-            Dataset.joined(logs[len(fitted) :]) if tested else None,
-            *(inputs, outputs, conditions, units, columns),
+            data=Dataset.joined(datasets[: len(fitted)]),
+            test=Dataset.joined(datasets[len(fitted) :]) if tested else None,
+            inputs=inputs,
+            outputs=outputs,
+            conditions=conditions,
+            units=units,
+            columns=columns,
             from_runs=all(recording.run for recording in fitted),
         )
 
 
-def _listed(sources: Source | Sequence[Source]) -> Sequence[Source]:
+def _as_list(sources: Source | Sequence[Source]) -> Sequence[Source]:
     return [sources] if isinstance(sources, pd.DataFrame | str | os.PathLike) else sources
 
 
-def _stated(units: Mapping[str, str]) -> dict[str, str]:
-    return {name: unit for name, unit in units.items() if unit}
-
-
-def _names(
+def _signal_names(
     first: Recording, settings: DatasetSettings
 ) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     """The inputs, outputs and conditions. A run's config fills in what was not given."""
@@ -122,12 +122,16 @@ def _names(
     if run := first.run:
         stored = run.config.get("model", {})
         given = {role: stored[role] for role in ("inputs", "outputs") if role in stored}
-        own = validate(DatasetSettings, given, f"{run.path / CONFIG}: model")
-        inputs = inputs or tuple(name for name in own.inputs or run.wiring.actuators if name not in outputs)
-        outputs = outputs or tuple(name for name in own.outputs if name not in inputs)
+        configured = validate(DatasetSettings, given, f"{run.path / CONFIG}: model")
+        inputs = inputs or tuple(
+            name for name in configured.inputs or run.wiring.actuators if name not in outputs
+        )
+        outputs = outputs or tuple(name for name in configured.outputs if name not in inputs)
         conditions = tuple(dict.fromkeys([*CONDITIONS, *run.config.get("start", {}).get("conditions", ())]))
     if not (inputs and outputs):
-        listed = ", ".join(map(str, first.table.columns[:20])) + ", …" * (first.table.shape[1] > 20)
+        listed = ", ".join(map(str, first.table.columns[:20]))
+        if first.table.shape[1] > 20:
+            listed += ", …"
         raise InputError(
             f"{source_of(first.table)}: say which columns to model, with --inputs a,b and --outputs x,y. "
             f"Its columns are: {listed}."
@@ -138,9 +142,9 @@ def _names(
 def _conditions(table: pd.DataFrame, names: Sequence[str], units: dict[str, str]) -> Floats:
     """Those of the columns that the table has as numbers. Their units are added to `units`."""
     values = np.full((len(table), len(names)), np.nan)
-    for place, name in enumerate(names):
+    for column, name in enumerate(names):
         # The user did not ask for this column, so a fault in it must not stop the fit.
         with suppress(InputError):
             taken = take_columns(table, [name], units=units)
-            values[:, place], units[name] = taken[name], taken.attrs["units"][name]
+            values[:, column], units[name] = taken[name], taken.attrs["units"][name]
     return values

@@ -8,13 +8,13 @@ from hcci.base.arrays import Floats
 from hcci.data.signals import Signal
 from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.form import Form
-from hcci.identify.dynamic.metrics import rms
+from hcci.identify.dynamic.metrics import column_mean, rms
 from hcci.identify.dynamic.model import DynamicModel
 
-HELD = 0.04
+HOLD_TOLERANCE = 0.04
 """An input that stays within this much of its scaled range of 2 counts as held: real ones jitter."""
-STEP = 0.1
-"""Of an input's training range."""
+STEP_SHARE = 0.1
+"""The size of a step response's step, as a share of the input's training range."""
 
 
 def noise_floor(inputs: Floats, errors: Floats, window: int = 8, settling: int = 2) -> Floats:
@@ -23,23 +23,25 @@ def noise_floor(inputs: Floats, errors: Floats, window: int = 8, settling: int =
     No model of the inputs can predict it.
     """
     rows = len(inputs) // window * window
-    held = np.ptp(inputs[:rows].reshape(-1, window, inputs.shape[1]), axis=1).max(axis=1) < HELD
+    held = np.ptp(inputs[:rows].reshape(-1, window, inputs.shape[1]), axis=1).max(axis=1) < HOLD_TOLERANCE
     variances = errors[:rows].reshape(-1, window, errors.shape[1])[held, settling:].var(axis=1, ddof=1)
-    return np.where(np.isfinite(variances).sum(axis=0) >= 10, rms(np.sqrt(variances)), np.nan)
+    return np.where(np.isfinite(variances).sum(axis=0) >= 10, np.sqrt(column_mean(variances)), np.nan)
 
 
-def error_by_horizon(form: Form, records: Sequence[Record], warmup: int, most_starts: int = 300) -> Floats:
+def error_by_horizon(form: Form, records: Sequence[Record], warmup: int, max_starts: int = 300) -> Floats:
     """[h, output]: the scaled RMSE of predictions made h + 1 rows after the last output that was read."""
     horizon = min(200, max((max(map(len, records)) - warmup) // 4, 1))
-    stride = max(sum(map(len, records)) // most_starts, 1)
-    misses = []
+    stride = max(sum(map(len, records)) // max_starts, 1)
+    errors = []
     for record in records:
         state, done = form.start[None], 0
         for start in range(warmup, len(record) - horizon + 1, stride):
             past, ahead = record[done:start], record[start : start + horizon]
-            state, done = form.run(state, past.inputs[None], past.outputs[None])[1], start
-            misses.append(ahead.outputs - form.run(state, ahead.inputs[None], ahead.outputs[None, :0])[0][0])
-    return rms(np.array(misses))
+            _, state = form.run(state, past.inputs[None], past.outputs[None])
+            predicted, _ = form.run(state, ahead.inputs[None], ahead.outputs[None, :0])
+            errors.append(ahead.outputs - predicted[0])
+            done = start
+    return rms(np.array(errors))
 
 
 def correlation(errors: Floats, signal: Floats, lags: int = 30) -> Floats:
@@ -53,7 +55,7 @@ def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settli
     """[input, cycle, output]: the change after that input steps up from rest at `point`."""
     state = model.initial_state(point[None], np.full((1, len(model.outputs)), np.nan))
     _, settled = model.simulate(state[None], np.tile(point, (1, settling, 1)))
-    steps = np.diag([STEP * (signal.maximum - signal.minimum) for signal in model.inputs])
+    steps = np.diag([STEP_SHARE * (signal.maximum - signal.minimum) for signal in model.inputs])
     levels = np.vstack([point, point + steps])
     outputs, _ = model.simulate(
         np.repeat(settled, len(levels), axis=0), np.repeat(levels[:, None], cycles, axis=1)
@@ -64,28 +66,27 @@ def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settli
 def error_by_level(levels: Floats, errors: Floats, bins: int = 10) -> tuple[Floats, Floats]:
     """The mean level and the RMSE in bins of one input that hold equally many rows."""
     groups = np.array_split(np.argsort(levels, kind="stable"), min(bins, len(levels)))
-    return np.array([levels[rows].mean() for rows in groups]), np.array(
-        [rms(errors[rows]) for rows in groups]
-    )
+    mean_levels = np.array([levels[rows].mean() for rows in groups])
+    return mean_levels, np.array([rms(errors[rows]) for rows in groups])
 
 
 def weak_inputs(inputs: Floats, signals: Sequence[Signal]) -> dict[str, str]:
     """The inputs whose effect these scaled rows cannot show, each with the reason."""
     covariance = np.atleast_2d(np.cov(inputs, rowvar=False)) + 1e-12 * np.eye(len(signals))
-    own_share = 1 / (np.diag(np.linalg.inv(covariance)) * np.diag(covariance))
+    independent_shares = 1 / (np.diag(np.linalg.inv(covariance)) * np.diag(covariance))
     reasons = {}
-    for signal, values, share in zip(signals, inputs.T, own_share, strict=True):
+    for signal, values, share in zip(signals, inputs.T, independent_shares, strict=True):
         if not signal.gain:
             reasons[signal.name] = "it never moved, so the model ignores it"
-        elif (count := _swings(values)) < 10:
-            reasons[signal.name] = f"it crossed its range only {count} time{'s' * (count != 1)}"
+        elif (count := _range_crossings(values)) < 10:
+            reasons[signal.name] = f"it crossed its range only {count} {'time' if count == 1 else 'times'}"
         elif share < 0.05:
             reasons[signal.name] = f"{1 - share:.0%} of its variance follows the other inputs"
     return reasons
 
 
-def _swings(levels: Floats) -> int:
+def _range_crossings(levels: Floats) -> int:
     """How often a signal crosses the middle third of its range."""
     low, high = np.quantile(levels, [0.01, 0.99])
-    away = levels - (low + high) / 2
-    return int(np.count_nonzero(np.diff(away[abs(away) > (high - low) / 6] > 0)))
+    offsets = levels - (low + high) / 2
+    return int(np.count_nonzero(np.diff(offsets[abs(offsets) > (high - low) / 6] > 0)))

@@ -64,4 +64,4 @@ class Candidate:
 
 
 Family = Callable[[Task], Candidate]
-"""Raises `InputError` if it cannot be fitted to this data; `auto` then goes on without it."""
+"""A search. It raises `InputError` if it cannot be fitted to this data; `auto` then goes on without it."""

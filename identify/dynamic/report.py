@@ -12,12 +12,13 @@ from hcci.base.arrays import Floats
 from hcci.base.json_files import to_json, write_text
 from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label, thinned
 from hcci.base.pages.page import Section, Table, write_page
+from hcci.data.signals import Signal
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.scoring import Evaluation
 from hcci.identify.dynamic.summary_text import TITLES, verdict
 
-ZOOM = 400
+ZOOM_ROWS = 400
 """Rows that a trace shows at first, at full resolution."""
 
 
@@ -55,7 +56,7 @@ def sections(result: Identification) -> list[Section]:
     ]
 
 
-def _labels(signals: Sequence[Any]) -> list[str]:
+def _labels(signals: Sequence[Signal]) -> list[str]:
     return [label(signal.name, signal.unit) for signal in signals]
 
 
@@ -67,23 +68,12 @@ def _scores(result: Identification) -> Section:
     model = result.model
     header = ["Output", "Free-run RMSE", "One-step RMSE", "Noise floor", "Its own spread", "Delay (rows)"]
     header += ["95% interval", "Rows inside it", "Rows scored"]
-    rows = [
-        [
-            name,
-            *(score[key] for key in ("free_run_rmse", "one_step_rmse", "noise_floor", "spread")),
-            delay,
-            f"{low:+.3g} to {high:+.3g}",
-            f"{score['interval_coverage']:.1%}",
-            score["scored_rows"],
-        ]
-        for name, score, delay, (low, high) in zip(
-            _labels(model.outputs),
-            result.summary["scores"].values(),
-            model.delays,
-            model.intervals,
-            strict=True,
-        )
-    ]
+    rows = []
+    for j, score in enumerate(result.summary["scores"].values()):
+        errors = [score[key] for key in ("free_run_rmse", "one_step_rmse", "noise_floor", "spread")]
+        low, high = model.intervals[j]
+        interval = [f"{low:+.3g} to {high:+.3g}", f"{score['interval_coverage']:.1%}"]
+        rows.append([_labels(model.outputs)[j], *errors, model.delays[j], *interval, score["scored_rows"]])
     text = (
         f"A free run reads measured outputs only in a record's first {model.warmup} rows. The noise "
         "floor is the scatter while the inputs are held, which no free run can beat. The intervals were set "
@@ -92,25 +82,29 @@ def _scores(result: Identification) -> Section:
     return Section("Scores on the test rows", [text, Table(header, rows)])
 
 
-def _traces(trial: Evaluation) -> Section:
+def _traces(evaluation: Evaluation) -> Section:
     figures = []
-    log = trial.log
-    place = log.numbers if (np.diff(log.numbers) > 0).all() else np.arange(len(log))
-    for j, name in enumerate(_labels(trial.model.outputs)):
-        measured, predicted = log.kept_outputs()[:, j], trial.free_run[:, j]
-        shown = np.union1d(thinned(measured - predicted, 10_000), np.arange(min(ZOOM, len(log))))
-        low, high = (predicted[shown] + end for end in trial.model.intervals[j])
+    data = evaluation.data
+    row_numbers = data.numbers if (np.diff(data.numbers) > 0).all() else np.arange(len(data))
+    for j, name in enumerate(_labels(evaluation.model.outputs)):
+        measured, predicted = data.kept_outputs()[:, j], evaluation.free_run[:, j]
+        shown = np.union1d(thinned(measured - predicted, 10_000), np.arange(min(ZOOM_ROWS, len(data))))
+        low, high = (predicted[shown] + end for end in evaluation.model.intervals[j])
         band = {"line": {"width": 0.5, "color": "#a9cde3"}, "legendgroup": "band", "hoverinfo": "skip"}
         traces = [
-            _line(place[shown], low, "95% interval", **band),
-            _line(place[shown], high, "", showlegend=False, **band),
+            _line(row_numbers[shown], low, "95% interval", **band),
+            _line(row_numbers[shown], high, "", showlegend=False, **band),
             _line(
-                place[shown], measured[shown], "measured", mode="markers", marker={"size": 3, "color": GRAY}
+                row_numbers[shown],
+                measured[shown],
+                "measured",
+                mode="markers",
+                marker={"size": 3, "color": GRAY},
             ),
-            _line(place[shown], predicted[shown], "free run", line={"color": BLUE, "width": 1.5}),
+            _line(row_numbers[shown], predicted[shown], "free run", line={"color": BLUE, "width": 1.5}),
         ]
-        first = [place[0], place[min(ZOOM, len(log)) - 1]]
-        figures.append(chart(name, "row", "", traces, height=320, xaxis_range=first))
+        zoom = [row_numbers[0], row_numbers[min(ZOOM_ROWS, len(data)) - 1]]
+        figures.append(chart(name, "row", "", traces, height=320, xaxis_range=zoom))
     text = (
         "The first test rows. Double-click a figure to see all of them; a long record is thinned to its "
         "largest errors."
@@ -126,7 +120,9 @@ def _ranking(result: Identification) -> Section:
         [
             TITLES[entry.family],
             *(entry.rmse + entry.mae or [None] * len(errors)),
-            *(entry.size, entry.multiply_adds, entry.microseconds_per_step),
+            entry.size,
+            entry.multiply_adds,
+            entry.microseconds_per_step,
             entry.problem or ("chosen" if entry.family == result.model.family else ""),
         ]
         for entry in ranking
@@ -140,14 +136,15 @@ def _ranking(result: Identification) -> Section:
     return Section("How the model was chosen", [text, Table(header, rows, chosen)])
 
 
-def _horizon(trial: Evaluation) -> Section:
-    model = trial.model
-    records = [record.aligned(model.delays) for record in trial.log.records(model.inputs, model.outputs)]
-    errors = diagnostics.error_by_horizon(model.form, records, model.warmup) / [
-        one.gain for one in model.outputs
+def _horizon(evaluation: Evaluation) -> Section:
+    model = evaluation.model
+    records = [
+        record.aligned(model.delays) for record in evaluation.data.records(model.inputs, model.outputs)
     ]
+    gains = [signal.gain for signal in model.outputs]
+    errors = diagnostics.error_by_horizon(model.form, records, model.warmup) / gains
     figures = []
-    for name, curve, floor in zip(_labels(model.outputs), errors.T, trial.noise_floor(), strict=True):
+    for name, curve, floor in zip(_labels(model.outputs), errors.T, evaluation.noise_floor(), strict=True):
         traces = [_line(np.arange(len(curve)) + 1, curve, "model")]
         if np.isfinite(floor):
             traces.append(
@@ -159,15 +156,19 @@ def _horizon(trial: Evaluation) -> Section:
     return Section("Error against horizon", ["How the error grows after the last measured output.", *figures])
 
 
-def _residuals(trial: Evaluation) -> Section:
+def _residuals(evaluation: Evaluation) -> Section:
     figures = []
-    for name, residuals in zip(_labels(trial.model.outputs), trial.residuals.T, strict=True):
-        own = diagnostics.correlation(residuals, residuals)
-        traces = [go.Bar(x=np.arange(1, len(own)), y=own[1:], name="itself", marker_color=GRAY)]
-        for signal, levels in zip(trial.model.inputs, trial.log.inputs.T, strict=True):
+    for name, residuals in zip(_labels(evaluation.model.outputs), evaluation.residuals.T, strict=True):
+        autocorrelation = diagnostics.correlation(residuals, residuals)
+        traces = [
+            go.Bar(
+                x=np.arange(1, len(autocorrelation)), y=autocorrelation[1:], name="itself", marker_color=GRAY
+            )
+        ]
+        for signal, levels in zip(evaluation.model.inputs, evaluation.data.inputs.T, strict=True):
             traces.append(_line(None, diagnostics.correlation(residuals, levels), signal.name))
-        chance = 1.96 / np.sqrt(np.isfinite(residuals).sum())
-        band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": -chance, "y1": chance}
+        confidence = 1.96 / np.sqrt(np.isfinite(residuals).sum())
+        band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": -confidence, "y1": confidence}
         figures.append(
             chart(
                 name, "lag (rows)", "correlation", traces, shapes=[{**band, "fillcolor": RED, "opacity": 0.1}]
@@ -181,31 +182,23 @@ def _residuals(trial: Evaluation) -> Section:
     return Section("Residual correlation", [text, *figures])
 
 
-def _responses(trial: Evaluation) -> Section:
-    model = trial.model
-    levels = np.vstack([record.inputs for record in trial.log.records(model.inputs, model.outputs)])
+def _responses(evaluation: Evaluation) -> Section:
+    model = evaluation.model
+    levels = np.vstack([record.inputs for record in evaluation.data.records(model.inputs, model.outputs)])
     # A point that the engine really ran at: the mean itself may lie outside the data.
-    point = trial.log.inputs[trial.log.driven][((levels - levels.mean(axis=0)) ** 2).sum(axis=1).argmin()]
+    nearest = ((levels - levels.mean(axis=0)) ** 2).sum(axis=1).argmin()
+    point = evaluation.data.inputs[evaluation.data.has_inputs][nearest]
     responses = diagnostics.step_responses(model, point)
     cycles = np.arange(responses.shape[1]) + 1
-    figures = [
-        chart(
-            name,
-            "cycle of the new level",
-            "change",
-            [
-                _line(cycles, one[:, j], signal.name)
-                for signal, one in zip(model.inputs, responses, strict=True)
-            ],
-            xaxis_type="log",
-        )
-        for j, name in enumerate(_labels(model.outputs))
-    ]
+    figures = []
+    for j, name in enumerate(_labels(model.outputs)):
+        traces = [_line(cycles, responses[i, :, j], signal.name) for i, signal in enumerate(model.inputs)]
+        figures.append(chart(name, "cycle of the new level", "change", traces, xaxis_type="log"))
     rows = []
     for name, signal, level, response in zip(
         _labels(model.inputs), model.inputs, point, responses, strict=True
     ):
-        step = diagnostics.STEP * (signal.maximum - signal.minimum)
+        step = diagnostics.STEP_SHARE * (signal.maximum - signal.minimum)
         rows.append([name, level, step, *(response[-1] / (step or np.nan))])
     header = ["Input", "Operating point", "Step", *(f"Gain on {name}" for name in _labels(model.outputs))]
     text = (
@@ -216,47 +209,35 @@ def _responses(trial: Evaluation) -> Section:
 
 
 def _input_space(result: Identification) -> Section:
-    model, trial = result.model, result.test
-    errors = trial.aligned_errors()
+    model, evaluation = result.model, result.test
+    errors = evaluation.aligned_errors()
     figures = []
-    for name, misses in zip(_labels(model.outputs), errors.T, strict=True):
-        scored, traces = np.isfinite(misses) & trial.log.driven, []
-        for signal, levels in zip(model.inputs, trial.log.inputs[scored].T, strict=True):
+    for name, output_errors in zip(_labels(model.outputs), errors.T, strict=True):
+        scored = np.isfinite(output_errors) & evaluation.data.has_inputs
+        traces = []
+        for signal, levels in zip(model.inputs, evaluation.data.inputs[scored].T, strict=True):
             if signal.gain:
-                middles, rmse = diagnostics.error_by_level(levels, misses[scored])
-                share = 100 * (middles - signal.minimum) / (signal.maximum - signal.minimum)
+                mean_levels, rmse = diagnostics.error_by_level(levels, output_errors[scored])
+                share = 100 * (mean_levels - signal.minimum) / (signal.maximum - signal.minimum)
                 traces.append(_line(share, rmse, signal.name, mode="lines+markers"))
         figures.append(
             chart(name, "% of the input's training range", "free-run RMSE", traces, yaxis_rangemode="tozero")
         )
     weak = {entry["name"]: entry["reason"] for entry in result.summary["weak_inputs"]}
-    rows = [
-        [
-            name,
-            one.minimum,
-            one.mean,
-            one.maximum,
-            f"too little: {weak[one.name]}" if one.name in weak else "enough",
-        ]
-        for name, one in zip(_labels(model.inputs), model.inputs, strict=True)
-    ]
+    rows = []
+    for name, signal in zip(_labels(model.inputs), model.inputs, strict=True):
+        excitation = f"too little: {weak[signal.name]}" if signal.name in weak else "enough"
+        rows.append([name, signal.minimum, signal.mean, signal.maximum, excitation])
     table = Table(["Input", "Lowest", "Mean", "Highest", "Excitation"], rows)
-    return Section("Where the errors lie", ["Each point is a tenth of the test rows.", *figures, table])
+    return Section("Error against input level", ["Each point is a tenth of the test rows.", *figures, table])
 
 
 def _rows(result: Identification) -> Section:
-    counts = {"Training": result.training.log.counts(), "Test": result.test.log.counts()}
-    header = [
-        "Part",
-        "Rows",
-        "Usable",
-        "Left out",
-        "With an empty output",
-        "With an empty input",
-        "Gaps",
-        "Records",
+    header = ["Part", "Rows", "Usable", "Left out", "With an empty output", "With an empty input"]
+    header += ["Gaps", "Records"]
+    rows = [
+        ["Training", *result.training.data.counts().values()],
+        ["Test", *result.test.data.counts().values()],
     ]
     text = "A free run goes on through rows that are left out or lack an output, and starts anew after a gap."
-    return Section(
-        "Rows in the fit", [text, Table(header, [[part, *one.values()] for part, one in counts.items()])]
-    )
+    return Section("Rows in the fit", [text, Table(header, rows)])

@@ -16,35 +16,36 @@ from hcci.identify.dynamic.model import DynamicModel
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Both kinds of prediction for every row of a log. They are NaN in gaps and warm-ups."""
+    """Both kinds of prediction for every row of a dataset. They are NaN in gaps and warm-ups."""
 
     model: DynamicModel
-    log: Dataset
+    data: Dataset
     free_run: Floats
     one_step: Floats
 
     @classmethod
-    def of(cls, model: DynamicModel, log: Dataset) -> Self:
-        outputs, spans = log.kept_outputs(), log.spans()
-        free_run, one_step = (model.run(log.inputs, outputs, spans, one_step=kind) for kind in (False, True))
-        return cls(model, log, free_run, one_step)
+    def of(cls, model: DynamicModel, data: Dataset) -> Self:
+        outputs, spans = data.kept_outputs(), data.spans()
+        free_run = model.run(data.inputs, outputs, spans)
+        one_step = model.run(data.inputs, outputs, spans, one_step=True)
+        return cls(model, data, free_run, one_step)
 
     @property
     def errors(self) -> Floats:
         """Measured less the free run, on the rows that are scored, and NaN on the others."""
-        return self.log.kept_outputs() - self.free_run
+        return self.data.kept_outputs() - self.free_run
 
     @property
     def residuals(self) -> Floats:
         """Measured less the one-step prediction, on the same rows."""
-        return self.log.kept_outputs() - self.one_step
+        return self.data.kept_outputs() - self.one_step
 
     def aligned_errors(self) -> Floats:
         """The free run's errors, each beside the inputs that its output answers."""
-        return Record(self.log.inputs, self.errors).aligned(self.model.delays).outputs
+        return Record(self.data.inputs, self.errors).aligned(self.model.delays).outputs
 
     def noise_floor(self) -> Floats:
-        return noise_floor(scaled(self.log.inputs, self.model.inputs), self.aligned_errors())
+        return noise_floor(scaled(self.data.inputs, self.model.inputs), self.aligned_errors())
 
     def scores(self) -> dict[str, dict[str, float]]:
         """Each output's figures, in its own unit."""
@@ -55,10 +56,10 @@ class Evaluation:
             "one_step_rmse": rms(self.residuals),
             "free_run_rmse": rms(errors),
             "noise_floor": self.noise_floor(),
-            "spread": np.nanstd(np.where(np.isnan(errors), np.nan, self.log.outputs), axis=0),
+            "spread": np.nanstd(np.where(np.isnan(errors), np.nan, self.data.outputs), axis=0),
             "interval_coverage": ((errors >= lower) & (errors <= upper)).sum(axis=0) / scored,
             "scored_rows": scored,
-            "rows_left_out": np.full_like(scored, self.log.counts()["left_out"]),
+            "rows_left_out": np.full_like(scored, self.data.counts()["left_out"]),
         }
         return {
             signal.name: {key: values[j].item() for key, values in columns.items()}

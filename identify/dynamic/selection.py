@@ -1,6 +1,5 @@
 """Choosing among families by their free run on validation blocks."""
 
-import importlib
 import logging
 import time
 from collections.abc import Sequence
@@ -13,25 +12,28 @@ from hcci.base.errors import InputError
 from hcci.identify.dataset.records import Record, stretches
 from hcci.identify.dynamic.family import Candidate, Family, Fitted, Task
 from hcci.identify.dynamic.form import Form
-from hcci.identify.dynamic.metrics import free_run_errors, geometric_mean, rms
+from hcci.identify.dynamic.linear.arx import search_arx
+from hcci.identify.dynamic.linear.subspace import search_subspace
+from hcci.identify.dynamic.metrics import column_mean, free_run_errors, geometric_mean, rms
+from hcci.identify.dynamic.neural.search import search_neural
+from hcci.identify.dynamic.svr.family import search_paper, search_svr
 
 log = logging.getLogger(__name__)
 
-FAMILIES = {
-    "arx": "linear.arx",
-    "subspace": "linear.subspace",
-    "svr": "svr.family",
-    "neural": "neural.search",
-    "paper": "svr.family",
+FAMILIES: dict[str, Family] = {
+    "arx": search_arx,
+    "subspace": search_subspace,
+    "svr": search_svr,
+    "neural": search_neural,
+    "paper": search_paper,
 }
-"""The module that holds each family's `search_<name>`. It is imported only when that family is fitted."""
 AUTO = ("arx", "subspace", "svr", "neural")
-TIE = 1.01
+TIE_FACTOR = 1.01
 """Of the models within this factor of the best validation error, the cheapest is chosen."""
 
 
 @dataclass(frozen=True)
-class Entry:
+class RankingEntry:
     """A family's line in the ranking."""
 
     family: str
@@ -52,62 +54,77 @@ class Entry:
 
 @dataclass(frozen=True)
 class FamilyChoice:
+    """The chosen family, its final fit, and the ranking of all that were tried."""
+
     family: str
     fitted: Fitted
-    ranking: Sequence[Entry]
+    ranking: Sequence[RankingEntry]
     validation_errors: Floats
     """Scaled, from before the validation rows were fitted."""
 
 
 def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[Record], list[Record]]:
     """Training and validation records. The last fifth of each of `blocks` equal parts is for validation."""
-    usable = [np.isfinite(one.outputs).any(axis=1) & (np.arange(len(one)) >= warmup) for one in records]
-    total, seen = sum(int(rows.sum()) for rows in usable), 0
+    after_warmup = [np.arange(len(record)) >= warmup for record in records]
+    usable = [
+        np.isfinite(record.outputs).any(axis=1) & late
+        for record, late in zip(records, after_warmup, strict=True)
+    ]
+    total = sum(int(rows.sum()) for rows in usable)
     training, validation = [], []
-    for record, rows in zip(records, usable, strict=True):
-        count = seen + np.cumsum(rows) - rows
-        held = (count * 5 * blocks // total % 5 == 4) & (np.arange(len(record)) >= warmup)
-        training.append(Record(record.inputs, np.where(held[:, None], np.nan, record.outputs)))
-        validation += [record[block.start - warmup : block.stop] for block in stretches(held)]
-        seen += int(rows.sum())
+    offset = 0
+    for record, rows, late in zip(records, usable, after_warmup, strict=True):
+        usable_before = offset + np.cumsum(rows) - rows
+        fifth = usable_before * 5 * blocks // total % 5
+        held_out = (fifth == 4) & late
+        training.append(Record(record.inputs, np.where(held_out[:, None], np.nan, record.outputs)))
+        validation += [record[block.start - warmup : block.stop] for block in stretches(held_out)]
+        offset += int(rows.sum())
     return training, validation
 
 
-def choose(task: Task, model: str) -> FamilyChoice:
+def choose_family(task: Task, model: str) -> FamilyChoice:
     """Fit the family called `model`, or all of them for `auto`, and retrain the winner on all rows."""
     candidates: dict[str, Candidate] = {}
-    misses: dict[str, Floats] = {}
+    errors: dict[str, Floats] = {}
     ranking = []
     for name in AUTO if model == "auto" else [model]:
-        search: Family = getattr(
-            importlib.import_module(f"hcci.identify.dynamic.{FAMILIES[name]}"), f"search_{name}"
-        )
         try:
-            form = (candidate := search(task)).form
+            candidates[name] = FAMILIES[name](task)
         except InputError as error:
-            ranking.append(Entry(name, str(error)))
+            ranking.append(RankingEntry(name, str(error)))
             continue
-        candidates[name], misses[name] = candidate, free_run_errors(form, task.validation, task.warmup)
-        sizes = abs(misses[name]) / np.array([signal.gain for signal in task.outputs], float)
-        rmse, mae = tuple(rms(sizes).tolist()), tuple((rms(np.sqrt(sizes)) ** 2).tolist())
-        diverges = np.isinf(rmse).any() or task.diverges(form)
-        problem = f"The {name} model's free run diverges. Try another --model." if diverges else ""
-        speed = _microseconds_per_step(form, task.records[0].inputs[0], len(rmse))
-        ranking.append(Entry(name, problem, rmse, mae, form.size, form.operations[0], speed))
+        errors[name] = free_run_errors(candidates[name].form, task.validation, task.warmup)
+        ranking.append(_ranking_entry(task, name, candidates[name].form, errors[name]))
     ranking.sort(key=lambda entry: entry.loss)
     if ranking[0].problem:
         raise InputError(ranking[0].problem)
-    tied = [entry for entry in ranking if entry.loss <= TIE * ranking[0].loss]
+    tied = [entry for entry in ranking if entry.loss <= TIE_FACTOR * ranking[0].loss]
     name = min(tied, key=lambda entry: entry.multiply_adds or 0).family
     fitted = candidates[name].finish()
     if task.diverges(fitted.form):
         log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
         fitted = replace(fitted, form=candidates[name].form)
-    return FamilyChoice(name, fitted, ranking, misses[name])
+    return FamilyChoice(name, fitted, ranking, errors[name])
 
 
-def _microseconds_per_step(form: Form, inputs: Floats, outputs: int, steps: int = 500) -> float:
-    arguments = form.start[None], np.tile(inputs, (1, steps, 1)), np.empty((1, 0, outputs))
+def _ranking_entry(task: Task, family: str, form: Form, scaled_errors: Floats) -> RankingEntry:
+    errors = abs(scaled_errors) / np.array([signal.gain for signal in task.outputs], float)
+    rmse = rms(errors)
+    diverges = np.isinf(rmse).any() or task.diverges(form)
+    return RankingEntry(
+        family,
+        problem=f"The {family} model's free run diverges. Try another --model." if diverges else "",
+        rmse=tuple(rmse.tolist()),
+        mae=tuple(column_mean(errors).tolist()),
+        size=form.size,
+        multiply_adds=form.operations[0],
+        microseconds_per_step=_microseconds_per_step(form, task),
+    )
+
+
+def _microseconds_per_step(form: Form, task: Task, steps: int = 500) -> float:
+    inputs = np.tile(task.records[0].inputs[0], (1, steps, 1))
     start = time.perf_counter()
-    form.run(*arguments)
+    form.run(form.start[None], inputs, np.empty((1, 0, len(task.outputs))))
     return 1e6 * (time.perf_counter() - start) / steps

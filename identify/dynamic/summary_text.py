@@ -14,8 +14,8 @@ TITLES = {
 def verdict(result: Identification) -> list[str]:
     """What was fitted, how well it does, and what to beware of."""
     model, summary = result.model, result.summary
-    rows, rivals = summary["rows"], len(summary["ranking"])
-    chosen = f", chosen among {rivals} families" if rivals > 1 else ""
+    rows, families = summary["rows"], len(summary["ranking"])
+    chosen = f", chosen among {families} families" if families > 1 else ""
     lines = [
         f"Model: {TITLES[model.family]}{chosen}. Trained on {rows['training']:,} rows, "
         f"and tested on {rows['test']:,} that were kept apart."
@@ -25,7 +25,9 @@ def verdict(result: Identification) -> list[str]:
         error, floor, spread = score["free_run_rmse"], score["noise_floor"], score["spread"]
         line = f"{signal.name}: a free run is off by {_amount(error, signal.unit)} RMS"
         line += f" (one step ahead {_amount(score['one_step_rmse'])}"
-        line += f", noise floor {_amount(floor)}" * (floor > 0) + f", delay {delay})"
+        if floor > 0:
+            line += f", noise floor {_amount(floor)}"
+        line += f", delay {delay})"
         if error < spread:
             line += f". It explains {1 - (error / spread) ** 2:.1%} of the variance."
         else:
@@ -38,7 +40,8 @@ def verdict(result: Identification) -> list[str]:
             f"Rows left out by cleaning or filters: {rows['left_out']:,}. With an empty output: "
             f"{rows['empty_outputs']:,}. Gaps: {rows['gaps']:,}."
         )
-    if (outside := model.outside(result.test.log.inputs).mean()) > 0.05:
+    outside = model.outside(result.test.data.inputs).mean()
+    if outside > 0.05:
         lines.append(f"{outside:.0%} of the test rows have an input outside its training range.")
     lines += [f"{weak['name']} was too little excited: {weak['reason']}." for weak in summary["weak_inputs"]]
     return lines

@@ -60,7 +60,10 @@ def test_an_envelope_replaces_the_survey_of_a_new_run(hcci):
 
 @pytest.mark.parametrize("name", OUTCOMES)
 def test_a_run_opens_whole(name):
-    run, table = RunFolder(name), pd.read_csv(f"{name}/cycles.csv", dtype={"doubt": str}).fillna({"doubt": ""})
+    run, table = (
+        RunFolder(name),
+        pd.read_csv(f"{name}/cycles.csv", dtype={"doubt": str}).fillna({"doubt": ""}),
+    )
     assert run.ending[0] == OUTCOMES[name]
     assert run.wiring.units["ca50"] == "deg"
     pd.testing.assert_frame_equal(run.cycles[table.columns], table, check_dtype=False)

@@ -6,12 +6,12 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
-from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.state_space import StateSpace
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12)
-WORTHWHILE = 1.005
+MIN_IMPROVEMENT = 1.005
 """A larger model must lower the validation error by this factor."""
 
 
@@ -23,33 +23,34 @@ def search_arx(task: Task) -> Candidate:
             "Too few consecutive rows have every output measured for an ARX model. Give more data."
         )
     losses = {order: task.loss(form) for order, form in forms.items()}
-    order = next(order for order, loss in losses.items() if loss <= WORTHWHILE * min(losses.values()))
+    order = next(order for order, loss in losses.items() if loss <= MIN_IMPROVEMENT * min(losses.values()))
     return Candidate(
         forms[order], lambda: Fitted(fit_arx(task.records, order) or forms[order], {"order": order})
     )
 
 
-def regress(regressors: Floats, targets: Floats) -> Floats:
+def least_squares(regressors: Floats, targets: Floats) -> Floats:
     """Least-squares weights [target, regressor], with the constant term last."""
-    means, levels = regressors.mean(axis=0), targets.mean(axis=0)
+    means, target_means = regressors.mean(axis=0), targets.mean(axis=0)
     centered = regressors - means
     gram = centered.T @ centered
     # This much ridge only settles what the data leaves open, such as an input that never moved.
     ridge = 1e-10 * len(regressors) * np.eye(len(gram))
-    weights = np.linalg.solve(gram + ridge, centered.T @ (targets - levels)).T
-    return np.column_stack([weights, levels - weights @ means])
+    weights = np.linalg.solve(gram + ridge, centered.T @ (targets - target_means)).T
+    return np.column_stack([weights, target_means - weights @ means])
 
 
 def fit_arx(records: Sequence[Record], order: int) -> StateSpace | None:
     """The model in observer canonical form, if there are two rows for each of its weights."""
-    regressors, targets = lagged(records, order)
+    regressors, targets = lagged_regressors(records, order)
     if len(regressors) < 2 * (regressors.shape[1] + 1):
         return None
     nu, ny = records[0].inputs.shape[1], targets.shape[1]
-    nx, fitted = order * ny, regress(regressors, targets)
-    by_lag = np.vstack(np.hsplit(fitted[:, nu:-1], order))
+    nx = order * ny
+    weights = least_squares(regressors, targets)
+    by_lag = np.vstack(np.hsplit(weights[:, nu:-1], order))
     observer = by_lag[:, nu:].copy()
-    output = np.hstack([np.eye(ny, nx), fitted[:, :nu], fitted[:, -1:]])
+    output = np.hstack([np.eye(ny, nx), weights[:, :nu], weights[:, -1:]])
     update = np.hstack([np.eye(nx, k=ny), by_lag[:, :nu], np.zeros((nx, 1))]) + observer @ output
     past = (by_lag @ regressors.mean(axis=0)[nu : 2 * nu + ny]).reshape(order, ny)
     initial = past[::-1].cumsum(axis=0)[::-1].reshape(1, nx)

@@ -5,61 +5,75 @@ from collections.abc import Sequence
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints
-from hcci.identify.dynamic.neural.jacobian import Rows, parameters, simulate
-from hcci.identify.dynamic.neural.levenberg_marquardt import MAX_POLE, Descent, Prior
+from hcci.identify.dynamic.neural.jacobian import StackedRecords, parameters, simulate
+from hcci.identify.dynamic.neural.levenberg_marquardt import MAX_POLE, Prior, TrainingState
 from hcci.identify.dynamic.state_space import StateSpace
 
 
 def random_start(
-    linear: StateSpace | None, poles: Sequence[float], units: int, rows: Rows, random: np.random.Generator
-) -> Descent:
+    linear: StateSpace | None,
+    poles: Sequence[float],
+    units: int,
+    rows: StackedRecords,
+    random: np.random.Generator,
+) -> TrainingState:
     """The states of `linear`, one more for each pole that filters a random mix of the inputs, and the
     least-squares outputs from those states and from random units."""
     nu, ny = rows.inputs.shape[1], rows.targets.shape[1]
-    known = 0 if linear is None else len(linear.start)
-    nx = known + len(poles)
+    linear_states = 0 if linear is None else len(linear.start)
+    nx = linear_states + len(poles)
     width = nx + nu + 1
     weights, observer = np.zeros((nx + ny, width + units)), np.zeros((nx, ny))
     if linear is not None:
-        transition, drive = np.hsplit(linear.weights[0, :known], [known])
-        weights[:known, :known] = transition * min(1, MAX_POLE / abs(np.linalg.eigvals(transition)).max())
-        weights[:known, nx:width], observer[:known] = drive, linear.observer[0]
-    # Outliers squeeze the bulk of an input into a corner of [-1, 1], so sizes follow that bulk.
-    middle, reach = np.median(rows.inputs, axis=0), np.maximum(2 * rows.inputs.std(axis=0), 0.02)
-    for state, pole in enumerate(poles, known):
-        mix = (1 - pole) * random.normal(size=nu) / np.sqrt(nu) / reach
-        weights[state, state], weights[state, nx:width] = pole, np.r_[mix, -mix @ middle]
-    sizes = np.r_[np.ones(nx), 1 / reach, 1]
-    hidden = random.normal(size=(units, width)) * 2 / np.sqrt(width) * sizes
-    hidden[:, -1] = 0.5 * random.normal(size=units) - hidden[:, nx:-1] @ middle
+        transition, drive = np.hsplit(linear.weights[0, :linear_states], [linear_states])
+        weights[:linear_states, :linear_states] = transition * min(
+            1, MAX_POLE / abs(np.linalg.eigvals(transition)).max()
+        )
+        weights[:linear_states, nx:width] = drive
+        observer[:linear_states] = linear.observer[0]
+    # Outliers squeeze the bulk of an input into a corner of [-1, 1], so the weights' scales follow that bulk.
+    center = np.median(rows.inputs, axis=0)
+    spread = np.maximum(2 * rows.inputs.std(axis=0), 0.02)
+    for state, pole in enumerate(poles, linear_states):
+        mix = (1 - pole) * random.normal(size=nu) / np.sqrt(nu) / spread
+        weights[state, state] = pole
+        weights[state, nx:width] = np.r_[mix, -mix @ center]
+    scales = np.r_[np.ones(nx), 1 / spread, 1]
+    hidden = random.normal(size=(units, width)) * 2 / np.sqrt(width) * scales
+    hidden[:, -1] = 0.5 * random.normal(size=units) - hidden[:, nx:-1] @ center
     weights[nx:] = _readout(hidden, weights[:nx], rows)
     member = StateSpace(hidden[None], weights[None], observer[None], np.zeros((1, nx)))
-    return Descent(member, _prior(member, sizes))
+    return TrainingState(member, _prior(member, scales))
 
 
-def _readout(hidden: Floats, update: Floats, rows: Rows) -> Floats:
+def _readout(hidden: Floats, update: Floats, rows: StackedRecords) -> Floats:
+    """The output weights, by ridge regression on the simulated states, inputs and units."""
     nx, count = update.shape
     probe = StateSpace(
         hidden[None], np.vstack([update, np.eye(count)])[None], np.zeros((1, nx, count)), np.zeros((1, nx))
     )
-    unread = np.full((len(rows.inputs), count), np.nan)
-    features = simulate(probe, Rows(rows.inputs, unread, unread, rows.starts))
+    unmeasured = np.full((len(rows.inputs), count), np.nan)
+    features = simulate(probe, StackedRecords(rows.inputs, unmeasured, unmeasured, rows.starts))
     readout = []
     for targets in rows.targets.T:
-        known = features[np.isfinite(targets)]
-        ridge = 1e-3 * (len(known) + 1) * np.eye(count)
-        readout.append(np.linalg.solve(known.T @ known + ridge, known.T @ targets[np.isfinite(targets)]))
+        regressors = features[np.isfinite(targets)]
+        ridge = 1e-3 * (len(regressors) + 1) * np.eye(count)
+        readout.append(
+            np.linalg.solve(regressors.T @ regressors + ridge, regressors.T @ targets[np.isfinite(targets)])
+        )
     return np.array(readout)
 
 
-def _prior(member: StateSpace, sizes: Floats) -> Prior:
+def _prior(member: StateSpace, scales: Floats) -> Prior:
     """Weights shrink toward the starting poles with nothing driving them. Slow states take small ones."""
-    (_, nx, ny), (_, units, width) = member.observer.shape, member.hidden.shape
+    _, nx, ny = member.observer.shape
+    _, units, width = member.hidden.shape
 
     def vector(
         hidden: Floats | Ints | float, weights: Floats | Ints, observer: Floats | float, initial: float
     ) -> Floats:
-        parts = zip((hidden, weights, observer, initial), vars(member).values(), strict=True)
+        like = member.hidden, member.weights, member.observer, member.initial
+        parts = zip((hidden, weights, observer, initial), like, strict=True)
         return parameters(StateSpace(*(np.broadcast_to(new, old.shape) for new, old in parts)))
 
     poles = np.zeros((nx + ny, width + units))
@@ -71,6 +85,6 @@ def _prior(member: StateSpace, sizes: Floats) -> Prior:
     groups = (kinds + 3 * np.arange(nx + ny)[:, None]) * (kinds > 0)
     return Prior(
         mean=vector(0, poles, member.observer, 0),
-        spread=vector(0.5 * sizes, 0.3 * np.outer(rates, np.r_[sizes, np.ones(units)]), 0.1, 0.5),
+        spread=vector(0.5 * scales, 0.3 * np.outer(rates, np.r_[scales, np.ones(units)]), 0.1, 0.5),
         groups=vector(groups.max() + 1 + np.arange(width), groups, 0, 0).astype(int),
     )

@@ -12,16 +12,16 @@ from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.neural.noise_model import DRIFT_POLE
 from hcci.identify.dynamic.state_space import StateSpace
 
-BLOCK = 2048
+BLOCK_ROWS = 2048
 """Rows whose derivatives are held at once, so that memory stays flat."""
-LANES = 32
+SIMD_LANES = 32
 """Derivatives are padded to a multiple of this, so that vectorized loops leave no remainder."""
-SAMPLE = 5000
-"""Rows that the curvature is estimated from. It only steers: the minimum is that of all rows."""
+HESSIAN_ROWS = 5000
+"""Rows that the Hessian is estimated from. The gradient, and so the minimum, is that of all rows."""
 
 
 @dataclass(frozen=True)
-class Rows:
+class StackedRecords:
     """Records laid end to end."""
 
     inputs: Floats
@@ -32,25 +32,30 @@ class Rows:
     starts: Mask
 
     @classmethod
-    def of(cls, records: Sequence[Record], warmup: int, observed: Sequence[Record] = ()) -> "Rows":
+    def of(cls, records: Sequence[Record], warmup: int, observed: Sequence[Record] = ()) -> "StackedRecords":
         """A free run of each of `records`, and then one-step predictions of each of `observed`."""
         both = [*records, *observed]
         age = np.concatenate([np.arange(len(record)) for record in both])
-        inputs, outputs = np.vstack([one.inputs for one in both]), np.vstack([one.outputs for one in both])
-        warming = age[:, None] < warmup
-        read = warming | (np.arange(len(age))[:, None] >= sum(map(len, records)))
-        return cls(inputs, np.where(read, outputs, np.nan), np.where(warming, np.nan, outputs), age == 0)
+        inputs, outputs = (
+            np.vstack([record.inputs for record in both]),
+            np.vstack([record.outputs for record in both]),
+        )
+        in_warmup = age[:, None] < warmup
+        read = in_warmup | (np.arange(len(age))[:, None] >= sum(map(len, records)))
+        return cls(inputs, np.where(read, outputs, np.nan), np.where(in_warmup, np.nan, outputs), age == 0)
 
     @cached_property
-    def sample(self) -> Floats:
-        """How many rows each row stands for in the curvature. Those after a step are favored."""
+    def sample_weights(self) -> Floats:
+        """How many rows each row stands for in the Hessian. Those after a step are favored."""
         moves = abs(np.diff(self.inputs, axis=0, prepend=self.inputs[:1])).sum(axis=1)
-        news = moves + np.roll(moves, 1) + 1e-12
+        activity = moves + np.roll(moves, 1) + 1e-12
         scored = np.isfinite(self.targets).any(axis=1)
-        chance = np.minimum(SAMPLE * (0.6 + 0.4 * news / news.mean()) / max(scored.sum(), 1), 1)
-        early = np.convolve(self.starts, np.ones(50))[: len(chance)] > 0
-        chance[early] = 1
-        return np.where(np.random.default_rng(0).random(len(chance)) < chance, 1 / chance, 0)
+        probability = np.minimum(
+            HESSIAN_ROWS * (0.6 + 0.4 * activity / activity.mean()) / max(scored.sum(), 1), 1
+        )
+        early = np.convolve(self.starts, np.ones(50))[: len(probability)] > 0
+        probability[early] = 1
+        return np.where(np.random.default_rng(0).random(len(probability)) < probability, 1 / probability, 0)
 
 
 def parameters(member: StateSpace) -> Floats:
@@ -60,45 +65,64 @@ def parameters(member: StateSpace) -> Floats:
 
 def with_parameters(member: StateSpace, vector: Floats) -> StateSpace:
     """The member whose first parameters are `vector`."""
-    whole, parts = np.r_[vector, parameters(member)[len(vector) :]], _parts(member)
+    whole = np.r_[vector, parameters(member)[len(vector) :]]
+    parts = _parts(member)
     pieces = np.split(whole, np.cumsum([part.size for part in parts[:-1]]))
     initial, observer, hidden, weights = (
-        new.reshape(1, *old.shape) for new, old in zip(pieces, parts, strict=True)
+        piece.reshape(1, *part.shape) for piece, part in zip(pieces, parts, strict=True)
     )
     return replace(member, initial=initial, observer=observer, hidden=hidden, weights=weights)
 
 
-def simulate(member: StateSpace, rows: Rows) -> Floats:
+def simulate(member: StateSpace, rows: StackedRecords) -> Floats:
     """The outputs on every row."""
-    outputs, none = np.empty_like(rows.targets), np.empty((0, 0), np.float32)
+    outputs = np.empty_like(rows.targets)
+    no_derivatives = np.empty((0, 0), np.float32)
+    # With no derivative asked for, the kernel reads no residual, scale or gain. `outputs` has their type.
     data = rows.inputs, rows.measured, rows.starts, outputs, outputs, outputs
-    _forward(_parts(member), none, *data, member.start.copy(), none, none, outputs, none)
+    _forward_sensitivity(
+        _parts(member),
+        no_derivatives,
+        *data,
+        member.start.copy(),
+        no_derivatives,
+        no_derivatives,
+        outputs,
+        no_derivatives,
+    )
     return outputs
 
 
 def normal_equations(
-    member: StateSpace, rows: Rows, weights: Floats, errors: Floats, gains: Floats, count: int
+    member: StateSpace, rows: StackedRecords, weights: Floats, errors: Floats, gains: Floats, count: int
 ) -> tuple[Floats, Floats]:
     """JᵀWJ and JᵀWe for the first `count` parameters. The first is estimated from a sample of the rows."""
-    (_, nx, ny), (_, units, width) = member.observer.shape, member.hidden.shape
+    _, nx, ny = member.observer.shape
+    _, units, width = member.hidden.shape
     # Each derivative's direct part is an entry of this pattern times a factor that all results share.
     by_hidden = np.repeat(member.weights[0, :, width:], width, axis=1)
     by_weight = np.repeat(np.eye(nx + ny), width + units, axis=1)
     direct = np.hstack([np.zeros((nx + ny, nx + nx * ny)), by_hidden, by_weight])[:, :count]
-    pattern = np.pad(direct, ((0, 0), (0, -count % LANES))).astype(np.float32)
-    state, slopes = member.start.copy(), np.zeros((nx, pattern.shape[1]), np.float32)
-    outputs, jacobian = np.empty((BLOCK, ny)), np.empty((1 + BLOCK * ny, pattern.shape[1]), np.float32)
-    pull, scale = weights * errors, np.sqrt(weights * rows.sample[:, None])
+    pattern = np.pad(direct, ((0, 0), (0, -count % SIMD_LANES))).astype(np.float32)
+    weighted_residual = weights * errors
+    scale = np.sqrt(weights * rows.sample_weights[:, None])
+    state = member.start.copy()
+    outputs = np.empty((BLOCK_ROWS, ny))
+    sensitivity = np.zeros((nx, pattern.shape[1]), np.float32)
+    jacobian = np.empty((1 + BLOCK_ROWS * ny, pattern.shape[1]), np.float32)
     drifts = np.zeros((ny, pattern.shape[1]), np.float32)
-    curvature, slope = np.zeros((count, count)), np.zeros(count)
-    for start in range(0, len(rows.inputs), BLOCK):
-        at = slice(start, start + BLOCK)
-        block = rows.inputs[at], rows.measured[at], rows.starts[at], pull[at], scale[at], gains[at]
-        used = _forward(_parts(member), pattern, *block, state, slopes, drifts, outputs, jacobian)
+    hessian, gradient = np.zeros((count, count)), np.zeros(count)
+    for start in range(0, len(rows.inputs), BLOCK_ROWS):
+        span = slice(start, start + BLOCK_ROWS)
+        signals = rows.inputs[span], rows.measured[span], rows.starts[span]
+        block = *signals, weighted_residual[span], scale[span], gains[span]
+        used = _forward_sensitivity(
+            _parts(member), pattern, *block, state, sensitivity, drifts, outputs, jacobian
+        )
         sampled = jacobian[1:used, :count]
-        curvature += sampled.T @ sampled
-        slope += jacobian[0, :count]
-    return curvature, slope
+        hessian += sampled.T @ sampled
+        gradient += jacobian[0, :count]
+    return hessian, gradient
 
 
 def _parts(member: StateSpace) -> tuple[Floats, Floats, Floats, Floats]:
@@ -106,31 +130,37 @@ def _parts(member: StateSpace) -> tuple[Floats, Floats, Floats, Floats]:
 
 
 @kernel
-def _forward(
+def _forward_sensitivity(
     member: tuple[Floats, Floats, Floats, Floats],
     pattern: Floats,
     inputs: Floats,
     measured: Floats,
     starts: Mask,
-    pull: Floats,
+    weighted_residual: Floats,
     scale: Floats,
     gains: Floats,
     state: Floats,
-    slopes: Floats,
+    sensitivity: Floats,
     drifts: Floats,
     outputs: Floats,
     jacobian: Floats,
 ) -> int:
-    """Advance `state`, and by the chain rule its `slopes`. Returns how many rows of `jacobian` it filled:
-    first Jᵀ pull, and then each row of J times its `scale`, where that is not zero. J is that of the
-    innovations: `drifts` follows the outputs' slopes as the noise model follows their errors."""
+    """Advance `state`, and by the chain rule its `sensitivity` [nx, parameters].
+
+    Row 0 of `jacobian` gets Jᵀ `weighted_residual`. Each next one gets a row of J times its `scale`, where
+    that is not zero. J is that of the innovations: `drifts` filters the outputs' derivatives as the noise
+    model filters their errors. Returns how many rows were filled.
+    """
     initial, observer, hidden, weights = member
-    (nx, ny), (units, width), count = observer.shape, hidden.shape, pattern.shape[1]
+    nx, ny = observer.shape
+    units, width = hidden.shape
+    count = pattern.shape[1]
     first_hidden = nx + nx * ny
     first_weight = first_hidden + units * width
     z, result = np.ones(width + units), np.empty(nx + ny)
     shared = np.zeros(first_weight + weights.size + count, np.float32)
-    new, used = np.empty((nx + ny, count), np.float32), 1
+    derivative = np.empty((nx + ny, count), np.float32)
+    used = 1
     for p in range(count):
         jacobian[0, p] = 0.0
     for k in range(len(inputs)):
@@ -160,7 +190,7 @@ def _forward(
 
         for i in range(nx if starts[k] else 0):
             for p in range(count):
-                slopes[i, p] = p == i
+                sensitivity[i, p] = p == i
         for h in range(units):
             for i in range(width):
                 shared[np.uint64(first_hidden + h * width + i)] = (1.0 - z[width + h] ** 2) * z[i]
@@ -169,30 +199,31 @@ def _forward(
                 shared[np.uint64(first_weight + r * (width + units) + i)] = z[i]
         for r in range(nx + ny):
             for p in range(count):
-                # The offset keeps slopes that die away from becoming denormal, which is slow.
-                new[r, p] = pattern[r, p] * shared[p] + np.float32(1e-15)
+                # The offset keeps derivatives that die away from becoming denormal, which is slow.
+                derivative[r, p] = pattern[r, p] * shared[p] + np.float32(1e-15)
             for i in range(nx):
                 total = weights[r, i]
                 for h in range(units):
                     total += weights[r, width + h] * (1.0 - z[width + h] ** 2) * hidden[h, i]
                 factor = np.float32(total)
                 for p in range(count):
-                    new[r, p] += factor * slopes[i, p]
+                    derivative[r, p] += factor * sensitivity[i, p]
         for i in range(nx):
             for p in range(count):
-                slopes[i, p] = new[i, p]
+                sensitivity[i, p] = derivative[i, p]
         for j in range(ny):
             for i in range(0 if np.isnan(measured[k, j]) else nx):
                 factor = np.float32(observer[i, j])
                 for p in range(count):
-                    slopes[i, p] -= factor * new[nx + j, p]
-                slopes[i, nx + i * ny + j] += measured[k, j] - result[nx + j]
-            toward, factor, gain = np.float32(pull[k, j]), np.float32(scale[k, j]), np.float32(gains[k, j])
+                    sensitivity[i, p] -= factor * derivative[nx + j, p]
+                sensitivity[i, nx + i * ny + j] += measured[k, j] - result[nx + j]
+            residual = np.float32(weighted_residual[k, j])
+            factor, gain = np.float32(scale[k, j]), np.float32(gains[k, j])
             for p in range(count):
-                new[nx + j, p] -= drifts[j, p]
-                drifts[j, p] = np.float32(DRIFT_POLE) * drifts[j, p] + gain * new[nx + j, p]
-                jacobian[0, p] += toward * new[nx + j, p]
+                derivative[nx + j, p] -= drifts[j, p]
+                drifts[j, p] = np.float32(DRIFT_POLE) * drifts[j, p] + gain * derivative[nx + j, p]
+                jacobian[0, p] += residual * derivative[nx + j, p]
             for p in range(count if factor else 0):
-                jacobian[used, p] = factor * new[nx + j, p]
+                jacobian[used, p] = factor * derivative[nx + j, p]
             used += factor != 0
     return used

@@ -5,28 +5,30 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
+import scipy  # loads scipy.linalg on first use, which a linear fit need not wait for
 
 from hcci.base.arrays import Floats, Ints
-from hcci.identify.dataset.records import Record, some_blocks
+from hcci.identify.dataset.records import Record, sample_blocks
 from hcci.identify.dynamic.neural.jacobian import (
-    Rows,
+    StackedRecords,
     normal_equations,
     parameters,
     simulate,
     with_parameters,
 )
-from hcci.identify.dynamic.neural.noise_model import Noise
+from hcci.identify.dynamic.neural.noise_model import NoiseModel
 from hcci.identify.dynamic.state_space import StateSpace
 
-MAX_POLE, SOFTNESS = 0.995, 0.002
-CONVERGED = 1e-4
-"""Five steps in a row that each gain less than this share of the cost end a descent."""
+MAX_POLE = 0.995
+POLE_SOFTNESS = 0.002
+"""The width of the softplus that penalizes a pole beyond `MAX_POLE`."""
+MIN_RELATIVE_DECREASE = 1e-4
+"""Five steps in a row that each gain less than this share of the cost end the training."""
 
 
 @dataclass(frozen=True)
 class Prior:
-    """What is believed of a member's first `len(mean)` parameters, which are the ones that get fitted."""
+    """A Gaussian prior on a member's first `len(mean)` parameters, which are the ones that get fitted."""
 
     mean: Floats
     spread: Floats
@@ -36,20 +38,20 @@ class Prior:
     def cost(self, vector: Floats) -> float:
         return float((((vector - self.mean) / self.spread) ** 2).sum())
 
-    def updated(self, vector: Floats, curvature: Floats) -> "Prior":
-        """MacKay's evidence rule: a group's variance is its size over how many of it the data settles."""
-        root = _root(curvature * np.outer(self.spread, self.spread) + np.eye(len(vector)))
-        variances = (lapack.dtrtri(root.T)[0] ** 2).sum(axis=1)
-        settled = np.bincount(self.groups, np.clip(1 - variances, 0, 1))
-        size = np.bincount(self.groups, ((vector - self.mean) / self.spread) ** 2)
+    def updated(self, vector: Floats, hessian: Floats) -> "Prior":
+        """MacKay's evidence rule: a group's variance is its squared norm over its well-determined weights."""
+        cholesky = _cholesky(hessian * np.outer(self.spread, self.spread) + np.eye(len(vector)))
+        variances = (scipy.linalg.lapack.dtrtri(cholesky.T)[0] ** 2).sum(axis=1)
+        well_determined = np.bincount(self.groups, np.clip(1 - variances, 0, 1))
+        squared_norm = np.bincount(self.groups, ((vector - self.mean) / self.spread) ** 2)
         # Small moves, since the rule holds only near a minimum.
-        factor = np.clip(np.sqrt((size + 1) / (settled + 1)), 1 / 1.2, 1.2)
+        factor = np.clip(np.sqrt((squared_norm + 1) / (well_determined + 1)), 1 / 1.2, 1.2)
         return replace(self, spread=self.spread * np.where(self.groups, factor[self.groups], 1))
 
 
 @dataclass(frozen=True)
-class Descent:
-    """A member on its way down, with all that is needed to go on."""
+class TrainingState:
+    """Levenberg–Marquardt state: parameters, prior and damping."""
 
     member: StateSpace
     prior: Prior
@@ -57,78 +59,91 @@ class Descent:
 
 
 @np.errstate(all="ignore")
-def descend(at: Descent, rows: Rows, steps: int) -> Descent:
+def levenberg_marquardt(state: TrainingState, rows: StackedRecords, steps: int) -> TrainingState:
     """Take up to that many steps. The noise model and the prior are estimated anew before each."""
-    vector, idle = parameters(at.member)[: len(at.prior.mean)], 0
-    errors = _errors(at.member, rows)
+    vector = parameters(state.member)[: len(state.prior.mean)]
+    stalled_steps = 0
+    errors = _errors(state.member, rows)
     for _ in range(steps):
-        noise = Noise.of(errors)
-        news = noise.innovations(errors)
-        curvature, slope = normal_equations(
-            at.member, rows, noise.weights(news), np.nan_to_num(news), noise.gains, len(vector)
+        noise = NoiseModel.of(errors)
+        innovations = noise.innovations(errors)
+        # `gradient` is that of the log posterior, so a step goes along it.
+        hessian, gradient = normal_equations(
+            state.member,
+            rows,
+            noise.weights(innovations),
+            np.nan_to_num(innovations),
+            noise.gains,
+            len(vector),
         )
-        if idle == 5 or not np.isfinite(curvature).all():
+        if stalled_steps == 5 or not np.isfinite(hessian).all():
             break
-        prior = at.prior.updated(vector, curvature)
-        excess, leverage = _instability(at.member, len(vector))
-        curvature += np.diag(prior.spread**-2) + leverage.T @ leverage
-        slope -= (vector - prior.mean) / prior.spread**2 + excess @ leverage
+        prior = state.prior.updated(vector, hessian)
+        penalty, penalty_jacobian = _stability_penalty(state.member, len(vector))
+        hessian += np.diag(prior.spread**-2) + penalty_jacobian.T @ penalty_jacobian
+        gradient -= (vector - prior.mean) / prior.spread**2 + penalty @ penalty_jacobian
         # Marquardt's scaling, with a floor so that parameters which matter little yet do not leap.
-        metric = np.diag(curvature) + np.median(np.diag(curvature) * prior.spread**2) / prior.spread**2
-        before = noise.cost(news) + prior.cost(vector) + excess @ excess
-        for damping in at.damping * 4.0 ** np.arange(12):
-            root = _root(curvature + np.diag(damping * metric))
-            moved = vector + lapack.dpotrs(root.T, slope)[0]
-            member = with_parameters(at.member, moved)
-            errors, (excess, _) = _errors(member, rows), _instability(member, len(vector))
-            after = noise.cost(noise.innovations(errors)) + prior.cost(moved) + excess @ excess
-            if after < before:
+        metric = np.diag(hessian) + np.median(np.diag(hessian) * prior.spread**2) / prior.spread**2
+        cost = noise.cost(innovations) + prior.cost(vector) + penalty @ penalty
+        for damping in state.damping * 4.0 ** np.arange(12):
+            cholesky = _cholesky(hessian + np.diag(damping * metric))
+            trial = vector + scipy.linalg.lapack.dpotrs(cholesky.T, gradient)[0]
+            member = with_parameters(state.member, trial)
+            errors = _errors(member, rows)
+            penalty, _ = _stability_penalty(member, len(vector))
+            trial_cost = noise.cost(noise.innovations(errors)) + prior.cost(trial) + penalty @ penalty
+            if trial_cost < cost:
                 break
         else:
             break
-        idle = idle + 1 if after > (1 - CONVERGED) * before else 0
-        at, vector = Descent(member, prior, max(damping / 3, 1e-9)), moved
-    return at
+        stalled_steps = stalled_steps + 1 if trial_cost > (1 - MIN_RELATIVE_DECREASE) * cost else 0
+        state = TrainingState(member, prior, max(damping / 3, 1e-9))
+        vector = trial
+    return state
 
 
-def with_observer(member: StateSpace, records: Sequence[Record], warmup: int) -> StateSpace:
+def fit_observer(member: StateSpace, records: Sequence[Record], warmup: int) -> StateSpace:
     """The member with the initial state and observer gain that serve both of their uses best:
     a free run after a warm-up at any row, and one-step prediction."""
-    blocks = some_blocks(records, 6000, blocks=4)
+    blocks = sample_blocks(records, 6000, blocks=4)
     length = warmup + 50
     stride = max(sum(map(len, blocks)) // 100, 5)
     pieces = [block[start : start + length] for block in blocks for start in range(0, len(block), stride)]
-    rows = Rows.of(pieces, warmup, observed=blocks)
-    none = np.zeros(member.initial.size + member.observer.size)
-    prior = Prior(none, none + 1, none.astype(int))
-    return descend(Descent(with_parameters(member, none), prior), rows, 10).member
+    rows = StackedRecords.of(pieces, warmup, observed=blocks)
+    zeros = np.zeros(member.initial.size + member.observer.size)
+    prior = Prior(zeros, zeros + 1, zeros.astype(int))
+    return levenberg_marquardt(TrainingState(with_parameters(member, zeros), prior), rows, 10).member
 
 
-def _root(matrix: Floats) -> Floats:
-    """The Cholesky factor. Sums in single precision can leave a curvature just short of definite."""
-    for lift in np.geomspace(1e-7, 1, 7, endpoint=False):
+def _cholesky(matrix: Floats) -> Floats:
+    """The Cholesky factor. Sums in single precision can leave a Hessian just short of definite."""
+    for jitter in np.geomspace(1e-7, 1, 7, endpoint=False):
         with suppress(np.linalg.LinAlgError):
             return np.linalg.cholesky(matrix)
-        matrix = matrix + lift * np.diag(np.diag(matrix))
+        matrix = matrix + jitter * np.diag(np.diag(matrix))
     return np.diag(np.sqrt(np.diag(matrix)))
 
 
-def _errors(member: StateSpace, rows: Rows) -> Floats:
+def _errors(member: StateSpace, rows: StackedRecords) -> Floats:
     outputs = simulate(member, rows)
     return rows.targets - np.where(np.isnan(outputs), np.inf, outputs)
 
 
-def _instability(member: StateSpace, count: int) -> tuple[Floats, Floats]:
+def _stability_penalty(member: StateSpace, count: int) -> tuple[Floats, Floats]:
     """A penalty on each pole of the linear part that nears the unit circle, and its derivatives.
 
     The units are bounded, so a member whose linear part is stable cannot diverge, whatever its inputs.
     """
     nx = len(member.start)
-    poles, right = np.linalg.eig(member.weights[0, :nx, :nx])
-    beyond = (abs(poles) - MAX_POLE) / SOFTNESS
+    poles, eigenvectors = np.linalg.eig(member.weights[0, :nx, :nx])
+    excess = (abs(poles) - MAX_POLE) / POLE_SOFTNESS
     directions = np.exp(-1j * np.angle(poles))
-    slopes = np.zeros((nx, *member.weights.shape[1:]))
-    slopes[:, :nx, :nx] = np.einsum("p,pi,jp->pij", directions, np.linalg.pinv(right), right).real
-    slopes *= (1 + np.tanh(beyond / 2))[:, None, None] / 2 / SOFTNESS
-    leverage = np.hstack([np.zeros((nx, member.size - member.weights.size)), slopes.reshape(nx, -1)])
-    return 2 * np.logaddexp(0, beyond), 2 * leverage[:, :count]
+    derivatives = np.zeros((nx, *member.weights.shape[1:]))
+    derivatives[:, :nx, :nx] = np.einsum(
+        "p,pi,jp->pij", directions, np.linalg.pinv(eigenvectors), eigenvectors
+    ).real
+    derivatives *= (1 + np.tanh(excess / 2))[:, None, None] / 2 / POLE_SOFTNESS
+    penalty_jacobian = np.hstack(
+        [np.zeros((nx, member.size - member.weights.size)), derivatives.reshape(nx, -1)]
+    )
+    return 2 * np.logaddexp(0, excess), 2 * penalty_jacobian[:, :count]

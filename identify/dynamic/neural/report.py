@@ -9,11 +9,11 @@ from hcci.base.pages.page import Section
 
 
 def tuning_section(rounds: Mapping[str, Sequence[tuple[int, float, bool]]], members: int) -> Section:
-    """Each round has, for each start, its number of states, its validation error and whether it latches."""
+    """A round lists each start's number of states, its validation error and whether it is multistable."""
     traces = []
     for name, starts in rounds.items():
-        states, errors, latching = zip(*starts, strict=True)
-        marker = {"size": 9, "symbol": ["x" if caught else "circle" for caught in latching]}
+        states, errors, multistable = zip(*starts, strict=True)
+        marker = {"size": 9, "symbol": ["x" if flagged else "circle" for flagged in multistable]}
         traces.append(go.Scatter(x=states, y=errors, name=name, mode="markers", marker=marker))
     text = (
         "Small networks start from different layouts, and the best go on. A cross marks one that can be "

@@ -1,4 +1,4 @@
-"""The neural state-space family: many starts race on the simulation error, and the best few are averaged."""
+"""The neural state-space family: train many starts on the simulation error, and average the best few."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -10,14 +10,14 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.parallel import run_jobs
-from hcci.identify.dataset.records import Record, some_blocks
+from hcci.identify.dataset.records import Record, sample_blocks
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.linear.subspace import realize
 from hcci.identify.dynamic.metrics import DIVERGED, geometric_mean, rms
 from hcci.identify.dynamic.neural.initialization import random_start
-from hcci.identify.dynamic.neural.jacobian import Rows, simulate
-from hcci.identify.dynamic.neural.levenberg_marquardt import Descent, descend, with_observer
-from hcci.identify.dynamic.neural.multistability import latches
+from hcci.identify.dynamic.neural.jacobian import StackedRecords, simulate
+from hcci.identify.dynamic.neural.levenberg_marquardt import TrainingState, fit_observer, levenberg_marquardt
+from hcci.identify.dynamic.neural.multistability import is_multistable
 from hcci.identify.dynamic.state_space import StateSpace, average
 
 if TYPE_CHECKING:
@@ -34,98 +34,120 @@ LAYOUTS = (
     (5, (0.98,)),
 )
 """The starts take turns at these: how many states come from the subspace model, and the poles of more."""
-MAX_MULTIPLY_ADDS, MAX_UNITS = 1500, 60
-"""Of the whole average in one step, which keeps it cheap enough for an engine controller."""
+MAX_MULTIPLY_ADDS = 1500
+MAX_UNITS = 60
+"""The budget for one step of the whole average, which keeps it cheap enough for an engine controller."""
 MEMBERS = 4
 """That budget is cut so that this many of the largest layout fit in it."""
-FIRST_ROWS, SEARCH_ROWS = 8000, 50_000
-WIDER = 1.03
+FIRST_ROWS = 8000
+SEARCH_ROWS = 50_000
+"""The most rows of the first round, and of the second."""
+ENSEMBLE_TOLERANCE = 1.03
 """An average of more members is the safer bet on new data, even if it validates this much worse."""
 
 
 def search_neural(task: Task) -> Candidate:
     """Two rounds, the second with fewer starts on more rows. The smallest problems get more starts."""
-    first, training = (
-        Rows.of(some_blocks(task.training, rows, 4), task.warmup) for rows in (FIRST_ROWS, SEARCH_ROWS)
-    )
+    first_rows = StackedRecords.of(sample_blocks(task.training, FIRST_ROWS, 4), task.warmup)
+    training = StackedRecords.of(sample_blocks(task.training, SEARCH_ROWS, 4), task.warmup)
     values = int(np.isfinite(training.targets).sum())
     effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3))
-    everything = Rows.of(task.records, task.warmup)
-    held_out = np.where(np.isnan(Rows.of(task.training, task.warmup).targets), everything.targets, np.nan)
+    all_rows = StackedRecords.of(task.records, task.warmup)
+    held_out = np.where(
+        np.isnan(StackedRecords.of(task.training, task.warmup).targets), all_rows.targets, np.nan
+    )
 
-    def misses(at: Descent) -> Floats:
-        outputs = simulate(at.member, everything)
+    def validation_errors(state: TrainingState) -> Floats:
+        outputs = simulate(state.member, all_rows)
         return held_out - np.where(abs(outputs) < DIVERGED, outputs, np.inf)
 
-    def race(field: Sequence[Descent], rows: Rows, steps: int, stage: str) -> list[Descent]:
-        job = partial(descend, rows=rows, steps=round(steps * np.sqrt(effort)))
-        return run_jobs(job, field, f"Neural state space: {stage}", task.progress)
+    def train(
+        candidates: Sequence[TrainingState], rows: StackedRecords, steps: int, stage: str
+    ) -> list[TrainingState]:
+        job = partial(levenberg_marquardt, rows=rows, steps=round(steps * np.sqrt(effort)))
+        return run_jobs(job, candidates, f"Neural state space: {stage}", task.progress)
 
-    def latching(field: Sequence[Descent]) -> list[bool]:
-        return run_jobs(partial(latches, records=task.records), [at.member for at in field])
+    def multistable(candidates: Sequence[TrainingState]) -> list[bool]:
+        return run_jobs(partial(is_multistable, records=task.records), [state.member for state in candidates])
 
-    def heat(field: Sequence[Descent], rows: Rows, steps: int, stage: str) -> list[Descent]:
-        """A race's field in order, without those that latch. But if all do, so may the system."""
-        field = race(field, rows, steps, stage)
-        losses, caught = [geometric_mean(rms(misses(at))) for at in field], latching(field)
-        rounds[stage] = list(zip((len(at.member.start) for at in field), losses, caught, strict=True))
-        return [field[k] for k in np.argsort(losses, kind="stable") if all(caught) or not caught[k]]
+    def train_and_rank(
+        candidates: Sequence[TrainingState], rows: StackedRecords, steps: int, stage: str
+    ) -> list[TrainingState]:
+        """The best first, without the multistable ones. If all are so, the system may be, and all stay."""
+        candidates = train(candidates, rows, steps, stage)
+        losses = [geometric_mean(rms(validation_errors(state))) for state in candidates]
+        flags = multistable(candidates)
+        rounds[stage] = list(
+            zip((len(state.member.start) for state in candidates), losses, flags, strict=True)
+        )
+        return [candidates[k] for k in np.argsort(losses, kind="stable") if all(flags) or not flags[k]]
 
     rounds: dict[str, list[tuple[int, float, bool]]] = {}
-    field = heat(_starts(task, first, round(len(LAYOUTS) * effort), values), first, 20, "all starts")
-    # Rows just after a step are rare, so that a long log goes on teaching for more steps than a short one.
+    candidates = _initial_states(task, first_rows, round(len(LAYOUTS) * effort), values)
+    candidates = train_and_rank(candidates, first_rows, 20, "all starts")
+    # Rows just after a step are rare, so that a long log gains from more steps than a short one.
     steps = int(np.clip(np.sqrt(values) / 3.5, 25, 55))
-    field = heat(field[: round(6 * effort)], training, steps, "the best starts")
-    field = [at for at in field if not task.diverges(at.member)]
-    if not field:
+    candidates = train_and_rank(candidates[: round(6 * effort)], training, steps, "the best starts")
+    candidates = [state for state in candidates if not task.diverges(state.member)]
+    if not candidates:
         raise InputError("Every start of the neural model diverges in a free run. Try another --model.")
-    team = field[: _team_size([at.member for at in field], [misses(at) for at in field])]
+    errors = [validation_errors(state) for state in candidates]
+    ensemble = candidates[: _ensemble_size([state.member for state in candidates], errors)]
 
     def finish() -> Fitted:
-        retrained = race(team, everything, 12, "all rows")
-        pairs = zip(team, retrained, latching(retrained), strict=True)
-        form = _observed([old if caught else new for old, new, caught in pairs], task.records, task.warmup)
+        retrained = train(ensemble, all_rows, 12, "all rows")
+        pairs = zip(ensemble, retrained, multistable(retrained), strict=True)
+        kept = [old if flagged else new for old, new, flagged in pairs]
+        form = _average_with_observers(kept, task.records, task.warmup)
         members, units, _ = form.hidden.shape
         return Fitted(form, {"members": members, "states": form.initial.shape[1], "units": units}, sections)
 
     def sections() -> list["Section"]:
         from hcci.identify.dynamic.neural.report import tuning_section  # plotly is slow to import
 
-        return [tuning_section(rounds, len(team))]
+        return [tuning_section(rounds, len(ensemble))]
 
-    return Candidate(_observed(team, task.training, task.warmup), finish)
+    return Candidate(_average_with_observers(ensemble, task.training, task.warmup), finish)
 
 
-def _starts(task: Task, rows: Rows, count: int, values: int) -> list[Descent]:
+def _initial_states(task: Task, rows: StackedRecords, count: int, values: int) -> list[TrainingState]:
     linear = realize(task.training, 10) or realize(task.training, 3)
     nu, ny = rows.inputs.shape[1], rows.targets.shape[1]
-    more = (0.5,) * min(max(ny - 2, 0), 6)
+    extra_poles = (0.5,) * min(max(ny - 2, 0), 6)
     # A short log cannot settle many states, and its validation blocks are too short to show that.
     layouts = [
-        (known, poles) for known, poles in LAYOUTS if known + len(poles) <= max(np.cbrt(values) / 2.5, 3)
+        (linear_states, poles)
+        for linear_states, poles in LAYOUTS
+        if linear_states + len(poles) <= max(np.cbrt(values) / 2.5, 3)
     ]
-    nx = max(known + len(poles) for known, poles in layouts) + len(more)
+    nx = max(linear_states + len(poles) for linear_states, poles in layouts) + len(extra_poles)
     affordable = (MAX_MULTIPLY_ADDS // MEMBERS - (nx + ny) * (nx + nu + 1)) // (2 * nx + nu + ny + 1)
     units = max(min(round(np.sqrt(values) / 7), MAX_UNITS // MEMBERS, max(affordable, 10)), 4)
     random = np.random.default_rng(task.seed)
     starts = []
-    for known, poles in islice(cycle(layouts), count):
-        if known > len(linear):
-            known, poles = 0, (*np.linspace(0.3, 0.9, known), *poles)
-        starts.append(random_start(linear[known - 1] if known else None, poles + more, units, rows, random))
+    for linear_states, poles in islice(cycle(layouts), count):
+        if linear_states > len(linear):
+            linear_states, poles = 0, (*np.linspace(0.3, 0.9, linear_states), *poles)
+        starts.append(
+            random_start(
+                linear[linear_states - 1] if linear_states else None, poles + extra_poles, units, rows, random
+            )
+        )
     return starts
 
 
-def _team_size(members: Sequence[StateSpace], misses: Sequence[Floats]) -> int:
+def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats]) -> int:
     """The most of the best members that fit the budget and whose average is about as good as any."""
     losses = []
     for size in range(1, len(members) + 1):
         multiply_adds, units = average(members[:size]).operations
         if size == 1 or (multiply_adds <= MAX_MULTIPLY_ADDS and units <= MAX_UNITS):
-            losses.append(geometric_mean(rms(np.mean(misses[:size], axis=0))))
-    return max(size for size, loss in enumerate(losses, 1) if loss <= WIDER * min(losses))
+            losses.append(geometric_mean(rms(np.mean(errors[:size], axis=0))))
+    return max(size for size, loss in enumerate(losses, 1) if loss <= ENSEMBLE_TOLERANCE * min(losses))
 
 
-def _observed(team: Sequence[Descent], records: Sequence[Record], warmup: int) -> StateSpace:
-    observe = partial(with_observer, records=records, warmup=warmup)
-    return average(run_jobs(observe, [at.member for at in team]))
+def _average_with_observers(
+    ensemble: Sequence[TrainingState], records: Sequence[Record], warmup: int
+) -> StateSpace:
+    observe = partial(fit_observer, records=records, warmup=warmup)
+    return average(run_jobs(observe, [state.member for state in ensemble]))

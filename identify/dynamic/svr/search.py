@@ -6,7 +6,7 @@ from functools import partial
 
 from hcci.base.errors import InputError
 from hcci.base.parallel import run_jobs
-from hcci.identify.dataset.records import Record, lagged, some_blocks
+from hcci.identify.dataset.records import Record, lagged_regressors, sample_blocks
 from hcci.identify.dynamic.family import Task
 from hcci.identify.dynamic.metrics import free_run_errors, geometric_mean, rms
 from hcci.identify.dynamic.svr.form import KernelNarx
@@ -98,7 +98,7 @@ def staged_search(task: Task, grid: SvrGrid = STAGED_GRID, *, by_free_run: bool 
 
 def _examples(task: Task, grid: SvrGrid) -> tuple[SvrGrid, Examples, Examples]:
     """The grid without orders that gaps leave too few rows for, and the rows that all its cells share."""
-    plenty = len(lagged(task.training, grid.orders[0])[1]) // 2
+    plenty = len(lagged_regressors(task.training, grid.orders[0])[1]) // 2
     for count in range(len(grid.orders), 0, -1):
         training = Examples.of(task.training, grid.orders[count - 1], task.seed)
         validation = Examples.of(task.validation, grid.orders[count - 1], task.seed)
@@ -142,7 +142,7 @@ def _losses(
         [trial.machine for trial in team[output + 1 :]],
     )
     forms = [KernelNarx(inputs, (*before, rival.machine, *after)) for rival in rivals]
-    records = some_blocks(task.validation, _VALIDATION_ROWS, blocks=12)
+    records = sample_blocks(task.validation, _VALIDATION_ROWS, blocks=12)
     return run_jobs(partial(_free_run_loss, records, task.warmup), forms)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.base.parallel import run_jobs
 from hcci.base.progress import Progress
-from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.svr.machine import Machine
 from hcci.identify.dynamic.svr.solver import Solver
 
@@ -77,7 +77,7 @@ class Examples:
 
     @classmethod
     def of(cls, records: Sequence[Record], order: int, seed: int) -> "Examples":
-        regressors, targets = lagged(records, order)
+        regressors, targets = lagged_regressors(records, order)
         shuffled = np.random.default_rng(seed).permutation(len(targets))
         return cls(regressors[shuffled], targets[shuffled], records[0].inputs.shape[1])
 

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 from hcci.identify import InputError, load_model
+from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.settings import MODELS
 
 INPUTS, OUTPUTS = ["fuel_mass", "ivo", "evc"], ["nmep", "ca50"]
@@ -28,7 +29,7 @@ def test_a_free_run_follows_new_data_row_for_row(model, log):
     assert model.delays == (0, 2)
     assert list(predicted) == ["nmep_predicted", "ca50_predicted"]
     assert predicted[:10].isna().all(axis=None) and predicted[10:].notna().all(axis=None)
-    assert ((log[OUTPUTS] - predicted.to_numpy()).std() < 0.25 * log[OUTPUTS].std()).all()
+    assert (rms(log[OUTPUTS].to_numpy() - predicted.to_numpy()) < 0.25 * log[OUTPUTS].std()).all()
 
 
 def test_outputs_are_read_in_the_warm_up_only(model, log):
@@ -40,7 +41,8 @@ def test_outputs_are_read_in_the_warm_up_only(model, log):
 
 
 def test_it_runs_without_any_output_column(model, log):
-    assert (model.predict(log[INPUTS])["ca50_predicted"] - log["ca50"])[30:].std() < 0.25 * log["ca50"].std()
+    errors = model.predict(log[INPUTS])["ca50_predicted"] - log["ca50"]
+    assert rms(errors.to_numpy()[30:]) < 0.25 * log["ca50"].std()
 
 
 def test_no_prediction_depends_on_a_later_input(model, log):
@@ -69,11 +71,21 @@ def test_stepping_in_pieces_and_batches_gives_the_free_run(model, log):
         np.testing.assert_allclose(run, model.predict(log)[10:], atol=1e-9)
 
 
-def test_details_give_intervals_and_mark_rows_outside_the_training_range(model, log):
+def test_details_mark_rows_outside_the_training_range(model, log):
     log.loc[150, "fuel_mass"] = 12
     details = model.predict(log, details=True)
     assert details.loc[150, "outside_training_range"] and details["outside_training_range"].mean() < 0.3
-    assert 0.7 < log["ca50"].between(details["ca50_lower"], details["ca50_upper"])[10:150].mean() <= 1
+
+
+def test_the_intervals_hold_95_percent_of_new_data(model, toy_log):
+    log = toy_log(5000, seed=1, delay=2)
+    details = model.predict(log, details=True)
+    scored = details["ca50_predicted"].notna() & ~details["outside_training_range"]
+    # The paper's search tunes on the one validation block that also sets its interval, so that is narrow.
+    lowest = 0.85 if model.family == "paper" else 0.9
+    for name in OUTPUTS:
+        coverage = log[name].between(details[f"{name}_lower"], details[f"{name}_upper"])[scored].mean()
+        assert lowest < coverage < 0.99
 
 
 def test_a_saved_model_predicts_the_same(model, log, tmp_path):

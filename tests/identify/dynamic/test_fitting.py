@@ -8,7 +8,7 @@ import pytest
 from scipy.signal import lfilter
 
 from hcci.identify import ModelSettings, fit, identify_dynamics
-from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic import selection
 from hcci.identify.dynamic.linear import arx
 
@@ -87,7 +87,7 @@ def test_gaps_and_empty_outputs_are_counted(toy_log):
 def test_no_regressor_reaches_across_an_empty_output_or_into_another_record():
     numbers = np.arange(10.0)[:, None]
     whole = Record(numbers, np.where(numbers == 3, np.nan, numbers))
-    assert lagged([whole[:7], whole[7:]], 2)[1].ravel().tolist() == [2, 6, 9]
+    assert lagged_regressors([whole[:7], whole[7:]], 2)[1].ravel().tolist() == [2, 6, 9]
 
 
 def test_a_table_is_cleaned_only_by_the_users_rules(toy_log):
@@ -125,7 +125,7 @@ def test_a_diverging_model_is_never_chosen(toy_log, monkeypatch):
         weights[0, 0, 0] += 1.5
         return replace(candidate, form=replace(candidate.form, weights=weights))
 
-    monkeypatch.setattr(arx, "search_arx", with_a_runaway_state)
+    monkeypatch.setitem(selection.FAMILIES, "arx", with_a_runaway_state)
     monkeypatch.setattr(selection, "AUTO", ("arx", "subspace"))
     summary = identified(toy_log(400), model="auto").summary
     assert summary["model"] == "subspace" and "diverges" in summary["ranking"][1]["problem"]

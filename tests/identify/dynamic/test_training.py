@@ -7,18 +7,19 @@ from scipy.signal import lfilter
 
 from hcci.identify import fit
 from hcci.identify.dataset.records import Record
-from hcci.identify.dynamic import neural
+from hcci.identify.dynamic.metrics import rms
+from hcci.identify.dynamic.neural import search
 from hcci.identify.dynamic.neural.initialization import random_start
 from hcci.identify.dynamic.neural.jacobian import (
-    Rows,
+    StackedRecords,
     normal_equations,
     parameters,
     simulate,
     with_parameters,
 )
-from hcci.identify.dynamic.neural.levenberg_marquardt import descend
-from hcci.identify.dynamic.neural.multistability import latches
-from hcci.identify.dynamic.neural.noise_model import DRIFT_POLE, Noise
+from hcci.identify.dynamic.neural.levenberg_marquardt import levenberg_marquardt
+from hcci.identify.dynamic.neural.multistability import is_multistable
+from hcci.identify.dynamic.neural.noise_model import DRIFT_POLE, NoiseModel
 from hcci.identify.dynamic.state_space import StateSpace, average
 
 
@@ -42,24 +43,24 @@ def reference(member, rows):
 def test_the_normal_equations_are_those_of_the_innovations():
     random = np.random.default_rng(0)
     member = random_member(random, 2, 3)
-    rows = Rows.of([Record(*random.normal(size=(2, length, 2))) for length in (25, 15)], warmup=4)
+    rows = StackedRecords.of([Record(*random.normal(size=(2, length, 2))) for length in (25, 15)], warmup=4)
     np.testing.assert_allclose(simulate(member, rows), reference(member, rows), atol=1e-12)
     weights, errors, vector = random.random((40, 2)), random.normal(size=(40, 2)), parameters(member)
     moved = [reference(with_parameters(member, vector + nudge), rows) for nudge in 1e-7 * np.eye(len(vector))]
-    slopes = (np.array(moved) - reference(member, rows)) / 1e-7
-    jacobian = lfilter([1, -DRIFT_POLE], [1, 0.1 - DRIFT_POLE], slopes, axis=1).reshape(len(vector), -1)
-    curvature, slope = normal_equations(member, rows, weights, errors, np.full((40, 2), 0.1), len(vector))
-    np.testing.assert_allclose(curvature, jacobian * weights.ravel() @ jacobian.T, atol=1e-3)
-    np.testing.assert_allclose(slope, jacobian @ (weights * errors).ravel(), atol=1e-3)
+    derivatives = (np.array(moved) - reference(member, rows)) / 1e-7
+    jacobian = lfilter([1, -DRIFT_POLE], [1, 0.1 - DRIFT_POLE], derivatives, axis=1).reshape(len(vector), -1)
+    hessian, gradient = normal_equations(member, rows, weights, errors, np.full((40, 2), 0.1), len(vector))
+    np.testing.assert_allclose(hessian, jacobian * weights.ravel() @ jacobian.T, atol=1e-3)
+    np.testing.assert_allclose(gradient, jacobian @ (weights * errors).ravel(), atol=1e-3)
 
 
 def test_an_average_of_unlike_members_runs_as_their_mean():
     random = np.random.default_rng(1)
     members = [random_member(random, 2, 4), random_member(random, 3, 1)]
     record = Record(*random.normal(size=(2, 30, 2)))
-    team = average(members)
-    outputs, _ = team.run(team.start[None], record.inputs[None], record.outputs[None, :5])
-    expected = np.mean([reference(member, Rows.of([record], 5)) for member in members], axis=0)
+    ensemble = average(members)
+    outputs, _ = ensemble.run(ensemble.start[None], record.inputs[None], record.outputs[None, :5])
+    expected = np.mean([reference(member, StackedRecords.of([record], 5)) for member in members], axis=0)
     np.testing.assert_allclose(outputs[0], expected, atol=1e-12)
 
 
@@ -68,17 +69,19 @@ def test_the_noise_model_follows_a_drift_and_leaves_white_noise_alone():
     errors = random.normal(size=(5000, 2))
     errors[:, 1] += 3 * np.sin(np.arange(5000) / 400)
     errors[100:120] = np.nan
-    noise = Noise.of(errors)
-    assert not noise.gains[:, 0].any() and not noise.trust[100:120].any()
+    noise = NoiseModel.of(errors)
+    assert not noise.gains[:, 0].any() and not noise.row_weights[100:120].any()
     assert noise.spread == pytest.approx([1, 1], abs=0.1)
 
 
 def test_the_linear_part_stays_stable_even_on_an_unstable_system():
     inputs = np.random.default_rng(3).uniform(-1, 1, (200, 1))
     outputs = lfilter([0.01], [1, -1.02], inputs + 0.2, axis=0)
-    rows = Rows.of([Record(inputs, outputs / outputs.max())], 0)
-    member = descend(random_start(None, (0.95,), 3, rows, np.random.default_rng(0)), rows, 60).member
-    assert np.std(rows.targets - simulate(member, rows)) < 0.02
+    rows = StackedRecords.of([Record(inputs, outputs / outputs.max())], 0)
+    member = levenberg_marquardt(
+        random_start(None, (0.95,), 3, rows, np.random.default_rng(0)), rows, 60
+    ).member
+    assert rms(rows.targets - simulate(member, rows)) < 0.02
     assert abs(member.weights[0, 0, 0]) < 1
 
 
@@ -90,7 +93,7 @@ def test_noise_on_the_outputs_does_not_bias_the_neural_model():
     log.loc[::2, "y"] = np.nan  # which leaves no row for a NARX or subspace fit
     model = fit(log[:1000], inputs=["u"], outputs=["y"])
     assert model.family == "neural"
-    assert (model.predict(log[1000:])["y_predicted"] - truth[1000:]).std() < 0.04
+    assert rms(model.predict(log[1000:])["y_predicted"].to_numpy() - truth[1000:]) < 0.04
 
 
 def switch(pole, feedback):
@@ -101,15 +104,19 @@ def switch(pole, feedback):
     )
 
 
-@pytest.mark.parametrize(("pole", "feedback", "caught"), [(0.5, 0, False), (0.999, 0, False), (0.5, 2, True)])
-def test_a_resting_point_that_the_log_never_reaches_is_found_and_slowness_is_none(pole, feedback, caught):
+@pytest.mark.parametrize(
+    ("pole", "feedback", "multistable"), [(0.5, 0, False), (0.999, 0, False), (0.5, 2, True)]
+)
+def test_a_resting_point_that_the_log_never_reaches_is_found_and_slowness_is_none(
+    pole, feedback, multistable
+):
     inputs = np.repeat(np.random.default_rng(5).uniform(-0.8, 0.8, (10, 1)), 300, axis=0)
     records, member = [Record(inputs, inputs)], switch(pole, feedback)
-    assert abs(simulate(member, Rows.of(records, 0))).max() < 0.81
-    assert latches(member, records) == caught
+    assert abs(simulate(member, StackedRecords.of(records, 0))).max() < 0.81
+    assert is_multistable(member, records) == multistable
 
 
-def test_a_member_that_latches_is_not_in_the_model(toy_log, monkeypatch):
-    monkeypatch.setattr(neural, "latches", lambda member, records: len(member.start) != 2)
+def test_a_multistable_member_is_not_in_the_model(toy_log, monkeypatch):
+    monkeypatch.setattr(search, "is_multistable", lambda member, records: len(member.start) != 2)
     model = fit(toy_log(600), inputs=["fuel_mass", "ivo", "evc"], outputs=["ca50"], model="neural")
     assert model.form.initial.shape[1] == 2

@@ -11,7 +11,7 @@ from hcci.base.pages.page import write_page
 from hcci.base.progress import silent
 from hcci.data.signals import Signal
 from hcci.identify import InputError, ModelSettings, identify_dynamics
-from hcci.identify.dataset.records import Record, lagged
+from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.family import Task
 from hcci.identify.dynamic.selection import hold_out
 from hcci.identify.dynamic.svr import family, search
@@ -64,7 +64,7 @@ def test_the_exhaustive_search_tries_every_cell_and_takes_the_knee_on_all_rows(t
     (chosen,) = found.chosen
     assert sorted(trial.cell for trial in found.grid) == GRID.cells(1)
     assert chosen.cell.order == 2
-    assert chosen.rows == len(lagged(task.training, 3)[1])
+    assert chosen.rows == len(lagged_regressors(task.training, 3)[1])
     assert chosen.validation_mse**0.5 < 1.2 * NOISE
     assert [trial.cell for trial in found.curves] == [chosen.cell._replace(nu=nu) for nu in GRID.nus]
 
