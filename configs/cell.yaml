@@ -55,14 +55,20 @@ safe_point:
   ivo:
   evc:
 
+# Numbers that the guards, the survey and the cleaning rule share, under names of your choice.
+limits:
+  latest_ca50: 21 # deg
+  lowest_nmep: 1.0 # bar
+  highest_pressure_rise: 8 # bar/deg
+
 # A guard trips when `count` of the last `window` cycles (1 of 1 by default) are out of bounds.
 # action: skip (to the next step), recover (at the safe point), or abort.
 # abort: safe_point (then hand back; the default), hand_back (at once), or fuel_cut.
 guards:
-  late_combustion: {signal: ca50, above: 21, invalid: true, action: skip}
+  late_combustion: {signal: ca50, above: latest_ca50, invalid: true, action: skip}
   early_combustion: {signal: ca50, below: -10, action: skip}
-  nmep_collapse: {signal: nmep, below: 1.0, invalid: true, action: recover}
-  pressure_rise: {signal: max_pressure_rise, above: 8, invalid: true, action: skip}
+  nmep_collapse: {signal: nmep, below: lowest_nmep, invalid: true, action: recover}
+  pressure_rise: {signal: max_pressure_rise, above: highest_pressure_rise, invalid: true, action: skip}
   sustained_pressure_rise: {signal: max_pressure_rise, above: 15, count: 5, window: 10, action: abort, abort: fuel_cut}
   speed: {signal: speed, below: 2000, above: 3000, invalid: true, count: 3, window: 3, action: abort, abort: hand_back}
   coolant_temp: {signal: coolant_temp, above: 110, invalid: true, count: 3, window: 3, action: abort}
@@ -72,9 +78,9 @@ guards:
 
 survey: # what a steady point must keep to, besides the guards; `scatter` is from cycle to cycle
   limits:
-    ca50: {min: -2, max: 21, scatter: 2.5}
+    ca50: {min: -2, max: latest_ca50, scatter: 2.5}
     nmep: {min: 1.5}
-    max_pressure_rise: {max: 8}
+    max_pressure_rise: {max: highest_pressure_rise}
 
 start:
   prove: 30 # healthy cycles at the safe point before the first step
@@ -86,7 +92,7 @@ recovery:
   abort: hand_back
 
 cleaning: # what counts as a misfire (an invalid value does too), and how many cycles after one are not fitted
-  misfire: {ca50: {above: 21}, nmep: {below: 1.0}}
+  misfire: {ca50: {above: latest_ca50}, nmep: {below: lowest_nmep}}
   after: 3
 
 # telemetry: {host: broker.lab, topic: hcci/cell-1} # publishes over MQTT, for `hcci watch`

@@ -34,11 +34,13 @@ measurements:
 
 safe_point: {fuel_mass: 9, ivo: 103, evc: -100}
 
+limits: {latest_ca50: 21, lowest_nmep: 1.0, highest_pressure_rise: 8}
+
 guards:
-  late_combustion: {signal: ca50, above: 21, invalid: true, action: skip}
+  late_combustion: {signal: ca50, above: latest_ca50, invalid: true, action: skip}
   early_combustion: {signal: ca50, below: -10, action: skip}
-  nmep_collapse: {signal: nmep, below: 1.0, invalid: true, action: recover}
-  pressure_rise: {signal: max_pressure_rise, above: 8, invalid: true, action: skip}
+  nmep_collapse: {signal: nmep, below: lowest_nmep, invalid: true, action: recover}
+  pressure_rise: {signal: max_pressure_rise, above: highest_pressure_rise, invalid: true, action: skip}
   sustained_pressure_rise: {signal: max_pressure_rise, above: 15, count: 5, window: 10, action: abort, abort: fuel_cut}
   speed: {signal: speed, below: 2000, above: 3000, invalid: true, count: 3, window: 3, action: abort, abort: hand_back}
   coolant_temp: {signal: coolant_temp, above: 110, invalid: true, count: 3, window: 3, action: abort}
@@ -52,12 +54,12 @@ start:
 # Every cycle at a stable point keeps these limits, and those of the guards.
 survey:
   limits:
-    ca50: {min: -2, max: 21, scatter: 2.5}
+    ca50: {min: -2, max: latest_ca50, scatter: 2.5}
     nmep: {min: 1.5}
-    max_pressure_rise: {max: 8}
+    max_pressure_rise: {max: highest_pressure_rise}
 
 cleaning:
-  misfire: {ca50: {above: 21}, nmep: {below: 1.0}}
+  misfire: {ca50: {above: latest_ca50}, nmep: {below: lowest_nmep}}
   after: 3
 
 model:

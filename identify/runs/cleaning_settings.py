@@ -33,7 +33,7 @@ class CleaningSettings(Settings):
     misfire: dict[str, MisfireLimits] = Field(
         default_factory=lambda: {"ca50": MisfireLimits(above=21), "nmep": MisfireLimits(below=1.0)}
     )
-    """By measurement. One cylinder is enough. A config keeps only the defaults for measurements that it has."""
+    """By measurement. One cylinder is enough. A config drops the default of a signal that it lacks."""
     after: int = Field(default=3, ge=0, le=1000)
     """Cycles after a misfire that are left out too: they burn its fuel and lack its heat."""
 

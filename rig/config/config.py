@@ -1,6 +1,6 @@
 """The configuration of a run: its sections, and loading it from YAML with overrides."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,13 +15,12 @@ from hcci.data.wiring import Wiring, locate_dbc
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.runs.cleaning_settings import CleaningSettings
 from hcci.rig.config.excitation import ExcitationSettings
+from hcci.rig.config.overlay import overlay, resolve, with_value
 from hcci.rig.config.safety import Guard, RecoverySettings, StartSettings
 from hcci.rig.config.survey import SurveySettings
 from hcci.rig.config.telemetry import TelemetrySettings
 
 BUNDLED = ("simulated", "paper", "cell")
-BY_NAME = ("actuators", "measurements", "guards")
-"""The sections whose keys are the user's own names. There, null removes an entry of the base."""
 
 
 class BusSettings(Settings):
@@ -38,10 +37,10 @@ class BusSettings(Settings):
 
 
 class Config(Wiring):
-    """Everything about a run. docs/configuration.md explains each key."""
+    """Everything about a run, as `load_config` returns it. docs/configuration.md explains each key."""
 
     version: str | None = None
-    """Of the hcci that recorded a run."""
+    """In a run folder: the version of hcci that recorded it."""
     seed: int = Field(default=0, ge=0)
     cycles: int | None = Field(default=30_000, ge=1)
     bus: BusSettings
@@ -68,7 +67,8 @@ class Config(Wiring):
         """The safe point in the order of the actuators. Only a config that never sends may lack one."""
         levels = []
         for name in self.actuators:
-            if (level := self.safe_point.get(name)) is None:
+            level = self.safe_point.get(name)
+            if level is None:
                 raise InputError(
                     f"safe_point.{name} is not set. Give a value at which your engine is known to burn "
                     f"steadily, in the config or with --set safe_point.{name}=VALUE."
@@ -101,22 +101,19 @@ class Config(Wiring):
 
     @model_validator(mode="after")
     def _sections_fit_together(self) -> Self:
-        references: list[tuple[str, str, Mapping[str, object]]] = [
-            *(("safe_point", name, self.actuators) for name in self.safe_point),
-            *((f"guards.{name}.signal", g.signal, self.measurements) for name, g in self.guards.items()),
-            *(("start.conditions", name, self.measurements) for name in self.start.conditions),
-            *(("survey.limits", name, self.measurements) for name in self.survey.limits),
-            *(("cleaning.misfire", name, self.measurements) for name in self.cleaning.misfire),
-            *(("model", name, self.units) for name in self.model.inputs + self.model.outputs),
-        ]
-        for key, name, known in references:
-            if name not in known:
-                raise ValueError(f"{key}: there is no signal {name!r}. {suggest(name, known)}")
+        _require_signals("safe_point", self.safe_point, self.actuators)
+        for name, guard in self.guards.items():
+            _require_signals(f"guards.{name}.signal", [guard.signal], self.measurements)
+        _require_signals("start.conditions", self.start.conditions, self.measurements)
+        _require_signals("survey.limits", self.survey.limits, self.measurements)
+        _require_signals("cleaning.misfire", self.cleaning.misfire, self.measurements)
+        _require_signals("model", self.model.inputs + self.model.outputs, self.units)
         for name, actuator in self.actuators.items():
-            if (level := self.safe_point.get(name)) is not None and not actuator.min <= level <= actuator.max:
+            level = self.safe_point.get(name)
+            if level is not None and not actuator.limits.contains(level):
                 raise ValueError(
                     f"safe_point.{name}: {level:g} is outside the limits, {actuator.min:g} to "
-                    f"{actuator.max:g}. Mend it, or actuators.{name}."
+                    f"{actuator.max:g}. Fix it, or actuators.{name}."
                 )
         for name, guard in self.guards.items():
             if guard.lag_above and not self.measurements[guard.signal].position_of:
@@ -131,7 +128,14 @@ class Config(Wiring):
         return self
 
 
-SECTIONS = Config.model_fields.keys() - {"cycles", "second_bus"}
+def _require_signals(key: str, names: Iterable[str], known: Mapping[str, object]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"{key}: there is no signal {name!r}. {suggest(name, known)}")
+
+
+SECTIONS = {*Config.model_fields, "limits"} - {"cycles", "second_bus"}
+"""The top-level keys for which null has no meaning of its own."""
 
 
 def bundled(file_name: str) -> Path:
@@ -144,23 +148,32 @@ ConfigSource = Config | Mapping[str, Any] | str | Path
 
 
 def load_config(config: ConfigSource, overrides: Mapping[str, Any] | None = None) -> Config:
-    """A config with overrides such as `{"safe_point.evc": -100}`."""
+    """Read and check a config.
+
+    Args:
+        config: A YAML file; `simulated`, `paper` or `cell`; a dictionary of the same keys; or a `Config`.
+        overrides: Values by dotted key, such as `{"safe_point.evc": -100}`.
+
+    Returns:
+        The frozen config, with its base, its defaults and its named limits filled in.
+
+    Raises:
+        InputError: It names the first wrong key, and how to fix it.
+    """
     if isinstance(config, str | Path):
-        source, plain = str(config), _read(config, ())
+        source = str(config)
+        plain = _read(config, derived=())
     else:
+        source = "the config"
         given = config.model_dump() if isinstance(config, Config) else dict(config)
-        source, plain = "the config", _on_base(given, "the config", Path(), ())
-    changes: dict[str, Any] = {}
-    for key, value in (overrides or {}).items():
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        changes = _merge(changes, value)
-    source += ", as overridden" * bool(changes)
-    plain = _lay_over(plain, changes, source)
-    for section in BY_NAME:
-        if isinstance(entries := plain.get(section), dict):
-            plain[section] = {name: entry for name, entry in entries.items() if entry is not None}
-    return validate(Config, plain, source)
+        plain = _with_base(given, source, Path(), derived=())
+    if overrides:
+        source += ", as overridden"
+        changes: dict[str, Any] = {}
+        for key, value in overrides.items():
+            changes = with_value(changes, key.split("."), value)
+        plain = overlay(plain, changes, source)
+    return validate(Config, resolve(plain, source), source)
 
 
 def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
@@ -170,31 +183,14 @@ def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"{config}: no such config. Give a YAML file, or one of {', '.join(BUNDLED)}.")
     if path.resolve() in derived:
         raise InputError(f"{config}: its base leads back to itself. Remove one 'base'.")
-    return _on_base(read_yaml(path), str(config), path.parent, (*derived, path.resolve()))
+    return _with_base(read_yaml(path), str(config), path.parent, (*derived, path.resolve()))
 
 
-def _on_base(plain: dict[str, Any], source: str, folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
-    # A section whose lines are all commented out is empty, and changes nothing.
-    plain = {k: v for k, v in locate_dbc(plain, folder).items() if v is not None or k not in SECTIONS}
-    base = plain.pop("base", None)
-    below = {} if base is None else _read(base if base in BUNDLED else folder / str(base), derived)
-    return _lay_over(below, plain, source)
-
-
-def _lay_over(base: dict[str, Any], changes: Mapping[str, Any], source: str) -> dict[str, Any]:
-    """A misspelled name must not pass for a guard that was changed or removed."""
-    for section in BY_NAME:
-        known, given = base.get(section) or {}, changes.get(section)
-        for name, entry in given.items() if isinstance(given, Mapping) and isinstance(known, dict) else ():
-            if name not in known and not (isinstance(entry, Mapping) and "signal" in entry):
-                near = f" {suggest(str(name), map(str, known))}" if known else ""
-                raise InputError(f"{source}: {section}.{name} is new, so it needs a signal.{near}")
-    return _merge(base, changes)
-
-
-def _merge(base: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if nested else value
-    return merged
+def _with_base(plain: dict[str, Any], source: str, folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
+    plain = locate_dbc(plain, folder)
+    # A section whose lines are all commented out is null, and changes nothing.
+    changes = {key: value for key, value in plain.items() if value is not None or key not in SECTIONS}
+    base = changes.pop("base", None)
+    if base is None:
+        return overlay({}, changes, source)
+    return overlay(_read(base if base in BUNDLED else folder / str(base), derived), changes, source)

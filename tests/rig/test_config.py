@@ -4,9 +4,11 @@ import sys
 import pytest
 
 from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
+from hcci.data.limits import Interval
 from hcci.identify import InputError
 from hcci.rig import load_config
-from hcci.rig.config.config import bundled
+from hcci.rig.config.config import BUNDLED, bundled
+from hcci.rig.config.limits import combustion_limits, signal_limits, stable_interval, step_limits
 
 
 @pytest.mark.parametrize(
@@ -43,13 +45,65 @@ from hcci.rig.config.config import bundled
         ),
         ({"start.conditions.speed": -5}, "start.conditions.speed"),
         ({"link.dbc": []}, "link.dbc"),
+        ({"limits.latest_ca5": 18}, "limits.latest_ca5 is not used anywhere. Did you mean 'latest_ca50'"),
+        ({"limits.ca50.max": 18}, "limits.ca50: give one number"),
+        ({"limits.latest_ca50": None}, "limits.latest_ca50: give one number"),
+        ({"limits": 18}, "limits: give names with numbers"),
+        ({"guards.late_combustion.above": "latest"}, "late_combustion.above: there is no limit 'latest'"),
         ({"cylinders": 5}, "no message 'Combustion5'"),
     ],
 )
-def test_a_mistake_names_its_key_and_the_mend(overrides, words):
+def test_a_mistake_names_its_key_and_the_fix(overrides, words):
     with pytest.raises(InputError) as error:
         DbcBinding(load_config("simulated", overrides))
     assert words in str(error.value)
+
+
+def latest_ca50(config):
+    limits = signal_limits(config, "ca50")
+    return limits.guards.high, limits.survey.high, limits.misfire.high
+
+
+@pytest.mark.parametrize("name", BUNDLED)
+def test_a_named_limit_moves_all_its_uses_and_a_number_moves_one(name):
+    assert latest_ca50(load_config(name)) == (21, 21, 21)
+    assert latest_ca50(load_config(name, {"limits.latest_ca50": 18})) == (18, 18, 18)
+    assert latest_ca50(load_config({"base": name, "limits": {"latest_ca50": 18}})) == (18, 18, 18)
+    assert latest_ca50(load_config(name, {"guards.late_combustion.above": 18})) == (18, 21, 21)
+
+
+def test_a_named_limit_cannot_be_moved_once_it_is_filled_in():
+    with pytest.raises(InputError, match="latest_ca50 is not used anywhere"):
+        load_config(load_config("simulated"), {"limits.latest_ca50": 18})
+
+
+def test_each_use_gets_the_tightest_limits_that_concern_it():
+    overrides = {
+        "guards.later": {"signal": "ca50", "above": 19, "action": "recover"},
+        "cleaning.misfire.nmep.below": 1.2,
+    }
+    config = load_config("simulated", overrides)
+    assert stable_interval(config, "ca50") == Interval(-2, 19)
+    assert stable_interval(config, "speed") == Interval()
+    assert combustion_limits(config) == {
+        "ca50": Interval(-10, 19),
+        "nmep": Interval(low=1.2),
+        "max_pressure_rise": Interval(high=8),
+    }
+    assert [(limit.guard, limit.sign, limit.value) for limit in step_limits(config)] == [
+        ("later", 1, 19),
+        ("early_combustion", -1, -10),
+        ("nmep_collapse", -1, 1),
+        ("pressure_rise", 1, 8),
+    ]
+
+
+@pytest.mark.parametrize("cleaning", [{}, {"cleaning": {"after": 1}}])
+def test_the_default_misfire_rule_leaves_out_a_signal_that_the_config_lacks(cleaning):
+    plain = load_config("simulated").without({"ca50"}).model_dump(exclude={"cleaning"})
+    assert list(load_config(plain | cleaning).cleaning.misfire) == ["nmep"]
+    with pytest.raises(InputError, match="there is no signal 'ca50'"):
+        load_config(plain, {"cleaning.misfire.ca50.above": 21})
 
 
 def with_dbc_changed(folder, changes):
@@ -66,8 +120,8 @@ def test_flags_and_counters_that_a_dbc_calls_signed_are_sent_all_the_same(tmp_pa
     signed = with_dbc_changed(tmp_path, {"|1@1+": "|1@1-", "4@1+ (1,0) [0|15]": f"4@1- (1,0) {alive}"})
     values = {"fuel_mass": 9, "ivo": 100, "evc": -100, ENABLE: 1, FUEL_CUT: 1}
     ours, usual = (
-        [layout.commands["RigCommand"].encode(values, count)[0].data for count in range(20)]
-        for layout in (signed, DbcBinding(load_config("simulated")))
+        [binding.commands["RigCommand"].encode(values, count)[0].data for count in range(20)]
+        for binding in (signed, DbcBinding(load_config("simulated")))
     )
     assert ours == usual
 
