@@ -1,95 +1,106 @@
-"""Whether the data is enough: how much of the envelope it covers, and what more of it still buys."""
+"""Whether the data is enough: how much of the envelope it covers, and how much more of it would help."""
 
 from collections import deque
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.rig.config.config import Config
+from hcci.identify.risk.features import CycleBatch
+from hcci.identify.risk.regression import BayesianRegression
+from hcci.rig.config.excitation import ExcitationSettings
 from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
-from hcci.rig.planners.excitation.memory import Regression, Stretch
 
-CHECK = "sufficiency"
-BLOCK = 1000
-"""Cycles between checks, at the least. In a long run it is a twentieth of the cycles so far."""
-POOLED = 3
-"""Checks over which the gain is taken, so that no lucky block ends a run."""
+SUFFICIENCY = "sufficiency"
+"""The event that holds the result of a check."""
+MIN_BLOCK_CYCLES = 1000
+"""Between checks. In a long run a block is a twentieth of the cycles so far."""
+POOLED_BLOCKS = 3
+"""The gain is taken over this many, so that no lucky block ends a run."""
 
 
 class Convergence:
     """Scores each block of new cycles with two models that have not seen it.
 
     One was fitted on all the cycles before the block and one on half of them. Both are scored on the same
-    cycles, so what differs is the worth of doubling the data, however hard the block is.
+    cycles, so what differs is the gain from doubling the data, however hard the block is.
+    `outputs` gives the unit of each measurement to predict.
     """
 
-    def __init__(self, config: Config, grid: CoverageGrid, features: int) -> None:
-        self._settings, self._grid, self._units = config.excitation, grid, config.units
-        self._outputs = list(config.model.outputs)
-        self._regression = Regression(features, len(self._outputs))
-        self._origin: Floats | None = None
-        self._fits: list[tuple[int, Floats]] = []
-        self._scored = 0
-        self._squares = np.zeros((2, len(self._outputs)))
-        self._blocks: deque[Floats] = deque(maxlen=POOLED)
-        self._errors = ""
+    def __init__(
+        self, settings: ExcitationSettings, grid: CoverageGrid, outputs: Mapping[str, str], features: int
+    ) -> None:
         self.visits = np.zeros(len(grid.centers), int)
         """Usable cycles in each cell."""
         self.cycles = 0
         self.enough = False
+        self._settings = settings
+        self._grid = grid
+        self._outputs = outputs
+        self._regression = BayesianRegression(features, len(outputs))
+        self._origin: Floats | None = None
+        self._fits: dict[int, Floats] = {}  # the weights, by the cycles at the time
+        self._scored_cycles = 0
+        self._squared_errors = np.zeros((2, len(outputs)))  # of the fit on all cycles, and on half
+        self._block_errors: deque[Floats] = deque(maxlen=POOLED_BLOCKS)
+        self._error_text = ""
 
     @property
     def status(self) -> str:
         verdict = "the data is enough" if self.enough else "more data is needed"
-        return f"coverage {self._grid.coverage(self.visits):.0%}{self._errors}: {verdict}"
+        return f"coverage {self._grid.coverage(self.visits):.0%}{self._error_text}: {verdict}"
 
-    def take(self, stretch: Stretch) -> dict[str, Any] | None:
+    def add(self, batch: CycleBatch) -> dict[str, Any] | None:
         """Count cycles of the excitation. Returns an event if they complete a block."""
-        self.cycles += len(stretch.points)
-        self.visits += self._grid.visits(stretch.points[stretch.usable])
+        self.cycles += len(batch.points)
+        self.visits += self._grid.visits(batch.points[batch.usable])
         if not self._outputs:
             return None
-        measured = np.column_stack([stretch.columns[name] for name in self._outputs])
-        rows = stretch.usable & np.isfinite(measured).all(axis=1)
+        measured = np.column_stack([batch.columns[name] for name in self._outputs])
+        rows = batch.usable & np.isfinite(measured).all(axis=1)
         if not rows.any():
             return None
         if self._origin is None:
             self._origin = measured[rows][0]
-        features, measured = stretch.features[rows], measured[rows] - self._origin
-        self._regression.add(features, measured)
+        features = batch.features[rows]
+        targets = measured[rows] - self._origin
+        self._regression.add(features, targets)
+
+        latest = max(self._fits, default=0)
         if self._fits:
-            half = min(self._fits, key=lambda fit: abs(2 * fit[0] - self._fits[-1][0]))
-            for squares, (_, weights) in zip(self._squares, (self._fits[-1], half), strict=True):
-                squares += np.square(measured - features @ weights).sum(axis=0)
-            self._scored += len(measured)
-        last = self._fits[-1][0] if self._fits else 0
-        if self.cycles < last + max(BLOCK, last // 20):
+            half = min(self._fits, key=lambda cycles: abs(2 * cycles - latest))
+            for index, fit in enumerate((latest, half)):
+                self._squared_errors[index] += np.square(targets - features @ self._fits[fit]).sum(axis=0)
+            self._scored_cycles += len(targets)
+        if self.cycles < latest + max(MIN_BLOCK_CYCLES, latest // 20):
             return None
         event = self._check() if self._fits else None
-        self._fits.append((self.cycles, self._regression.posterior()[0]))
+        self._fits[self.cycles], _ = self._regression.posterior()
         return event
 
     def _check(self) -> dict[str, Any]:
-        errors = np.sqrt(self._squares[0] / self._scored)
+        mean_squares = self._squared_errors / self._scored_cycles
+        self._squared_errors[:] = 0
+        self._scored_cycles = 0
         if len(self._fits) > 1:
-            self._blocks.append(self._squares / self._scored)
-        self._squares, self._scored = np.zeros_like(self._squares), 0
+            self._block_errors.append(mean_squares)
         coverage = self._grid.coverage(self.visits)
-        texts = (f"{n} {e:.3g} {self._units[n]}".strip() for n, e in zip(self._outputs, errors, strict=True))
-        self._errors = f", validation error {', '.join(texts)}"
+        errors = dict(zip(self._outputs, np.sqrt(mean_squares[0]).tolist(), strict=True))
+        texts = [f"{name} {errors[name]:.3g} {unit}".strip() for name, unit in self._outputs.items()]
+        self._error_text = f", validation error {', '.join(texts)}"
         gain = None
-        if len(self._blocks) == POOLED:
-            whole, half = np.sum(self._blocks, axis=0)
+        if len(self._block_errors) == POOLED_BLOCKS:
+            whole, half = np.sum(self._block_errors, axis=0)
             gain = float(np.max(1 - np.sqrt((whole + 1e-18) / (half + 1e-18))))
-            self._errors += f" (doubling the data took off {max(gain, 0):.1%})"
+            self._error_text += f" (doubling the data took off {max(gain, 0):.1%})"
             self.enough = coverage >= self._settings.enough_coverage and gain < self._settings.enough_gain
         return {
-            "event": CHECK,
+            "event": SUFFICIENCY,
             "reason": self.status,
             "cycles": self.cycles,
             "coverage": coverage,
-            "errors": dict(zip(self._outputs, errors.tolist(), strict=True)),
+            "errors": errors,
             "gain": gain,
             "enough": self.enough,
         }

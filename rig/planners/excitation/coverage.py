@@ -10,7 +10,7 @@ from hcci.data.wiring import SURVEY
 from hcci.identify.runs.cleaning import reasons
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
-from hcci.rig.planners.excitation.convergence import CHECK
+from hcci.rig.planners.excitation.convergence import SUFFICIENCY
 from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE, drift_trends
 from hcci.rig.planners.excitation.screening import PASSED_OVER
@@ -22,7 +22,7 @@ class Coverage:
     visits: Ints
     """Usable cycles after the survey, in each cell."""
     steps: Floats
-    """The scaled levels of each step, in order."""
+    """The levels of each step, in the unit box."""
     passed_over: list[dict[str, Any]]
     references: list[dict[str, Any]]
     checks: list[dict[str, Any]]
@@ -30,16 +30,27 @@ class Coverage:
     @classmethod
     def of(cls, run: RunFolder, config: Config) -> "Coverage | None":
         """None for a run that has no envelope, or made no step after its survey."""
-        cycles, names, envelope = run.cycles, list(config.actuators), run.path / "envelope.json"
+        cycles = run.cycles
+        names = list(config.actuators)
+        envelope = run.path / "envelope.json"
         known = (cycles["phase"] != SURVEY) & cycles[names].notna().all(axis=1)
         steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
         if steps.empty or not envelope.is_file():
             return None
-        grid = CoverageGrid.load(config, envelope)
+        grid = CoverageGrid.load(config.actuators, envelope)
         usable = cycles[known & (reasons(cycles, config, config.cleaning) == "")]
-        events = ([e for e in run.events if e["event"] == kind] for kind in (PASSED_OVER, REFERENCE, CHECK))
-        visits = grid.visits(grid.box.to_unit(usable[names].to_numpy()))
-        return cls(grid, visits, grid.box.to_unit(steps.to_numpy()), *events)
+
+        def events(kind: str) -> list[dict[str, Any]]:
+            return [event for event in run.events if event["event"] == kind]
+
+        return cls(
+            grid,
+            visits=grid.visits(grid.box.to_unit(usable[names].to_numpy())),
+            steps=grid.box.to_unit(steps.to_numpy()),
+            passed_over=events(PASSED_OVER),
+            references=events(REFERENCE),
+            checks=events(SUFFICIENCY),
+        )
 
     @property
     def missed(self) -> Ints:
@@ -54,21 +65,22 @@ class Coverage:
 
 def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     """The `excitation` entry of summary.json."""
-    if (found := Coverage.of(run, config)) is None:
+    coverage = Coverage.of(run, config)
+    if coverage is None:
         return {}
-    last = found.checks[-1] if found.checks else {}
+    last = coverage.checks[-1] if coverage.checks else {}
     return {
-        "coverage": found.grid.coverage(found.visits),
-        "cells": int(found.grid.inside.sum()),
-        "cells_not_reached": len(found.missed),
-        "steps": len(found.steps),
-        "mean_step": found.mean_step,
-        "passed_over": len(found.passed_over),
+        "coverage": coverage.grid.coverage(coverage.visits),
+        "cells": int(coverage.grid.inside.sum()),
+        "cells_not_reached": len(coverage.missed),
+        "steps": len(coverage.steps),
+        "mean_step": coverage.mean_step,
+        "passed_over": len(coverage.passed_over),
         "gain_from_doubling": last.get("gain"),
         "enough": last.get("enough"),
         "reference": {
-            name: asdict(value) | {"unit": config.units[name]}
-            for name, value in drift_trends(found.references).items()
+            name: asdict(trend) | {"unit": config.units[name]}
+            for name, trend in drift_trends(coverage.references).items()
         },
     }
 
@@ -85,11 +97,11 @@ def describe_coverage(summary: dict[str, Any]) -> list[str]:
             f"{'The data is enough' if summary['enough'] else 'More data would help'}: the last doubling "
             f"lowered the validation error by {max(gain, 0):.1%}."
         )
-    moved = [
-        f"{name} by {found['change']:+.3g} {found['unit']}".strip()
-        for name, found in summary["reference"].items()
-        if found["drifts"]
+    drifts = [
+        f"{name} by {trend['change']:+.3g} {trend['unit']}".strip()
+        for name, trend in summary["reference"].items()
+        if trend["drifts"]
     ]
-    if moved:
-        sentences.append(f"At the safe point there was drift: {', '.join(moved)}.")
+    if drifts:
+        sentences.append(f"At the safe point there was drift: {', '.join(drifts)}.")
     return [" ".join(sentences)]

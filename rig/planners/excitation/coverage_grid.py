@@ -2,64 +2,67 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 from scipy.stats import qmc
 
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
-from hcci.data.limits import Interval
 from hcci.data.unit_box import UnitBox
+from hcci.data.wiring import Actuator
 from hcci.identify.envelope.envelope import Envelope
-from hcci.rig.config.config import Config
 
-CELLS = 512
-"""About as many in the whole box: 8 × 8 × 8 for three actuators."""
+TARGET_CELLS = 512
+"""In the whole box, roughly: 8 × 8 × 8 for three actuators."""
 MIN_CELL_CYCLES = 20
 """Usable cycles that cover a cell."""
-DRAW = 2048
-"""Points of the box that are tried at a time."""
+SOBOL_BLOCK = 2048
 
 
 class CoverageGrid:
     """Points have the actuators as their last axis, each scaled so that its limits are 0 and 1."""
 
-    def __init__(self, config: Config, envelope: Envelope, source: str = "the envelope") -> None:
-        self.names = list(config.actuators)
+    def __init__(
+        self, actuators: Mapping[str, Actuator], envelope: Envelope, source: str = "the envelope"
+    ) -> None:
+        self.names = list(actuators)
         self._order = envelope.order_of(self.names, source)
-        self._envelope, self._source = envelope, source
+        self._envelope = envelope
+        self._source = source
         self.conditions: Mapping[str, float] = dict(envelope.conditions)
-        self.box = UnitBox.of(Interval(a.min, a.max) for a in config.actuators.values())
+        self.box = UnitBox.of(actuator.limits for actuator in actuators.values())
         self._decimals = 4 - np.floor(np.log10(self.box.width)).astype(int)
-        self.divisions = min(max(round(CELLS ** (1 / len(self.names))), 2), 32)
+        self.divisions = min(max(round(TARGET_CELLS ** (1 / len(self.names))), 2), 32)
         self._shape = (self.divisions,) * len(self.names)
         self.centers: Floats = (np.indices(self._shape).reshape(len(self.names), -1).T + 0.5) / self.divisions
         self.inside: Mask = self.contains(self.centers)
         """By cell: whether its center is in the envelope."""
         if not self.inside.any():
-            next(self.fill(0))  # refuses an empty envelope
+            next(self.sobol_points(0))  # refuses an empty envelope
 
     @classmethod
-    def load(cls, config: Config, path: Path) -> "CoverageGrid":
-        return cls(config, Envelope.load(path), str(path))
+    def load(cls, actuators: Mapping[str, Actuator], path: Path) -> Self:
+        return cls(actuators, Envelope.load(path), str(path))
 
     def levels(self, points: Floats) -> Floats:
         """In the actuators' units, rounded to the digits that are worth writing."""
-        tens = 10.0**self._decimals
-        rounded = np.round(self.box.from_unit(points) * tens) / tens
+        scale = 10.0**self._decimals
+        rounded = np.round(self.box.from_unit(points) * scale) / scale
         return self.box.clip(rounded)
 
     def contains(self, points: Floats) -> Mask:
         return self._envelope.contains(self.levels(points)[..., self._order])
 
-    def fill(self, seed: int) -> Iterator[Floats]:
+    def sobol_points(self, seed: int) -> Iterator[Floats]:
         """The points of a scrambled Sobol sequence that lie in the envelope."""
-        sobol, found = qmc.Sobol(len(self.names), rng=seed), 0
+        sobol = qmc.Sobol(len(self.names), rng=seed)
+        found = 0
         while True:
-            points = sobol.random(DRAW)
+            points = sobol.random(SOBOL_BLOCK)
             points = points[self.contains(points)]
             found += len(points)
-            if not found and sobol.num_generated >= 4 * DRAW:
+            if not found and sobol.num_generated >= 4 * SOBOL_BLOCK:
                 raise InputError(
                     f"{self._source} is empty within the actuators' limits. Check those, or survey again."
                 )

@@ -8,34 +8,34 @@ import numpy as np
 from scipy.special import stdtrit
 
 from hcci.base.arrays import Floats
-from hcci.rig.config.config import Config
-from hcci.rig.planners.excitation.memory import Stretch
+from hcci.identify.risk.features import CycleBatch
 
 REFERENCE = "reference"
 """The label of such a step, and the event that holds what was measured in it."""
 CONFIDENCE = 0.999
 """High, since the trend is tested again after every return."""
 MIN_RETURNS = 4
-"""Returns that it takes to judge a trend."""
+MIN_CYCLES_PER_RETURN = 8
 
-Visit = Mapping[str, Any]
-"""A `reference` event: `at`, its cycle; and `mean` and `noise`, each by measurement."""
+ReferenceEvent = Mapping[str, Any]
+"""`at`, its cycle; and `mean` and `noise`, each by measurement."""
 
 
-def measure(stretch: Stretch, step: int, config: Config) -> dict[str, Any] | None:
-    """The event for a reference step. Its first third is left to settle, and a line takes out the rest."""
-    rows = np.flatnonzero(stretch.columns["step"] == step)[config.excitation.reference_hold // 3 :]
-    rows = rows[stretch.usable[rows]]
+def measure_reference(batch: CycleBatch, step: int, names: Sequence[str], hold: int) -> dict[str, Any] | None:
+    """The event for a reference step. Its first third is left to settle, and the rest is detrended."""
+    rows = np.flatnonzero(batch.columns["step"] == step)[hold // 3 :]
+    rows = rows[batch.usable[rows]]
     means, noises = {}, {}
-    for name in dict.fromkeys([*config.model.outputs, *config.start.conditions]):
-        valid = rows[np.isfinite(stretch.columns[name][rows])]
-        if len(valid) >= 8:
-            values = stretch.columns[name][valid]
-            means[name], noises[name] = float(values.mean()), _line(valid.astype(float), values)[1]
+    for name in names:
+        valid = rows[np.isfinite(batch.columns[name][rows])]
+        if len(valid) >= MIN_CYCLES_PER_RETURN:
+            values = batch.columns[name][valid]
+            means[name] = float(values.mean())
+            _, noises[name] = _fit_line(valid.astype(float), values)
     if not means:
         return None
     reason = ", ".join(f"{name} {means[name]:.4g} ± {noises[name]:.2g}" for name in means)
-    at = int(stretch.columns["cycle"][rows[-1]])
+    at = int(batch.columns["cycle"][rows[-1]])
     return {"event": REFERENCE, "reason": reason, "at": at, "mean": means, "noise": noises}
 
 
@@ -49,29 +49,32 @@ class DriftTrend:
     change: float | None = None
     """Along the trend, from the first return to the last."""
     uncertainty: float | None = None
+    """Half the width of the change's confidence interval."""
     drifts: bool = False
     """The change is beyond both its uncertainty and the noise."""
 
 
-def drift_trends(visits: Sequence[Visit]) -> dict[str, DriftTrend]:
-    found = {}
-    for name in dict.fromkeys(name for visit in visits for name in visit["mean"]):
-        at, means, noises = np.array(
-            [(v["at"], v["mean"][name], v["noise"][name]) for v in visits if name in v["mean"]]
-        ).T
-        mean, noise = float(means.mean()), float(np.sqrt(np.square(noises).mean()))
-        found[name] = DriftTrend(mean, noise)
-        if len(at) >= MIN_RETURNS:
-            share = (at - at[0]) / (at[-1] - at[0])
-            change, scatter = _line(share, means)
-            error = scatter / (share.std() * np.sqrt(len(at)))
-            uncertainty = float(stdtrit(len(at) - 2, (1 + CONFIDENCE) / 2) * error)
-            drifts = abs(change) > max(uncertainty, noise, 1e-9)
-            found[name] = DriftTrend(mean, noise, change, uncertainty, drifts)
-    return found
+def drift_trends(events: Sequence[ReferenceEvent]) -> dict[str, DriftTrend]:
+    returns: dict[str, list[tuple[float, float, float]]] = {}
+    for event in events:
+        for name, mean in event["mean"].items():
+            returns.setdefault(name, []).append((event["at"], mean, event["noise"][name]))
+    return {name: _trend(*np.array(rows).T) for name, rows in returns.items()}
 
 
-def _line(x: Floats, y: Floats) -> tuple[float, float]:
+def _trend(cycles: Floats, means: Floats, noises: Floats) -> DriftTrend:
+    mean = float(means.mean())
+    noise = float(np.sqrt(np.square(noises).mean()))
+    if len(cycles) < MIN_RETURNS:
+        return DriftTrend(mean, noise)
+    progress = (cycles - cycles[0]) / (cycles[-1] - cycles[0])
+    change, scatter = _fit_line(progress, means)
+    standard_error = scatter / (progress.std() * np.sqrt(len(cycles)))
+    uncertainty = float(stdtrit(len(cycles) - 2, (1 + CONFIDENCE) / 2) * standard_error)
+    return DriftTrend(mean, noise, change, uncertainty, drifts=abs(change) > max(uncertainty, noise, 1e-9))
+
+
+def _fit_line(x: Floats, y: Floats) -> tuple[float, float]:
     """The slope of the least-squares line, and the standard deviation about it."""
     x, y = x - x.mean(), y - y.mean()
     slope = x @ y / (x @ x)

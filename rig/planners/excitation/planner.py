@@ -1,4 +1,4 @@
-"""The planner of the excitation: either strategy's steps, and a watch on what they bring."""
+"""The planner of the excitation: the steps of either strategy, and the checks on convergence and drift."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -6,25 +6,24 @@ from typing import Any, Literal
 
 import numpy as np
 
-from hcci.base.arrays import Floats
+from hcci.identify.risk.features import CycleBatch, Cycles, FeatureBank
+from hcci.identify.risk.model import RiskModel, Threshold
+from hcci.identify.runs.cleaning import misfired
 from hcci.rig.config.config import Config
+from hcci.rig.config.limits import step_limits
 from hcci.rig.planners.excitation.aprbs import planned_steps
 from hcci.rig.planners.excitation.convergence import Convergence
 from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
-from hcci.rig.planners.excitation.drift import REFERENCE, Visit, drift_trends, measure
-from hcci.rig.planners.excitation.memory import Memory, Stretch
-from hcci.rig.planners.excitation.screening import Screen
+from hcci.rig.planners.excitation.drift import REFERENCE, ReferenceEvent, drift_trends, measure_reference
+from hcci.rig.planners.excitation.screening import StepScreen
 from hcci.rig.planners.planner import Finished, Observations, Step
 
-Cycles = Mapping[str, Floats]
-"""Columns of a log by name."""
-
-CHUNK = 5000
-"""Cycles of a long log that are learned at a time."""
+BATCH_CYCLES = 5000
+"""Cycles of a long run that are learned at a time."""
 
 
 class Excitation:
-    """`earlier` are the logs of other runs, and `survey` is this run's own so far."""
+    """`earlier` are the cycles of other runs, and `survey` those of this run so far."""
 
     phase: Literal["survey", "excite"] = "excite"
 
@@ -35,52 +34,90 @@ class Excitation:
         earlier: Sequence[Cycles] = (),
         survey: Cycles | None = None,
     ) -> None:
-        self.conditions = grid.conditions
+        self.conditions: Mapping[str, float] = grid.conditions
         self.notes: list[dict[str, Any]] = []
-        self._config, self._memory = config, Memory(config, grid)
-        self._sufficiency = Convergence(config, grid, self._memory.size)
-        self._planned = planned_steps(config, grid)
-        self._visits: list[Visit] = []
+        self._config = config
+        self._bank = FeatureBank(
+            {name: actuator.limits for name, actuator in config.actuators.items()},
+            config.safe_levels,
+            tolerances=config.start.conditions,
+            nominal=grid.conditions,
+            cycles_after_misfire=config.cleaning.after,
+        )
+        outputs = {name: config.units[name] for name in config.model.outputs}
+        self._convergence = Convergence(config.excitation, grid, outputs, self._bank.size)
+        self._planned = planned_steps(config.excitation, grid, config.seed)
+        self._references: list[ReferenceEvent] = []
         self._drifting: set[str] = set()
         self._screen = None
         if config.excitation.strategy == "screened":
-            self._screen = Screen(config, grid, self._memory, self.notes)
-            for cycles in earlier:
-                for stretch in self._stretches(cycles):
-                    self._screen.hazard.learn(stretch)
-                self._memory.restart()
-                self._screen.hazard.restart()
-            for stretch in self._stretches(survey) if survey else ():
-                self._screen.hazard.learn(stretch)
-
-    def next_step(self, seen: Observations) -> Step | Finished:
-        stretch, sufficiency = self._memory.follow(seen.cycles), self._sufficiency
-        if check := sufficiency.take(stretch):
-            self.notes.append(check)
-        if sufficiency.enough and self._config.excitation.until_converged:
-            return Finished("converged", sufficiency.status)
-        if self._screen is None:
-            return replace(next(self._planned), status=sufficiency.status)
-        self._screen.hazard.learn(stretch)
-        for ending in seen.endings:
-            if ending.step.label == REFERENCE and (visit := measure(stretch, ending.number, self._config)):
-                self._note_reference(visit)
-        step = self._screen.next_step(seen, sufficiency.visits, sufficiency.cycles)
-        drift = f"; drift in {', '.join(sorted(self._drifting))}" if self._drifting else ""
-        return replace(step, status=sufficiency.status + drift)
-
-    def _stretches(self, cycles: Cycles) -> Iterator[Stretch]:
-        for start in range(0, len(cycles["cycle"]), CHUNK):
-            yield self._memory.follow(
-                {name: np.asarray(v[start : start + CHUNK]) for name, v in cycles.items()}
+            model = self._risk_model(earlier, survey)
+            self._screen = StepScreen(
+                config.excitation, grid, model, config.safe_levels, config.seed, self.notes
             )
 
-    def _note_reference(self, visit: dict[str, Any]) -> None:
-        self.notes.append(visit)
-        self._visits.append(visit)
-        found = drift_trends(self._visits)
-        drifting = {name for name in self._config.model.outputs if name in found and found[name].drifts}
+    def next_step(self, observations: Observations) -> Step | Finished:
+        batch = self._follow(observations.cycles)
+        convergence = self._convergence
+        if event := convergence.add(batch):
+            self.notes.append(event)
+        if convergence.enough and self._config.excitation.until_converged:
+            return Finished("converged", convergence.status)
+        if self._screen is None:
+            return replace(next(self._planned), status=convergence.status)
+
+        self._screen.model.learn(batch)
+        for result in observations.endings:
+            if result.step.label == REFERENCE:
+                self._check_drift(batch, result.number)
+        step = self._screen.next_step(observations, convergence.visits, convergence.cycles)
+        drift = f"; drift in {', '.join(sorted(self._drifting))}" if self._drifting else ""
+        return replace(step, status=convergence.status + drift)
+
+    def _risk_model(self, earlier: Sequence[Cycles], survey: Cycles | None) -> RiskModel:
+        model = RiskModel(_thresholds(self._config), self._bank)
+        for cycles in earlier:
+            for batch in self._batches(cycles):
+                model.learn(batch)
+            model.restart()
+        if survey:
+            for batch in self._batches(survey):
+                model.learn(batch)
+        return model
+
+    def _follow(self, cycles: Cycles) -> CycleBatch:
+        return self._bank.follow(cycles, misfired(cycles, self._config, self._config.cleaning))
+
+    def _batches(self, cycles: Cycles) -> Iterator[CycleBatch]:
+        for start in range(0, len(cycles["cycle"]), BATCH_CYCLES):
+            rows = slice(start, start + BATCH_CYCLES)
+            yield self._follow({name: np.asarray(values[rows]) for name, values in cycles.items()})
+
+    def _check_drift(self, batch: CycleBatch, step: int) -> None:
+        config = self._config
+        names = [*config.model.outputs, *config.start.conditions]
+        event = measure_reference(batch, step, names, config.excitation.reference_hold)
+        if event is None:
+            return
+        self.notes.append(event)
+        self._references.append(event)
+        trends = drift_trends(self._references)
+        drifting = {name for name, trend in trends.items() if trend.drifts and name in config.model.outputs}
         for name in sorted(drifting - self._drifting):
-            change = f"{found[name].change:+.3g} {self._config.units[name]}".strip()
+            change = f"{trends[name].change:+.3g} {config.units[name]}".strip()
             self.notes.append({"event": "drift", "reason": f"{name} at the safe point has moved by {change}"})
         self._drifting = drifting
+
+
+def _thresholds(config: Config) -> list[Threshold]:
+    return [
+        Threshold(
+            name=limit.guard,
+            signal=limit.signal,
+            columns=tuple(config.sources(limit.signal)),
+            sign=limit.sign,
+            value=limit.value,
+            invalid_crosses=config.guards[limit.guard].invalid,
+        )
+        for limit in step_limits(config)
+    ]

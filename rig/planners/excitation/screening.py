@@ -1,4 +1,7 @@
-"""The screened strategy: of the steps that are predicted to be safe, the one that teaches the most."""
+"""The screened strategy: of the steps that are predicted to be safe, the one that teaches the most.
+
+Points are levels in the unit box, and so are lengths.
+"""
 
 import itertools
 from typing import Any
@@ -6,142 +9,194 @@ from typing import Any
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints, Mask
-from hcci.rig.config.config import Config
+from hcci.identify.risk.features import filter_response
+from hcci.identify.risk.model import Forecast, RiskModel
+from hcci.rig.config.excitation import ExcitationSettings
 from hcci.rig.planners.excitation.aprbs import amplitudes, holds
 from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE
-from hcci.rig.planners.excitation.hazard import Hazard
-from hcci.rig.planners.excitation.memory import Memory, filtered
-from hcci.rig.planners.planner import Observations, Step
+from hcci.rig.planners.planner import Levels, Observations, Step
 
 PASSED_OVER = "passed_over"
-TRIED = 16_384
-"""About as many points of the box are tried for the pool from which candidates are drawn."""
-OFFERED, AIMED = 72, 32
-"""Candidates for each step: from the whole envelope, and from cells that are not covered."""
-SHORTER = np.array([0.5, 0.5, 0.25, 0.25, 0.12, 0.12, 0.06, 0.03])[:, None]
-"""Shares of the way to some of those. While little is known, only such steps are safe."""
-OVERDUE = 100
-"""Cycles in which the accepted risk of a return to the safe point grows by the config's."""
-ATTEMPTS = 2
-"""Trips after which a cell is given up."""
-STRIDE = 0.95
+POOL_DRAWS = 16_384
+"""About as many points of the box are drawn. Those in the envelope are the pool of candidates."""
+RANDOM_CANDIDATES = 72
+TARGETED_CANDIDATES = 32
+"""Further candidates for each step, from cells that are not covered."""
+SHORT_STEP_SHARES = np.array([0.5, 0.5, 0.25, 0.25, 0.12, 0.12, 0.06, 0.03])[:, None]
+"""Shares of the way to some random candidates. While little is known, only such steps are safe."""
+OVERDUE_CYCLES = 100
+"""Cycles in which the accepted risk of a return to the safe point grows by `excitation.risk`."""
+MAX_TRIPS_PER_CELL = 2
+TARGET_STEP_SHARE = 0.95
 """The least mean step that is aimed at, as a share of the plain A-PRBS's."""
-MOST_URGE = 8.0
-# What a candidate is worth: for the model's doubt, a new cell, a little visited one, and its length.
-DOUBT, NEW, RARE, LENGTH = 3.0, 3.0, 1.0, 2.0
-RISK = 4.0
-"""And what it loses by using up all of the accepted risk."""
+MAX_WEIGHT = 8.0
+
+# The terms of a candidate's score.
+INFORMATION_WEIGHT = 3.0
+NEW_CELL_WEIGHT = 3.0
+RARE_CELL_WEIGHT = 1.0
+LENGTH_WEIGHT = 2.0
+RISK_PENALTY = 4.0  # for using all of the accepted risk
 
 
-class Screen:
-    """Two urges keep it from being timid. Each grows while its aim is missed, and fades back to 1."""
+class StepScreen:
+    """Chooses the next step by its information gain, under a limit on its risk.
+
+    Two adaptive weights raise that limit while coverage or the steps' length lags, and then decay to 1.
+    Events are appended to `notes`.
+    """
 
     def __init__(
-        self, config: Config, grid: CoverageGrid, memory: Memory, notes: list[dict[str, Any]]
+        self,
+        settings: ExcitationSettings,
+        grid: CoverageGrid,
+        model: RiskModel,
+        safe_levels: Levels,
+        seed: int,
+        notes: list[dict[str, Any]],
     ) -> None:
-        self._settings, self._grid, self._memory, self._notes = config.excitation, grid, memory, notes
-        self.hazard = Hazard(config, memory)
-        self._safe_levels, self._safe = config.safe_levels, grid.box.to_unit(config.safe_levels)
-        self._random = np.random.default_rng(config.seed)
-        self._holds = holds(config.excitation, config.seed)
-        self._hold = next(self._holds)
-        size = max(round(TRIED * grid.inside.mean()), 128)
-        planned = np.array(list(itertools.islice(amplitudes(grid, config.seed), size)))
-        self._stride = STRIDE * np.linalg.norm(np.diff(planned, axis=0), axis=1).mean()
+        self._settings = settings
+        self._grid = grid
+        self.model = model
+        self._notes = notes
+        self._safe_levels = safe_levels
+        self._safe_point = grid.box.to_unit(safe_levels)
+        self._random = np.random.default_rng(seed)
+        self._holds = holds(settings, seed)
+        self._next_hold = next(self._holds)
+
+        pool_size = max(round(POOL_DRAWS * grid.inside.mean()), 128)
+        planned = np.array(list(itertools.islice(amplitudes(grid, seed), pool_size)))
+        self._target_length = TARGET_STEP_SHARE * np.linalg.norm(np.diff(planned, axis=0), axis=1).mean()
         self._pool = np.vstack([planned, grid.centers[grid.inside]])
-        self._cells = grid.cell(self._pool)
+        self._pool_cells = grid.cell(self._pool)
         self._trips = np.zeros(len(grid.centers), int)
-        self._urge_to_cover = self._urge_to_stride = 1.0
-        self._goal: Floats | None = None
-        """Where the step in force is a stepping stone to."""
+        self._coverage_weight = 1.0
+        self._length_weight = 1.0
+        self._goal: Floats | None = None  # where the step in force is a waypoint to
         self._reference_due = 0
 
-    def next_step(self, seen: Observations, visits: Ints, spent: int) -> Step:
-        """`visits` are the usable cycles in each cell, and `spent` all the cycles since the survey."""
-        settings, grid, here = self._settings, self._grid, self._grid.box.to_unit(seen.levels)
-        if tripped := [ending.step.levels for ending in seen.endings if ending.how == "tripped"]:
+    def next_step(self, observations: Observations, visits: Ints, cycles: int) -> Step:
+        """`visits` are the usable cycles in each cell, and `cycles` all those since the survey."""
+        settings, grid = self._settings, self._grid
+        here = grid.box.to_unit(observations.levels)
+        tripped = [result.step.levels for result in observations.endings if result.how == "tripped"]
+        if tripped:
             self._trips[grid.cell(grid.box.to_unit(tripped[-1]))] += 1
-            return self._steadying(here)
-        if settings.reference_every and (overdue := spent - self._reference_due) >= 0:
-            risk = self.hazard.forecast(self._memory.state, self._safe[None], settings.reference_hold).risk
-            if risk[0] <= self._accepted(1 + overdue / OVERDUE):
-                self._reference_due = spent + settings.reference_every
-                return Step(self._safe_levels, settings.reference_hold, label=REFERENCE, fallback=seen.levels)
-            if overdue >= OVERDUE:
-                self._goal = self._safe
-        hold, self._hold = self._hold, next(self._holds)
-        point = self._choose(here, hold, visits)
-        shortfall = 1 - np.linalg.norm(point - here) / self._stride
-        self._urge_to_stride = _urged(self._urge_to_stride, 0.15 * shortfall)
-        label = "" if self._goal is None else "stepping stone"
+            return self._safest_step(here)
+
         # The safe point may be a long and unsafe way off; the levels before are near, and burned well.
-        return Step(tuple(grid.levels(point).tolist()), hold, label=label, fallback=seen.levels)
+        fallback = observations.levels
+        overdue = cycles - self._reference_due
+        if settings.reference_every and overdue >= 0:
+            risk = self.model.forecast(self._safe_point[None], settings.reference_hold).risk[0]
+            if risk <= self._accepted_risk(1 + overdue / OVERDUE_CYCLES):
+                self._reference_due = cycles + settings.reference_every
+                return Step(self._safe_levels, settings.reference_hold, label=REFERENCE, fallback=fallback)
+            if overdue >= OVERDUE_CYCLES:
+                self._goal = self._safe_point
 
-    def _accepted(self, urge: float) -> float:
-        return max(min(urge * self._settings.risk, self._settings.most_risk), self._settings.risk)
+        hold = self._next_hold
+        self._next_hold = next(self._holds)
+        point = self._choose(here, hold, visits)
+        shortfall = 1 - np.linalg.norm(point - here) / self._target_length
+        self._length_weight = _adapted(self._length_weight, 0.15 * shortfall)
+        label = "" if self._goal is None else "stepping stone"
+        return Step(tuple(grid.levels(point).tolist()), hold, label=label, fallback=fallback)
 
-    def _steadying(self, here: Floats) -> Step:
-        """The safest step from where a trip has left the engine."""
-        self._goal, hold = None, self._settings.min_hold
-        points = np.vstack([self._safe, here, self._anywhere(self._memory.state[0])])
-        safest = points[self.hazard.forecast(self._memory.state, points, hold).risk.argmin()]
+    def _accepted_risk(self, weight: float) -> float:
+        return max(min(weight * self._settings.risk, self._settings.most_risk), self._settings.risk)
+
+    def _safest_step(self, here: Floats) -> Step:
+        """From where a trip has left the engine."""
+        self._goal = None
+        hold = self._settings.min_hold
+        last_command = self.model.bank.state[0]
+        points = np.vstack([self._safe_point, here, self._random_candidates(last_command)])
+        safest = points[self.model.forecast(points, hold).risk.argmin()]
         return Step(tuple(self._grid.levels(safest).tolist()), hold, label="steadying after a trip")
 
     def _choose(self, here: Floats, hold: int, visits: Ints) -> Floats:
-        lacking = self._grid.inside & (visits < MIN_CELL_CYCLES) & (self._trips < ATTEMPTS)
+        uncovered = self._grid.inside & (visits < MIN_CELL_CYCLES) & (self._trips < MAX_TRIPS_PER_CELL)
         goals = [] if self._goal is None else [self._goal]
-        points = np.vstack([*goals, self._anywhere(here), self._aimed(lacking)])
+        points = np.vstack([*goals, self._random_candidates(here), self._targeted_candidates(uncovered)])
         cells = self._grid.cell(points)
-        forecast = self.hazard.forecast(self._memory.state, points, hold)
-        risk, new = forecast.risk, lacking[cells]
-        usual, bold = map(
-            self._accepted, (self._urge_to_stride, max(self._urge_to_stride, self._urge_to_cover))
-        )
+        is_new = uncovered[cells]
+        forecast = self.model.forecast(points, hold)
+        risk = forecast.risk
+
+        usual_limit = self._accepted_risk(self._length_weight)
+        new_cell_limit = self._accepted_risk(max(self._length_weight, self._coverage_weight))
         # On an engine that is rough everywhere, the safest step must do.
-        accepted = np.maximum(np.where(new, bold, usual), risk.min())
-        worth = (
-            DOUBT * forecast.ignorance
-            + NEW * self._urge_to_cover * new
-            + RARE / (1 + visits[cells] / 100)
-            + LENGTH * self._urge_to_stride * np.linalg.norm(points - here, axis=1)
+        accepted = np.maximum(np.where(is_new, new_cell_limit, usual_limit), risk.min())
+        benefit = (
+            INFORMATION_WEIGHT * forecast.information_gain
+            + NEW_CELL_WEIGHT * self._coverage_weight * is_new
+            + RARE_CELL_WEIGHT / (1 + visits[cells] / 100)
+            + LENGTH_WEIGHT * self._length_weight * np.linalg.norm(points - here, axis=1)
         )
-        worth[: len(goals)] += NEW * self._urge_to_cover
-        merit = np.where(risk <= accepted, worth - RISK * risk / accepted, -np.inf)
-        wanted, taken, self._goal = int(worth.argmax()), int(merit.argmax()), None
-        if new.any():
-            self._urge_to_cover = _urged(self._urge_to_cover, -0.25 if new[taken] else 0.25)
-        if new.any() and not new[taken]:
-            goal = int(np.flatnonzero(new)[risk[new].argmin()])
-            if (stone := self._stepping_stone(points, merit, hold, points[goal], bold)) is not None:
-                wanted, taken, self._goal = goal, stone, points[goal]
-        if risk[wanted] > accepted[wanted]:
-            guard, reason = self.hazard.explain(forecast, wanted, accepted[wanted])
-            levels = dict(zip(self._grid.names, self._grid.levels(points[wanted]).tolist(), strict=True))
-            details = {"guard": guard, "levels": levels, "detour": self._goal is not None}
-            self._notes.append({"event": PASSED_OVER, "reason": reason, **details})
-        return np.asarray(points[taken])
+        benefit[: len(goals)] += NEW_CELL_WEIGHT * self._coverage_weight
+        score = _net_score(benefit, risk, accepted)
+        preferred = int(benefit.argmax())
+        chosen = int(score.argmax())
 
-    def _anywhere(self, here: Floats) -> Floats:
-        drawn = self._pool[self._random.integers(len(self._pool), size=OFFERED)]
-        shorter = here + SHORTER * (drawn[: len(SHORTER)] - here)
-        return np.vstack([drawn, shorter[self._grid.contains(shorter)]])
+        self._goal = None
+        if is_new[chosen]:
+            self._coverage_weight = _adapted(self._coverage_weight, -0.25)
+        elif is_new.any():
+            self._coverage_weight = _adapted(self._coverage_weight, 0.25)
+            goal = int(np.flatnonzero(is_new)[risk[is_new].argmin()])
+            waypoint = self._waypoint(points, score, hold, points[goal], new_cell_limit)
+            if waypoint is not None:
+                preferred, chosen = goal, waypoint
+                self._goal = points[goal]
+        if risk[preferred] > accepted[preferred]:
+            guard, reason = self._explain(forecast, preferred, accepted[preferred])
+            self._note_passed_over(points[preferred], guard, reason)
+        return np.asarray(points[chosen])
 
-    def _aimed(self, lacking: Mask) -> Floats:
-        missed = np.flatnonzero(lacking[self._cells])
-        return self._pool.take(self._random.choice(missed, min(AIMED, len(missed)), replace=False), axis=0)
+    def _random_candidates(self, here: Floats) -> Floats:
+        drawn = self._pool[self._random.integers(len(self._pool), size=RANDOM_CANDIDATES)]
+        short = here + SHORT_STEP_SHARES * (drawn[: len(SHORT_STEP_SHARES)] - here)
+        return np.vstack([drawn, short[self._grid.contains(short)]])
 
-    def _stepping_stone(
-        self, points: Floats, merit: Floats, hold: int, goal: Floats, most: float
-    ) -> int | None:
-        """The best of the safe steps after which the next one can be to `goal`."""
-        stones = np.flatnonzero(np.isfinite(merit))
-        states = filtered(self._memory.state, points[stones], np.array([hold]))[:, 0]
-        onward = self.hazard.forecast(states, np.tile(goal, (len(stones), 1)), self._hold).risk
-        if onward.min() > most:
+    def _targeted_candidates(self, uncovered: Mask) -> Floats:
+        rows = np.flatnonzero(uncovered[self._pool_cells])
+        drawn = self._random.choice(rows, min(TARGETED_CANDIDATES, len(rows)), replace=False)
+        return self._pool.take(drawn, axis=0)
+
+    def _waypoint(self, points: Floats, score: Floats, hold: int, goal: Floats, limit: float) -> int | None:
+        """The best of the safe candidates from which the step to `goal` has a risk within `limit`."""
+        safe = np.flatnonzero(np.isfinite(score))
+        states = filter_response(self.model.bank.state, points[safe], np.array([hold]))[:, 0]
+        onward_risk = self.model.forecast(np.tile(goal, (len(safe), 1)), self._next_hold, states).risk
+        if onward_risk.min() > limit:
             return None
-        return int(stones[np.argmax(np.where(onward <= most, merit[stones] - RISK * onward / most, -np.inf))])
+        return int(safe[_net_score(score[safe], onward_risk, limit).argmax()])
+
+    def _explain(self, forecast: Forecast, index: int, accepted: float) -> tuple[str | None, str]:
+        """Why a step's risk is above `accepted`: the guard that it would trip, if one, and that in words."""
+        chance = f"{min(forecast.risk[index], 0.99):.1%} chance of a trip"
+        crossings = forecast.expected_crossings[index]
+        if crossings.sum() < accepted / 2:
+            return None, f"too little is known of the way there ({chance})"
+        worst = int(crossings.argmax())
+        threshold = self.model.thresholds[worst]
+        side = "above" if threshold.sign > 0 else "below"
+        crossing = f"{threshold.signal} may go {side} {threshold.value:g}"
+        peak = forecast.peaks[index, worst]
+        return threshold.name, f"{crossing}: its mean would reach {peak:.3g} ({chance})"
+
+    def _note_passed_over(self, point: Floats, guard: str | None, reason: str) -> None:
+        levels = dict(zip(self._grid.names, self._grid.levels(point).tolist(), strict=True))
+        details = {"guard": guard, "levels": levels, "detour": self._goal is not None}
+        self._notes.append({"event": PASSED_OVER, "reason": reason, **details})
 
 
-def _urged(urge: float, change: float) -> float:
-    return float(np.clip(urge * np.exp(change), 1, MOST_URGE))
+def _net_score(benefit: Floats, risk: Floats, accepted: Floats | float) -> Floats:
+    return np.where(risk <= accepted, benefit - RISK_PENALTY * risk / accepted, -np.inf)
+
+
+def _adapted(weight: float, log_change: float) -> float:
+    return float(np.clip(weight * np.exp(log_change), 1, MAX_WEIGHT))

@@ -23,7 +23,7 @@ def test_the_switching_times_are_those_of_a_maximal_length_sequence(bits):
 
 def test_amplitudes_fill_the_envelope_evenly_and_in_no_order(envelope):
     table = plan("paper", envelope, cycles=100_000)
-    grid = CoverageGrid.load(load_config("paper"), envelope)
+    grid = CoverageGrid.load(load_config("paper").actuators, envelope)
     points = grid.box.to_unit(table[ACTUATORS].to_numpy())
     assert Envelope.load(envelope).contains(table).all()
 
