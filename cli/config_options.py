@@ -10,20 +10,22 @@ from hcci.base.errors import InputError
 if TYPE_CHECKING:
     from hcci.rig.config.config import Config
 
-ConfigName = Annotated[str, Argument(metavar="CONFIG", help="A YAML file, or simulated, paper or cell.")]
+ConfigName = Annotated[
+    str, Argument(metavar="CONFIG", help="A YAML file, or a bundled config: simulated, paper or cell.")
+]
 Sets = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a key of the config, as in safe_point.evc=-100."),
 ]
 Seed = Annotated[int | None, Option(metavar="N", help="Seed of the sequence and of the simulator.")]
-Cycles = Annotated[int | None, Option(metavar="N", help="Cycles to run after the survey.")]
+Cycles = Annotated[int | None, Option(metavar="N", help="Number of cycles to run after the survey.")]
 Plant = Annotated[
     str | None,
     Option(metavar="SPEC", help="Simulate this engine: file.py:Class, module:Class or a model.json."),
 ]
 Arm = Annotated[bool, Option("--arm", help="Take control of the engine without asking.")]
 NoFit = Annotated[bool, Option("--no-fit", help="Record and report, but fit no model.")]
-RunPath = Annotated[Path, Argument(metavar="RUN", help="A run folder.")]
+RunPath = Annotated[Path, Argument(metavar="RUN", help="The folder of a recorded run.")]
 
 
 def parse_sets(sets: list[str] | None) -> dict[str, Any]:

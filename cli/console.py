@@ -9,7 +9,7 @@ from typing import Any
 from hcci.base.progress import Progress
 
 
-class _Notes(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time: a progress bar replaces sys.stderr while it is shown.
         print(record.getMessage(), file=sys.stderr)
@@ -18,7 +18,7 @@ class _Notes(logging.Handler):
 def show_log() -> None:
     """Print the packages' notes, which they give through `logging`."""
     logger = logging.getLogger("hcci")
-    logger.handlers = [_Notes()]
+    logger.handlers = [_StderrHandler()]
     logger.setLevel(logging.INFO)
 
 
@@ -36,7 +36,8 @@ def progress_bars() -> Iterator[Progress]:
         quarters: dict[str, int] = {}
 
         def print_line(stage: str, done: int, total: int) -> None:
-            if stage and quarters.get(stage) != (quarter := 4 * done // max(total, 1)):
+            quarter = 4 * done // max(total, 1)
+            if stage and quarters.get(stage) != quarter:
                 quarters[stage] = quarter
                 print(f"{stage}: {done:,} of {total:,}", file=sys.stderr)
 

@@ -49,12 +49,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    for name in [name for name in arguments[:1] if name in COMMANDS] or COMMANDS:
+    requested = [name for name in arguments[:1] if name in COMMANDS]
+    for name in requested or COMMANDS:
         app.command(name)(importlib.import_module(f"hcci.cli.commands.{name}").command)
     show_log()
     try:
         app(arguments, prog_name="hcci")
     except (InputError, OSError) as error:
-        named = isinstance(error, OSError) and error.filename
-        print(f"Error: {f'{error.filename}: {error.strerror}.' if named else error}", file=sys.stderr)  # type: ignore[union-attr]
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}."
+        print(f"Error: {message}", file=sys.stderr)
         sys.exit(2)

@@ -1,6 +1,5 @@
 """What run, survey and resume share: find the engine, have the run armed, record it, and show the result."""
 
-import asyncio
 import signal
 import sys
 import time
@@ -15,12 +14,13 @@ from hcci.rig.config.config import Config
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import open_buses
 from hcci.rig.monitor.arming import ask_to_arm
-from hcci.rig.report.postprocess import conclude, summary_lines
-from hcci.rig.running import record_monitored
+from hcci.rig.monitor.monitor import record_blocking
+from hcci.rig.report.postprocess import conclude
+from hcci.rig.report.summary_text import summary_lines
 from hcci.simulator.lock_step import Simulation
 
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-STOP_PATIENCE = 30.0
+STOP_TIMEOUT_S = 30.0
 """Seconds after which a further signal kills a run that has not stopped, as one stuck in a driver."""
 
 
@@ -44,9 +44,10 @@ def run_session(
             raise InputError("Not armed. Nothing was sent.")
         connection = simulation.buses(experiment) if simulation else open_buses(config)
         with connection as buses, stopping_on_signals(experiment) as received:
-            asyncio.run(record_monitored(experiment, buses, armed=True, show=True))
-    with progress_bars() as progress:  # whoever sent a signal is not waiting for a fit
-        summary = conclude(experiment.folder, fit=fit and not received, progress=progress)
+            record_blocking(experiment, buses, show=True)
+    # Whoever sent a signal is not waiting for a fit. A resumed run replaces its earlier report.
+    with progress_bars() as progress:
+        summary = conclude(experiment.folder, fit=fit and not received, overwrite=True, progress=progress)
     show_result(summary, summary_lines(summary), as_json)
     if summary["outcome"] in ("aborted", "failed"):
         raise typer.Exit(3)
@@ -72,15 +73,15 @@ def stopping_on_signals(experiment: Experiment) -> Iterator[list[float]]:
     def stop(number: int, frame: object) -> None:
         received.append(time.monotonic())
         experiment.press("stop", f"the rig received {signal.Signals(number).name}")
-        if received[-1] > received[0] + STOP_PATIENCE:
+        if received[-1] > received[0] + STOP_TIMEOUT_S:
             signal.signal(number, signal.SIG_DFL)
             signal.raise_signal(number)
 
     # Under nohup, SIGHUP is ignored and must stay so.
     wanted = [n for n in STOP_SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, stop) for number in wanted}
+    previous_handlers = {number: signal.signal(number, stop) for number in wanted}
     try:
         yield received
     finally:
-        for number, handler in earlier.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)

@@ -11,8 +11,10 @@ from hcci.cli.options import AsJson
 
 
 def command(
-    file: Annotated[Path | None, Argument(metavar="[FILE]", help="By default cell.yaml.")] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="The same as FILE.")] = None,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="The file to write; by default cell.yaml.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Another way to give FILE.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")] = False,
     as_json: AsJson = False,
 ) -> None:
@@ -20,18 +22,12 @@ def command(
 
     Example: hcci init my-cell.yaml
     """
-    from hcci.base.json_files import write_text
     from hcci.rig.config.config import bundled
+    from hcci.rig.config.template import TEMPLATE, write_config_template
 
     if file and out:
         raise InputError(f"Two files are named, {file} and {out}. Give one.")
-    path = file or out or Path("cell.yaml")
-    if path.is_dir():
-        path /= "cell.yaml"
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Give another name, or pass --overwrite.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    write_text(path, bundled("cell.yaml").read_text("utf-8"))
+    path = write_config_template(file or out or TEMPLATE, overwrite=overwrite)
     dbc = bundled("reference.dbc")
     lines = [
         f"Wrote {path}. Fill in your bus, DBC, limits, guards and safe point, then run: hcci check {path}",

@@ -34,8 +34,8 @@ def _lines(result: "Replay") -> Iterator[str]:
     if result.difference:
         yield "The replay differs from the log. The first difference:"
         for side, event in result.difference.items():
-            said = "cycle {cycle}, {event}: {reason}".format_map(event) if event else "nothing"
-            yield f"  {side}: {said}"
+            description = "cycle {cycle}, {event}: {reason}".format_map(event) if event else "nothing"
+            yield f"  {side}: {description}"
     else:
         yield f"All {result.decisions:,} decisions in {result.cycles:,} cycles are the same as recorded."
     for guard, cycles in result.trips.items():
@@ -53,5 +53,8 @@ def _lines(result: "Replay") -> Iterator[str]:
 
 
 def _cycles(cycles: list[int]) -> str:
-    shown = ", ".join(map(str, cycles[:SHOWN_CYCLES])) + ", …" * (len(cycles) > SHOWN_CYCLES)
-    return f"{len(cycles):,} cycle{'s' * (len(cycles) != 1)}: {shown}"
+    shown = ", ".join(map(str, cycles[:SHOWN_CYCLES]))
+    if len(cycles) > SHOWN_CYCLES:
+        shown += ", …"
+    noun = "cycle" if len(cycles) == 1 else "cycles"
+    return f"{len(cycles):,} {noun}: {shown}"

@@ -16,14 +16,15 @@ def command(
     cycles: Cycles = None,
     sets: Sets = None,
     envelope: Annotated[
-        Path | None, Option(metavar="FILE", help="An envelope.json, or its folder, in place of the survey.")
+        Path | None,
+        Option(metavar="FILE", help="Use this envelope.json, or its folder, in place of a survey."),
     ] = None,
     sequence: Annotated[
         Path | None,
         Option(metavar="FILE", help="Play this table of levels and holds, under the same guards."),
     ] = None,
     earlier: Annotated[
-        list[Path] | None, Option(metavar="RUN", help="An earlier run of this engine to learn from.")
+        list[Path] | None, Option(metavar="RUN", help="Learn from this earlier run of the same engine.")
     ] = None,
     until_converged: Annotated[
         bool, Option("--until-converged", help="End as soon as more data no longer improves the model.")

@@ -18,7 +18,10 @@ def command(
     port: Annotated[
         int | None,
         Option(
-            metavar="N", min=0, max=65535, help="By default the config's bus.port, or 29536. 0 takes any."
+            metavar="N",
+            min=0,
+            max=65535,
+            help="The TCP port; by default bus.port or 29536, and any free one if 0.",
         ),
     ] = None,
     faults: Annotated[
@@ -27,7 +30,7 @@ def command(
             "--fault", metavar="SPEC", help="Inject KIND[:TARGET[=VALUE]][@AT[+CYCLES]], as in lose@100+3."
         ),
     ] = None,
-    cycles: Annotated[int | None, Option(metavar="N", min=1, help="End after so many cycles.")] = None,
+    cycles: Annotated[int | None, Option(metavar="N", min=1, help="End after this many cycles.")] = None,
     seed: Seed = None,
     sets: Sets = None,
     plant: Plant = None,
@@ -50,8 +53,12 @@ def command(
     from hcci.simulator.server import HOST, Server
 
     controller = Controller.from_config(loaded, plant)
-    server = Server(controller, loaded.bus.port or SOCKETCAND_PORT if port is None else port)
-    earlier = {n: signal.signal(n, lambda *_: server.stop()) for n in (signal.SIGINT, signal.SIGTERM)}
+    if port is None:
+        port = loaded.bus.port or SOCKETCAND_PORT
+    server = Server(controller, port)
+    previous_handlers = {
+        n: signal.signal(n, lambda *_: server.stop()) for n in (signal.SIGINT, signal.SIGTERM)
+    }
     print(
         f"Listening on {HOST}:{server.port}\n"
         f"The engine runs at {controller.settings.speed:g} rpm. Give `hcci check` or `hcci run`: "
@@ -67,7 +74,7 @@ def command(
     try:
         server.serve(cycles)
     finally:
-        for number, handler in earlier.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
     result = {
         "port": server.port,

@@ -14,11 +14,17 @@ def command(
     config: Annotated[
         str | None, Argument(metavar="[CONFIG]", help="Take the broker from this config's telemetry section.")
     ] = None,
-    host: Annotated[str | None, Option(metavar="NAME", help="The broker; by default this machine.")] = None,
-    port: Annotated[int | None, Option(metavar="N", help="By default 8883 with TLS, else 1883.")] = None,
-    topic: Annotated[str | None, Option(metavar="NAME", help="The rig's telemetry.topic.")] = None,
+    host: Annotated[
+        str | None, Option(metavar="NAME", help="The broker's host; by default this machine.")
+    ] = None,
+    port: Annotated[
+        int | None, Option(metavar="N", help="The broker's port; by default 8883 with TLS, else 1883.")
+    ] = None,
+    topic: Annotated[
+        str | None, Option(metavar="NAME", help="The topic to follow: the rig's telemetry.topic.")
+    ] = None,
     ca_file: Annotated[
-        str | None, Option(metavar="FILE", help="Who signed the broker's certificate.")
+        str | None, Option(metavar="FILE", help="The certificate of the authority that signed the broker's.")
     ] = None,
     once: Annotated[bool, Option("--once", help="Show the present status and leave.")] = False,
     sets: Sets = None,

@@ -1,5 +1,6 @@
 """The excitation's sections of a run's report."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -16,24 +17,25 @@ from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, Coverage
 from hcci.rig.planners.excitation.drift import CONFIDENCE, MIN_RETURNS, drift_trends
 
 MAX_ROWS = 2000
-ACROSS = 4
-"""Slices of the envelope in a row."""
+PANELS_PER_ROW = 4
 
 
 def report_sections(run: RunFolder, config: Config) -> list[Section]:
-    """Those of coverage, passed-over steps, noise and drift, and sufficiency for which the run has data."""
-    if (found := Coverage.of(run, config)) is None:
+    """The sections on coverage, passed-over steps, drift and convergence, if the run has their data."""
+    coverage = Coverage.of(run, config)
+    if coverage is None:
         return []
-    parts = (
-        (_coverage, True),
-        (_passed_over, found.passed_over),
-        (_noise_and_drift, found.references),
-        (_sufficiency, found.checks),
-    )
-    return [section(found, config) for section, has_data in parts if has_data]
+    sections = [_coverage(coverage, config)]
+    if coverage.passed_over:
+        sections.append(_passed_over(coverage, config))
+    if coverage.references:
+        sections.append(_noise_and_drift(coverage, config))
+    if coverage.checks:
+        sections.append(_convergence(coverage, config))
+    return sections
 
 
-def _actuators(config: Config) -> list[str]:
+def _actuator_labels(config: Config) -> list[str]:
     return [label(name, actuator.unit) for name, actuator in config.actuators.items()]
 
 
@@ -42,119 +44,95 @@ def _cells(grid: CoverageGrid, events: Sequence[Mapping[str, Any]]) -> Ints:
     return grid.cell(grid.box.to_unit(levels))
 
 
-def _coverage(found: Coverage, config: Config) -> Section:
-    grid, missed = found.grid, found.missed
+def _coverage(coverage: Coverage, config: Config) -> Section:
+    grid, missed = coverage.grid, coverage.missed
     cells = int(grid.inside.sum())
     blocks: list[str | Table | go.Figure] = [
         f"Each actuator's range is cut into {grid.divisions} parts. Of the {cells} cells whose center "
-        f"lies in the envelope, {cells - len(missed)} have at least {MIN_CELL_CYCLES} usable cycles. The mean "
-        f"step was {found.mean_step:.2f}, with each actuator's range counted as 1.",
-        _slices(found, config),
+        f"lies in the envelope, {cells - len(missed)} have at least {MIN_CELL_CYCLES} usable cycles. "
+        f"The mean step was {coverage.mean_step:.2f}, with each actuator's range counted as 1.",
+        _slices(coverage, config),
     ]
     if len(missed):
-        tried = grid.visits(found.steps)
-        cells_of = _cells(grid, found.passed_over).tolist()
-        reasons = (f"passed over: {event['reason']}" for event in found.passed_over)
-        refusals = dict(zip(cells_of, reasons, strict=True))
-        rows = [
-            (
-                *grid.levels(grid.centers[cell]),
-                int(found.visits[cell]),
-                "its steps were cut short"
-                if tried[cell]
-                else refusals.get(cell, "no step was planned there"),
+        tried = grid.visits(coverage.steps)
+        reasons = {}
+        for cell, event in zip(
+            _cells(grid, coverage.passed_over).tolist(), coverage.passed_over, strict=True
+        ):
+            reasons[cell] = f"passed over: {event['reason']}"
+        rows = []
+        for cell in missed.tolist():
+            why = (
+                "its steps were cut short" if tried[cell] else reasons.get(cell, "no step was planned there")
             )
-            for cell in missed.tolist()
-        ]
+            rows.append((*grid.levels(grid.centers[cell]), int(coverage.visits[cell]), why))
         blocks += [
             "The envelope was not reached in these cells, so a model knows them only from their neighbors:",
-            Table([*_actuators(config), "usable cycles", "why"], rows),
+            Table([*_actuator_labels(config), "usable cycles", "why"], rows),
         ]
     return Section("Coverage", blocks)
 
 
-def _slices(found: Coverage, config: Config) -> go.Figure:
+def _slices(coverage: Coverage, config: Config) -> go.Figure:
     """The last two actuators span each panel, and the others choose it."""
-    grid, names = found.grid, _actuators(config)
+    grid, names = coverage.grid, _actuator_labels(config)
     cells = np.flatnonzero(grid.inside)
-    levels, visits = grid.levels(grid.centers[cells]), found.visits[cells]
-    across = max(len(names) - 2, 0)
-    x, y = levels[:, across], levels[:, -1] * (len(names) > 1)
+    levels, visits = grid.levels(grid.centers[cells]), coverage.visits[cells]
     # With every row and column named, a panel with few cells draws them at the same size.
     ticks = grid.levels(np.unique(grid.centers)[:, None])
-    xs, ys = ticks[:, across], ticks[:, -1] if len(names) > 1 else np.zeros(1)
-    fixed, panel_of = np.unique(levels[:, :-2], axis=0, return_inverse=True)
-    traces, titles = [], []
-    axes: dict[str, dict[str, object]] = {}
-    for panel, values in enumerate(fixed):
+    ranges = [(actuator.min, actuator.max) for actuator in config.actuators.values()]
+    if len(names) > 1:
+        x, y = levels[:, -2], levels[:, -1]
+        x_ticks, y_ticks = ticks[:, -2], ticks[:, -1]
+        x_axis = {"title_text": names[-2], "range": ranges[-2]}
+        y_axis = {"title_text": names[-1], "range": ranges[-1]}
+    else:
+        x, y = levels[:, 0], np.zeros(len(levels))
+        x_ticks, y_ticks = ticks[:, 0], np.zeros(1)
+        x_axis = {"title_text": names[0], "range": ranges[0]}
+        y_axis = {"visible": False}
+
+    fixed_levels, panel_of = np.unique(levels[:, :-2], axis=0, return_inverse=True)
+    traces, titles, axes = [], [], {}
+    cross = {"mode": "markers", "marker": {"symbol": "x", "color": RED, "size": 9}, "showlegend": False}
+    for panel, values in enumerate(fixed_levels):
         suffix = str(panel + 1) if panel else ""
-        place = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
+        axes |= {f"xaxis{suffix}": x_axis, f"yaxis{suffix}": y_axis}
+        on_panel = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
         here = panel_of.ravel() == panel
-        z = np.full((len(ys), len(xs)), np.nan)
-        z[np.searchsorted(ys, y[here]), np.searchsorted(xs, x[here])] = visits[here]
-        traces.append(go.Heatmap(x=xs, y=ys, z=z, coloraxis="coloraxis", xgap=1, ygap=1, name="", **place))
-        gap = here & (visits < MIN_CELL_CYCLES)
-        marker = {"symbol": "x", "color": RED, "size": 9}
-        traces.append(
-            go.Scatter(
-                x=x[gap],
-                y=y[gap],
-                mode="markers",
-                marker=marker,
-                name="not reached",
-                showlegend=False,
-                **place,
-            )
-        )
+        z = np.full((len(y_ticks), len(x_ticks)), np.nan)
+        z[np.searchsorted(y_ticks, y[here]), np.searchsorted(x_ticks, x[here])] = visits[here]
+        missed = here & (visits < MIN_CELL_CYCLES)
+        traces += [
+            go.Heatmap(x=x_ticks, y=y_ticks, z=z, coloraxis="coloraxis", xgap=1, ygap=1, name="", **on_panel),
+            go.Scatter(x=x[missed], y=y[missed], name="not reached", **cross, **on_panel),
+        ]
         text = ", ".join(f"{name} {value:.4g}" for name, value in zip(names, values, strict=False))
-        titles.append(
-            {
-                "text": text,
-                "xref": f"x{suffix} domain",
-                "yref": f"y{suffix} domain",
-                "x": 0.5,
-                "y": 1,
-                "yanchor": "bottom",
-                "showarrow": False,
-            }
-        )
-    rows = max(-(-len(fixed) // ACROSS), 1)
+        above = {"xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "x": 0.5, "y": 1}
+        titles.append({"text": text, "yanchor": "bottom", "showarrow": False, **above})
+
+    rows = max(math.ceil(len(fixed_levels) / PANELS_PER_ROW), 1)
+    darkest = float(np.quantile(np.r_[visits, MIN_CELL_CYCLES], 0.95))
     figure = chart(
         "Usable cycles in each cell of the envelope; a cross marks too few",
         "",
         "",
         traces,
-        grid={"rows": rows, "columns": ACROSS, "pattern": "independent", "ygap": 0.4, "xgap": 0.28},
+        grid={"rows": rows, "columns": PANELS_PER_ROW, "pattern": "independent", "ygap": 0.4, "xgap": 0.28},
         annotations=titles,
-        coloraxis={
-            "colorscale": [[0, "#e3f0f8"], [1, BLUE]],
-            "cmin": 0,
-            "cmax": float(np.quantile(np.r_[visits, MIN_CELL_CYCLES], 0.95)),
-        },
+        coloraxis={"colorscale": [[0, "#e3f0f8"], [1, BLUE]], "cmin": 0, "cmax": darkest},
         height=90 + 250 * rows,
     )
-    limits = [(actuator.min, actuator.max) for actuator in config.actuators.values()]
-    for panel in range(len(fixed)):
-        suffix = str(panel + 1) if panel else ""
-        axes[f"xaxis{suffix}"] = {"title_text": names[across], "range": limits[across]}
-        axes[f"yaxis{suffix}"] = (
-            {"title_text": names[-1], "range": limits[-1]} if len(names) > 1 else {"visible": False}
-        )
     return figure.update_layout(axes)
 
 
-def _passed_over(found: Coverage, config: Config) -> Section:
-    grid, events = found.grid, found.passed_over
-    covered = found.visits[_cells(grid, events)] >= MIN_CELL_CYCLES
-    rows = [
-        (
-            event["cycle"],
-            *event["levels"].values(),
-            event["reason"],
-            "by a stepping stone" if event["detour"] and reached else "by another step" if reached else "no",
-        )
-        for event, reached in zip(events[:MAX_ROWS], covered, strict=False)
-    ]
+def _passed_over(coverage: Coverage, config: Config) -> Section:
+    grid, events = coverage.grid, coverage.passed_over
+    covered = coverage.visits[_cells(grid, events)] >= MIN_CELL_CYCLES
+    rows = []
+    for event, reached in zip(events[:MAX_ROWS], covered, strict=False):
+        how = "by a stepping stone" if event["detour"] else "by another step"
+        rows.append((event["cycle"], *event["levels"].values(), event["reason"], how if reached else "no"))
     rest = f" The first {MAX_ROWS:,} are listed; events.jsonl has all." if len(events) > MAX_ROWS else ""
     text = (
         f"{len(events):,} times, the step that would have taught the most was not made, because the way "
@@ -162,33 +140,32 @@ def _passed_over(found: Coverage, config: Config) -> Section:
         f"all the same.{rest}"
     )
     return Section(
-        "Steps passed over", [text, Table(["cycle", *_actuators(config), "reason", "cell covered"], rows)]
+        "Steps passed over",
+        [text, Table(["cycle", *_actuator_labels(config), "reason", "cell covered"], rows)],
     )
 
 
-def _noise_and_drift(found: Coverage, config: Config) -> Section:
-    visits, steady = found.references, drift_trends(found.references)
-    rows = [
-        (
-            label(name, config.units[name]),
-            *(value.mean, value.noise, value.change, value.uncertainty),
-            None if value.change is None else "yes" if value.drifts else "no",
-        )
-        for name, value in steady.items()
-    ]
+def _noise_and_drift(coverage: Coverage, config: Config) -> Section:
+    visits, trends = coverage.references, drift_trends(coverage.references)
+    rows = []
+    for name, trend in trends.items():
+        drifts = "yes" if trend.drifts else "no"
+        numbers = trend.mean, trend.noise, trend.change, trend.uncertainty
+        rows.append((label(name, config.units[name]), *numbers, None if trend.change is None else drifts))
     figures = []
-    for name in filter(steady.__contains__, config.model.outputs):
-        at, means, noises = zip(
-            *((v["at"], v["mean"][name], v["noise"][name]) for v in visits if name in v["mean"]), strict=True
-        )
+    for name in config.model.outputs:
+        if name not in trends:
+            continue
+        measured = [visit for visit in visits if name in visit["mean"]]
         trace = go.Scatter(
-            x=at, y=means, error_y={"array": noises, "thickness": 1}, mode="lines+markers", name=name
+            x=[visit["at"] for visit in measured],
+            y=[visit["mean"][name] for visit in measured],
+            error_y={"array": [visit["noise"][name] for visit in measured], "thickness": 1},
+            mode="lines+markers",
+            name=name,
         )
-        figures.append(
-            chart(
-                f"{name} at the safe point, with its noise", "cycle", label(name, config.units[name]), [trace]
-            )
-        )
+        title = f"{name} at the safe point, with its noise"
+        figures.append(chart(title, "cycle", label(name, config.units[name]), [trace]))
     text = (
         f"The safe point was measured {len(visits)} times. Noise is the standard deviation from cycle "
         "to cycle: no model that sees only the inputs can do better there. A change along the run counts as "
@@ -199,13 +176,13 @@ def _noise_and_drift(found: Coverage, config: Config) -> Section:
     return Section("Noise and drift", [text, Table(header, rows), *figures])
 
 
-def _sufficiency(found: Coverage, config: Config) -> Section:
-    checks, settings = found.checks, config.excitation
+def _convergence(coverage: Coverage, config: Config) -> Section:
+    checks, settings = coverage.checks, config.excitation
     cycles = [check["cycles"] for check in checks]
-    coverage = go.Scatter(x=cycles, y=[100 * check["coverage"] for check in checks], name="coverage")
+    shares = [100 * check["coverage"] for check in checks]
     gains = [None if check["gain"] is None else 100 * check["gain"] for check in checks]
     figures = [
-        chart("Coverage", "cycles of excitation", "%", [coverage]),
+        chart("Coverage", "cycles of excitation", "%", [go.Scatter(x=cycles, y=shares, name="coverage")]),
         chart(
             "Validation error taken off by doubling the data",
             "cycles of excitation",

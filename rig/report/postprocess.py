@@ -1,41 +1,62 @@
 """From a run's logs to its cleaning.csv, model.json, summary.json and report.html."""
 
 import logging
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from hcci.base.errors import InputError
-from hcci.base.json_files import to_json, write_text
+from hcci.base.json_files import write_text
 from hcci.base.progress import Progress, silent
-from hcci.rig.report.run_summary import RunSummary
+from hcci.base.result_folder import REPORT, write_summary
+from hcci.data.run_files import CYCLES
+from hcci.rig.report.run_summary import CleanedRun
 from hcci.rig.report.summary_text import run_verdict
 
-SUMMARY, REPORT, MODEL, CLEANING = "summary.json", "report.html", "model.json", "cleaning.csv"
+MODEL = "model.json"
+CLEANING = "cleaning.csv"
 
 
-def conclude(folder: str | Path, *, fit: bool = True, progress: Progress = silent) -> dict[str, Any]:
-    """Clean, fit and report a run, however it ended, and return its summary. The logs are only read.
+def conclude(
+    folder: str | Path, *, fit: bool = True, overwrite: bool = False, progress: Progress = silent
+) -> dict[str, Any]:
+    """Clean, fit and report a run, however it ended, as `hcci report` does. The logs are only read.
 
     A part that fails, even for a full disk, is named under `problems` and costs no other part.
+
+    Args:
+        folder: The run folder. It gets cleaning.csv, model.json, summary.json and report.html.
+        fit: Fit a model.
+        overwrite: Replace an earlier report and model.
+        progress: Called with the stage, the work done and the total while the model is fitted.
+
+    Returns:
+        The run's summary, as in its summary.json.
     """
-    found = RunSummary.read(Path(folder))
-    path, summary = found.run.path, found.summary()
-    problems, identification = summary["problems"], None
+    for name in [REPORT, MODEL] if fit else [REPORT]:
+        if Path(folder, name).is_file() and not overwrite:
+            raise InputError(f"{Path(folder, name)} already exists. Pass --overwrite to replace it.")
+    run = CleanedRun.read(Path(folder))
+    if _is_recording(run):
+        raise InputError(f"{folder}: this run is still going. It writes its own report when it ends.")
+    path = run.folder.path
+    summary = run.summary()
+    problems = summary["problems"]
+    identification = None
     about_model: list[str] = []
 
     def save_summary() -> None:
-        text = to_json(summary | {"verdict": run_verdict(summary, about_model)}, indent=2)
-        write_text(path / SUMMARY, f"{text}\n")
+        write_summary(path, summary | {"verdict": run_verdict(summary, about_model)})
 
     with _attempt("The coverage was not measured", problems):
         from hcci.rig.planners.excitation.coverage import summarize_coverage
 
-        summary["excitation"] = summarize_coverage(found.run, found.config)
+        summary["excitation"] = summarize_coverage(run.folder, run.config)
     # Before the fit, so that these stand even if the process is killed in it.
     with _attempt("The cleaning was not saved", problems):
-        write_text(path / CLEANING, found.left_out.to_csv(index=False, lineterminator="\n"))
+        write_text(path / CLEANING, run.left_out.to_csv(index=False, lineterminator="\n"))
         save_summary()
 
     if fit and summary["usable_cycles"]:
@@ -43,16 +64,16 @@ def conclude(folder: str | Path, *, fit: bool = True, progress: Progress = silen
             from hcci.identify.dynamic.fitting import identify_dynamics
             from hcci.identify.dynamic.summary_text import verdict
 
-            fitted = identify_dynamics(path, found.config.model, progress=progress)
+            fitted = identify_dynamics(path, run.config.model, progress=progress)
             fitted.model.save(path / MODEL)
             summary |= fitted.summary
             identification, about_model = fitted, verdict(fitted)
 
     from hcci.base.pages.page import Section, write_page
-    from hcci.rig.report.sections import parts
+    from hcci.rig.report.sections import section_builders
 
     sections: list[Section] = []
-    for subject, draw in parts(found, identification).items():
+    for subject, draw in section_builders(run, identification).items():
         with _attempt(f"The report lacks {subject}", problems):
             sections += draw()
     with _attempt("The report was not saved", problems):
@@ -64,10 +85,17 @@ def conclude(folder: str | Path, *, fit: bool = True, progress: Progress = silen
     return summary | {"verdict": run_verdict(summary, about_model)}
 
 
-def summary_lines(summary: dict[str, Any]) -> list[str]:
-    """A run's summary for a person."""
-    where = f"Report: {summary['report']}" if summary["report"] else f"Logs: {summary['folder']}"
-    return [*summary["verdict"], where]
+def _is_recording(run: CleanedRun) -> bool:
+    """A run without an end event was killed or is still going. In the second case its log grows."""
+    marks = run.events("start", "end")
+    if marks and marks[-1]["event"] == "end":
+        return False
+    log = run.folder.path / CYCLES
+    before = log.stat()
+    if time.time() - before.st_mtime > 5:
+        return False
+    time.sleep(0.5)  # about ten cycles
+    return log.stat().st_size != before.st_size
 
 
 @contextmanager
@@ -76,7 +104,7 @@ def _attempt(failure: str, problems: list[str]) -> Iterator[None]:
         yield
     except KeyboardInterrupt:
         problems.append(f"{failure}: interrupted.")
-    except Exception as error:  # engine time is too dear to end in a traceback
+    except Exception as error:  # engine time is too costly to end in a traceback
         logging.getLogger(__name__).debug(failure, exc_info=True)
         cause = str(error) if isinstance(error, InputError | OSError) else repr(error)
         problems.append(f"{failure}: {cause.rstrip('.')}.")

@@ -17,18 +17,25 @@ from hcci.rig.config.config import Config, load_config
 
 
 @dataclass(frozen=True)
-class RunSummary:
-    run: RunFolder
+class CleanedRun:
+    """A run folder, with the cleaning's decision on each row of its cycles.csv."""
+
+    folder: RunFolder
     config: Config
     reasons: "pd.Series[str]"
+    """Why each row is left out; empty if it is usable."""
     misfired: Mask
 
     @classmethod
-    def read(cls, folder: Path) -> Self:
-        run = RunFolder(folder)
-        config = load_config(run.path / CONFIG)
-        judged = run.cycles, config, config.cleaning
-        return cls(run, config, reasons(*judged), misfired(*judged))
+    def read(cls, path: Path) -> Self:
+        folder = RunFolder(path)
+        config = load_config(folder.path / CONFIG)
+        return cls(
+            folder,
+            config,
+            reasons(folder.cycles, config, config.cleaning),
+            misfired(folder.cycles, config, config.cleaning),
+        )
 
     @cached_property
     def usable(self) -> Mask:
@@ -36,20 +43,19 @@ class RunSummary:
 
     @cached_property
     def surveying(self) -> Mask:
-        return (self.run.cycles["phase"] == SURVEY).to_numpy()
+        return (self.folder.cycles["phase"] == SURVEY).to_numpy()
 
     @property
     def left_out(self) -> pd.DataFrame:
         """The rows of cleaning.csv."""
-        return pd.concat([self.run.cycles["cycle"], self.reasons], axis=1)[~self.usable]
+        return pd.concat([self.folder.cycles["cycle"], self.reasons], axis=1)[~self.usable]
 
     def events(self, *kinds: str, survey: bool | None = None) -> list[dict[str, Any]]:
-        """Those of some kinds: all of them, or only those in or after the survey."""
-        return [
-            event
-            for event in self.run.events
-            if event["event"] in kinds and survey in (None, event.get("phase") == SURVEY)
-        ]
+        """The events of some kinds: all of them, or only those in or after the survey."""
+        events = [event for event in self.folder.events if event["event"] in kinds]
+        if survey is None:
+            return events
+        return [event for event in events if (event.get("phase") == SURVEY) == survey]
 
     def counts(self, *, survey: bool) -> dict[str, int]:
         """What happened in the survey, or after it."""
@@ -65,24 +71,23 @@ class RunSummary:
 
     def summary(self) -> dict[str, Any]:
         """The summary of the run without a model."""
-        outcome, reason = self.run.ending
+        outcome, reason = self.folder.ending
         link: Counter[str] = Counter()
         for event in self.events("link"):
             link[event["reason"]] += event["count"]
+        notes = [event["reason"] for event in self.events("plant", "outside_envelope")]
         return {
             "outcome": outcome,
             "reason": reason,
             **self.counts(survey=False),
-            "phases": self.run.cycles["phase"][~self.surveying].value_counts(sort=False).to_dict(),
+            "phases": self.folder.cycles["phase"][~self.surveying].value_counts(sort=False).to_dict(),
             "survey": self.counts(survey=True),
             "left_out": self.reasons[~self.usable & ~self.surveying].value_counts().to_dict(),
             "link": dict(link.most_common()),
             "excitation": {},
             "scores": {},
-            "notes": list(
-                dict.fromkeys(event["reason"] for event in self.events("plant", "outside_envelope"))
-            ),
+            "notes": list(dict.fromkeys(notes)),
             "problems": [],
-            "folder": str(self.run.path),
+            "folder": str(self.folder.path),
             "report": None,
         }

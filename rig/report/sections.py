@@ -6,42 +6,44 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
+import plotly.graph_objects as go
 
 from hcci.base.pages.page import Section, Table
-from hcci.rig.report.run_summary import RunSummary
+from hcci.rig.report.run_summary import CleanedRun
 from hcci.rig.report.timeline import timeline
 
 if TYPE_CHECKING:
     from hcci.identify.dynamic.fitting import Identification
 
-CLOSE_UP = 400
-"""Cycles."""
-MOST_EVENTS = 200
+CLOSE_UP_CYCLES = 400
+MAX_EVENTS = 200
 _MILESTONES = ("start", "wait", "proven", "key", "pause", "silence", "fault", "stop", "abort", "end")
 
 
-def parts(found: RunSummary, fitted: "Identification | None") -> dict[str, Callable[[], Sequence[Section]]]:
-    """What draws each part of the report, by its subject."""
+def section_builders(
+    run: CleanedRun, fitted: "Identification | None"
+) -> dict[str, Callable[[], Sequence[Section]]]:
+    """The function that draws each part of the report, by subject. A part may fail without the others."""
     return {
-        "the envelope": lambda: _survey(found),
-        "the sequence": lambda: _sequence(found),
-        "the cleaning": lambda: _cleaning(found),
-        "the coverage": lambda: _excitation(found),
+        "the envelope": lambda: _survey(run),
+        "the sequence": lambda: _sequence(run),
+        "the cleaning": lambda: _cleaning(run),
+        "the coverage": lambda: _excitation(run),
         "the model": lambda: _model(fitted),
-        "the course of the run": lambda: [_course(found), _setup(found)],
+        "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
     }
 
 
-def _survey(found: RunSummary) -> list[Section]:
+def _survey(run: CleanedRun) -> list[Section]:
     from hcci.rig.report.survey import report_sections
 
-    return report_sections(found.run, found.config)
+    return report_sections(run.folder, run.config)
 
 
-def _excitation(found: RunSummary) -> list[Section]:
+def _excitation(run: CleanedRun) -> list[Section]:
     from hcci.rig.report.excitation import report_sections
 
-    return report_sections(found.run, found.config)
+    return report_sections(run.folder, run.config)
 
 
 def _model(fitted: "Identification | None") -> list[Section]:
@@ -52,45 +54,53 @@ def _model(fitted: "Identification | None") -> list[Section]:
     return sections(fitted)
 
 
-def _sequence(found: RunSummary) -> list[Section]:
-    if not (total := len(found.reasons)):
+def _sequence(run: CleanedRun) -> list[Section]:
+    total = len(run.reasons)
+    if not total:
         return []
     blocks = [
         "Dashed lines are limits. The three lanes on top mark every misfire, every skip and every cycle that "
         "was left out. The signals of a long run are thinned to the highest and lowest value of each "
         "stretch. Drag to zoom.",
-        timeline(found, "The whole run", slice(None)),
+        timeline(run, "The whole run", slice(None)),
     ]
-    if total > 3 * CLOSE_UP:
-        later = np.flatnonzero(found.misfired & ~found.surveying)
-        if found.run.ending[0] in ("aborted", "failed"):
-            title, first = "The last cycles", total - CLOSE_UP
-        elif len(later):
-            title, first = "Around the first misfire of the sequence", later[0] - CLOSE_UP // 2
-        else:
-            title, first = "A close-up", (found.surveying.sum() % total + total) // 2
-        first = min(max(first, 0), total - CLOSE_UP)
-        blocks.append(timeline(found, title, slice(first, first + CLOSE_UP)))
+    if total > 3 * CLOSE_UP_CYCLES:
+        blocks.append(_close_up(run))
     return [Section("The sequence", blocks)]
 
 
-def _cleaning(found: RunSummary) -> list[Section]:
-    if not (total := len(found.reasons)):
+def _close_up(run: CleanedRun) -> go.Figure:
+    total = len(run.reasons)
+    outcome, _ = run.folder.ending
+    misfires = np.flatnonzero(run.misfired & ~run.surveying)
+    if outcome in ("aborted", "failed"):
+        title, first = "The last cycles", total
+    elif len(misfires):
+        title, first = "Around the first misfire of the sequence", misfires[0] - CLOSE_UP_CYCLES // 2
+    else:
+        start = 0 if run.surveying.all() else run.surveying.sum()
+        title, first = "A close-up", (start + total) // 2
+    first = min(max(first, 0), total - CLOSE_UP_CYCLES)
+    return timeline(run, title, slice(first, first + CLOSE_UP_CYCLES))
+
+
+def _cleaning(run: CleanedRun) -> list[Section]:
+    total = len(run.reasons)
+    if not total:
         return []
-    rule = found.config.cleaning
-    signs = [
-        " or ".join(
-            [f"{name} is invalid", *(f"{side} {limit:g}" for side, limit in bounds if limit is not None)]
-        )
-        for name, bounds in rule.misfire.items()
-    ]
-    text = (
-        f"A cycle has misfired if, on any cylinder, {', or '.join(signs)}. It and the next {rule.after} are "
-        if signs
-        else "The config defines no misfire. Cycles whose command is uncertain are "
-    )
+    rule = run.config.cleaning
+    criteria = []
+    for name, limits in rule.misfire.items():
+        sides = [f"{side} {limit:g}" for side, limit in limits.model_dump(exclude_none=True).items()]
+        criteria.append(" or ".join([f"{name} is invalid", *sides]))
+    if criteria:
+        text = f"A cycle has misfired if, on any cylinder, {', or '.join(criteria)}. "
+        text += f"It and the next {rule.after} are "
+    else:
+        text = "The config defines no misfire. Cycles whose command is uncertain are "
     text += "left out of the fit, never out of the log. cleaning.csv lists each cycle with its reason."
-    survey, later = (Counter(found.reasons[rows].tolist()) for rows in (found.surveying, ~found.surveying))
+    survey = Counter(run.reasons[run.surveying].tolist())
+    later = Counter(run.reasons[~run.surveying].tolist())
     rows = [
         (reason or "usable", later[reason], survey[reason], f"{count / total:.2%}")
         for reason, count in (later + survey).most_common()
@@ -99,15 +109,14 @@ def _cleaning(found: RunSummary) -> list[Section]:
     return [Section("What was left out, and why", [text, table])]
 
 
-def _course(found: RunSummary) -> Section:
-    trips = Counter(event["guard"] for event in found.events("trip"))
-    skips = Counter(event.get("guard") for event in found.events("skip"))
-    guards = [
-        (name, guard.describe(), trips[name], skips[name]) for name, guard in found.config.guards.items()
-    ]
-    events = [(event["cycle"], event["event"], event["reason"]) for event in found.events(*_MILESTONES)]
-    if (hidden := len(events) - MOST_EVENTS) > 0:
-        events[MOST_EVENTS // 2 : -MOST_EVENTS // 2] = [(None, "…", f"{hidden:,} more in events.jsonl")]
+def _guards_and_events(run: CleanedRun) -> Section:
+    trips = Counter(event["guard"] for event in run.events("trip"))
+    skips = Counter(event.get("guard") for event in run.events("skip"))
+    guards = [(name, guard.describe(), trips[name], skips[name]) for name, guard in run.config.guards.items()]
+    events = [(event["cycle"], event["event"], event["reason"]) for event in run.events(*_MILESTONES)]
+    hidden = len(events) - MAX_EVENTS
+    if hidden > 0:
+        events[MAX_EVENTS // 2 : -MAX_EVENTS // 2] = [(None, "…", f"{hidden:,} more in events.jsonl")]
     blocks = [
         Table(["Guard", "Rule", "Trips", "Steps cut short"], guards),
         Table(["Cycle", "Event", "Reason"], events),
@@ -115,26 +124,18 @@ def _course(found: RunSummary) -> Section:
     return Section("Guards and events", blocks)
 
 
-def _setup(found: RunSummary) -> Section:
-    config, cycles = found.config, found.run.cycles
+def _setup(run: CleanedRun) -> Section:
+    config, cycles = run.config, run.folder.cycles
     text = f"Recorded by hcci {config.version} with seed {config.seed}"
     if len(cycles):
         began, ended = (datetime.fromtimestamp(time, UTC) for time in cycles["time"].iloc[[0, -1]])
         text += f", from {began:%Y-%m-%d %H:%M:%S} to {ended:%H:%M:%S} UTC"
     rows = []
     for name, unit in config.units.items():
-        values, actuator = cycles[name], config.actuators.get(name)
+        values = cycles[name]
+        actuator = config.actuators.get(name)
         limits = (actuator.min, actuator.max, config.safe_point.get(name)) if actuator else (None,) * 3
         rows.append((name, unit, values.min(), values.mean(), values.max(), values.isna().sum(), *limits))
-    header = [
-        "Signal",
-        "Unit",
-        "Lowest",
-        "Mean",
-        "Highest",
-        "Empty",
-        "Lower limit",
-        "Upper limit",
-        "Safe point",
-    ]
+    header = ["Signal", "Unit", "Lowest", "Mean", "Highest", "Empty"]
+    header += ["Lower limit", "Upper limit", "Safe point"]
     return Section("Setup", [f"{text}. config.yaml has every setting.", Table(header, rows)])

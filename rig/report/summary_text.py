@@ -15,10 +15,11 @@ _OUTCOMES = {
 def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> list[str]:
     """How the run ended, what it cost the engine, what it gave, and what to beware of."""
     lines = [_sentence(f"{_OUTCOMES[summary['outcome']]}: {summary['reason']}")]
-    if (survey := summary["survey"])["cycles"]:
+    survey, cycles = summary["survey"], summary["cycles"]
+    if survey["cycles"]:
         cost = f"{_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}"
         lines.append(f"The survey took {cost}.")
-    if cycles := summary["cycles"]:
+    if cycles:
         # Rounded down, so that 100% means every cycle.
         share = 1000 * summary["usable_cycles"] // cycles / 10
         phases = ", ".join(f"{count:,} {phase}" for phase, count in summary["phases"].items())
@@ -39,6 +40,12 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
         faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())
         lines.append(f"Faults on the bus: {faults}.")
     return lines + [_sentence(text) for text in (*summary["notes"], *summary["problems"])]
+
+
+def summary_lines(summary: Mapping[str, Any]) -> list[str]:
+    """What the command line prints of a run's summary."""
+    where = f"Report: {summary['report']}" if summary["report"] else f"Logs: {summary['folder']}"
+    return [*summary["verdict"], where]
 
 
 def _count(number: int, noun: str) -> str:

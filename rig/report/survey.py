@@ -16,11 +16,11 @@ from hcci.rig.config.config import Config
 from hcci.rig.planners.survey.planner import ENVELOPE, POINTS
 
 SLICES = 6
-GRID = 41
+GRID_POINTS = 41
 
 
 def report_sections(run: RunFolder, config: Config) -> list[Section]:
-    """Those for which the folder has the files."""
+    """The sections on the envelope and on the survey, as far as the folder has their files."""
     sections = []
     if (run.path / ENVELOPE).is_file():
         sections += envelope_sections(Envelope.load(run.path), config.safe_point)
@@ -57,24 +57,22 @@ def envelope_sections(
 
 def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
     """Planes of the second and third actuator. Any others stay at the middle of the stable points."""
-    width, (lows, highs) = len(envelope.actuators), envelope.box
+    width = len(envelope.actuators)
+    lows, highs = envelope.box
     if width < 2:
         return []
-    across, up = (1, 2) if width > 2 else (0, 1)
+    x_axis, y_axis = (1, 2) if width > 2 else (0, 1)
     levels = np.linspace(lows[0], highs[0], 2 * SLICES + 1)[1::2] if width > 2 else lows[:1]
-    xs, ys = (np.linspace(lows[axis], highs[axis], GRID) for axis in (across, up))
+    xs, ys = (np.linspace(lows[axis], highs[axis], GRID_POINTS) for axis in (x_axis, y_axis))
     middle = np.median(envelope.stable, axis=0)
-    plane = np.tile(middle, (GRID, GRID, 1))
-    plane[..., across], plane[..., up] = np.meshgrid(xs, ys)
+    plane = np.tile(middle, (GRID_POINTS, GRID_POINTS, 1))
+    plane[..., x_axis], plane[..., y_axis] = np.meshgrid(xs, ys)
     marks = [
         ("steady", envelope.stable, {"color": BLUE, "size": 6}),
         ("turned back", envelope.failed, {"color": RED, "symbol": "x", "size": 9}),
-        (
-            "safe point",
-            safe[None][np.isfinite(safe[None]).all(axis=1)],
-            {"color": "black", "symbol": "star", "size": 12},
-        ),
     ]
+    if np.isfinite(safe).all():
+        marks.append(("safe point", safe[None], {"color": "black", "symbol": "star", "size": 12}))
     figures = []
     for number, level in enumerate(levels):
         if width > 2:
@@ -96,24 +94,27 @@ def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
         for name, points, marker in marks:
             near = points[np.abs(points[:, :1] - levels).argmin(axis=1) == number]
             traces.append(
-                go.Scatter(x=near[:, across], y=near[:, up], mode="markers", name=name, marker=marker)
+                go.Scatter(x=near[:, x_axis], y=near[:, y_axis], mode="markers", name=name, marker=marker)
             )
-        fixed = [(a, plane[0, 0, k]) for k, a in enumerate(envelope.actuators) if k not in (across, up)]
+        fixed = [(a, plane[0, 0, k]) for k, a in enumerate(envelope.actuators) if k not in (x_axis, y_axis)]
         title = ", ".join(f"{actuator.name} {value:.3g} {actuator.unit}".strip() for actuator, value in fixed)
-        title += ": all outside" * bool(title and margins.max() < 0)
-        x, y = (label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (across, up))
+        if title and margins.max() < 0:
+            title += ": all outside"
+        x, y = (
+            label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (x_axis, y_axis)
+        )
         ranges = {"xaxis_range": [xs[0], xs[-1]], "yaxis_range": [ys[0], ys[-1]]}
         figures.append(chart(title or "The envelope", x, y, traces, showlegend=True, **ranges))
     return figures
 
 
 def _survey_section(points: pd.DataFrame, config: Config) -> Section:
-    left = points[points[STABLE] == 0]
+    abandoned = points[points[STABLE] == 0]
     lead = (
         f"The survey recorded {len(points)} visits, of {points['cycles'].median():.0f} cycles in the median. "
         f"It averaged the last {config.survey.average} cycles of each, once they had settled. "
-        + (f"It left {len(left)} early:" if len(left) else "It never had to turn back.")
+        + (f"It left {len(abandoned)} early:" if len(abandoned) else "It never had to turn back.")
     )
     header = ["Step", *(label(name, a.unit) for name, a in config.actuators.items()), "Why"]
-    table = Table(header, left[["step", *config.actuators, "reason"]].to_numpy().tolist())
-    return Section("The survey", [lead, table] if len(left) else [lead])
+    table = Table(header, abandoned[["step", *config.actuators, "reason"]].to_numpy().tolist())
+    return Section("The survey", [lead, table] if len(abandoned) else [lead])

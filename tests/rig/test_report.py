@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hcci.base.errors import InputError
 from hcci.identify import load_model
 from hcci.rig import Step, conclude, load_config
 from hcci.simulator import run_simulated
@@ -115,11 +116,23 @@ def test_a_killed_run_gets_its_report_afterwards(rough, hcci, share):
     assert "Report: " in hcci("report", rough.path, "--no-fit", "--overwrite").stdout
 
 
+def test_conclude_replaces_a_report_only_if_asked(rough):
+    report = rough.path / "report.html"
+    report.write_text("mine")
+    with pytest.raises(InputError, match="already exists"):
+        conclude(rough.path, fit=False)
+    assert report.read_text() == "mine"
+    conclude(rough.path, fit=False, overwrite=True)
+    assert "The run was completed" in report.read_text("utf-8")
+
+
 def test_a_run_that_is_still_going_is_not_reported_as_killed(rough, hcci, monkeypatch):
     def another_cycle(seconds):
         with (rough.path / "cycles.csv").open("a") as log:
             log.write("999,")
 
+    events = rough.path / "events.jsonl"
+    events.write_text("".join(events.read_text().splitlines(keepends=True)[:3]))
     monkeypatch.setattr("time.sleep", another_cycle)
     monkeypatch.setattr("time.time", lambda: (rough.path / "cycles.csv").stat().st_mtime)
     assert "still going" in hcci("report", rough.path).mistake

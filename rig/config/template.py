@@ -1,0 +1,25 @@
+"""The commented config that a new test cell starts from."""
+
+from pathlib import Path
+
+from hcci.base.output import reserve_output_file, write_text
+from hcci.rig.config.config import bundled
+
+TEMPLATE = "cell.yaml"
+
+
+def write_config_template(path: str | Path = TEMPLATE, *, overwrite: bool = False) -> Path:
+    """Write a commented config to edit, as `hcci init` does.
+
+    Args:
+        path: The YAML file to write, or a folder to put cell.yaml in.
+        overwrite: Replace the file if it exists.
+
+    Returns:
+        The file that was written.
+    """
+    path = Path(path)
+    if path.is_dir():
+        path /= TEMPLATE
+    write_text(reserve_output_file(path, overwrite=overwrite), bundled(TEMPLATE).read_text("utf-8"))
+    return path
