@@ -35,7 +35,7 @@ def run(bench: Bench) -> None:
     if bench.data:
         records["Alberta"] = svr_rows.alberta(bench.data)[:cycles]
     bench.table(
-        f"The search for a model of CA50 on {cycles:,} cycles, over the same {len(GRID.cells(1))} cells, "
+        f"The search for a model of CA50 on {cycles:,} cycles, over the same {len(GRID.settings(1))} cells, "
         "validation blocks and cores. Errors are of one step, scaled; GridSearchCV does not refit",
         ["data", "hcci, s", "GridSearchCV, s", "× GridSearchCV", "hcci RMSE", "its RMSE", "difference, %"],
         [[name, *_beside_the_peer(bench, record)] for name, record in records.items()],

@@ -1,4 +1,4 @@
-"""`hcci export`"""
+"""hcci export"""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +11,9 @@ from hcci.cli.options import AsJson, Overwrite
 
 def command(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model.json or its folder.")],
-    format: Annotated[Literal["c", "fmu"], Option(case_sensitive=False, help="C99, or an FMI 2.0 unit.")],
+    format: Annotated[
+        Literal["c", "fmu"], Option(case_sensitive=False, help="C99 source, or an FMI 2.0 unit.")
+    ],
     out: Annotated[Path, Option(metavar="PATH", help="A folder, or a file such as engine.c or engine.fmu.")],
     precision: Annotated[Literal["double", "float"], Option(help="The type of C's numbers.")] = "double",
     cycle_time: Annotated[

@@ -16,9 +16,15 @@ if TYPE_CHECKING:
 @with_reading
 def command(
     data: Annotated[list[Path], Argument(metavar="DATA...", help="Run folders, or tables of cycles.")],
-    inputs: Annotated[str | None, Option(metavar="a,b", help="A run folder knows its own.")] = None,
-    outputs: Annotated[str | None, Option(metavar="x,y", help="A run folder knows its own.")] = None,
-    model: Annotated[str, Option(metavar="NAME", help="auto, neural, svr, paper, subspace or arx.")] = "auto",
+    inputs: Annotated[
+        str | None, Option(metavar="a,b", help="The input columns. A run folder names its own.")
+    ] = None,
+    outputs: Annotated[
+        str | None, Option(metavar="x,y", help="The output columns. A run folder names its own.")
+    ] = None,
+    model: Annotated[
+        str, Option(metavar="NAME", help="The model family: auto, neural, svr, paper, subspace or arx.")
+    ] = "auto",
     delay: Annotated[
         int | None,
         Option(metavar="N", help="The outputs on row k+N answer the inputs on row k. Found if not given."),
@@ -40,7 +46,7 @@ def command(
     warmup: Annotated[
         int, Option(metavar="N", help="Rows at a record's start whose outputs a free run may read.")
     ] = 10,
-    seed: Annotated[int, Option(metavar="N", help="Of the random starts.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The seed of the random starts and samples.")] = 0,
     scheduler: Scheduler = None,
     out: OutFolder = None,
     overwrite: Overwrite = False,
@@ -56,8 +62,16 @@ def command(
     from hcci.base.settings import validate
     from hcci.identify.dynamic.settings import ModelSettings
 
-    signals = {"inputs": names(inputs), "outputs": names(outputs), "keep": keep, "drop_after": drop_after}
-    given = {**signals, "model": model, "delay": delay, "warmup": warmup, "seed": seed}
+    given = {
+        "inputs": names(inputs),
+        "outputs": names(outputs),
+        "model": model,
+        "delay": delay,
+        "warmup": warmup,
+        "keep": keep,
+        "drop_after": drop_after,
+        "seed": seed,
+    }
     settings = validate(ModelSettings, given, "")
     folder = reserve_output_folder(out, "models/fit", overwrite=overwrite)
 
@@ -76,5 +90,5 @@ def command(
             scheduler=scheduler,
             progress=progress,
         )
-    summary = write_fit(result, folder)
+    summary = write_fit(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)

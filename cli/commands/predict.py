@@ -1,6 +1,5 @@
 """hcci predict"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -35,19 +34,17 @@ def command(
     from hcci.base.errors import InputError
     from hcci.base.output import reserve_output_file
     from hcci.data.tables.csv_writer import write_table
-    from hcci.identify.dynamic.model import DynamicModel
+    from hcci.data.tables.metadata import metadata
     from hcci.identify.models import load_model
     from hcci.identify.prediction import predict_table
 
     if out.resolve() in (data.resolve(), (data / "cycles.csv").resolve()):
         raise InputError(f"{out} is the data itself, which would be lost. Choose another --out.")
     loaded = load_model(model)
-    if warmup is not None and isinstance(loaded, DynamicModel):
-        loaded = replace(loaded, warmup=warmup)
     reserve_output_file(out, overwrite=overwrite)
-    table = predict_table(loaded, data, reading)
-    write_table(table, out)
-    summary = {"file": str(out), **table.attrs["summary"]}
+    table = predict_table(loaded, data, reading, warmup=warmup)
+    write_table(table, out, overwrite=overwrite)
+    summary = {"file": str(out), **metadata(table)["summary"]}
     lines = [f"Predicted {summary['predicted_rows']:,} of {summary['rows']:,} rows: {out}"]
     for name, score in summary["scores"].items():
         lines.append(f"{name}: off by {score['rmse']:.4g} {score['unit']}".rstrip() + " RMS.")

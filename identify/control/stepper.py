@@ -17,6 +17,17 @@ class Stepper:
     """Runs a model a cycle at a time, in physical units. It starts at rest at the training means.
 
     Inputs are given by name, and one that is left out keeps its last value.
+
+    Args:
+        model: A dynamic model.
+
+    Attributes:
+        inputs: The inputs [nu] of the last cycle, in the model's order.
+        state: The model's flat state [nx].
+
+    Example:
+        stepper = Stepper(load_model("runs/run-1"))
+        ca50 = stepper.step({"evc": -95.0})["ca50"]
     """
 
     def __init__(self, model: DynamicModel) -> None:
@@ -29,15 +40,20 @@ class Stepper:
         self.settle({})
 
     def step(self, inputs: Mapping[str, float]) -> dict[str, float]:
-        """Run one cycle, and return its outputs."""
+        """Run one cycle with these `inputs`, and return its outputs by name."""
         return self._hold(inputs, 1)
 
     def settle(self, inputs: Mapping[str, float]) -> dict[str, float]:
-        """Hold `inputs` until the model is at rest, and return its outputs there."""
+        """Hold `inputs` until the model is at rest, and return its outputs there by name."""
         return self._hold(inputs, SETTLING_CYCLES)
 
     def warm_up(self, inputs: ArrayLike, outputs: ArrayLike) -> None:
-        """Take the state from the latest cycles: inputs [cycles, nu] and measured outputs [cycles, ny]."""
+        """Take the state from the latest cycles.
+
+        Args:
+            inputs: What was applied [cycles, nu], oldest first, in the model's order and units.
+            outputs: What was measured [cycles, ny], with NaN where nothing was.
+        """
         applied, measured = np.asarray(inputs, dtype=float), np.asarray(outputs, dtype=float)
         nu, ny = len(self.model.inputs), len(self.model.outputs)
         if applied.shape[1:] != (nu,) or measured.shape != (len(applied), ny) or not len(applied):
@@ -46,30 +62,34 @@ class Stepper:
         self.inputs = applied[-1].copy()
 
     def roll_out(self, candidates: Mapping[str, ArrayLike]) -> dict[str, Floats]:
-        """The outputs [candidates, cycles] that each input sequence would give from the present state.
+        """Try input sequences from the present state, which stays as it is.
 
-        The inputs' arrays broadcast to [candidates, cycles]. The state stays as it is.
+        Args:
+            candidates: By input, an array that broadcasts to [candidates, cycles], in the input's unit.
+
+        Returns:
+            By output, what each sequence would give [candidates, cycles], in the output's unit.
         """
-        sequences = self._filled(candidates)
+        sequences = self._input_array(candidates)
         if sequences.ndim != 3:
             raise InputError("Give at least one input as an array of [candidates, cycles].")
         outputs, _ = self.model.simulate(np.tile(self.state, (len(sequences), 1)), sequences)
         return {signal.name: outputs[..., j] for j, signal in enumerate(self.model.outputs)}
 
     def _hold(self, inputs: Mapping[str, float], cycles: int) -> dict[str, float]:
-        self.inputs = self._filled(inputs)
+        self.inputs = self._input_array(inputs)
         outputs, states = self.model.simulate(self.state[None], np.tile(self.inputs, (1, cycles, 1)))
         self.state = states[0]
         return dict(zip((signal.name for signal in self.model.outputs), outputs[0, -1].tolist(), strict=True))
 
-    def _filled(self, given: Mapping[str, ArrayLike]) -> Floats:
-        filled = np.empty((*np.broadcast(0, *given.values()).shape, len(self.inputs)))
-        filled[...] = self.inputs
+    def _input_array(self, given: Mapping[str, ArrayLike]) -> Floats:
+        array = np.empty((*np.broadcast(0, *given.values()).shape, len(self.inputs)))
+        array[...] = self.inputs
         for name, values in given.items():
             if name not in self._columns:
                 raise InputError(f"The model has no input {name!r}. {suggest(name, self._columns)}")
-            filled[..., self._columns[name]] = values
-        return _finite(filled)
+            array[..., self._columns[name]] = values
+        return _finite(array)
 
 
 def _finite(inputs: Floats) -> Floats:

@@ -13,8 +13,10 @@ import pandas as pd
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.base.settings import validate
+from hcci.data.conditions import USUAL_CONDITIONS
 from hcci.data.run_files import CONFIG, CYCLES
 from hcci.data.tables.columns import cycle_jumps, source_of, take_columns
+from hcci.data.tables.metadata import metadata, with_metadata
 from hcci.data.tables.reader import Source, load_table
 from hcci.data.tables.settings import Column, Reading
 from hcci.identify.dataset.dataset import Dataset
@@ -22,9 +24,6 @@ from hcci.identify.dataset.row_filters import Filter, failing
 from hcci.identify.dataset.settings import DatasetSettings
 from hcci.identify.runs.cleaning import clean
 from hcci.identify.runs.folder import RunFolder
-
-CONDITIONS = ("speed", "intake_temp", "coolant_temp")
-"""The columns that say at which conditions a model holds, unless a run's config names others."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,7 @@ class Recording:
             return cls(load_table(source, reading, outputs), None)
         run = RunFolder(Path(source))
         table = run.cycles.copy(deep=False)
-        table.attrs = {"source": str(run.path / CYCLES), "units": run.wiring.units}
-        return cls(table, run)
+        return cls(with_metadata(table, source=str(run.path / CYCLES), units=run.wiring.units), run)
 
     def cleaned_out(self) -> Mask:
         """The rows that a run's cleaning rule removes. Another engine's table has other limits, so none."""
@@ -82,8 +80,8 @@ class Sources:
         for recording in (*fitted, *tested):
             table = recording.table
             taken = take_columns(table, inputs + outputs, units=units)
-            units = taken.attrs["units"] | {name: unit for name, unit in units.items() if unit}
-            columns = taken.attrs["columns"] | columns
+            units = metadata(taken)["units"] | {name: unit for name, unit in units.items() if unit}
+            columns = metadata(taken)["columns"] | columns
             values = taken.to_numpy()
             numbers = np.arange(len(table))
             datasets.append(
@@ -118,8 +116,9 @@ def _signal_names(
 ) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     """The inputs, outputs and conditions. A run's config fills in what was not given."""
     inputs, outputs = settings.inputs, settings.outputs
-    conditions: tuple[str, ...] = CONDITIONS
-    if run := first.run:
+    conditions: tuple[str, ...] = USUAL_CONDITIONS
+    run = first.run
+    if run:
         stored = run.config.get("model", {})
         given = {role: stored[role] for role in ("inputs", "outputs") if role in stored}
         configured = validate(DatasetSettings, given, f"{run.path / CONFIG}: model")
@@ -127,7 +126,8 @@ def _signal_names(
             name for name in configured.inputs or run.wiring.actuators if name not in outputs
         )
         outputs = outputs or tuple(name for name in configured.outputs if name not in inputs)
-        conditions = tuple(dict.fromkeys([*CONDITIONS, *run.config.get("start", {}).get("conditions", ())]))
+        awaited = run.config.get("start", {}).get("conditions", ())
+        conditions = tuple(dict.fromkeys([*USUAL_CONDITIONS, *awaited]))
     if not (inputs and outputs):
         listed = ", ".join(map(str, first.table.columns[:20]))
         if first.table.shape[1] > 20:
@@ -146,5 +146,6 @@ def _conditions(table: pd.DataFrame, names: Sequence[str], units: dict[str, str]
         # The user did not ask for this column, so a fault in it must not stop the fit.
         with suppress(InputError):
             taken = take_columns(table, [name], units=units)
-            values[:, column], units[name] = taken[name], taken.attrs["units"][name]
+            values[:, column] = taken[name]
+            units[name] = metadata(taken)["units"][name]
     return values

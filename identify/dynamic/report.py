@@ -9,9 +9,9 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hcci.base.arrays import Floats
-from hcci.base.json_files import to_json, write_text
 from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label, thinned
-from hcci.base.pages.page import Section, Table, write_page
+from hcci.base.pages.page import Section, Table
+from hcci.base.result_folder import write_results
 from hcci.data.signals import Signal
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
@@ -22,22 +22,36 @@ ZOOM_ROWS = 400
 """Rows that a trace shows at first, at full resolution."""
 
 
-def write_fit(result: Identification, folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """Write model.json, summary.json and report.html into a folder, and return the summary."""
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    result.model.save(folder / "model.json")
+def write_fit(
+    result: Identification, folder: str | os.PathLike[str], *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Write model.json, summary.json and report.html.
+
+    Args:
+        result: What `identify_dynamics` returned.
+        folder: Where to write them. It is made if need be.
+        overwrite: Whether to replace those of an earlier fit. A run folder's are never replaced.
+
+    Returns:
+        The content of summary.json.
+    """
     summary = {
         "outcome": "completed",
         "reason": "the model was fitted",
-        "folder": str(folder),
+        "folder": str(Path(folder)),
         "cycles": result.counts["total"],
         "usable_cycles": result.counts["usable"],
         **result.summary,
     }
-    write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
-    title = f"Dynamic model of {', '.join(result.summary['outputs'])}"
-    write_page(folder / "report.html", title, verdict(result), sections(result))
+    write_results(
+        folder,
+        summary,
+        title=f"Dynamic model of {', '.join(result.summary['outputs'])}",
+        verdict=verdict(result),
+        sections=sections(result),
+        files={"model.json": result.model.save},
+        overwrite=overwrite,
+    )
     return summary
 
 

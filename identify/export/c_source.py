@@ -23,7 +23,7 @@ Precision = Literal["double", "float"]
 TOLERANCES = {"double": 1e-9, "float": 1e-3}
 """How far the self-test lets C differ from Python, as a share of an output's training range."""
 
-_ROUNDINGS = 20  # a sum's error, in roundings of its terms: up to 6 were seen
+_MAX_ROUNDINGS = 20  # a sum's error, in roundings of its terms: up to 6 were seen
 
 TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("hcci.identify.export"),
@@ -42,19 +42,19 @@ class CSource:
 
     files: dict[str, str]
     arithmetic: Precision
-    """Double, whatever the interface's type, for a map that float would spoil."""
+    """Double, whatever the interface's type, for a map whose terms nearly cancel."""
     constant_bytes: int
     state_bytes: int
     multiply_adds: int
     math_calls: int
 
 
-class _Numbers:
+class _NumberWriter:
     """Writes numbers in one precision, and counts them."""
 
     def __init__(self, precision: Precision) -> None:
         self.type: np.dtype[np.floating] = np.dtype(np.float32 if precision == "float" else np.float64)
-        self.suffix = "f" * (precision == "float")
+        self.suffix = "f" if precision == "float" else ""
         self.count = 0
 
     def literal(self, value: float) -> str:
@@ -86,15 +86,22 @@ class _Numbers:
 
 def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision) -> CSource:
     """The C for a model. Every public identifier in it starts with `name`."""
-    vectors, arithmetic = make_vectors(model), precision
+    vectors = make_vectors(model)
+    arithmetic = precision
     if not np.isfinite(vectors.outputs).all():
         raise InputError("This model diverges within its training range. Fit another, with --model auto.")
-    tolerances = TOLERANCES[precision] * np.array([one.maximum - one.minimum for one in model.outputs])
+    tolerances = TOLERANCES[precision] * np.array(
+        [signal.maximum - signal.minimum for signal in model.outputs]
+    )
     if isinstance(model, DynamicModel):
-        kind, rest, operations = "dynamic", Stepper(model).state, model.form.operations
+        kind = "dynamic"
+        rest = Stepper(model).state
+        multiply_adds, math_calls = model.form.operations
     else:
-        kind, rest, operations = "steady", np.zeros(1), _steady_operations(model)
-        rounding = _ROUNDINGS * _term_sizes(model, vectors.inputs)
+        kind = "steady"
+        rest = np.zeros(1)
+        multiply_adds, math_calls = _steady_operations(model)
+        rounding = _MAX_ROUNDINGS * _term_sizes(model, vectors.inputs)
         if (rounding * np.finfo(np.float32).eps > tolerances).any():
             arithmetic = "double"
         tolerances = np.maximum(tolerances, rounding * np.finfo(np.float64).eps)
@@ -113,18 +120,19 @@ def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision)
         "output_constants": names.constants(signal.name for signal in model.outputs),
     }
 
-    def render(template: str, numbers: _Numbers) -> str:
+    def render(template: str, numbers: _NumberWriter) -> str:
         writers = {"f": numbers.suffix, "literal": numbers.literal, "table": numbers.table}
         return TEMPLATES.get_template(f"{template}.jinja").render(context, **writers)
 
-    inner, outer = _Numbers(arithmetic), _Numbers(precision)
+    arithmetic_writer, interface_writer = _NumberWriter(arithmetic), _NumberWriter(precision)
     files = {
-        f"{name}.h": render("model.h", outer),
-        f"{name}.c": render(f"{kind}.c", inner),
-        f"{name}_test.c": render("test.c", outer),
+        f"{name}.h": render("model.h", interface_writer),
+        f"{name}.c": render(f"{kind}.c", arithmetic_writer),
+        f"{name}_test.c": render("test.c", interface_writer),
     }
-    sizes = inner.count * inner.type.itemsize, max(len(rest), 1) * outer.type.itemsize
-    return CSource(files, arithmetic, *sizes, *operations)
+    constant_bytes = arithmetic_writer.count * arithmetic_writer.type.itemsize
+    state_bytes = max(len(rest), 1) * interface_writer.type.itemsize
+    return CSource(files, arithmetic, constant_bytes, state_bytes, multiply_adds, math_calls)
 
 
 def _term_sizes(model: SteadyModel, x: Floats) -> Floats:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from hcci.base.errors import InputError
 from hcci.base.output import reserve_output_file, write_bytes
+from hcci.data.cycles import cycle_period
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export.c_source import TOLERANCES, Precision, render_c
 from hcci.identify.export.fmu import find_compiler, pack_fmu
@@ -18,18 +19,7 @@ from hcci.identify.steady.model import SteadyModel
 log = logging.getLogger(__name__)
 
 # A header of such a name would hide the compiler's own.
-_STANDARD_HEADERS = {
-    "assert",
-    "features",
-    "float",
-    "limits",
-    "math",
-    "stddef",
-    "stdint",
-    "stdio",
-    "stdlib",
-    "string",
-}
+_STANDARD_HEADERS = re.compile("assert|features|float|limits|math|stddef|stdint|stdio|stdlib|string")
 
 
 def export_model(
@@ -41,10 +31,19 @@ def export_model(
     cycle_time: float | None = None,
     overwrite: bool = False,
 ) -> dict[str, Any]:
-    """Write a model as C or as an FMU, and return the files' paths and what one step needs.
+    """Write a model as C or as an FMU, as `hcci export` does.
 
-    `out` is a file such as `engine.c` or `engine.fmu`, or a folder, in which the model is called `model`.
-    `cycle_time` is an FMU's seconds per cycle; by default it follows from the speed in the training data.
+    Args:
+        model: A dynamic or a steady-state model.
+        out: A file such as `engine.c` or `engine.fmu`, or a folder, in which the model is called `model`.
+        format: "c" for a header, a source file and a self-test in C99; "fmu" for an FMI 2.0 unit.
+        precision: The type of the numbers in C.
+        cycle_time: An FMU's seconds per cycle. By default it follows from the speed in the training data.
+        overwrite: Whether to replace files that exist.
+
+    Returns:
+        The paths under `files`, and what one step needs: `constant_bytes`, `state_bytes`, `multiply_adds`
+        and `math_calls`.
     """
     if format not in ("c", "fmu") or precision not in TOLERANCES:
         raise InputError("The format is c or fmu, and the precision is double or float.")
@@ -54,7 +53,7 @@ def export_model(
     elif (path.suffix.lower() == ".fmu") != (format == "fmu"):
         raise InputError(f"{path} does not suit --format {format}. Give --out a folder or a .{format} file.")
     name = identifier(path.stem)
-    if not re.match("[A-Za-z]", name) or name.lower() in _STANDARD_HEADERS:
+    if not re.match("[A-Za-z]", name) or _STANDARD_HEADERS.fullmatch(name.lower()):
         name = f"model_{name}".rstrip("_")
     if format == "c" and name != path.stem:
         raise InputError(f"{path}: C identifiers start with this name. Choose one such as {name}.c.")
@@ -67,7 +66,8 @@ def export_model(
     if format == "c":
         contents = {path.with_name(file): text.encode("ascii") for file, text in source.files.items()}
     else:
-        summary |= {"cycle_time": _cycle_time(model, cycle_time), "binary": bool(compiler := find_compiler())}
+        compiler = find_compiler()
+        summary |= {"cycle_time": _cycle_time(model, cycle_time), "binary": bool(compiler)}
         contents = {path: pack_fmu(model, source, name, summary["cycle_time"], compiler)}
         if not compiler:
             log.warning("No C compiler was found, so the FMU holds only sources. Build it before you run it.")
@@ -85,7 +85,7 @@ def _cycle_time(model: DynamicModel | SteadyModel, given: float | None) -> float
         return given
     for signal in (*model.conditions, *model.inputs):
         if signal.name == "speed" and signal.unit in ("rpm", "") and signal.mean > 0:
-            return float(f"{120 / signal.mean:.3g}")  # a four-stroke cycle is two turns
+            return float(f"{cycle_period(signal.mean):.3g}")
     if isinstance(model, DynamicModel):
         log.warning("The model has no engine speed, so a cycle lasts 1 s in the FMU. See --cycle-time.")
     return 1.0

@@ -24,7 +24,9 @@ _BINARIES = {"linux": "linux64/{}.so", "darwin": "darwin64/{}.dylib", "win32": "
 def find_compiler() -> str | None:
     """The C compiler that CC names, or else the first of the usual ones."""
     choices = [os.environ["CC"]] if os.environ.get("CC") else ["cc", "gcc", "clang"]
-    return next(filter(None, map(shutil.which, choices)), None) if sys.platform in _BINARIES else None
+    if sys.platform not in _BINARIES:
+        return None
+    return next(filter(None, map(shutil.which, choices)), None)
 
 
 def pack_fmu(
@@ -33,10 +35,10 @@ def pack_fmu(
     """The FMU's archive. It holds the sources, and a binary for this machine if there is a compiler."""
     signals = [*model.inputs, *model.outputs]
     variables: list[str] = []
-    for wanted in [*(_printable(signal.name) for signal in signals), "cycle_time"]:
-        while not wanted or wanted in variables:
-            wanted += "_"
-        variables.append(wanted)
+    for variable in [*(_printable(signal.name) for signal in signals), "cycle_time"]:
+        while not variable or variable in variables:
+            variable += "_"
+        variables.append(variable)
     sources = {file: source.files[file] for file in (f"{name}.h", f"{name}.c")}
     digest = hashlib.sha256(repr((sources, variables, cycle_time)).encode()).digest()
     context = {
@@ -54,14 +56,14 @@ def pack_fmu(
         "version": metadata.version("hcci"),
     }
     sources[f"{name}_fmu.c"] = TEMPLATES.get_template("fmu.c.jinja").render(context)
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED) as archive:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("modelDescription.xml", TEMPLATES.get_template("fmu.xml.jinja").render(context))
         for file, text in sources.items():
             archive.writestr(f"sources/{file}", text)
         if compiler:
             archive.writestr(f"binaries/{_BINARIES[sys.platform].format(name)}", _compile(compiler, sources))
-    return packed.getvalue()
+    return buffer.getvalue()
 
 
 def _compile(compiler: str, sources: dict[str, str]) -> bytes:
@@ -70,10 +72,10 @@ def _compile(compiler: str, sources: dict[str, str]) -> bytes:
             Path(folder, file).write_text(text, "ascii")
         flags = ["-std=c99", "-O2", "-shared", "-fPIC", "-DWITHOUT_FMI_HEADERS", "-o", "unit.bin"]
         command = [compiler, *flags, *(file for file in sources if file.endswith(".c")), "-lm"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-        if done.returncode:
+        process = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        if process.returncode:
             raise InputError(
-                f"{compiler} cannot build the FMU. Set CC to GCC or Clang.\n{done.stderr[-1000:]}"
+                f"{compiler} cannot build the FMU. Set CC to GCC or Clang.\n{process.stderr[-1000:]}"
             )
         return Path(folder, "unit.bin").read_bytes()
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-_SPELLED = str.maketrans({"°": "deg", "µ": "u", "μ": "u", "ß": "ss", "λ": "lambda", "·": "."})
+_TRANSLITERATIONS = str.maketrans({"°": "deg", "µ": "u", "μ": "u", "ß": "ss", "λ": "lambda", "·": "."})
 
 
 def identifier(name: str) -> str:
@@ -29,4 +29,4 @@ def comment(text: str) -> str:
 
 
 def _ascii(text: str) -> str:
-    return unicodedata.normalize("NFKD", text.translate(_SPELLED)).encode("ascii", "ignore").decode()
+    return unicodedata.normalize("NFKD", text.translate(_TRANSLITERATIONS)).encode("ascii", "ignore").decode()

@@ -9,7 +9,8 @@ from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.steady.model import SteadyModel
 
-STEPS, HOLD = 40, 5
+STEPS = 40
+HOLD_CYCLES = 5
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,10 @@ def make_vectors(model: DynamicModel | SteadyModel) -> Vectors:
     """The same vectors each time. They keep near the training data, where the model will be used."""
     random = np.random.default_rng(0)
     if isinstance(model, SteadyModel):
-        pairs = random.choice(model.points, (2, STEPS * HOLD))
+        pairs = random.choice(model.points, (2, STEPS * HOLD_CYCLES))
         inputs = 0.9 * pairs[0] + 0.1 * pairs[1]
         return Vectors(inputs, np.column_stack([output(inputs) for output in model.maps]))
-    low, mean, high = np.array([(one.minimum, one.mean, one.maximum) for one in model.inputs]).T
-    inputs = np.repeat((mean + random.uniform(low, high, (STEPS, len(mean)))) / 2, HOLD, axis=0)
-    return Vectors(inputs, model.simulate(Stepper(model).state[None], inputs[None])[0][0])
+    low, mean, high = np.array([(signal.minimum, signal.mean, signal.maximum) for signal in model.inputs]).T
+    inputs = np.repeat((mean + random.uniform(low, high, (STEPS, len(mean)))) / 2, HOLD_CYCLES, axis=0)
+    outputs, _ = model.simulate(Stepper(model).state[None], inputs[None])
+    return Vectors(inputs, outputs[0])

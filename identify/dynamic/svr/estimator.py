@@ -1,38 +1,36 @@
 """The ν-SVR solver as a scikit-learn estimator."""
 
+import math
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar, Self
+from typing import Self, TypeGuard
 
 import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from hcci.base.arrays import Floats
+from hcci.base.errors import InputError
 from hcci.identify.dynamic.svr.solver import Solver
 
 
 class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """ν-support-vector regression with a Gaussian kernel, for dense data.
 
-    `nu`, `C`, `gamma`, `tol` and the fitted attributes mean what they mean in `sklearn.svm.NuSVR`.
-    `max_iter` caps the solver's steps; -1 allows ten million, or 100 a row if that is more. `n_jobs` is the
-    number of threads, -1 for one on every core. It has no effect on the result.
-    """
+    The parameters and the fitted attributes mean what they mean in `sklearn.svm.NuSVR`.
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
-        "nu": [Interval(Real, 0, 1, closed="right")],
-        "C": [Interval(Real, 0, None, closed="neither")],
-        "kernel": [StrOptions({"rbf"})],
-        "gamma": [StrOptions({"scale", "auto"}), Interval(Real, 0, None, closed="left")],
-        "tol": [Interval(Real, 0, None, closed="neither")],
-        "max_iter": [Interval(Integral, -1, None, closed="left")],
-        "n_jobs": [Integral, None],
-    }
+    Args:
+        nu: In (0, 1]. At least this share of the rows are support vectors, and at most it lie off the tube.
+        C: The penalty on errors, above 0, in the targets' unit.
+        kernel: Only "rbf".
+        gamma: The kernel is exp(-gamma |a - b|²). "scale" is 1 / (columns · variance), "auto" 1 / columns.
+        tol: The solver stops when no optimality condition is violated by more, in the targets' unit.
+        max_iter: Caps the solver's steps. -1 allows ten million, or 100 a row if that is more.
+        n_jobs: The number of threads, -1 for one on every core. It has no effect on the result.
+    """
 
     def __init__(
         self,
@@ -54,8 +52,8 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.n_jobs = n_jobs
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit targets `y` [rows] to `X` [rows, columns]."""
-        self._validate_params()
+        """Fit targets `y` [rows] to `X` [rows, columns], and return this estimator."""
+        self._check_parameters()
         rows, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
         threads = self._threads()
         solver = Solver(rows, targets.astype(float), float(self.C), self._gamma_for(rows), self.tol, threads)
@@ -75,10 +73,27 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """The fitted function at each row of `X`."""
+        """The fitted function [rows] at each row of `X` [rows, columns]."""
         check_is_fitted(self)
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         return self._machine.predict(rows, self._threads())
+
+    def _check_parameters(self) -> None:
+        rules = {
+            "nu": ("a number in (0, 1]", _is_finite(self.nu) and 0 < self.nu <= 1),
+            "C": ("a number above 0", _is_finite(self.C) and self.C > 0),
+            "kernel": ("'rbf'", self.kernel == "rbf"),
+            "gamma": (
+                "'scale', 'auto' or a number of 0 or more",
+                self.gamma in ("scale", "auto") or (_is_finite(self.gamma) and self.gamma >= 0),
+            ),
+            "tol": ("a number above 0", _is_finite(self.tol) and self.tol > 0),
+            "max_iter": ("an integer of -1 or more", _is_integer(self.max_iter) and self.max_iter >= -1),
+            "n_jobs": ("an integer or None", self.n_jobs is None or _is_integer(self.n_jobs)),
+        }
+        for name, (expected, valid) in rules.items():
+            if not valid:
+                raise InputError(f"NuSVR: {name} must be {expected}, not {getattr(self, name)!r}.")
 
     def _threads(self) -> int:
         with joblib.parallel_config(backend="threading"):  # the caller's backend may count other machines
@@ -86,5 +101,14 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _gamma_for(self, rows: Floats) -> float:
         if self.gamma == "scale":
-            return float(1 / (rows.shape[1] * variance)) if (variance := rows.var()) else 1.0
+            variance = rows.var()
+            return float(1 / (rows.shape[1] * variance)) if variance else 1.0
         return 1 / rows.shape[1] if self.gamma == "auto" else float(self.gamma)
+
+
+def _is_finite(value: object) -> TypeGuard[float]:
+    return isinstance(value, Real) and math.isfinite(value)
+
+
+def _is_integer(value: object) -> bool:
+    return isinstance(value, Integral)

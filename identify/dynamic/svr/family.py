@@ -30,7 +30,7 @@ _FINAL_STEPS_PER_ROW = 200
 
 
 def search_svr(task: Task) -> Candidate:
-    """The everyday search."""
+    """The staged search, which chooses by the free-run validation error."""
     short = task.brief and sum(map(len, task.records)) < _SHORT_LOG
     return _candidate(task, staged_search(task, COARSE_GRID if short else STAGED_GRID))
 
@@ -46,12 +46,12 @@ def _candidate(task: Task, search: SvrSearch) -> Candidate:
 
 
 def _retrain(task: Task, search: SvrSearch) -> Fitted:
-    """The chosen cells, fitted to the training and validation rows together."""
-    cells = [trial.cell for trial in search.chosen]
-    examples = Examples.of(task.records, max(cell.order for cell in cells), task.seed)
+    """The chosen settings, fitted to the training and validation rows together."""
+    settings = [trial.setting for trial in search.chosen]
+    examples = Examples.of(task.records, max(setting.order for setting in settings), task.seed)
     examples = examples.first(BRIEF_ROWS if task.brief else None)
-    threads = max(1, joblib.cpu_count() // len(cells))
-    solutions = run_jobs(partial(_solve, examples, threads), cells, "SVR: retraining", task.progress)
+    threads = max(1, joblib.cpu_count() // len(settings))
+    solutions = run_jobs(partial(_solve, examples, threads), settings, "SVR: retraining", task.progress)
     facts = {
         "chosen_by": "free run" if search.by_free_run else "one step",
         "fits": len(search.trials),
@@ -60,23 +60,23 @@ def _retrain(task: Task, search: SvrSearch) -> Fitted:
         "rows": len(examples),
         "machines": [
             {
-                **cell._asdict(),
+                **setting._asdict(),
                 "output": signal.name,
                 "support_vectors": len(solution.support),
                 "sparseness": len(solution.support) / len(examples),
                 "scaled_training_mse": solution.mse,
                 "capped": not solution.converged,
             }
-            for signal, cell, solution in zip(task.outputs, cells, solutions, strict=True)
+            for signal, setting, solution in zip(task.outputs, settings, solutions, strict=True)
         ],
     }
     form = KernelNarx(examples.inputs, tuple(solution.machine for solution in solutions))
     return Fitted(form, facts, partial(_sections, search, facts))
 
 
-def _solve(examples: Examples, threads: int, cell: SvrSetting) -> Solution:
-    solver = Solver(*examples.seen_by(cell), cell.C, cell.gamma, threads=threads)
-    return solver.solve(cell.nu, _FINAL_STEPS_PER_ROW * len(examples))
+def _solve(examples: Examples, threads: int, setting: SvrSetting) -> Solution:
+    solver = Solver(*examples.for_setting(setting), setting.C, setting.gamma, threads=threads)
+    return solver.solve(setting.nu, _FINAL_STEPS_PER_ROW * len(examples))
 
 
 def _sections(search: SvrSearch, facts: Mapping[str, Any]) -> Sequence["Section"]:

@@ -13,31 +13,31 @@ from hcci.base.arrays import Floats, Ints
 from hcci.base.jit import kernel
 
 BLOCK = 512  # points that are handled together: they stay in the first-level cache
-MOST_VARIABLES = 4096  # in a subproblem; an index takes the place of a float32's last 12 bits
-_INDEX = MOST_VARIABLES - 1
-_OVERSHOOT = 1.5  # of each step; any factor under 2 converges, and this one zigzags less than 1 does
+MAX_VARIABLES = 4096  # in a subproblem; an index takes the place of a float32's last 12 bits
+_INDEX_MASK = MAX_VARIABLES - 1
+_OVER_RELAXATION = 1.5  # of each step; any factor under 2 converges, and this one zigzags less than 1 does
 
 
-def _series(degree: int) -> Floats:
+def _exp2_polynomial(degree: int) -> Floats:
     """A polynomial for 2 ** -f on [-0.5, 0.5], highest power first. It is exactly 1 at 0."""
     nodes = np.polynomial.chebyshev.chebpts1(degree) / 2
     return np.append(np.polyfit(nodes, np.expm1(-nodes * math.log(2)) / nodes, degree - 1), 1)
 
 
 # The lowest degrees whose error is that of rounding.
-_SINGLE = tuple(_series(6).astype(np.float32))
-_DOUBLE = tuple(_series(10))
+_SINGLE = tuple(_exp2_polynomial(6).astype(np.float32))
+_DOUBLE = tuple(_exp2_polynomial(10))
 
 
 def embed(rows: Floats, gamma: float) -> Floats:
     """Rows as points, with coordinates of zero added up to a multiple of four."""
-    points = np.zeros((-(-rows.shape[1] // 4) * 4, len(rows)))
+    points = np.zeros((4 * math.ceil(rows.shape[1] / 4), len(rows)))
     np.multiply(rows.T, math.sqrt(gamma / math.log(2)), out=points[: rows.shape[1]])
     return points
 
 
 @kernel
-def _half_to_the(power: Any) -> Any:
+def _exp2_negative(power: Any) -> Any:
     """2 ** -power, in a form that vectorizes. It stops short of subnormal numbers, which are slow."""
     if isinstance(power, np.float32):
         single = min(power, np.float32(60))
@@ -67,7 +67,7 @@ def _gaussians(points: Floats, start: int, center: Floats, out: Floats) -> None:
             p, q, r, s = points[k, at], points[k + 1, at], points[k + 2, at], points[k + 3, at]
             out[i] += (p - a) ** 2 + (q - b) ** 2 + (r - c) ** 2 + (s - d) ** 2
     for i in range(size):
-        out[i] = _half_to_the(out[i])
+        out[i] = _exp2_negative(out[i])
 
 
 @kernel
@@ -94,7 +94,7 @@ def add_gaussians(
                     right[i] += (p - e) ** 2 + (q - f) ** 2 + (r - g) ** 2 + (s - h) ** 2
             v, w = points.dtype.type(weights[m]), points.dtype.type(weights[n] * (n - m))
             for i in range(size):
-                partial[i] += v * _half_to_the(left[i]) + w * _half_to_the(right[i])
+                partial[i] += v * _exp2_negative(left[i]) + w * _exp2_negative(right[i])
                 left[i] = right[i] = 0
             if n % 16 == 15 or n == len(weights) - 1:
                 for i in range(size):
@@ -139,37 +139,37 @@ def narx_recursion(
             for i in range(nu):
                 states[b, i] = inputs[b, k, i]
             for j in range(ny):
-                known = k < measured.shape[1] and not np.isnan(measured[b, k, j])
-                states[b, nu + j] = measured[b, k, j] if known else outputs[b, k, j]
+                is_measured = k < measured.shape[1] and not np.isnan(measured[b, k, j])
+                states[b, nu + j] = measured[b, k, j] if is_measured else outputs[b, k, j]
 
 
 @kernel
-def _ranked(value: float, index: int) -> np.int32:
+def _sort_key(value: float, index: int) -> np.int32:
     """An integer that sorts as `value` does and ends in `index`, so that a plain maximum finds both."""
     bits = np.float32(value).view(np.int32)
-    return np.int32(((bits ^ ((bits >> 31) & 0x7FFFFFFF)) & ~_INDEX) | index)
+    return np.int32(((bits ^ ((bits >> 31) & 0x7FFFFFFF)) & ~_INDEX_MASK) | index)
 
 
 @kernel
-def _lowest(gradient: Floats, barrier: Floats) -> int:
+def _argmin(gradient: Floats, barrier: Floats) -> int:
     """Where the gradient is lowest, of the places with a barrier of zero."""
     best = np.int32(-(2**31))
     for k in range(len(gradient)):
-        best = max(best, _ranked(-gradient[k] - barrier[k], k))
-    return int(best & _INDEX)
+        best = max(best, _sort_key(-gradient[k] - barrier[k], k))
+    return int(best & _INDEX_MASK)
 
 
 @kernel
 def _best_partner(gradient: Floats, barrier: Floats, row: Floats, i: int) -> tuple[int, float]:
     """The partner with which `i` gains most (Fan, Chen and Lin, 2005), and the steepest slope of any pair."""
     best = steepest = np.int32(0)
-    lowest, one, flat = gradient[i], np.float32(1), np.float32(1e-7)
+    lowest, one, min_curvature = gradient[i], np.float32(1), np.float32(1e-7)
     for k in range(len(gradient)):
         slope = np.float32(gradient[k] - lowest - barrier[k])
-        gain = np.float32(slope * abs(slope) / (np.float32(one - row[k]) + flat))
-        best = max(best, np.int32((gain.view(np.int32) & ~_INDEX) | k))
+        gain = np.float32(slope * abs(slope) / (np.float32(one - row[k]) + min_curvature))
+        best = max(best, np.int32((gain.view(np.int32) & ~_INDEX_MASK) | k))
         steepest = max(steepest, np.float32(slope).view(np.int32))
-    return int(best & _INDEX), float(np.int32(steepest).view(np.float32))
+    return int(best & _INDEX_MASK), float(np.int32(steepest).view(np.float32))
 
 
 @kernel
@@ -180,48 +180,50 @@ def smo(
     split: int,
     width: float,
     tol: float,
-    most: int,
-    rows: Floats,
+    max_steps: int,
+    kernel_cache: Floats,
 ) -> int:
     """Minimize a quadratic with the points' kernel matrix as Hessian, in place. Returns the steps taken.
 
     The values before `split` lie in [0, width] and the others in [-width, 0]. Each side keeps its sum.
     Gradients are ranked by 11 bits, so shift each side's to be near zero at its free variables.
-    `rows` is room for the kernel matrix, whose rows are computed when first needed.
+    `kernel_cache` takes the kernel matrix, whose rows are computed when first needed.
     """
     size = len(values)
-    known = np.zeros(size, np.bool_)
-    no_rise, no_fall = np.zeros(size, gradient.dtype), np.zeros(size, gradient.dtype)
+    cached = np.zeros(size, np.bool_)
+    up_barrier, down_barrier = np.zeros(size, gradient.dtype), np.zeros(size, gradient.dtype)
     for k in range(size):
-        top = width if k < split else 0.0
-        no_rise[k] = np.inf if values[k] >= top else 0
-        no_fall[k] = np.inf if values[k] <= top - width else 0
-    steps = settled = 0
-    start, stop, top = split, size, 0.0
-    while settled < 2 and steps < most:
-        start, stop, top = (0, split, width) if start else (split, size, 0.0)
-        i = start + _lowest(gradient[start:stop], no_rise[start:stop])
-        if not known[i]:
-            _gaussians(points, 0, points[:, i], rows[i])
-            known[i] = True
-        j, steepest = _best_partner(gradient[start:stop], no_fall[start:stop], rows[i, start:stop], i - start)
+        upper = width if k < split else 0.0
+        up_barrier[k] = np.inf if values[k] >= upper else 0
+        down_barrier[k] = np.inf if values[k] <= upper - width else 0
+    steps = converged_sides = 0
+    start, stop, upper = split, size, 0.0
+    while converged_sides < 2 and steps < max_steps:
+        start, stop, upper = (0, split, width) if start else (split, size, 0.0)
+        i = start + _argmin(gradient[start:stop], up_barrier[start:stop])
+        if not cached[i]:
+            _gaussians(points, 0, points[:, i], kernel_cache[i])
+            cached[i] = True
+        j, steepest = _best_partner(
+            gradient[start:stop], down_barrier[start:stop], kernel_cache[i, start:stop], i - start
+        )
         j += start
-        if steepest < tol or no_rise[i]:
-            settled += 1
+        if steepest < tol or up_barrier[i]:
+            converged_sides += 1
             continue
-        if not known[j]:
-            _gaussians(points, 0, points[:, j], rows[j])
-            known[j] = True
-        headroom, legroom = top - values[i], values[j] - (top - width)
-        exact = (gradient[j] - gradient[i]) / max(2 - 2 * rows[i, j], 1e-14)
-        step = min(_OVERSHOOT * exact, headroom, legroom)
-        values[i] = top if step == headroom else values[i] + step
-        values[j] = top - width if step == legroom else values[j] - step
-        no_rise[i], no_fall[i] = np.inf if step == headroom else 0, 0
-        no_rise[j], no_fall[j] = 0, np.inf if step == legroom else 0
+        if not cached[j]:
+            _gaussians(points, 0, points[:, j], kernel_cache[j])
+            cached[j] = True
+        max_increase, max_decrease = upper - values[i], values[j] - (upper - width)
+        exact = (gradient[j] - gradient[i]) / max(2 - 2 * kernel_cache[i, j], 1e-14)
+        step = min(_OVER_RELAXATION * exact, max_increase, max_decrease)
+        values[i] = upper if step == max_increase else values[i] + step
+        values[j] = upper - width if step == max_decrease else values[j] - step
+        up_barrier[i], down_barrier[i] = np.inf if step == max_increase else 0, 0
+        up_barrier[j], down_barrier[j] = 0, np.inf if step == max_decrease else 0
         rounded = gradient.dtype.type(step)
         for k in range(size):
-            gradient[k] += rounded * (rows[i, k] - rows[j, k])
+            gradient[k] += rounded * (kernel_cache[i, k] - kernel_cache[j, k])
         steps += 1
-        settled = 0
+        converged_sides = 0
     return steps

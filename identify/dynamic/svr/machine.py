@@ -1,5 +1,6 @@
 """A fitted support-vector machine, and the sum of Gaussians that it is."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -34,7 +35,7 @@ def gaussian_sums(points: Floats, centers: Floats, weights: Floats, threads: int
     count = points.shape[1]
     sums = np.zeros(count)
     parts = max(1, min(threads, points.size * len(weights) // _THREAD_WORK))
-    length = BLOCK * max(1, -(-count // (parts * BLOCK)))
+    length = BLOCK * max(1, math.ceil(count / (parts * BLOCK)))
 
     def add(start: int) -> None:
         add_gaussians(points, start, min(start + length, count), centers, weights, sums)

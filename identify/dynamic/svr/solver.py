@@ -15,7 +15,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints, Mask
-from hcci.identify.dynamic.svr.kernels import MOST_VARIABLES, embed, smo
+from hcci.identify.dynamic.svr.kernels import MAX_VARIABLES, embed, smo
 from hcci.identify.dynamic.svr.machine import Machine, gaussian_sums
 
 _SIGN = np.array([[1.0], [-1.0]])  # of a and of a* in β
@@ -23,12 +23,14 @@ _FIRST_ROWS = 512
 _GROWTH = 2  # of the rows, from one stage to the next
 _STAGE_MASS = 500  # the most that a stage adds to Σa
 _STAGE_ROUNDS = 20
-_NEWCOMERS = 512  # the least number of variables at a bound that a subproblem takes in
-_REDUCTION = 0.1  # of the gap, by one subproblem
+_MIN_BOUND_VARIABLES = 512  # that a subproblem takes in
+_GAP_REDUCTION = 0.1  # of the gap, by one subproblem
 
 
 @dataclass(frozen=True)
 class Solution:
+    """A fitted machine, and how the solver got there."""
+
     machine: Machine
     support: Ints
     """Which of the training rows are the machine's support vectors."""
@@ -46,8 +48,8 @@ class Solver:
     ) -> None:
         self._rows, self._gamma = rows, gamma
         self._order = np.random.default_rng(0).permutation(len(rows))
-        self._level = float(np.median(targets))
-        self._targets = targets[self._order] - self._level
+        self._median = float(np.median(targets))
+        self._targets = targets[self._order] - self._median
         points = embed((rows - rows.mean(axis=0))[self._order], gamma)
         if not np.isfinite(points).all():
             raise ValueError("The rows are too large for this gamma. Scale them.")
@@ -56,34 +58,35 @@ class Solver:
         precise = spread * max(1.0, abs(points).max() / 4) * 5e-8 > tol
         self._points = points if precise else points.astype(np.float32)
         self._tol = max(tol, 1e-15 * (spread + abs(self._targets).max()))
-        self._room = np.empty(min(2 * len(rows), MOST_VARIABLES) ** 2, self._points.dtype)
-        self._dual = _Dual(self._points[:, :0], np.zeros((2, 0)), np.zeros(0), C, threads, self._room)
+        self._kernel_cache = np.empty(min(2 * len(rows), MAX_VARIABLES) ** 2, self._points.dtype)
+        self._dual = _Dual(self._points[:, :0], np.zeros((2, 0)), np.zeros(0), C, threads, self._kernel_cache)
 
-    def solve(self, nu: float, most_steps: int | None = None) -> Solution:
-        """The solution for `nu`, or what `most_steps` steps of SMO reach. `nu` may only rise."""
+    def solve(self, nu: float, max_steps: int | None = None) -> Solution:
+        """The solution for `nu`, or what `max_steps` steps of SMO reach. `nu` may only rise."""
         dual, total = self._dual, len(self._targets)
-        most = max(10**7, 100 * total) if most_steps is None else most_steps
+        if max_steps is None:
+            max_steps = max(10**7, 100 * total)
         steps, last = 0, False
         while not last:
-            present, mass = len(dual.gradient), dual.shares[0].sum()
+            present, mass = len(dual.gradient), dual.alphas[0].sum()
             count = int(min(max(_FIRST_ROWS, present * _GROWTH), present + 2 * _STAGE_MASS / nu, total))
             wanted = nu * count / 2
             last = count == total and wanted <= mass + _STAGE_MASS + 1
             # A stage may use only its share of the steps, so that a capped fit still sees every row.
-            allowed = most if last else most * count // (2 * total)
+            allowed = max_steps if last else max_steps * count // (2 * total)
             # The next stage's rows can be placed well enough once the errors are smaller than the tube.
             tube = dual.tube()[1] if present else 0.05 * float(self._targets.std())
             tol = self._tol if last else max(self._tol, 0.7 * tube)
             dual.add_rows(self._points[:, present:count], self._targets[present:count])
             steps += dual.add_mass(min(wanted, mass + _STAGE_MASS + 1), tol, allowed - steps)
-            steps += dual.descend(tol, allowed - steps, math.inf if last else _STAGE_ROUNDS)
+            steps += dual.decompose(tol, allowed - steps, math.inf if last else _STAGE_ROUNDS)
         weights = np.empty(total)
-        weights[self._order] = dual.weights(dual.shares)
+        weights[self._order] = dual.weights(dual.alphas)
         support = np.flatnonzero(weights)
         intercept, _ = dual.tube()
-        machine = Machine(self._rows[support], weights[support], self._gamma, self._level + intercept)
+        machine = Machine(self._rows[support], weights[support], self._gamma, self._median + intercept)
         mse = float(np.mean((dual.gradient + intercept) ** 2))
-        return Solution(machine, support, mse, steps, _gap(*dual.slopes()) < self._tol)
+        return Solution(machine, support, mse, steps, _gap(*dual.directional_derivatives()) < self._tol)
 
 
 @dataclass
@@ -91,141 +94,162 @@ class _Dual:
     """The dual problem over some rows, and where its solution stands."""
 
     points: Floats
-    shares: Floats
+    alphas: Floats
     """[2, rows]: a and a*."""
     gradient: Floats
     """Kβ − y"""
     C: float
     threads: int
-    room: Floats
+    kernel_cache: Floats
     """For a subproblem's kernel matrix."""
 
-    def weights(self, shares: Floats) -> Floats:
-        return np.asarray(self.C * (shares[0] - shares[1]))
+    def weights(self, alphas: Floats) -> Floats:
+        return np.asarray(self.C * (alphas[0] - alphas[1]))
 
-    def slopes(self) -> tuple[Floats, Floats]:
-        """The objective's slope along each share that can rise, and along each that can fall."""
+    def directional_derivatives(self) -> tuple[Floats, Floats]:
+        """The objective's slope along each alpha that can rise, and along each that can fall.
+
+        These are LIBSVM's sets I_up and I_low. A free alpha is in both.
+        """
         slope = _SIGN * self.gradient
-        return np.where(self.shares < 1, slope, np.inf), np.where(self.shares > 0, slope, -np.inf)
+        return np.where(self.alphas < 1, slope, np.inf), np.where(self.alphas > 0, slope, -np.inf)
 
     def tube(self) -> tuple[float, float]:
-        """The intercept and the half-width ε, from the rows that lie on the tube's two walls."""
-        upper, lower = (
-            rise[free].mean() if (free := rise == fall).any() else (rise.min() + fall.max()) / 2
-            for rise, fall in zip(*self.slopes(), strict=True)
-        )
+        """The intercept and the half-width ε, from the rows that lie on the tube's two edges."""
+        edges = []
+        for up, down in zip(*self.directional_derivatives(), strict=True):
+            free = up == down
+            edges.append(up[free].mean() if free.any() else (up.min() + down.max()) / 2)
+        upper, lower = edges
         return float(lower - upper) / 2, float(-lower - upper) / 2
 
     def add_rows(self, points: Floats, targets: Floats) -> None:
         """Take in more rows, with no weight."""
-        self.gradient = np.append(self.gradient, self._effect(self.shares, points.copy()) - targets)
+        self.gradient = np.append(self.gradient, self._gradient_change(self.alphas, points.copy()) - targets)
         self.points = np.hstack([self.points, points])
-        self.shares = np.hstack([self.shares, np.zeros((2, len(targets)))])
+        self.alphas = np.hstack([self.alphas, np.zeros((2, len(targets)))])
 
-    def add_mass(self, mass: float, tol: float, most: int) -> int:
+    def add_mass(self, mass: float, tol: float, max_steps: int) -> int:
         """Raise Σa and Σa* to `mass` where the errors are largest, and let the rest adjust to that."""
-        rise, fall = self.slopes()
-        shares = self.shares.copy()
-        for share, slope in zip(shares, rise, strict=True):
+        up, down = self.directional_derivatives()
+        alphas = self.alphas.copy()
+        for alpha, slope in zip(alphas, up, strict=True):
             order = np.argsort(slope)
-            space = 1 - share[order]
-            added = np.maximum(mass - share.sum() - (np.cumsum(space) - space), 0)
-            share[order] = np.where(added >= space, 1, share[order] + added)
-        if (shares != self.shares).sum() > MOST_VARIABLES // 2:  # too many for one subproblem
-            self._move(shares)
+            space = 1 - alpha[order]
+            added = np.maximum(mass - alpha.sum() - (np.cumsum(space) - space), 0)
+            alpha[order] = np.where(added >= space, 1, alpha[order] + added)
+        if (alphas != self.alphas).sum() > MAX_VARIABLES // 2:  # too many for one subproblem
+            self._move_to(alphas)
             return 0
-        return self._round(shares, rise, np.where(shares > 0, _SIGN * self.gradient, fall), tol, most)
+        return self._solve_subproblem(
+            alphas, up, np.where(alphas > 0, _SIGN * self.gradient, down), tol, max_steps
+        )
 
-    def descend(self, tol: float, most: int, rounds: float = math.inf, *, shrink: bool = True) -> int:
-        """Improve until the gap is under `tol`, for at most that many steps and rounds. Returns the steps."""
+    def decompose(self, tol: float, max_steps: int, rounds: float = math.inf, *, shrink: bool = True) -> int:
+        """Solve subproblems until the gap is under `tol`, within those limits. Returns the SMO steps."""
         steps = 0
-        while steps < most and rounds > 0:
-            rise, fall = self.slopes()
-            if (gap := _gap(rise, fall)) < tol:
+        while steps < max_steps and rounds > 0:
+            up, down = self.directional_derivatives()
+            gap = _gap(up, down)
+            if gap < tol:
                 break
-            near = _near_walls(rise, fall, 0.3 * gap) if shrink else None
-            if near is not None and 2 * near.sum() < len(near):
-                steps += self._descend_on(near, max(tol, 0.05 * gap), most - steps)
+            active = _near_thresholds(up, down, 0.3 * gap) if shrink else None
+            if active is not None and 2 * active.sum() < len(active):
+                steps += self._decompose_shrunk(active, max(tol, 0.05 * gap), max_steps - steps)
             else:
-                steps += self._round(self.shares.copy(), rise, fall, tol, most - steps)
+                steps += self._solve_subproblem(self.alphas.copy(), up, down, tol, max_steps - steps)
             rounds -= 1
         return steps
 
-    def _descend_on(self, near: Mask, tol: float, most: int) -> int:
+    def _decompose_shrunk(self, active: Mask, tol: float, max_steps: int) -> int:
         """Shrinking: work on some rows alone, and then bring the others' gradient up to date."""
-        shares = self.shares.compress(near, axis=1)
-        points = self.points.compress(near, axis=1)
-        part = _Dual(points, shares, self.gradient[near], self.C, self.threads, self.room)
-        steps = part.descend(tol, most, shrink=False)
-        self.gradient[near] = part.gradient
-        self.gradient[~near] += part._effect(part.shares - shares, self.points.compress(~near, axis=1))
-        self.shares[:, near] = part.shares
+        alphas = self.alphas.compress(active, axis=1)
+        points = self.points.compress(active, axis=1)
+        part = _Dual(points, alphas, self.gradient[active], self.C, self.threads, self.kernel_cache)
+        steps = part.decompose(tol, max_steps, shrink=False)
+        self.gradient[active] = part.gradient
+        self.gradient[~active] += part._gradient_change(
+            part.alphas - alphas, self.points.compress(~active, axis=1)
+        )
+        self.alphas[:, active] = part.alphas
         return steps
 
-    def _round(self, shares: Floats, rise: Floats, fall: Floats, tol: float, most: int) -> int:
-        """Solve a subproblem that starts from `shares`, and move to its solution."""
-        walls, gap = _walls(rise, fall), max(_gap(rise, fall), tol)
-        chosen = _working_set(rise, fall, walls, shares != self.shares)
+    def _solve_subproblem(self, alphas: Floats, up: Floats, down: Floats, tol: float, max_steps: int) -> int:
+        """Solve a subproblem that starts from `alphas`, and move to its solution."""
+        thresholds = _thresholds(up, down)
+        gap = max(_gap(up, down), tol)
+        chosen = _working_set(up, down, thresholds, alphas != self.alphas)
         side, row = np.nonzero(chosen)
-        sign, points, size = _SIGN[side, 0], self.points.take(row, axis=1), len(row)
-        # Measured from the walls in units of the gap, the gradient loses nothing that counts in float32.
-        gradient = (
-            self.gradient[row] + self._effect(shares - self.shares, points) - sign * walls[side]
-        ) / gap
+        sign = _SIGN[side, 0]
+        points = self.points.take(row, axis=1)
+        size = len(row)
+        # Measured from the thresholds in units of the gap, the gradient loses nothing that counts in float32.
+        gradient = self.gradient[row] + self._gradient_change(alphas - self.alphas, points)
+        gradient = (gradient - sign * thresholds[side]) / gap
         width = self.C / gap
-        start = sign * shares[chosen] * width
+        start = sign * alphas[chosen] * width
         values = start.copy()
-        target = max(0.9 * tol / gap, 0.002 if chosen.all() else _REDUCTION)
-        room = self.room[: size * size].reshape(size, size)
+        target = max(0.9 * tol / gap, 0.002 if chosen.all() else _GAP_REDUCTION)
+        kernel_cache = self.kernel_cache[: size * size].reshape(size, size)
         # However few steps are left, each variable gets one, since added mass must be spread out.
-        most = min(max(most, size), 100 * size)
+        max_steps = min(max(max_steps, size), 100 * size)
         steps = smo(
-            points, gradient.astype(points.dtype), values, int(chosen[0].sum()), width, target, most, room
+            points,
+            gradient.astype(points.dtype),
+            values,
+            int(chosen[0].sum()),
+            width,
+            target,
+            max_steps,
+            kernel_cache,
         )
-        shares[chosen] = np.where(values == start, shares[chosen], abs(values) / width)
-        self._move(shares)
+        alphas[chosen] = np.where(values == start, alphas[chosen], abs(values) / width)
+        self._move_to(alphas)
         return max(steps, 1)
 
-    def _move(self, shares: Floats) -> None:
-        self.gradient += self._effect(shares - self.shares, self.points)
-        self.shares = shares
+    def _move_to(self, alphas: Floats) -> None:
+        self.gradient += self._gradient_change(alphas - self.alphas, self.points)
+        self.alphas = alphas
 
-    def _effect(self, change: Floats, points: Floats) -> Floats:
-        """What a change of the shares adds to the gradient at some points."""
+    def _gradient_change(self, change: Floats, points: Floats) -> Floats:
+        """What a change of the alphas adds to the gradient at some points."""
         weights = self.weights(change)
         moved = np.flatnonzero(weights != 0)
         return gaussian_sums(points, self.points.take(moved, axis=1), weights[moved], self.threads)
 
 
-def _gap(rise: Floats, fall: Floats) -> float:
-    """The largest violation of optimality: by how much it pays to move share from one row to another."""
-    return float((fall.max(axis=1) - rise.min(axis=1)).max())
+def _gap(up: Floats, down: Floats) -> float:
+    """The largest violation of optimality: by how much it pays to move alpha from one row to another."""
+    return float((down.max(axis=1) - up.min(axis=1)).max())
 
 
-def _walls(rise: Floats, fall: Floats) -> Floats:
+def _thresholds(up: Floats, down: Floats) -> Floats:
     """For each side, the slope at which rows are about to become support vectors or cease to be."""
-    return np.asarray((fall.max(axis=1) + rise.min(axis=1)) / 2)
+    return np.asarray((down.max(axis=1) + up.min(axis=1)) / 2)
 
 
-def _near_walls(rise: Floats, fall: Floats, margin: float) -> Mask:
-    """The rows that are not settled by that margin on their side of both walls."""
-    walls = _walls(rise, fall)[:, None]
-    return np.asarray(((rise < walls + margin) | (fall > walls - margin)).any(axis=0))
+def _near_thresholds(up: Floats, down: Floats, margin: float) -> Mask:
+    """The rows that are not settled by that margin on their side of both thresholds."""
+    thresholds = _thresholds(up, down)[:, None]
+    return np.asarray(((up < thresholds + margin) | (down > thresholds - margin)).any(axis=0))
 
 
-def _working_set(rise: Floats, fall: Floats, walls: Floats, required: Mask) -> Mask:
+def _working_set(up: Floats, down: Floats, thresholds: Floats, required: Mask) -> Mask:
     """The `required` variables, the free ones, and on each side those that pay most to raise and to lower."""
-    if rise.shape[1] <= _FIRST_ROWS:
+    if up.shape[1] <= _FIRST_ROWS:
         return np.ones_like(required)
     chosen = required.copy()
-    free = np.flatnonzero((rise == fall) & ~required)
-    newcomers = min(max(_NEWCOMERS, len(free) // 2), 2 * _NEWCOMERS)
-    if len(free) > (space := max(MOST_VARIABLES - newcomers - int(required.sum()), 0)):
-        free = free[np.argsort(-abs(rise.flat[free] - walls[free // rise.shape[1]]))[:space]]
+    free = np.flatnonzero((up == down) & ~required)
+    bound_variables = min(max(_MIN_BOUND_VARIABLES, len(free) // 2), 2 * _MIN_BOUND_VARIABLES)
+    space = max(MAX_VARIABLES - bound_variables - int(required.sum()), 0)
+    if len(free) > space:
+        free = free[np.argsort(-abs(up.flat[free] - thresholds[free // up.shape[1]]))[:space]]
     chosen.flat[free] = True
-    for costs in (rise, -fall):
+    for costs in (up, -down):
         for taken, cost in zip(chosen, costs, strict=True):
-            left = np.flatnonzero(~taken & (cost < np.inf))
-            cheapest = np.argpartition(cost[left], min(newcomers // 4, len(left) - 1))[: newcomers // 4]
-            taken[left[cheapest]] = True
+            remaining = np.flatnonzero(~taken & (cost < np.inf))
+            cheapest = np.argpartition(cost[remaining], min(bound_variables // 4, len(remaining) - 1))[
+                : bound_variables // 4
+            ]
+            taken[remaining[cheapest]] = True
     return chosen

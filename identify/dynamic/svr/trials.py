@@ -1,4 +1,4 @@
-"""The cells of a search grid, and trying many of them at once."""
+"""The settings of a search grid, and trying many of them at once."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from hcci.identify.dynamic.svr.solver import Solver
 
 
 class SvrSetting(NamedTuple):
-    """The settings of one output's machine."""
+    """One point of the grid: the hyperparameters of one output's machine."""
 
     output: int
     order: int
@@ -35,21 +35,20 @@ class SvrGrid:
     nus: tuple[float, ...]
 
     @property
-    def usual_nu(self) -> float:
+    def screening_nu(self) -> float:
         """The ν at which the other settings are compared. Beyond 0.3, it buys little and costs much."""
         return min(self.nus, key=lambda nu: abs(nu - 0.3))
 
-    def cells(self, outputs: int) -> list[SvrSetting]:
-        return list(
-            map(SvrSetting._make, product(range(outputs), self.orders, self.Cs, self.gammas, self.nus))
-        )
+    def settings(self, outputs: int) -> list[SvrSetting]:
+        combinations = product(range(outputs), self.orders, self.Cs, self.gammas, self.nus)
+        return [SvrSetting(*combination) for combination in combinations]
 
 
 @dataclass(frozen=True)
 class SvrTrial:
-    """A fitted cell. Its errors are mean squares of one-step predictions, in scaled units."""
+    """A fitted setting. Its errors are mean squares of one-step predictions, in scaled units."""
 
-    cell: SvrSetting
+    setting: SvrSetting
     rows: int
     support_vectors: int
     training_mse: float
@@ -87,15 +86,15 @@ class Examples:
     def first(self, rows: int | None) -> "Examples":
         return Examples(self.regressors[:rows], self.targets[:rows], self.inputs)
 
-    def seen_by(self, cell: SvrSetting) -> tuple[Floats, Floats]:
-        """The columns of the cell's order, and its output."""
-        columns = self.inputs + cell.order * (self.inputs + self.targets.shape[1])
-        return self.regressors[:, :columns], self.targets[:, cell.output]
+    def for_setting(self, setting: SvrSetting) -> tuple[Floats, Floats]:
+        """The columns of the setting's order, and its output."""
+        columns = self.inputs + setting.order * (self.inputs + self.targets.shape[1])
+        return self.regressors[:, :columns], self.targets[:, setting.output]
 
 
 @dataclass(frozen=True)
-class Fitter:
-    """Fits cells to the training examples and scores them. It can be sent to a cluster's workers."""
+class TrialRunner:
+    """Fits settings to the training examples and scores them. It can be sent to a cluster's workers."""
 
     training: Examples
     validation: Examples
@@ -104,39 +103,39 @@ class Fitter:
     keep_support: bool = True
     """Whether machines keep their support vectors, which would fill the memory on a large grid."""
 
-    def try_cells(self, cells: Sequence[SvrSetting], stage: str, progress: Progress) -> list[SvrTrial]:
-        """One trial of each cell. Cells that differ only in ν share a solver, and so get warm starts."""
-        paths = [list(path) for _, path in groupby(sorted(set(cells)), lambda cell: cell._replace(nu=0))]
+    def run(self, settings: Sequence[SvrSetting], stage: str, progress: Progress) -> list[SvrTrial]:
+        """One trial of each setting. Settings that differ only in ν share a solver, for warm starts."""
+        paths = [
+            list(path) for _, path in groupby(sorted(set(settings)), lambda setting: setting._replace(nu=0))
+        ]
         paths.sort(key=lambda path: -path[0].C * path[0].gamma)  # the slowest first, so that no core waits
         return [trial for path in run_jobs(self._try_path, paths, stage, progress) for trial in path]
 
     def _try_path(self, path: Sequence[SvrSetting]) -> list[SvrTrial]:
-        solver = Solver(*self.training.seen_by(path[0]), path[0].C, path[0].gamma)
-        return [self._trial(solver, cell) for cell in path]
+        solver = Solver(*self.training.for_setting(path[0]), path[0].C, path[0].gamma)
+        return [self._trial(solver, setting) for setting in path]
 
-    def _trial(self, solver: Solver, cell: SvrSetting) -> SvrTrial:
-        solution = solver.solve(cell.nu, self.steps_per_row * len(self.training))
-        rows, targets = self.validation.seen_by(cell)
+    def _trial(self, solver: Solver, setting: SvrSetting) -> SvrTrial:
+        solution = solver.solve(setting.nu, self.steps_per_row * len(self.training))
+        rows, targets = self.validation.for_setting(setting)
         machine = solution.machine
         mse = float(np.mean((machine.predict(rows) - targets) ** 2))
         if not self.keep_support:
             machine = replace(machine, support=np.empty((0, rows.shape[1])), weights=np.empty(0))
         count = len(solution.support)
-        return SvrTrial(cell, len(self.training), count, solution.mse, mse, not solution.converged, machine)
+        return SvrTrial(
+            setting, len(self.training), count, solution.mse, mse, not solution.converged, machine
+        )
 
 
 def by_output(trials: Sequence[SvrTrial]) -> Iterator[list[SvrTrial]]:
     """Each output's trials, from the lowest one-step validation error up."""
-    ranked = sorted(trials, key=lambda trial: (trial.cell.output, trial.validation_mse))
-    return (list(group) for _, group in groupby(ranked, lambda trial: trial.cell.output))
+    ranked = sorted(trials, key=lambda trial: (trial.setting.output, trial.validation_mse))
+    return (list(group) for _, group in groupby(ranked, lambda trial: trial.setting.output))
 
 
 def knee(trials: Sequence[SvrTrial], errors: Sequence[float], margin: float) -> SvrTrial:
     """The trial of the smallest ν whose error is within `margin` of the lowest: more buys nothing."""
-    enough = min(errors) * (1 + margin)
-    good = [
-        (trial.cell.nu, error, index)
-        for index, (trial, error) in enumerate(zip(trials, errors, strict=True))
-        if error <= enough
-    ]
-    return trials[min(good)[2]]
+    threshold = min(errors) * (1 + margin)
+    good = [index for index, error in enumerate(errors) if error <= threshold]
+    return trials[min(good, key=lambda index: (trials[index].setting.nu, errors[index]))]

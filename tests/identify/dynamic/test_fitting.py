@@ -7,7 +7,15 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from hcci.identify import ModelSettings, fit, identify_dynamics
+from hcci.identify import (
+    InputError,
+    ModelSettings,
+    fit,
+    identify_dynamics,
+    load_model,
+    predict_table,
+    write_fit,
+)
 from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic import selection
 from hcci.identify.dynamic.linear import arx
@@ -129,3 +137,18 @@ def test_a_diverging_model_is_never_chosen(toy_log, monkeypatch):
     monkeypatch.setattr(selection, "AUTO", ("arx", "subspace"))
     summary = identified(toy_log(400), model="auto").summary
     assert summary["model"] == "subspace" and "diverges" in summary["ranking"][1]["problem"]
+
+
+def test_a_written_fit_is_replaced_only_when_asked(toy_log, tmp_path):
+    write_fit(identified(toy_log(300)), tmp_path)
+    second = identified(toy_log(300), model="subspace")
+    with pytest.raises(InputError, match="overwrite"):
+        write_fit(second, tmp_path)
+    assert load_model(tmp_path).family == "arx"
+    write_fit(second, tmp_path, overwrite=True)
+    assert load_model(tmp_path).family == "subspace"
+
+
+def test_a_prediction_takes_its_own_warm_up(toy_log, toy_model):
+    predicted = predict_table(toy_model("arx"), toy_log(100), warmup=3)
+    assert predicted.attrs["summary"]["predicted_rows"] == 97

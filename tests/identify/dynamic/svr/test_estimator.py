@@ -179,6 +179,26 @@ def test_extreme_settings(settings):
     np.testing.assert_allclose(NuSVR(**settings).fit(X, y).predict(X), theirs.predict(X), atol=0.005)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("nu", 0),
+        ("nu", 1.1),
+        ("C", np.inf),
+        ("C", "1"),
+        ("kernel", "poly"),
+        ("gamma", "wide"),
+        ("gamma", -1),
+        ("tol", np.nan),
+        ("max_iter", 2.5),
+        ("n_jobs", "all"),
+    ],
+)
+def test_a_bad_parameter_is_named(name, value):
+    with pytest.raises(ValueError, match=f"{name} must be"):
+        NuSVR(**{name: value}).fit(*table(9, 20, 3))
+
+
 def test_a_capped_fit_warns_and_is_still_usable():
     X, y = table(10, 3000, 4)
     with pytest.warns(ConvergenceWarning, match="max_iter"):

@@ -57,9 +57,9 @@ def test_smo_finds_the_minimum_that_a_general_solver_finds():
         tol=1e-13,
     )
     values, gradient = start.copy(), hessian @ start + linear
-    walls = hessian @ reference.x + linear
-    walls = np.where(first, walls[0], walls[12])  # at a free variable of each side
-    gradient -= walls
+    thresholds = hessian @ reference.x + linear
+    thresholds = np.where(first, thresholds[0], thresholds[12])  # at a free variable of each side
+    gradient -= thresholds
     smo(embed(rows, 0.5), gradient, values, 10, 2.0, 1e-9, 10**6, np.empty((24, 24)))
     np.testing.assert_allclose(values, reference.x, atol=1e-4)
-    np.testing.assert_allclose(gradient + walls, hessian @ values + linear, atol=1e-12)
+    np.testing.assert_allclose(gradient + thresholds, hessian @ values + linear, atol=1e-12)

@@ -16,7 +16,7 @@ from hcci.identify.dynamic.family import Task
 from hcci.identify.dynamic.selection import hold_out
 from hcci.identify.dynamic.svr import family, search
 from hcci.identify.dynamic.svr.search import exhaustive_search, staged_search
-from hcci.identify.dynamic.svr.trials import Examples, Fitter, SvrGrid, SvrSetting, SvrTrial, knee
+from hcci.identify.dynamic.svr.trials import Examples, SvrGrid, SvrSetting, SvrTrial, TrialRunner, knee
 
 GRID = SvrGrid((1, 2, 3), (0.1, 1.0, 10.0), (0.03, 0.3, 3.0), (0.1, 0.3, 0.6))
 NOISE = 0.02
@@ -42,10 +42,10 @@ def task():
 
 def test_a_trial_has_the_errors_of_scikit_learns_fit(task):
     examples = Examples.of(task.training, 3, seed=0).first(600), Examples.of(task.validation, 3, seed=0)
-    cells = [SvrSetting(0, 2, 1.0, 0.3, nu) for nu in (0.2, 0.5)]
-    for trial in Fitter(*examples, 100).try_cells(cells, "", silent):
-        training, validation = (part.seen_by(trial.cell) for part in examples)
-        peer = sklearn.svm.NuSVR(C=1, gamma=0.3, nu=trial.cell.nu).fit(*training)
+    settings = [SvrSetting(0, 2, 1.0, 0.3, nu) for nu in (0.2, 0.5)]
+    for trial in TrialRunner(*examples, 100).run(settings, "", silent):
+        training, validation = (part.for_setting(trial.setting) for part in examples)
+        peer = sklearn.svm.NuSVR(C=1, gamma=0.3, nu=trial.setting.nu).fit(*training)
         for mse, (rows, targets) in ((trial.training_mse, training), (trial.validation_mse, validation)):
             assert mse == pytest.approx(np.mean((peer.predict(rows) - targets) ** 2), rel=0.02)
         assert trial.sparseness == pytest.approx(len(peer.support_) / 600, abs=0.02)
@@ -53,7 +53,7 @@ def test_a_trial_has_the_errors_of_scikit_learns_fit(task):
 
 def test_the_staged_search_ends_within_two_percent_of_trying_everything(task):
     examples = (Examples.of(part, 3, seed=0) for part in (task.training, task.validation))
-    everything = Fitter(*examples, 25, keep_support=False).try_cells(GRID.cells(1), "", silent)
+    everything = TrialRunner(*examples, 25, keep_support=False).run(GRID.settings(1), "", silent)
     (chosen,) = staged_search(task, GRID, by_free_run=False).chosen
     assert chosen.validation_mse**0.5 < 1.02 * min(trial.validation_mse for trial in everything) ** 0.5
 
@@ -62,15 +62,15 @@ def test_the_exhaustive_search_tries_every_cell_and_takes_the_knee_on_all_rows(t
     monkeypatch.setattr(search, "PAPER_ROWS", 300)
     found = exhaustive_search(task, GRID)
     (chosen,) = found.chosen
-    assert sorted(trial.cell for trial in found.grid) == GRID.cells(1)
-    assert chosen.cell.order == 2
+    assert sorted(trial.setting for trial in found.grid) == GRID.settings(1)
+    assert chosen.setting.order == 2
     assert chosen.rows == len(lagged_regressors(task.training, 3)[1])
     assert chosen.validation_mse**0.5 < 1.2 * NOISE
-    assert [trial.cell for trial in found.curves] == [chosen.cell._replace(nu=nu) for nu in GRID.nus]
+    assert [trial.setting for trial in found.curves] == [chosen.setting._replace(nu=nu) for nu in GRID.nus]
 
 
 def test_the_papers_grid_has_2250_cells_for_two_outputs():
-    assert len(search.PAPER_GRID.cells(2)) == 2250
+    assert len(search.PAPER_GRID.settings(2)) == 2250
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_the_knee_is_where_more_support_vectors_stop_paying(errors, nu):
     trials = [
         SvrTrial(SvrSetting(0, 1, 1, 1, tenths / 10), 1, 1, 0, 0, False, None) for tenths in (1, 2, 3, 4)
     ]
-    assert knee(trials[::-1], errors[::-1], 0.05).cell.nu == nu
+    assert knee(trials[::-1], errors[::-1], 0.05).setting.nu == nu
 
 
 def test_the_winner_is_retrained_with_the_validation_rows_but_capped_where_families_compete(monkeypatch):
@@ -96,7 +96,7 @@ def test_the_winner_is_retrained_with_the_validation_rows_but_capped_where_famil
 def test_frequent_gaps_rule_out_high_orders_and_then_the_family():
     one = record(900)
     one.outputs[::5] = np.nan
-    assert {trial.cell.order for trial in staged_search(task_of(one), GRID).trials} == {1, 2}
+    assert {trial.setting.order for trial in staged_search(task_of(one), GRID).trials} == {1, 2}
     one.outputs[::2] = np.nan
     with pytest.raises(InputError, match="too few"):
         staged_search(task_of(one), GRID)
