@@ -11,6 +11,7 @@ from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.base.settings import validate
 from hcci.data.tables.columns import find_column, source_of, take_columns
+from hcci.data.tables.metadata import metadata
 from hcci.identify.envelope.envelope import Envelope, Span
 from hcci.identify.envelope.response import Response, Samples
 from hcci.identify.envelope.settings import EnvelopeSettings, Limit
@@ -19,7 +20,8 @@ STABLE = "stable"
 """The column that is 0 where the engine did not burn steadily."""
 SCATTER = "_std"
 """The ending of a column with a measurement's standard deviation from cycle to cycle."""
-MOST_POINTS = 5000
+MAX_POINTS = 5000
+_DEFAULTS = EnvelopeSettings()
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +45,16 @@ class SurveyPoints:
         for name, limit in settings.limits.items():
             samples = Samples(self.x, spans, self.stable, self.means[name], self.scatters[name])
             responses.append(Response.fit(name, self.units[name], limit, samples, earlier.get(name)))
-        points = self.x[self.stable], self.x[~self.stable]
-        rules = settings.sigmas, settings.caution, settings.reach
-        return Envelope(self.actuators, self.conditions, tuple(responses), *points, *rules)
+        return Envelope(
+            actuators=self.actuators,
+            conditions=self.conditions,
+            responses=tuple(responses),
+            stable=self.x[self.stable],
+            failed=self.x[~self.stable],
+            sigmas=settings.sigmas,
+            caution=settings.caution,
+            reach=settings.reach,
+        )
 
 
 def fit_envelope(
@@ -55,20 +64,33 @@ def fit_envelope(
     limits: Mapping[str, Limit | Mapping[str, float]],
     conditions: Sequence[str] = (),
     units: Mapping[str, str] | None = None,
-    **rules: float,
+    sigmas: float = _DEFAULTS.sigmas,
+    caution: float = _DEFAULTS.caution,
+    reach: float = _DEFAULTS.reach,
 ) -> Envelope:
-    """The envelope of a table with a row for each steady-state point.
+    """Fit the stable envelope to steady-state points.
 
-    `actuators` gives each one's (min, max), or only names, for the table's own ranges. `limits` gives `min`,
-    `max` and `scatter` by measurement. `conditions` are columns to record, if the table has them. `rules` are
-    `sigmas`, `caution` and `reach`.
+    Args:
+        table: A row for each point, with a column for each actuator and each limited measurement (`ca50`,
+            or `ca50_1`, `ca50_2`, … by cylinder). Optional: `<measurement>_std`, its standard deviation
+            from cycle to cycle; and `stable`, which is 0 where the engine did not burn steadily.
+        actuators: Each one's (min, max) in its unit; or only names, for the table's own ranges.
+        limits: By measurement, any of `min`, `max` and `scatter` (the largest standard deviation).
+        conditions: Columns whose means to record, such as the speed, if the table has them.
+        units: By name, the unit of the limits and of the result. The table's columns are converted.
+        sigmas: The standard deviations of its cycles that a measurement's mean keeps from its limits.
+        caution: The standard errors of the fitted models that the envelope stays inside the limits.
+        reach: How far it may extend past the stable points, with each actuator's range counted as 1.
+
+    Returns:
+        The envelope. If it would be empty, an `InputError` names the limit that empties it.
     """
-    settings = validate(EnvelopeSettings, {"limits": limits, **rules}, "")
+    given = {"limits": limits, "sigmas": sigmas, "caution": caution, "reach": reach}
+    settings = validate(EnvelopeSettings, given, "")
     if not settings.limits:
         raise InputError("no measurement has a limit, so nothing tells stable from unstable. Give limits.")
-    envelope = _read_points(table, actuators, list(settings.limits), conditions, units or {}).envelope(
-        settings
-    )
+    points = _read_points(table, actuators, list(settings.limits), conditions, units or {})
+    envelope = points.envelope(settings)
     refuse_empty(envelope, source_of(table))
     return envelope
 
@@ -100,24 +122,28 @@ def _read_points(
     units: Mapping[str, str],
 ) -> SurveyPoints:
     source = source_of(table)
-    if len(table) > MOST_POINTS:
+    if len(table) > MAX_POINTS:
         raise InputError(
-            f"{source}: {len(table):,} rows, but an envelope takes at most {MOST_POINTS:,}. "
+            f"{source}: {len(table):,} rows, but an envelope takes at most {MAX_POINTS:,}. "
             "Give one averaged row for each steady-state point, not one for each cycle."
         )
-    cylinders = {name: _cylinders(table, name) for name in limited}
+    cylinders = {name: _cylinder_columns(table, name) for name in limited}
     measured = [column for columns in cylinders.values() for column in columns]
-    units = {**units, **{c: units[name] for name in cylinders if name in units for c in cylinders[name]}}
+    units = dict(units)
+    for name, columns in cylinders.items():
+        if name in units:
+            units |= dict.fromkeys(columns, units[name])
     units |= {column + SCATTER: units[column] for column in measured if column in units}
     optional = [STABLE, *(column + SCATTER for column in measured), *conditions]
     optional = [name for name in optional if name not in measured]
     rows = take_columns(table, [*actuators, *measured], optional=optional, units=units)
-    units = {name: units.get(name) or unit for name, unit in rows.attrs["units"].items()} | dict(units)
+    units = metadata(rows)["units"] | units
     rows = rows.dropna(subset=list(actuators))
     # A point at which something was not measured is not known to be stable, nor to have failed.
     rows = rows[(rows[STABLE] == 0) | rows[measured].notna().all(axis=1)]
     stable = (rows[STABLE] != 0).to_numpy()
-    if (distinct := len(rows[stable].drop_duplicates(list(actuators)))) < len(actuators) + 2:
+    distinct = len(rows[stable].drop_duplicates(list(actuators)))
+    if distinct < len(actuators) + 2:
         raise InputError(
             f"{source}: only {distinct} different points are stable and have all of {', '.join(limited)}. "
             f"An envelope of {len(actuators)} actuators needs at least {len(actuators) + 2}."
@@ -126,9 +152,10 @@ def _read_points(
     for name in actuators:
         if rows[name].nunique() == 1:
             raise InputError(f"{source}: {name} never changes. Add points at which it has other values.")
-        low, high = (
-            actuators[name] if isinstance(actuators, Mapping) else (rows[name].min(), rows[name].max())
-        )
+        if isinstance(actuators, Mapping):
+            low, high = actuators[name]
+        else:
+            low, high = rows[name].min(), rows[name].max()
         if not rows[name][stable].between(low, high).any():
             raise InputError(
                 f"{source}: {name} is {rows[name].min():g} to {rows[name].max():g}, never within its limits, "
@@ -136,17 +163,17 @@ def _read_points(
             )
         spans.append(Span(name, units[name], float(low), float(high)))
     return SurveyPoints(
-        tuple(spans),
-        rows[list(actuators)].to_numpy(),
-        stable,
-        {name: rows[columns].to_numpy() for name, columns in cylinders.items()},
-        {name: rows[[c + SCATTER for c in columns]].to_numpy() for name, columns in cylinders.items()},
-        {name: units[columns[0]] for name, columns in cylinders.items()},
-        {name: float(rows[name].mean()) for name in conditions if rows[name].notna().any()},
+        actuators=tuple(spans),
+        x=rows[list(actuators)].to_numpy(),
+        stable=stable,
+        means={name: rows[columns].to_numpy() for name, columns in cylinders.items()},
+        scatters={name: rows[[c + SCATTER for c in cylinders[name]]].to_numpy() for name in cylinders},
+        units={name: units[columns[0]] for name, columns in cylinders.items()},
+        conditions={name: float(rows[name].mean()) for name in conditions if rows[name].notna().any()},
     )
 
 
-def _cylinders(table: pd.DataFrame, name: str) -> list[str]:
+def _cylinder_columns(table: pd.DataFrame, name: str) -> list[str]:
     """`ca50_1`, `ca50_2`, … if the table has them, or else `ca50`."""
     numbered = (f"{name}_{number}" for number in itertools.count(1))
     return list(itertools.takewhile(lambda column: find_column(table, column), numbered)) or [name]

@@ -20,7 +20,7 @@ class Limit(Settings):
         if (self.min, self.max, self.scatter) == (None, None, None):
             raise ValueError("this limits nothing. Give it min, max or scatter.")
         if self.min is not None and self.max is not None and self.min >= self.max:
-            raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}). Swap or mend them.")
+            raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}). Swap or fix them.")
         return self
 
 

@@ -10,10 +10,10 @@ from hcci.identify.envelope.fitting import SCATTER
 from hcci.identify.envelope.settings import Limit
 from hcci.rig.planners.planner import Observations, Step
 
-SIGNIFICANT = 2.7
+TREND_SIGMAS = 2.7
 """Standard errors from which a trend is taken to be real."""
-NEGLIGIBLE = 0.03
-"""A trend that uses less than this share of the room to the nearest limit, within one average."""
+NEGLIGIBLE_TREND = 0.03
+"""A share of the distance to the nearest limit, within one average."""
 
 
 @dataclass
@@ -22,10 +22,10 @@ class Visit:
     """The first. Further steps only prolong its hold."""
     parts: list[dict[str, Floats]] = field(default_factory=list)
 
-    def take(self, seen: Observations, number: int) -> None:
+    def add(self, observations: Observations, number: int) -> None:
         """Add the cycles of the step with that number."""
-        ours = seen.cycles["step"] == number
-        self.parts.append({name: values[ours] for name, values in seen.cycles.items()})
+        rows = observations.cycles["step"] == number
+        self.parts.append({name: values[rows] for name, values in observations.cycles.items()})
 
     def column(self, name: str) -> Floats:
         return np.concatenate([part[name] for part in self.parts])
@@ -44,7 +44,7 @@ class Visit:
         values = self.column(name)[-count:]
         return values[np.isfinite(values)]
 
-    def moving(self, limits: Mapping[str, Limit], count: int) -> str:
+    def unsettled(self, limits: Mapping[str, Limit], count: int) -> str:
         """The first of these columns that has not settled in the last `count` cycles, if any."""
         for name, limit in limits.items():
             values = self.last(name, count)
@@ -53,8 +53,9 @@ class Visit:
             time = np.linspace(-0.5, 0.5, len(values))
             change = time @ values / (time @ time)
             error = np.std(values - change * time, ddof=2) / np.sqrt(time @ time)
-            rooms = [abs(side - values.mean()) for side in (limit.min, limit.max) if side is not None]
-            if abs(change) > max(SIGNIFICANT * error, NEGLIGIBLE * min(rooms, default=limit.scatter or 0)):
+            distances = [abs(end - values.mean()) for end in (limit.min, limit.max) if end is not None]
+            negligible = NEGLIGIBLE_TREND * min(distances, default=limit.scatter or 0)
+            if abs(change) > max(TREND_SIGMAS * error, negligible):
                 return name
         return ""
 
