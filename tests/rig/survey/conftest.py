@@ -18,10 +18,10 @@ def run_survey():
 
 
 def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
-    """The survey, the supervisor's last state and the cycles. `interfere` may give a notice for a cycle."""
+    """The survey, the supervisor's last state and the cycles. `interfere` may give an input for a cycle."""
     folder.mkdir(exist_ok=True)
     survey = Survey(config, folder)
-    supervisor, adviser = Supervisor(config), PlannerRunner(config, survey)
+    supervisor, runner = Supervisor(config), PlannerRunner(config, survey)
     state, rows = supervisor.initial, []
     pipeline = [(config.safe_levels, None)] * config.link.latency
 
@@ -29,7 +29,7 @@ def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
         nonlocal state
         decision = supervisor.decide(state, given)
         state = decision.state
-        if ask := adviser.observe(given, decision):
+        if ask := runner.observe(given, decision):
             give(ask()[0])
 
     give(Start(-1, "survey", {}))
@@ -42,7 +42,7 @@ def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
             values |= {column: r[name] for column, r in zip(config.sources(name), results, strict=False)}
         rows.append({"cycle": len(rows), **values})
         give(CycleData(len(rows) - 1, np.nan, values, tag=tag))
-        if notice := interfere(len(rows)):
-            give(notice)
+        if interference := interfere(len(rows)):
+            give(interference)
         pipeline.append((state.levels, supervisor.tag(state)))
     return survey, state, pd.DataFrame(rows)
