@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy  # loads scipy.linalg on first use, which a linear fit need not wait for
+from scipy.linalg import lapack
 
 from hcci.base.arrays import Floats, Ints
 from hcci.identify.dataset.records import Record, sample_blocks
@@ -41,7 +41,7 @@ class Prior:
     def updated(self, vector: Floats, hessian: Floats) -> "Prior":
         """MacKay's evidence rule: a group's variance is its squared norm over its well-determined weights."""
         cholesky = _cholesky(hessian * np.outer(self.spread, self.spread) + np.eye(len(vector)))
-        variances = (scipy.linalg.lapack.dtrtri(cholesky.T)[0] ** 2).sum(axis=1)
+        variances = (lapack.dtrtri(cholesky.T)[0] ** 2).sum(axis=1)
         well_determined = np.bincount(self.groups, np.clip(1 - variances, 0, 1))
         squared_norm = np.bincount(self.groups, ((vector - self.mean) / self.spread) ** 2)
         # Small moves, since the rule holds only near a minimum.
@@ -67,15 +67,9 @@ def levenberg_marquardt(state: TrainingState, rows: StackedRecords, steps: int) 
     for _ in range(steps):
         noise = NoiseModel.of(errors)
         innovations = noise.innovations(errors)
+        weights, residuals = noise.weights(innovations), np.nan_to_num(innovations)
         # `gradient` is that of the log posterior, so a step goes along it.
-        hessian, gradient = normal_equations(
-            state.member,
-            rows,
-            noise.weights(innovations),
-            np.nan_to_num(innovations),
-            noise.gains,
-            len(vector),
-        )
+        hessian, gradient = normal_equations(state.member, rows, weights, residuals, noise.gains, len(vector))
         if stalled_steps == 5 or not np.isfinite(hessian).all():
             break
         prior = state.prior.updated(vector, hessian)
@@ -87,7 +81,7 @@ def levenberg_marquardt(state: TrainingState, rows: StackedRecords, steps: int) 
         cost = noise.cost(innovations) + prior.cost(vector) + penalty @ penalty
         for damping in state.damping * 4.0 ** np.arange(12):
             cholesky = _cholesky(hessian + np.diag(damping * metric))
-            trial = vector + scipy.linalg.lapack.dpotrs(cholesky.T, gradient)[0]
+            trial = vector + lapack.dpotrs(cholesky.T, gradient)[0]
             member = with_parameters(state.member, trial)
             errors = _errors(member, rows)
             penalty, _ = _stability_penalty(member, len(vector))
@@ -139,11 +133,8 @@ def _stability_penalty(member: StateSpace, count: int) -> tuple[Floats, Floats]:
     excess = (abs(poles) - MAX_POLE) / POLE_SOFTNESS
     directions = np.exp(-1j * np.angle(poles))
     derivatives = np.zeros((nx, *member.weights.shape[1:]))
-    derivatives[:, :nx, :nx] = np.einsum(
-        "p,pi,jp->pij", directions, np.linalg.pinv(eigenvectors), eigenvectors
-    ).real
+    left_eigenvectors = np.linalg.pinv(eigenvectors)
+    derivatives[:, :nx, :nx] = np.einsum("p,pi,jp->pij", directions, left_eigenvectors, eigenvectors).real
     derivatives *= (1 + np.tanh(excess / 2))[:, None, None] / 2 / POLE_SOFTNESS
-    penalty_jacobian = np.hstack(
-        [np.zeros((nx, member.size - member.weights.size)), derivatives.reshape(nx, -1)]
-    )
-    return 2 * np.logaddexp(0, excess), 2 * penalty_jacobian[:, :count]
+    jacobian = np.hstack([np.zeros((nx, member.size - member.weights.size)), derivatives.reshape(nx, -1)])
+    return 2 * np.logaddexp(0, excess), 2 * jacobian[:, :count]

@@ -33,7 +33,7 @@ LAYOUTS = (
     (0, (0.9, 0.97)),
     (5, (0.98,)),
 )
-"""The starts take turns at these: how many states come from the subspace model, and the poles of more."""
+"""The starts take turns at these: how many states come from the subspace model, and the poles of the rest."""
 MAX_MULTIPLY_ADDS = 1500
 MAX_UNITS = 60
 """The budget for one step of the whole average, which keeps it cheap enough for an engine controller."""
@@ -45,6 +45,8 @@ SEARCH_ROWS = 50_000
 ENSEMBLE_TOLERANCE = 1.03
 """An average of more members is the safer bet on new data, even if it validates this much worse."""
 
+Starts = Sequence[TrainingState]
+
 
 def search_neural(task: Task) -> Candidate:
     """Two rounds, the second with fewer starts on more rows. The smallest problems get more starts."""
@@ -53,46 +55,40 @@ def search_neural(task: Task) -> Candidate:
     values = int(np.isfinite(training.targets).sum())
     effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3))
     all_rows = StackedRecords.of(task.records, task.warmup)
-    held_out = np.where(
-        np.isnan(StackedRecords.of(task.training, task.warmup).targets), all_rows.targets, np.nan
-    )
+    trained_on = ~np.isnan(StackedRecords.of(task.training, task.warmup).targets)
+    held_out = np.where(trained_on, np.nan, all_rows.targets)
+    rounds: dict[str, list[tuple[int, float, bool]]] = {}
 
-    def validation_errors(state: TrainingState) -> Floats:
-        outputs = simulate(state.member, all_rows)
+    def validation_errors(start: TrainingState) -> Floats:
+        outputs = simulate(start.member, all_rows)
         return held_out - np.where(abs(outputs) < DIVERGED, outputs, np.inf)
 
-    def train(
-        candidates: Sequence[TrainingState], rows: StackedRecords, steps: int, stage: str
-    ) -> list[TrainingState]:
+    def train(starts: Starts, rows: StackedRecords, steps: int, stage: str) -> Starts:
         job = partial(levenberg_marquardt, rows=rows, steps=round(steps * np.sqrt(effort)))
-        return run_jobs(job, candidates, f"Neural state space: {stage}", task.progress)
+        return run_jobs(job, starts, f"Neural state space: {stage}", task.progress)
 
-    def multistable(candidates: Sequence[TrainingState]) -> list[bool]:
-        return run_jobs(partial(is_multistable, records=task.records), [state.member for state in candidates])
+    def multistable(starts: Starts) -> list[bool]:
+        return run_jobs(partial(is_multistable, records=task.records), [start.member for start in starts])
 
-    def train_and_rank(
-        candidates: Sequence[TrainingState], rows: StackedRecords, steps: int, stage: str
-    ) -> list[TrainingState]:
+    def train_and_rank(starts: Starts, rows: StackedRecords, steps: int, stage: str) -> Starts:
         """The best first, without the multistable ones. If all are so, the system may be, and all stay."""
-        candidates = train(candidates, rows, steps, stage)
-        losses = [geometric_mean(rms(validation_errors(state))) for state in candidates]
-        flags = multistable(candidates)
-        rounds[stage] = list(
-            zip((len(state.member.start) for state in candidates), losses, flags, strict=True)
-        )
-        return [candidates[k] for k in np.argsort(losses, kind="stable") if all(flags) or not flags[k]]
+        starts = train(starts, rows, steps, stage)
+        losses = [geometric_mean(rms(validation_errors(start))) for start in starts]
+        flags = multistable(starts)
+        sizes = [len(start.member.start) for start in starts]
+        rounds[stage] = list(zip(sizes, losses, flags, strict=True))
+        return [starts[k] for k in np.argsort(losses, kind="stable") if all(flags) or not flags[k]]
 
-    rounds: dict[str, list[tuple[int, float, bool]]] = {}
-    candidates = _initial_states(task, first_rows, round(len(LAYOUTS) * effort), values)
-    candidates = train_and_rank(candidates, first_rows, 20, "all starts")
+    starts = _random_starts(task, first_rows, round(len(LAYOUTS) * effort), values)
+    starts = train_and_rank(starts, first_rows, 20, "all starts")
     # Rows just after a step are rare, so that a long log gains from more steps than a short one.
     steps = int(np.clip(np.sqrt(values) / 3.5, 25, 55))
-    candidates = train_and_rank(candidates[: round(6 * effort)], training, steps, "the best starts")
-    candidates = [state for state in candidates if not task.diverges(state.member)]
-    if not candidates:
+    starts = train_and_rank(starts[: round(6 * effort)], training, steps, "the best starts")
+    starts = [start for start in starts if not task.diverges(start.member)]
+    if not starts:
         raise InputError("Every start of the neural model diverges in a free run. Try another --model.")
-    errors = [validation_errors(state) for state in candidates]
-    ensemble = candidates[: _ensemble_size([state.member for state in candidates], errors)]
+    errors = [validation_errors(start) for start in starts]
+    ensemble = starts[: _ensemble_size([start.member for start in starts], errors)]
 
     def finish() -> Fitted:
         retrained = train(ensemble, all_rows, 12, "all rows")
@@ -110,29 +106,23 @@ def search_neural(task: Task) -> Candidate:
     return Candidate(_average_with_observers(ensemble, task.training, task.warmup), finish)
 
 
-def _initial_states(task: Task, rows: StackedRecords, count: int, values: int) -> list[TrainingState]:
+def _random_starts(task: Task, rows: StackedRecords, count: int, values: int) -> Starts:
     linear = realize(task.training, 10) or realize(task.training, 3)
     nu, ny = rows.inputs.shape[1], rows.targets.shape[1]
     extra_poles = (0.5,) * min(max(ny - 2, 0), 6)
     # A short log cannot settle many states, and its validation blocks are too short to show that.
-    layouts = [
-        (linear_states, poles)
-        for linear_states, poles in LAYOUTS
-        if linear_states + len(poles) <= max(np.cbrt(values) / 2.5, 3)
-    ]
-    nx = max(linear_states + len(poles) for linear_states, poles in layouts) + len(extra_poles)
+    max_states = max(np.cbrt(values) / 2.5, 3)
+    layouts = [(order, poles) for order, poles in LAYOUTS if order + len(poles) <= max_states]
+    nx = max(order + len(poles) for order, poles in layouts) + len(extra_poles)
     affordable = (MAX_MULTIPLY_ADDS // MEMBERS - (nx + ny) * (nx + nu + 1)) // (2 * nx + nu + ny + 1)
     units = max(min(round(np.sqrt(values) / 7), MAX_UNITS // MEMBERS, max(affordable, 10)), 4)
     random = np.random.default_rng(task.seed)
     starts = []
-    for linear_states, poles in islice(cycle(layouts), count):
-        if linear_states > len(linear):
-            linear_states, poles = 0, (*np.linspace(0.3, 0.9, linear_states), *poles)
-        starts.append(
-            random_start(
-                linear[linear_states - 1] if linear_states else None, poles + extra_poles, units, rows, random
-            )
-        )
+    for order, poles in islice(cycle(layouts), count):
+        if order > len(linear):
+            order, poles = 0, (*np.linspace(0.3, 0.9, order), *poles)
+        linear_model = linear[order - 1] if order else None
+        starts.append(random_start(linear_model, poles + extra_poles, units, rows, random))
     return starts
 
 
@@ -146,8 +136,6 @@ def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats]) -> i
     return max(size for size, loss in enumerate(losses, 1) if loss <= ENSEMBLE_TOLERANCE * min(losses))
 
 
-def _average_with_observers(
-    ensemble: Sequence[TrainingState], records: Sequence[Record], warmup: int
-) -> StateSpace:
+def _average_with_observers(ensemble: Starts, records: Sequence[Record], warmup: int) -> StateSpace:
     observe = partial(fit_observer, records=records, warmup=warmup)
-    return average(run_jobs(observe, [state.member for state in ensemble]))
+    return average(run_jobs(observe, [start.member for start in ensemble]))

@@ -24,7 +24,7 @@ _GROWTH = 2  # of the rows, from one stage to the next
 _STAGE_MASS = 500  # the most that a stage adds to Σa
 _STAGE_ROUNDS = 20
 _MIN_BOUND_VARIABLES = 512  # that a subproblem takes in
-_GAP_REDUCTION = 0.1  # of the gap, by one subproblem
+_GAP_REDUCTION = 0.1  # by one subproblem
 
 
 @dataclass(frozen=True)
@@ -141,9 +141,8 @@ class _Dual:
         if (alphas != self.alphas).sum() > MAX_VARIABLES // 2:  # too many for one subproblem
             self._move_to(alphas)
             return 0
-        return self._solve_subproblem(
-            alphas, up, np.where(alphas > 0, _SIGN * self.gradient, down), tol, max_steps
-        )
+        down = np.where(alphas > 0, _SIGN * self.gradient, down)
+        return self._solve_subproblem(alphas, up, down, tol, max_steps)
 
     def decompose(self, tol: float, max_steps: int, rounds: float = math.inf, *, shrink: bool = True) -> int:
         """Solve subproblems until the gap is under `tol`, within those limits. Returns the SMO steps."""
@@ -168,9 +167,8 @@ class _Dual:
         part = _Dual(points, alphas, self.gradient[active], self.C, self.threads, self.kernel_cache)
         steps = part.decompose(tol, max_steps, shrink=False)
         self.gradient[active] = part.gradient
-        self.gradient[~active] += part._gradient_change(
-            part.alphas - alphas, self.points.compress(~active, axis=1)
-        )
+        inactive_points = self.points.compress(~active, axis=1)
+        self.gradient[~active] += part._gradient_change(part.alphas - alphas, inactive_points)
         self.alphas[:, active] = part.alphas
         return steps
 
@@ -185,7 +183,7 @@ class _Dual:
         size = len(row)
         # Measured from the thresholds in units of the gap, the gradient loses nothing that counts in float32.
         gradient = self.gradient[row] + self._gradient_change(alphas - self.alphas, points)
-        gradient = (gradient - sign * thresholds[side]) / gap
+        gradient = ((gradient - sign * thresholds[side]) / gap).astype(points.dtype)
         width = self.C / gap
         start = sign * alphas[chosen] * width
         values = start.copy()
@@ -193,16 +191,8 @@ class _Dual:
         kernel_cache = self.kernel_cache[: size * size].reshape(size, size)
         # However few steps are left, each variable gets one, since added mass must be spread out.
         max_steps = min(max(max_steps, size), 100 * size)
-        steps = smo(
-            points,
-            gradient.astype(points.dtype),
-            values,
-            int(chosen[0].sum()),
-            width,
-            target,
-            max_steps,
-            kernel_cache,
-        )
+        split = int(chosen[0].sum())
+        steps = smo(points, gradient, values, split, width, target, max_steps, kernel_cache)
         alphas[chosen] = np.where(values == start, alphas[chosen], abs(values) / width)
         self._move_to(alphas)
         return max(steps, 1)
@@ -245,11 +235,10 @@ def _working_set(up: Floats, down: Floats, thresholds: Floats, required: Mask) -
     if len(free) > space:
         free = free[np.argsort(-abs(up.flat[free] - thresholds[free // up.shape[1]]))[:space]]
     chosen.flat[free] = True
+    count = bound_variables // 4
     for costs in (up, -down):
         for taken, cost in zip(chosen, costs, strict=True):
             remaining = np.flatnonzero(~taken & (cost < np.inf))
-            cheapest = np.argpartition(cost[remaining], min(bound_variables // 4, len(remaining) - 1))[
-                : bound_variables // 4
-            ]
+            cheapest = np.argpartition(cost[remaining], min(count, len(remaining) - 1))[:count]
             taken[remaining[cheapest]] = True
     return chosen
