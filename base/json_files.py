@@ -1,6 +1,7 @@
 """Plain JSON, and the versioned documents in which models and envelopes are stored."""
 
 import json
+import textwrap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +11,8 @@ import pydantic_core
 
 from hcci.base.errors import InputError
 from hcci.base.output import write_text
+from hcci.base.schema import format_version, migrate
 
-FORMAT_VERSION = 1
 MAX_DOCUMENT_BYTES = 512 * 2**20
 
 
@@ -23,15 +24,18 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 
 def write_document(path: Path, content: str, body: Mapping[str, Any]) -> None:
-    """Store `body` as an hcci `content` file, such as a "model" or an "envelope"."""
-    write_text(path, to_json({"format": f"hcci-{content}", "format_version": FORMAT_VERSION, **body}) + "\n")
+    """Store `body` as a "model" or an "envelope": in the file `path`, or `<content>.json` in that folder."""
+    if path.is_dir():
+        path /= f"{content}.json"
+    header = {"format": f"hcci-{content}", "format_version": format_version(content)}
+    write_text(path, to_json({**header, **body}) + "\n")
 
 
 @contextmanager
 def open_document(path: Path, content: str) -> Iterator[dict[str, Any]]:
     """The body of `path`, or of `<content>.json` in that folder.
 
-    Build the object inside the block: a missing key or a wrong shape there is reported as a damaged file.
+    It is in today's format. Validate it inside the block, where any error is reported as a damaged file.
     """
     if path.is_dir():
         path /= f"{content}.json"
@@ -43,13 +47,21 @@ def open_document(path: Path, content: str) -> Iterator[dict[str, Any]]:
         body = json.loads(path.read_bytes())
         if not isinstance(body, dict) or body.pop("format", None) != f"hcci-{content}":
             raise InputError(f"{path}: not an hcci {content} file. Give the path of a {content}.json.")
-        if (version := body.pop("format_version")) > FORMAT_VERSION:
-            raise InputError(f"{path}: written by a later hcci (format {version}). Upgrade hcci to read it.")
-        yield body
+        yield migrate(body, content, path)
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError) as error:
-        cause = f"no entry {error}" if isinstance(error, KeyError) else " ".join(str(error).split())[:200]
-        raise InputError(
-            f"{path}: this {content} file is damaged ({cause}). Restore it from a copy, or make it again."
-        ) from error
+        problem = f"this {content} file is damaged ({_cause(error)})"
+        raise InputError(f"{path}: {problem}. Restore it from a copy, or make it again.") from error
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, KeyError):
+        return f"no entry {error}"
+    text = str(error)
+    if isinstance(error, pydantic_core.ValidationError):
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"]))
+        problem = first["msg"].removeprefix("Value error, ")
+        text = f"{key}: {problem}" if key else problem
+    return textwrap.shorten(text, 200)

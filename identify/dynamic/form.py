@@ -1,21 +1,14 @@
 """The fitted arrays inside a dynamic model. A form works in scaled units and knows nothing of delays."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar, Protocol, Self
-
-import numpy as np
+from typing import ClassVar, Protocol
 
 from hcci.base.arrays import Floats
 
 
 class Form(Protocol):
-    """A frozen dataclass of numbers and arrays, which is stored field by field."""
+    """A frozen dataclass of numbers and arrays. `schema.FORMS` has its stored format, under `name`."""
 
     name: ClassVar[str]
-
-    @classmethod
-    def from_document(cls, body: Mapping[str, Any], inputs: int, outputs: int) -> Self:
-        """Rebuild a stored form. Kernels check no bounds, so any wrong shape must raise `ValueError`."""
 
     @property
     def start(self) -> Floats:
@@ -36,12 +29,3 @@ class Form(Protocol):
         So with no measured rows this is a free run, and with all T of them it predicts one step ahead.
         All arrays are C-contiguous float64, and none is changed.
         """
-
-
-def stored_array(values: Any, *shape: int) -> Floats:
-    """The finite array of that shape which a document holds. One length may be -1, for any."""
-    array = np.array(values, dtype=float)
-    shaped = array.reshape(shape)
-    if not np.isfinite(array).all() or (array.size and array.shape != shaped.shape):
-        raise ValueError(f"expected finite numbers in the shape {shape}")
-    return shaped

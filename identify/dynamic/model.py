@@ -4,11 +4,10 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.json_files import write_document
@@ -16,9 +15,10 @@ from hcci.data.signals import Signal, physical, scaled
 from hcci.data.tables.columns import cycle_jumps, take_columns
 from hcci.data.tables.settings import Column
 from hcci.identify.dataset.records import stretches
-from hcci.identify.dynamic.form import Form, stored_array
-from hcci.identify.dynamic.settings import MAX_DELAY, WARMUP
-from hcci.identify.dynamic.state_space import StateSpace
+from hcci.identify.dataset.schema import restore_signals, store_signals
+from hcci.identify.dynamic.form import Form
+from hcci.identify.dynamic.schema import StoredDynamicModel, store_form
+from hcci.identify.dynamic.settings import WARMUP
 
 
 @dataclass(frozen=True)
@@ -107,30 +107,36 @@ class DynamicModel:
         return pd.DataFrame(columns, index=table.index)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as plain JSON."""
-        write_document(Path(path), "model", {"kind": "dynamic", "form_name": self.form.name, **vars(self)})
+        """Write the model as plain JSON to the file `path`, or to model.json if that is a folder."""
+        stored = StoredDynamicModel(
+            form_name=self.form.name,
+            family=self.family,
+            inputs=store_signals(self.inputs),
+            outputs=store_signals(self.outputs),
+            delays=self.delays,
+            form=store_form(self.form),
+            noise=self.noise,
+            intervals=self.intervals,
+            warmup=self.warmup,
+            conditions=store_signals(self.conditions),
+            columns=dict(self.columns),
+        )
+        write_document(Path(path), "model", stored.model_dump())
 
     @classmethod
-    def from_document(cls, body: Mapping[str, Any]) -> Self:
-        """Rebuild a saved model. Anything wrong in `body` raises a `ValueError` or a `KeyError`."""
-        signals = TypeAdapter(tuple[Signal, ...]).validate_python
-        inputs, outputs = signals(body["inputs"]), signals(body["outputs"])
-        *delays, warmup = (
-            stored_array([*body["delays"], body["warmup"]], len(outputs) + 1).astype(int).tolist()
-        )
-        if not 0 <= min(warmup, *delays) <= max(delays) <= MAX_DELAY or not all(one.gain for one in outputs):
-            raise ValueError("a delay, the warm-up or an output's gain is out of range")
+    def restore(cls, stored: StoredDynamicModel) -> Self:
+        """The model that `save` stored. `load_model` reads it from a file."""
         return cls(
-            family=str(body["family"]),
-            inputs=inputs,
-            outputs=outputs,
-            delays=tuple(delays),
-            form=_form_named(body["form_name"]).from_document(body["form"], len(inputs), len(outputs)),
-            noise=tuple(stored_array(body["noise"], len(outputs)).tolist()),
-            intervals=tuple(map(tuple, stored_array(body["intervals"], len(outputs), 2).tolist())),
-            warmup=warmup,
-            conditions=signals(body["conditions"]),
-            columns=TypeAdapter(dict[str, Column]).validate_python(body["columns"]),
+            family=stored.family,
+            inputs=restore_signals(stored.inputs),
+            outputs=restore_signals(stored.outputs),
+            delays=stored.delays,
+            form=stored.form.restore(),
+            noise=stored.noise,
+            intervals=stored.intervals,
+            warmup=stored.warmup,
+            conditions=restore_signals(stored.conditions),
+            columns=stored.columns,
         )
 
     def _follow(self, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
@@ -148,11 +154,3 @@ class DynamicModel:
         lead, rows = max(self.delays), answers.shape[-2]
         columns = [answers[..., lead - delay : rows - delay, j] for j, delay in enumerate(self.delays)]
         return physical(np.stack(columns, axis=-1), self.outputs)
-
-
-def _form_named(name: str) -> type[Form]:
-    if name == StateSpace.name:
-        return StateSpace
-    from hcci.identify.dynamic.svr.form import KernelNarx
-
-    return {KernelNarx.name: KernelNarx}[name]

@@ -1,14 +1,13 @@
 """The state-space form, which holds the linear models, the neural model and averages of several."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.base.jit import kernel
-from hcci.identify.dynamic.form import stored_array
 
 
 @dataclass(frozen=True)
@@ -32,17 +31,6 @@ class StateSpace:
     """[M, nx, ny]"""
     initial: Floats
     """[M, nx]"""
-
-    @classmethod
-    def from_document(cls, body: Mapping[str, Any], inputs: int, outputs: int) -> Self:
-        members, states = np.shape(body["initial"])
-        hidden = stored_array(body["hidden"], members, -1, states + inputs + 1)
-        return cls(
-            hidden,
-            stored_array(body["weights"], members, states + outputs, sum(hidden.shape[1:])),
-            stored_array(body["observer"], members, states, outputs),
-            stored_array(body["initial"], members, states),
-        )
 
     @property
     def start(self) -> Floats:

@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from pydantic import TypeAdapter
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
@@ -18,10 +17,9 @@ from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.base.json_files import open_document, write_document
 from hcci.data.tables.columns import take_columns
-from hcci.identify.dynamic.form import stored_array
 from hcci.identify.envelope.reach import Reach
 from hcci.identify.envelope.response import Estimate, Response
-from hcci.identify.envelope.settings import EnvelopeSettings
+from hcci.identify.envelope.schema import StoredActuator, StoredEnvelope, StoredResponse
 
 BLOCK = 1024  # settings judged at once, so that memory does not grow with their number
 GAIN = 5.0  # a distance of a fifth of the box counts as a margin of 1
@@ -177,21 +175,34 @@ class Envelope:
         return [given.index(name) for name in self.names]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the envelope as plain JSON."""
-        body = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        write_document(Path(path), "envelope", body)
+        """Write the envelope as plain JSON to the file `path`, or to envelope.json if that is a folder."""
+        stored = StoredEnvelope(
+            actuators=[
+                StoredActuator(name=one.name, unit=one.unit, minimum=one.minimum, maximum=one.maximum)
+                for one in self.actuators
+            ],
+            conditions=dict(self.conditions),
+            responses=[StoredResponse.of(response) for response in self.responses],
+            stable=self.stable,
+            failed=self.failed,
+            sigmas=self.sigmas,
+            caution=self.caution,
+            reach=self.reach,
+        )
+        write_document(Path(path), "envelope", stored.model_dump())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """Read an envelope.json, or the one in a folder."""
         with open_document(Path(path), "envelope") as body:
-            actuators = TypeAdapter(tuple[Span, ...]).validate_python(body["actuators"])
-            responses = tuple(Response.from_document(one, len(actuators)) for one in body["responses"])
-            stable, failed = (stored_array(body[key], -1, len(actuators)) for key in ("stable", "failed"))
-            if not (responses and len(stable) and all(0 < a.maximum - a.minimum < np.inf for a in actuators)):
-                raise ValueError("it lacks measurements, points or ranges")
-            conditions = {str(name): float(value) for name, value in body["conditions"].items()}
-            rules = EnvelopeSettings(sigmas=body["sigmas"], caution=body["caution"], reach=body["reach"])
-            return cls(
-                actuators, conditions, responses, stable, failed, rules.sigmas, rules.caution, rules.reach
-            )
+            stored = StoredEnvelope.model_validate(body)
+        return cls(
+            actuators=tuple(Span(one.name, one.unit, one.minimum, one.maximum) for one in stored.actuators),
+            conditions=stored.conditions,
+            responses=tuple(response.restore() for response in stored.responses),
+            stable=stored.stable,
+            failed=stored.failed,
+            sigmas=stored.sigmas,
+            caution=stored.caution,
+            reach=stored.reach,
+        )

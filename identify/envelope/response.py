@@ -1,13 +1,11 @@
 """How one limited measurement answers the actuators: its settled mean, and its scatter."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from hcci.base.arrays import Floats, Mask
-from hcci.identify.dynamic.form import stored_array
 from hcci.identify.envelope.settings import Limit
 from hcci.identify.gp.regression import Posterior, fit_gp
 
@@ -84,18 +82,6 @@ class Response:
         inputs = np.column_stack([x[known], level])
         rest = _process(inputs, steadiness - slope * level, like.steadiness if like else None)
         return cls(name, unit, limit, means, slope, rest)
-
-    @classmethod
-    def from_document(cls, body: Mapping[str, Any], actuators: int) -> Self:
-        """Rebuild a stored response."""
-        means, slope = tuple(map(Posterior.from_document, body["means"])), stored_array(body["slope"]).item()
-        rest = None if body["steadiness"] is None else Posterior.from_document(body["steadiness"])
-        widths = {len(mean.lengths) for mean in means} | {len(rest.lengths) - 1 if rest else actuators}
-        if not means or widths != {actuators}:
-            raise ValueError("a measurement's model does not match the actuators")
-        return cls(
-            str(body["name"]), str(body["unit"]), Limit.model_validate(body["limit"]), means, slope, rest
-        )
 
     def estimate(self, x: Floats, sigmas: float) -> Estimate:
         """At each row of `x`, with `sigmas` of its scatter kept between the mean and the limits."""

@@ -1,22 +1,19 @@
 """Gaussian process regression with a Matérn 5/2 kernel and a length scale per input."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from hcci.base.arrays import Floats
-from hcci.identify.dynamic.form import stored_array
 from hcci.identify.gp.likelihood import search
 from hcci.identify.surface.activations import center_factors, matern, squared_distances
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A fitted process, in the units of its data. Its fields are all that is stored."""
+    """A fitted process, in the units of its data."""
 
     points: Floats
     values: Floats
@@ -25,15 +22,6 @@ class Posterior:
     """The deviation of the function about the mean of `values`, far from any point."""
     noise: float
     """The deviation of a measurement about the function."""
-
-    @classmethod
-    def from_document(cls, body: Mapping[str, Any]) -> Self:
-        """The process that `to_json` stored."""
-        values, lengths = stored_array(body["values"], -1), stored_array(body["lengths"], -1)
-        signal, noise = stored_array([body["signal"], body["noise"]], 2).tolist()
-        if min(signal, noise, len(values), *lengths) <= 0:
-            raise ValueError("a process needs points, and positive lengths, signal and noise")
-        return cls(stored_array(body["points"], len(values), len(lengths)), values, lengths, signal, noise)
 
     def correlations(self, x: Floats) -> Floats:
         """Between each row of `x` and each point."""

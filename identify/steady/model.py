@@ -4,20 +4,21 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from pydantic import TypeAdapter
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.json_files import write_document
 from hcci.data.signals import Signal
 from hcci.data.tables.columns import take_columns
 from hcci.data.tables.settings import Column
-from hcci.identify.data_hull import MAX_HULL_INPUTS, DataRegion
-from hcci.identify.dynamic.form import stored_array
+from hcci.identify.data_hull import DataRegion
+from hcci.identify.dataset.schema import restore_signals, store_signals
 from hcci.identify.gp.regression import Posterior
+from hcci.identify.gp.schema import StoredPosterior
+from hcci.identify.steady.schema import StoredOutputMap, StoredSteadyModel, StoredSurface
 from hcci.identify.surface.form import BLOCK_ROWS, Surface
 
 
@@ -32,18 +33,17 @@ class OutputMap:
     missing: tuple[int, ...]
     """The model's points at which this output was not measured."""
 
+    def store(self) -> StoredOutputMap:
+        surfaces = [StoredSurface.of(surface) for surface in self.surfaces]
+        reference = StoredPosterior.of(self.reference)
+        return StoredOutputMap(
+            family=self.family, surfaces=surfaces, reference=reference, missing=self.missing
+        )
+
     @classmethod
-    def from_document(cls, body: Mapping[str, Any], points: Floats) -> Self:
-        """Rebuild a stored map."""
-        inputs = points.shape[1]
-        surfaces = tuple(Surface.from_document(surface, inputs) for surface in body["surfaces"])
-        reference, missing = Posterior.from_document(body["reference"]), tuple(map(int, body["missing"]))
-        if not surfaces or len(reference.lengths) != inputs or not set(missing) < set(range(len(points))):
-            raise ValueError("an output's map does not match the inputs")
-        measured = np.unique(np.delete(points, list(missing), axis=0), axis=0)
-        if len(measured) <= max(2, min(int(np.count_nonzero(np.ptp(measured, axis=0))), MAX_HULL_INPUTS)):
-            raise ValueError("an output has too few points")
-        return cls(str(body["family"]), surfaces, reference, missing)
+    def restore(cls, stored: StoredOutputMap) -> Self:
+        surfaces = tuple(surface.restore() for surface in stored.surfaces)
+        return cls(stored.family, surfaces, stored.reference.restore(), stored.missing)
 
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(sum(surface(x) for surface in self.surfaces))
@@ -105,17 +105,20 @@ class SteadyModel:
         return DataRegion([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as plain JSON."""
-        write_document(Path(path), "model", {"kind": "steady", **vars(self)})
+        """Write the model as plain JSON to the file `path`, or to model.json if that is a folder."""
+        stored = StoredSteadyModel(
+            inputs=store_signals(self.inputs),
+            outputs=store_signals(self.outputs),
+            maps=[output_map.store() for output_map in self.maps],
+            points=self.points,
+            conditions=store_signals(self.conditions),
+            columns=dict(self.columns),
+        )
+        write_document(Path(path), "model", stored.model_dump())
 
     @classmethod
-    def from_document(cls, body: Mapping[str, Any]) -> Self:
-        """Rebuild a saved model. Anything wrong in `body` raises a `ValueError` or a `KeyError`."""
-        signals = TypeAdapter(tuple[Signal, ...]).validate_python
-        inputs, outputs = signals(body["inputs"]), signals(body["outputs"])
-        points = stored_array(body["points"], -1, len(inputs))
-        maps = tuple(OutputMap.from_document(one, points) for one in body["maps"])
-        if len(maps) != len(outputs) or not maps:
-            raise ValueError("there is not one map for each output")
-        columns = TypeAdapter(dict[str, Column]).validate_python(body["columns"])
-        return cls(inputs, outputs, maps, points, signals(body["conditions"]), columns)
+    def restore(cls, stored: StoredSteadyModel) -> Self:
+        """The model that `save` stored. `load_model` reads it from a file."""
+        inputs, outputs = restore_signals(stored.inputs), restore_signals(stored.outputs)
+        maps = tuple(OutputMap.restore(output_map) for output_map in stored.maps)
+        return cls(inputs, outputs, maps, stored.points, restore_signals(stored.conditions), stored.columns)

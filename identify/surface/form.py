@@ -1,14 +1,12 @@
 """The one fitted form of all steady-state families: a polynomial plus weighted sums of units."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.identify.dynamic.form import stored_array
 from hcci.identify.surface.activations import ACTIVATIONS, activations, center_factors, squared_distances
 
 MAX_EXPONENT = 15.0  # keeps a bend finite for inputs far outside the data
@@ -33,14 +31,6 @@ class Layer:
     gains: Floats
     """[units, inputs], or [1, inputs] where all units share them."""
     weights: Floats
-
-    @classmethod
-    def from_document(cls, body: Mapping[str, Any], inputs: int) -> Self:
-        """Rebuild a stored layer."""
-        centers, gains = (stored_array(body[key], -1, inputs) for key in ("centers", "gains"))
-        if body["unit"] not in ACTIVATIONS or not len(centers) or len(gains) not in (1, len(centers)):
-            raise ValueError("a layer has an unknown unit or the wrong number of gains")
-        return cls(body["unit"], centers, gains, stored_array(body["weights"], len(centers)))
 
     @cached_property
     def _factors(self) -> Floats:
@@ -78,16 +68,6 @@ class Surface:
         """Zero everywhere, with no scaling: fits replace the parts that they use."""
         zeros = np.zeros(inputs)
         return cls(zeros, zeros + 1, zeros, 0.0, zeros, np.zeros((inputs, inputs)), (), 0.0, 0.0, 1.0)
-
-    @classmethod
-    def from_document(cls, body: Mapping[str, Any], inputs: int) -> Self:
-        """Rebuild a stored surface."""
-        vectors = ("input_centers", "input_gains", "input_bends", "linear")
-        numbers = ("constant", "output_bend", "offset", "scale")
-        fields: dict[str, Any] = {key: stored_array(body[key], inputs) for key in vectors}
-        fields |= {key: stored_array(body[key]).item() for key in numbers}
-        layers = tuple(Layer.from_document(layer, inputs) for layer in body["layers"])
-        return cls(**fields, quadratic=stored_array(body["quadratic"], inputs, inputs), layers=layers)
 
     def times(self, share: float) -> Self:
         """Its part in an average of surfaces."""

@@ -109,3 +109,12 @@ def test_an_unfinished_run_resumes_to_its_end(hcci, name):
     assert (run.cycles["phase"].iloc[len(before) :] == "excite").sum() > 100
     assert Envelope.load(name).contains([9, 103, -100])
     assert hcci("replay", name, "--json").json["identical"]
+
+
+@pytest.mark.parametrize("file", [*(f"{folder}/model.json" for folder in MODELS), "finished/envelope.json"])
+def test_a_file_is_written_back_with_the_same_keys_and_values(file):
+    """This freezes the keys: a format can only change with a new version and its migration."""
+    load = Envelope.load if "envelope" in file else load_model
+    Path("again").mkdir()
+    load(file).save("again")
+    assert read_json(Path("again", Path(file).name)) == read_json(file)

@@ -1,14 +1,12 @@
 """The NARX form: one support-vector machine for each output, run together."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints
-from hcci.identify.dynamic.form import stored_array
 from hcci.identify.dynamic.svr.kernels import embed, narx_recursion
 from hcci.identify.dynamic.svr.machine import Machine
 
@@ -28,21 +26,6 @@ class KernelNarx:
     inputs: int
     """How many there are."""
     machines: tuple[Machine, ...]
-
-    @classmethod
-    def from_document(cls, body: Mapping[str, Any], inputs: int, outputs: int) -> Self:
-        machines = []
-        for stored in body["machines"]:
-            count, columns = np.shape(stored["support"]) if stored["support"] else (0, 2 * inputs + outputs)
-            gamma, intercept = stored_array([stored["gamma"], stored["intercept"]], 2).tolist()
-            order, rest = divmod(columns - inputs, inputs + outputs)
-            if order < 1 or rest or gamma <= 0:
-                raise ValueError("a machine's columns or gamma do not fit the signals")
-            support = stored_array(stored["support"], count, columns)
-            machines.append(Machine(support, stored_array(stored["weights"], count), gamma, intercept))
-        if len(machines) != outputs:
-            raise ValueError("expected one machine for each output")
-        return cls(inputs, tuple(machines))
 
     @property
     def start(self) -> Floats:

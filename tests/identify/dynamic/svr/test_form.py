@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import sklearn.svm
 
+from hcci.identify.dynamic.schema import StoredKernelNarx
 from hcci.identify.dynamic.svr.form import KernelNarx
 from hcci.identify.dynamic.svr.machine import Machine
 
@@ -51,13 +52,15 @@ def test_a_run_is_the_recursion_of_the_machines(peers, form, known):
         np.testing.assert_allclose(final[b], state, atol=1e-11)
 
 
-def stored(**changes):
+def restored(**changes):
     machine = {"support": [[0.1, 0.2, 0.3]], "weights": [2.0], "gamma": 1.0, "intercept": 0.5}
-    return {"machines": [machine | changes]}
+    stored = StoredKernelNarx.model_validate({"inputs": 1, "machines": [machine | changes]})
+    stored.check(inputs=1, outputs=1)
+    return stored.restore()
 
 
 def test_a_stored_machine_without_support_vectors_is_its_intercept():
-    form = KernelNarx.from_document(stored(support=[], weights=[]), 1, 1)
+    form = restored(support=[], weights=[])
     outputs, _ = form.run(form.start[None], np.ones((1, 3, 1)), np.empty((1, 0, 1)))
     np.testing.assert_array_equal(outputs, 0.5)
 
@@ -74,6 +77,6 @@ def test_a_stored_machine_without_support_vectors_is_its_intercept():
     ],
 )
 def test_a_damaged_machine_is_refused(damage):
-    KernelNarx.from_document(stored(), 1, 1)
+    restored()
     with pytest.raises(ValueError):
-        KernelNarx.from_document(stored(**damage), 1, 1)
+        restored(**damage)

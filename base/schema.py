@@ -1,0 +1,72 @@
+"""The base of every stored format's schema, and the migrations between format versions.
+
+A schema's field names are the keys in users' files, so they never follow a rename in the code.
+"""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+
+from hcci.base.arrays import Floats
+from hcci.base.errors import InputError
+
+Migration = Callable[[dict[str, Any]], dict[str, Any]]
+
+MIGRATIONS: dict[str, list[Migration]] = {"model": [], "envelope": [], "run": []}
+"""By content, the steps from format version 1 to 2, from 2 to 3, and so on. A run's act on its config."""
+
+
+def format_version(content: str) -> int:
+    """The version in which a "model", an "envelope" or a "run" is written."""
+    return 1 + len(MIGRATIONS[content])
+
+
+def migrate(body: dict[str, Any], content: str, path: Path) -> dict[str, Any]:
+    """Bring what `path` holds up to today's format. Without a `format_version`, it is of version 1."""
+    version = body.pop("format_version", 1)
+    if not isinstance(version, int) or version < 1:
+        raise InputError(f"{path}: damaged (format_version is {version!r:.40}). Restore it from a copy.")
+    if version > format_version(content):
+        raise InputError(f"{path}: written by a later hcci (format {version}). Upgrade hcci to read it.")
+    for migration in MIGRATIONS[content][version - 1 :]:
+        body = migration(body)
+    return body
+
+
+def _finite_array(values: Any) -> Floats:
+    array = np.array(values, dtype=float)
+    if not np.isfinite(array).all():
+        raise ValueError("expected finite numbers")
+    return array
+
+
+Array = Annotated[Floats, PlainValidator(_finite_array), PlainSerializer(lambda array: array.tolist())]
+"""Finite numbers, stored as nested lists."""
+
+
+class Schema(BaseModel):
+    """A part of a stored file. It is validated when written and when read."""
+
+    model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+    def require_shapes(self, **shapes: tuple[int, ...]) -> None:
+        """Check arrays by key; one length may be -1, for any. Compiled kernels check no bounds.
+
+        An empty array is given its shape back, which nested lists do not keep.
+        """
+        for key, shape in shapes.items():
+            array = getattr(self, key)
+            if array.size == 0:
+                expected = tuple(max(length, 0) for length in shape)
+                fits = 0 in expected
+            else:
+                expected = array.shape
+                fits = array.ndim == len(shape) and all(
+                    wanted in (-1, found) for wanted, found in zip(shape, array.shape, strict=True)
+                )
+            if not fits:
+                raise ValueError(f"{key} has the shape {array.shape}, not {shape}")
+            setattr(self, key, array.reshape(expected))
