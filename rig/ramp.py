@@ -1,6 +1,6 @@
 """Ramps: all actuators move along one straight line, and arrive together."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,14 @@ from hcci.base.arrays import Floats
 def ramp_cycles(start: Iterable[float], end: Iterable[float], rates: Iterable[float]) -> float:
     """The cycles that the slowest actuator needs, not rounded. `rates` are the largest changes per cycle."""
     return max(abs(last - first) / rate for first, last, rate in zip(start, end, rates, strict=True))
+
+
+def ramp_once(start: Sequence[float], end: Sequence[float], rates: Sequence[float]) -> tuple[float, ...]:
+    """The levels after one cycle of the fastest ramp that `rates` allow."""
+    cycles = ramp_cycles(start, end, rates)
+    if cycles <= 1:
+        return tuple(end)
+    return tuple(first + (last - first) / cycles for first, last in zip(start, end, strict=True))
 
 
 def ramp_path(start: ArrayLike, end: ArrayLike, cycles: int) -> Floats:

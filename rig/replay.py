@@ -19,11 +19,17 @@ from hcci.rig.supervisor.inputs import Start, SupervisorInput
 from hcci.rig.supervisor.state import Event
 from hcci.rig.supervisor.supervisor import Supervisor
 
+Decisions = list[list[Event]]
+"""The supervisor's events, in one list for each start or resumption of a run."""
+
 
 @dataclass(frozen=True)
 class Replay:
+    """The result of `replay`."""
+
     cycles: int
     decisions: int
+    """How many of the supervisor's events the log holds."""
     identical: bool
     """Whether the supervisor decides now exactly what the log says it did."""
     difference: dict[str, Event | None] | None
@@ -35,7 +41,15 @@ class Replay:
 
 
 def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Replay:
-    """Check a run's decisions. With `overrides` of guards, also find what these would have tripped on."""
+    """Give a run's logged inputs to the supervisor again, and compare its decisions with the log.
+
+    Args:
+        run: A run folder.
+        overrides: Other guards to try on the recorded cycles, such as `{"guards.late_combustion.above": 19}`.
+
+    Returns:
+        Whether the decisions are identical, and the cycles on which each guard tripped or would have.
+    """
     folder = RunFolder(Path(run))
     config = load_config(folder.path / CONFIG)
     for key in overrides or {}:
@@ -45,22 +59,8 @@ def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Repla
         raise InputError(f"{folder.path / EVENTS}: missing or empty, so there is nothing to replay.")
     changed = load_config(config, overrides) if overrides else None
 
-    supervisor = Supervisor(config)
-    state = supervisor.initial
-    replayed: list[list[Event]] = []
-    for given in recorded_inputs(folder):
-        if isinstance(given, Start):
-            replayed.append([])
-        decision = supervisor.decide(state, given)
-        state = decision.state
-        replayed[-1] += decision.events
-    recorded: list[list[Event]] = []
-    for event in _whole_events(folder):
-        if event["event"] == "start":
-            recorded.append([])
-        elif event["source"] == "supervisor":
-            recorded[-1].append({key: value for key, value in event.items() if key != "source"})
-    difference = next(filter(None, map(_first_difference, recorded, replayed)), None)
+    recorded = _recorded_decisions(folder)
+    difference = _first_difference(recorded, _replayed_decisions(folder, config))
     return Replay(
         cycles=len(folder.cycles),
         decisions=sum(map(len, recorded)),
@@ -71,12 +71,36 @@ def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Repla
     )
 
 
-def _first_difference(recorded: list[Event], replayed: list[Event]) -> dict[str, Event | None] | None:
-    """In one record. A crash may have cut off what was decided in its last cycle."""
-    ended = bool(recorded) and recorded[-1]["event"] == "end"
-    for before, now in zip_longest(recorded, replayed):
-        if before != now and (before or ended or now["cycle"] != replayed[-1]["cycle"]):
-            return {"recorded": before, "replayed": now}
+def _recorded_decisions(folder: RunFolder) -> Decisions:
+    records: Decisions = []
+    for event in _whole_events(folder):
+        if event["event"] == "start":
+            records.append([])
+        elif event["source"] == "supervisor":
+            records[-1].append({key: value for key, value in event.items() if key != "source"})
+    return records
+
+
+def _replayed_decisions(folder: RunFolder, config: Config) -> Decisions:
+    supervisor = Supervisor(config)
+    state = supervisor.initial
+    records: Decisions = []
+    for given in recorded_inputs(folder):
+        if isinstance(given, Start):
+            records.append([])
+        decision = supervisor.decide(state, given)
+        state = decision.state
+        records[-1] += decision.events
+    return records
+
+
+def _first_difference(recorded: Decisions, replayed: Decisions) -> dict[str, Event | None] | None:
+    for old_record, new_record in zip(recorded, replayed, strict=False):
+        crashed = not old_record or old_record[-1]["event"] != "end"
+        for old, new in zip_longest(old_record, new_record):
+            lost_in_crash = crashed and old is None and new["cycle"] == new_record[-1]["cycle"]
+            if old != new and not lost_in_crash:
+                return {"recorded": old, "replayed": new}
     return None
 
 
@@ -85,26 +109,26 @@ def recorded_inputs(folder: RunFolder) -> Iterator[CycleData | SupervisorInput]:
     adapter: TypeAdapter[SupervisorInput] = TypeAdapter(
         Annotated[SupervisorInput, Field(discriminator="event")]
     )
-    notices = (
+    inputs = (
         (event["cycle"], adapter.validate_python(event))
         for event in _whole_events(folder)
         if event["source"] == "input"
     )
-    reports = ((report.cycle, report) for report in _reports(folder))
+    cycles = ((data.cycle, data) for data in _recorded_cycles(folder))
     try:
-        for _, given in heapq.merge(reports, notices, key=lambda pair: pair[0]):
+        for _, given in heapq.merge(cycles, inputs, key=lambda pair: pair[0]):
             yield given
     except ValidationError as error:
         raise InputError(f"{folder.path / EVENTS}: an entry is damaged. Restore it from a copy.") from error
 
 
 def _whole_events(folder: RunFolder) -> list[Event]:
-    """Without those about cycles whose rows a crash kept from the disk."""
+    """The events, except those of cycles whose rows were lost in a crash."""
     cycles = {*folder.cycles["cycle"], *(e["cycle"] for e in folder.events if e["event"] == "start")}
     return [event for event in folder.events if event["cycle"] in cycles]
 
 
-def _reports(folder: RunFolder) -> Iterator[CycleData]:
+def _recorded_cycles(folder: RunFolder) -> Iterator[CycleData]:
     columns = list(folder.wiring.units)
     table = folder.cycles[["cycle", "time", "phase", "step", "doubt", *columns]]
     for cycle, time, phase, step, doubt, *values in table.itertuples(index=False, name=None):
@@ -112,11 +136,12 @@ def _reports(folder: RunFolder) -> Iterator[CycleData]:
 
 
 def _trips(folder: RunFolder, config: Config) -> dict[str, list[int]]:
-    guards, found = Guards(config), {name: list[int]() for name in config.guards}
-    histories, step = guards.clear, 0
-    for report in _reports(folder):
-        histories, trips = guards.judge(histories, report, report.step != step)
-        step = report.step
+    guards = Guards(config.guards, config)
+    found: dict[str, list[int]] = {name: [] for name in config.guards}
+    state, step = guards.initial, 0
+    for data in _recorded_cycles(folder):
+        state, trips = guards.check(state, data, data.step != step)
+        step = data.step
         for trip in trips:
-            found[trip.guard].append(report.cycle)
+            found[trip.guard].append(data.cycle)
     return found

@@ -18,7 +18,7 @@ from hcci.rig.config.config import BusSettings, Config
 BUS_ERRORS = (can.CanError, OSError)
 CLOCK_DRIFT = 1e-3
 """Seconds per second by which an adapter's clock may fall behind ours."""
-CLOCK_JUMP = 60.0
+CLOCK_RESET_S = 60.0
 """A frame that seems older than this many seconds shows that the adapter's clock was reset."""
 
 # python-can's own warnings come from the control loop, where a blocked terminal would stop the heartbeat.
@@ -43,6 +43,7 @@ class Clock:
 
 
 def open_bus(settings: BusSettings, key: str = "bus") -> can.BusABC:
+    """`key` is the section of the config that an error names."""
     if settings.interface not in can.VALID_INTERFACES:
         known = sorted(can.VALID_INTERFACES)
         raise InputError(f"{key}.interface: no {settings.interface!r}. {suggest(settings.interface, known)}")
@@ -66,28 +67,33 @@ def open_bus(settings: BusSettings, key: str = "bus") -> can.BusABC:
 def open_buses(config: Config) -> Iterator[list[can.BusABC]]:
     """The controller's bus, and then the second one if the config has one."""
     with ExitStack() as stack:
-        wanted = {"bus": config.bus, "second_bus": config.second_bus}
-        yield [stack.enter_context(open_bus(settings, key)) for key, settings in wanted.items() if settings]
+        sections = {"bus": config.bus, "second_bus": config.second_bus}
+        yield [stack.enter_context(open_bus(settings, key)) for key, settings in sections.items() if settings]
 
 
 class _Channel:
-    """One bus. Its frames keep the adapter's spacing, which a stall of ours cannot blur, but get our time."""
+    """One bus. Its timestamps are shifted to our clock, and keep the adapter's more exact spacing."""
 
     def __init__(self, bus: can.BusABC, name: str) -> None:
         self._bus, self._name = bus, name
         self._keeps_time = isinstance(bus, Clock)
-        self._offset, self._last = math.inf, 0.0
+        self._offset = math.inf
+        self._last_arrival = 0.0
 
     def receive(self, timeout: float) -> can.Message | None:
-        if (frame := self._bus.recv(timeout)) is None or self._keeps_time:
+        frame = self._bus.recv(timeout)
+        if frame is None or self._keeps_time:
             return frame
-        frame, arrival = copy.copy(frame), now()
+        frame = copy.copy(frame)
+        arrival = now()
         stamp = frame.timestamp or arrival
         # The least delay that was ever seen is the offset between the two clocks.
-        self._offset += CLOCK_DRIFT * (arrival - self._last)
-        if not 0 <= arrival - stamp - self._offset <= CLOCK_JUMP:
+        self._offset += CLOCK_DRIFT * (arrival - self._last_arrival)
+        if not 0 <= arrival - stamp - self._offset <= CLOCK_RESET_S:
             self._offset = arrival - stamp
-        frame.timestamp, frame.channel, self._last = round(stamp + self._offset, 6), self._name, arrival
+        frame.timestamp = round(stamp + self._offset, 6)
+        frame.channel = self._name
+        self._last_arrival = arrival
         return frame
 
 
@@ -98,9 +104,8 @@ class Receiver:
         self._channels = [_Channel(bus, name) for bus, name in zip(buses, CHANNELS, strict=False)]
         self._merged: queue.Queue[can.Message | Exception] = queue.Queue(10_000)
         self._closed = threading.Event()
-        self._readers = [threading.Thread(target=self._read, args=[c], daemon=True) for c in self._channels]
-        if len(buses) == 1:
-            self._readers = []
+        threaded = self._channels if len(buses) > 1 else []
+        self._readers = [threading.Thread(target=self._read, args=[c], daemon=True) for c in threaded]
         for reader in self._readers:
             reader.start()
 

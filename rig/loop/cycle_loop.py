@@ -114,7 +114,7 @@ class CycleLoop:
                 self._log("link", event="link", reason=problem, count=count)
             self.problems = link.problems.copy()
         self._recorder.flush()
-        trouble = self._recorder.trouble
+        trouble = self._recorder.failure
         self._shell_misses += not self._lock_step
         if self._shell_misses > SHELL_MISSES and time.monotonic() > self._shell_felt + SHELL_TIMEOUT:
             trouble = "the event loop hangs, so the run could not be stopped"

@@ -23,12 +23,12 @@ from hcci.rig.config.config import Config
 from hcci.rig.link.bus import now
 from hcci.rig.supervisor.state import Event
 
-MAX_WAIT = 10.0
+DISK_TIMEOUT_S = 10.0
 """Seconds for which cycles may wait for the disk."""
-RESERVE = 2**18
+RESERVE_BYTES = 2**18
 """Bytes of disk that are held back, so that a run which fills it can still log its way to the end."""
-SYNC_SECONDS = 1.0
-"""How much a power cut may cost."""
+SYNC_INTERVAL_S = 1.0
+"""The most data, in seconds, that a power cut can lose."""
 
 
 def start_folder(folder: Path, config: Config) -> None:
@@ -47,12 +47,13 @@ def start_folder(folder: Path, config: Config) -> None:
 
 
 def append_note(folder: Path, note: Event) -> None:
-    with suppress(OSError), closing(log := _Log(folder / EVENTS)):  # a full disk has ended the run already
+    """Add an event to a run that is over."""
+    with suppress(OSError), closing(LogFile(folder / EVENTS)) as log:  # a full disk has ended it already
         log.unwritten += f"{to_json(note | {'source': 'rig'})}\n".encode()
         log.write()
 
 
-class _Log:
+class LogFile:
     """An append-only file. What the disk refuses is kept, and offered again with the next lines."""
 
     def __init__(self, path: Path) -> None:
@@ -70,74 +71,76 @@ class _Log:
 
 
 class Recorder:
-    """The control loop only appends to `events`, `rows` and `frames`. A thread formats and writes them."""
+    """The cycle loop only appends to `events`, `rows` and `frames`. A thread formats and writes them."""
 
     def __init__(self, folder: Path, record: int, *, lock_step: bool, restamp: bool) -> None:
-        """`record` counts from 1, and goes up each time that the run is resumed. With `restamp`, rows and
-        frames get the wall-clock time in place of a simulated engine's."""
+        """`record` counts from 1, and goes up each time that the run is resumed.
+
+        With `restamp`, rows and frames get the wall-clock time in place of a simulated engine's.
+        """
         self._restamp = restamp
         self.events: deque[Event] = deque()
         self.rows: deque[tuple[CycleData, str, int]] = deque()
         self.frames: deque[can.Message] = deque()
         self._error = ""
         # Events come first: a replay must find the inputs of every row that reached the disk.
-        names = EVENTS, CYCLES, "frames.log" if record == 1 else f"frames-{record}.log"
-        self._logs = [_Log(folder / name) for name in names]
+        frames = "frames.log" if record == 1 else f"frames-{record}.log"
+        self._files = [LogFile(folder / name) for name in (EVENTS, CYCLES, frames)]
         self._reserve = ExitStack()
         with suppress(OSError):
-            spare = self._reserve.enter_context(TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
-            spare.write(os.urandom(RESERVE))
+            placeholder = self._reserve.enter_context(TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
+            placeholder.write(os.urandom(RESERVE_BYTES))
         self._synced = time.monotonic()
         self._busy_since = math.inf
-        self._wanted = threading.Event()
+        self._flush_requested = threading.Event()
         self._closing = False
-        self._writer = None if lock_step else threading.Thread(target=self._work, daemon=True)
+        self._writer = None if lock_step else threading.Thread(target=self._write_until_closed, daemon=True)
         if self._writer:
             self._writer.start()
 
     @property
-    def trouble(self) -> str:
+    def failure(self) -> str:
         """Why the run can no longer be recorded, if it cannot."""
-        if time.monotonic() - self._busy_since > MAX_WAIT:
-            return f"the disk is too slow: it has kept cycles waiting for {MAX_WAIT:g} s"
+        if time.monotonic() - self._busy_since > DISK_TIMEOUT_S:
+            return f"the disk is too slow: it has kept cycles waiting for {DISK_TIMEOUT_S:g} s"
         return self._error
 
     def flush(self) -> None:
-        """Have all written. Only a lock-step run, whose engine waits, waits for that."""
+        """Start writing what is queued. Only a lock-step run, whose engine can wait, blocks until then."""
         if self._writer:
-            self._wanted.set()
+            self._flush_requested.set()
         else:
             self._write()
 
     def close(self) -> None:
         self._closing = True
-        self._wanted.set()
+        self._flush_requested.set()
         if self._writer:
             self._writer.join()
         self._reserve.close()
         self._write()
-        for log in self._logs:
+        for log in self._files:
             log.close()
 
-    def _work(self) -> None:
-        while self._wanted.wait() and not self._closing:
-            self._wanted.clear()
+    def _write_until_closed(self) -> None:
+        while self._flush_requested.wait() and not self._closing:
+            self._flush_requested.clear()
             self._busy_since = time.monotonic()
             self._write()
             self._busy_since = math.inf
 
     def _write(self) -> None:
-        events, cycles, frames = self._logs
+        events, cycles, frames = self._files
         stamp = f"{now():.6f}" if self._restamp else ""
         for _ in range(len(self.rows)):
-            cycles.unwritten += _line(*self.rows.popleft(), stamp).encode()
+            cycles.unwritten += _csv_line(*self.rows.popleft(), stamp).encode()
         for _ in range(len(self.events)):
             events.unwritten += f"{to_json(self.events.popleft())}\n".encode()
         for _ in range(len(self.frames)):
-            frames.unwritten += _candump(self.frames.popleft(), stamp).encode()
-        sync = self._closing or (self._writer and time.monotonic() > self._synced + SYNC_SECONDS)
+            frames.unwritten += _candump_line(self.frames.popleft(), stamp).encode()
+        sync = self._closing or (self._writer and time.monotonic() > self._synced + SYNC_INTERVAL_S)
         try:
-            for log in self._logs:
+            for log in self._files:
                 log.write()
                 if sync:
                     os.fsync(log.file.fileno())
@@ -147,16 +150,16 @@ class Recorder:
             self._error = f"the disk refuses {Path(log.file.name).name}: {error.strerror}"
 
 
-def _line(report: CycleData, phase: str, step: int, stamp: str) -> str:
-    cells = ",".join(map(str, report.values.values())).replace("nan", "")
-    return f"{report.cycle},{stamp or format(report.time, '.6f')},{phase},{step},{cells},{report.doubt}\n"
+def _csv_line(data: CycleData, phase: str, step: int, stamp: str) -> str:
+    cells = ",".join(map(str, data.values.values())).replace("nan", "")
+    return f"{data.cycle},{stamp or format(data.time, '.6f')},{phase},{step},{cells},{data.doubt}\n"
 
 
-def _candump(frame: can.Message, stamp: str) -> str:
-    """python-can's writer would move a frame that waited in a buffer to after our last command."""
-    channel = CHANNELS[frame.channel == CHANNELS[1]]
+def _candump_line(frame: can.Message, stamp: str) -> str:
+    """Not python-can's writer, which would move a buffered frame's timestamp past our last command."""
+    channel = CHANNELS[1] if frame.channel == CHANNELS[1] else CHANNELS[0]
     if frame.is_error_frame:
-        body = "20000080#"
+        body = "20000080#"  # CAN_ERR_FLAG | CAN_ERR_BUSERROR in linux/can.h
     else:
         identifier = f"{frame.arbitration_id:08X}" if frame.is_extended_id else f"{frame.arbitration_id:03X}"
         flags = f"#{frame.bitrate_switch + 2 * frame.error_state_indicator}" if frame.is_fd else ""

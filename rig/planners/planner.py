@@ -16,10 +16,12 @@ Levels = tuple[float, ...]
 
 @dataclass(frozen=True)
 class Step:
-    """Levels to hold for some cycles."""
+    """Levels to hold for some cycles, as in `Step((9.0, 103.0, -100.0), hold=50)`."""
 
     levels: Levels
+    """A value for each actuator, in its unit and in the config's order. The rig clips it to the limits."""
     hold: int
+    """In cycles."""
     phase: Literal["survey", "excite"] = "excite"
     via: tuple[tuple[Levels, int], ...] = ()
     """Levels to pass through first, each with its number of cycles."""
@@ -38,7 +40,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Finished:
-    """There are no more steps."""
+    """A planner's answer when it has no more steps. Both fields go into the run's summary."""
 
     outcome: Literal["completed", "converged", "failed"]
     reason: str
@@ -52,7 +54,7 @@ class StepResult:
     """Its value in the `step` column. Steps count from 1; cycles that belong to none have 0."""
     step: Step
     how: Literal["held", "turned_back", "tripped", "skipped", "dropped"]
-    """Skipped is by the operator or a fault. Dropped is never begun, as the engine had moved meanwhile."""
+    """`skipped`: by the operator or a fault. `dropped`: never begun, as the levels had changed meanwhile."""
     reason: str = ""
     """The name of the guard that tripped, or of the measurement that left its bounds."""
 
@@ -62,13 +64,16 @@ class Observations:
     """What has happened since the planner was last called."""
 
     cycles: Mapping[str, Floats]
-    """By column: `cycle`, `step`, and every actuator and measurement."""
+    """By column, shape (cycles,): `cycle`, `step`, and every actuator and measurement. NaN is invalid."""
     endings: tuple[StepResult, ...]
+    """The steps that have ended, in order."""
     levels: Levels
     """What is commanded now, and so where the next step starts from."""
 
 
 class Planner(Protocol):
+    """A source of steps, for `run_experiment(planner=...)`. Any object with these members will do."""
+
     conditions: Mapping[str, float]
     """The speed and temperatures to wait for before the first step: those of a given envelope."""
     phase: Literal["survey", "excite"]
@@ -76,4 +81,5 @@ class Planner(Protocol):
     notes: list[dict[str, Any]]
     """Events to log, each with `event` and `reason`. The runner empties the list after every call."""
 
-    def next_step(self, seen: Observations) -> Step | Finished: ...
+    def next_step(self, observations: Observations, /) -> Step | Finished:
+        """Choose the next step. Meanwhile the rig holds its levels, and the guards stay active."""

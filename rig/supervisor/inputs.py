@@ -13,9 +13,10 @@ class Start:
     """A run begins, or is resumed."""
 
     cycle: int
-    """The one before its first."""
+    """The cycle before its first."""
     phase: Literal["survey", "excite"]
     conditions: Mapping[str, float]
+    """The speed and temperatures to wait for."""
     job: Mapping[str, object] = field(default_factory=dict)
     """What the planner was made from, so that a resumed run can make it again."""
     reason: str = "the run begins"

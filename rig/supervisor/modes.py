@@ -5,7 +5,7 @@ from enum import StrEnum, auto
 
 class Mode(StrEnum):
     LISTEN = auto()
-    """The controller runs the engine. The rig learns where it is."""
+    """The controller runs the engine. The rig reads the actuators' positions."""
     APPROACH = auto()
     """Ramping from there to the safe point."""
     PROVE = auto()
@@ -15,9 +15,11 @@ class Mode(StrEnum):
     HOLD = auto()
     """In a step."""
     RECOVER = auto()
+    """At the safe point after a trip, until the engine burns well again."""
     PAUSE = auto()
+    """Ramping to the safe point, and waiting there for the operator."""
     STOP = auto()
-    """Ramping to the safe point, to leave."""
+    """Ramping to the safe point, to hand back control."""
     SETTLE = auto()
     """At the safe point while the phasers arrive."""
     CUT = auto()
@@ -41,8 +43,8 @@ class Trigger(StrEnum):
 
 
 M, T = Mode, Trigger
-_LEAVE = {T.HAND_BACK: M.RELEASE, T.FUEL_CUT: M.CUT}
-_END = {T.STOP: M.STOP, T.SAFE_POINT: M.SETTLE, **_LEAVE}
+_ABORT_AT_ONCE = {T.HAND_BACK: M.RELEASE, T.FUEL_CUT: M.CUT}
+_END = {T.STOP: M.STOP, T.SAFE_POINT: M.SETTLE, **_ABORT_AT_ONCE}
 
 TRANSITIONS: dict[Mode, dict[Trigger, Mode]] = {
     M.LISTEN: {T.READY: M.APPROACH, **dict.fromkeys(_END, M.DONE)},
@@ -52,8 +54,8 @@ TRANSITIONS: dict[Mode, dict[Trigger, Mode]] = {
     M.HOLD: {T.READY: M.WAIT, T.SKIP: M.WAIT, T.RECOVER: M.RECOVER, T.PAUSE: M.PAUSE, **_END},
     M.RECOVER: {T.READY: M.WAIT, **_END},
     M.PAUSE: {T.READY: M.WAIT, T.RECOVER: M.RECOVER, **_END},
-    M.STOP: {T.READY: M.SETTLE, T.RECOVER: M.SETTLE, T.SAFE_POINT: M.SETTLE, **_LEAVE},
-    M.SETTLE: {T.READY: M.RELEASE, **_LEAVE},
+    M.STOP: {T.READY: M.SETTLE, T.RECOVER: M.SETTLE, T.SAFE_POINT: M.SETTLE, **_ABORT_AT_ONCE},
+    M.SETTLE: {T.READY: M.RELEASE, **_ABORT_AT_ONCE},
     M.CUT: {T.READY: M.RELEASE},
     M.RELEASE: {T.READY: M.DONE},
     M.DONE: {},

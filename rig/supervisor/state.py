@@ -1,4 +1,4 @@
-"""What the supervisor remembers, and what it gives out."""
+"""The supervisor's state, and its outputs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from hcci.data.can.pairing import Tag
 from hcci.rig.planners.planner import Levels, Step, StepResult
-from hcci.rig.supervisor.guards import Histories
+from hcci.rig.supervisor.guards import GuardState
 from hcci.rig.supervisor.inputs import Finish, Plan
 from hcci.rig.supervisor.modes import Mode
 
@@ -18,7 +18,7 @@ class State:
     """Every field holds an immutable value, and the supervisor changes only its own copy."""
 
     levels: Levels
-    histories: Histories
+    guard_state: GuardState
     mode: Mode = Mode.LISTEN
     phase: Literal["survey", "excite"] = "survey"
     cycle: int = -1
@@ -33,22 +33,24 @@ class State:
     step: Step | None = None
     """The last one that began."""
     number: int = 0
+    """Of the last step that began or was dropped."""
     queued: Plan | Finish | None = None
-    asking: bool = False
+    """The planner's answer, until the present step is over."""
+    awaiting_plan: bool = False
     cut_short: bool = False
     """The last step did not last for its hold, so its levels have been left."""
 
-    reported: int = 0
+    reported_step: int = 0
     """The step that was in force in the last report."""
-    charged: int = 0
-    """The last step that tripped a guard."""
+    last_tripped_step: int = 0
     tripped: frozenset[str] = frozenset()
-    setback: str = ""
-    """What last ended a row of healthy cycles."""
+    """The guards that tripped in the last cycle."""
+    last_trip_reason: str = ""
     skips_in_a_row: int = 0
     recoveries_in_a_row: int = 0
-    healthy: int = 0
-    unproven: int = 0
+    cycles_healthy: int = 0
+    """In a row, at the safe point."""
+    cycles_unhealthy: int = 0
     """Cycles at the safe point without enough healthy ones in a row."""
 
     paused: bool = False
@@ -58,6 +60,8 @@ class State:
 
 
 class Command(NamedTuple):
+    """What is sent to the controller. `tag` is the phase and step of the cycles in which it acts."""
+
     levels: Levels
     enable: bool
     fuel_cut: bool
@@ -66,8 +70,10 @@ class Command(NamedTuple):
 
 @dataclass
 class Decision:
+    """What follows from one input."""
+
     state: State
     events: list[Event] = field(default_factory=list)
-    endings: list[StepResult] = field(default_factory=list)
+    step_results: list[StepResult] = field(default_factory=list)
     ask: bool = False
     """The planner is to be asked for a step."""

@@ -10,7 +10,7 @@ from pathlib import Path
 import can
 import pytest
 
-from hcci.rig import recording
+from hcci.rig.loop import recorder
 
 NO_ECHO = {f"actuators.{name}.echo": None for name in ("fuel_mass", "ivo", "evc")}
 IMPATIENT = {"link.timeout": 0.4, "simulator.speed": 3000}
@@ -219,7 +219,7 @@ def test_a_timeout_too_short_for_the_engines_speed_keeps_the_rig_silent(rehearse
 
 
 def test_a_disk_with_no_byte_left_still_gets_the_runs_end(rehearse, monkeypatch):
-    reserves, write = [], recording._Log.write
+    reserves, write = [], recorder.LogFile.write
 
     def reserve(**how):
         reserves.append(tempfile.TemporaryFile(**how))  # noqa: SIM115
@@ -230,8 +230,8 @@ def test_a_disk_with_no_byte_left_still_gets_the_runs_end(rehearse, monkeypatch)
             raise OSError(errno.ENOSPC, "No space left on device")
         write(log)
 
-    monkeypatch.setattr(recording, "TemporaryFile", reserve)
-    monkeypatch.setattr(recording._Log, "write", write_until_full)
+    monkeypatch.setattr(recorder, "TemporaryFile", reserve)
+    monkeypatch.setattr(recorder._Log, "write", write_until_full)
     run = rehearse()
     assert run.folder.ending == ("aborted", "the disk refuses frames.log: No space left on device")
     assert run.controller.state == "own"

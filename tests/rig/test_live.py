@@ -17,12 +17,13 @@ from pathlib import Path
 import pytest
 
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig import Experiment, control, load_config, recording, replay, run_experiment
+from hcci.rig import Experiment, load_config, replay, run_experiment
 from hcci.rig.link.bus import open_bus
+from hcci.rig.loop import cycle_loop, recorder
 
 HCCI = [sys.executable, "-m", "hcci.cli"]
 PLANT = f"{Path(__file__).with_name('telltale.py')}:TellTale"
-PATIENCE = 120
+TIMEOUT_S = 120
 """Seconds to wait for anything, on a loaded machine."""
 # The watchdog and the timeouts are long, so that only the injected fault sets them off.
 SETS = {"link.timeout": 20, "link.max_lost": 100, "start.prove": 3, "simulator.watchdog": 50}
@@ -47,7 +48,7 @@ class Cell:
                 self.states.put(found[1])
 
     def passes(self, *states):
-        assert [self.states.get(timeout=PATIENCE) for _ in states] == list(states)
+        assert [self.states.get(timeout=TIMEOUT_S) for _ in states] == list(states)
 
 
 @contextmanager
@@ -106,14 +107,14 @@ def recorded(tmp_path, rig_kit):
 
 
 def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT_S
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
 
 
 def ending(process):
-    stdout, stderr = process.communicate(timeout=PATIENCE)
+    stdout, stderr = process.communicate(timeout=TIMEOUT_S)
     assert "Traceback" not in stderr
     summary = json.loads(stdout)
     return process.returncode, summary["outcome"], summary["reason"]
@@ -212,7 +213,7 @@ def test_a_slow_disk_delays_no_command_and_loses_no_row(cell, own_program, recor
         sync(descriptor)
 
     monkeypatch.setattr(os, "fsync", stuck)
-    monkeypatch.setattr(recording, "MAX_WAIT", 1.0)
+    monkeypatch.setattr(recorder, "DISK_TIMEOUT_S", 1.0)
     asyncio.run(experiment.record([bus], armed=True))
     cell.passes("rig", "own")
     run = recorded()
@@ -223,7 +224,7 @@ def test_a_slow_disk_delays_no_command_and_loses_no_row(cell, own_program, recor
 
 def test_a_hung_event_loop_ends_the_run_at_the_safe_point(cell, own_program, recorded, monkeypatch):
     experiment, bus = own_program
-    monkeypatch.setattr(control, "SHELL_TIMEOUT", 1.0)
+    monkeypatch.setattr(cycle_loop, "SHELL_TIMEOUT", 1.0)
 
     async def hang():
         running = asyncio.create_task(experiment.record([bus], armed=True))

@@ -31,7 +31,7 @@ HEALTHY = {
 BARE = load_config("simulated").model_copy(update={"guards": {}})
 
 
-class Desk:
+class Harness:
     """Feeds a supervisor, with each command coming into force `latency` cycles later."""
 
     def __init__(self, latency=1, **sets):
@@ -76,69 +76,69 @@ def test_every_mode_has_a_row_and_leads_to_the_end():
 
 
 def test_reports_in_flight_skip_nothing_further():
-    desk = Desk(latency=4)
-    desk.plan((8, 90, -80))
-    desk.plan((9, 95, -90))
+    harness = Harness(latency=4)
+    harness.plan((8, 90, -80))
+    harness.plan((9, 95, -90))
     for _ in range(3):
-        desk.cycle()
+        harness.cycle()
     for _ in range(4):
-        desk.cycle(ca50=30)
-    assert [event["number"] for event in desk.logged("skip")] == [1]
-    assert desk.command.levels == (9, 95, -90)
+        harness.cycle(ca50=30)
+    assert [event["number"] for event in harness.logged("skip")] == [1]
+    assert harness.command.levels == (9, 95, -90)
 
 
 def test_trips_on_steps_that_are_already_over_still_force_recovery():
-    desk = Desk(latency=3)
+    harness = Harness(latency=3)
     for number in range(6):
-        desk.plan((8 + number / 10, 90, -80), hold=1)
-        desk.cycle(ca50=30 if number >= 2 else 8)
-    assert not desk.logged("skip")
-    assert desk.state.mode is Mode.RECOVER
+        harness.plan((8 + number / 10, 90, -80), hold=1)
+        harness.cycle(ca50=30 if number >= 2 else 8)
+    assert not harness.logged("skip")
+    assert harness.state.mode is Mode.RECOVER
 
 
 def test_a_window_counts_cycles_of_one_step():
-    desk = Desk(**{"guards.late.count": 2, "guards.late.window": 3})
-    desk.plan((8, 90, -80), hold=6)
-    desk.plan((9, 95, -90))
+    harness = Harness(**{"guards.late.count": 2, "guards.late.window": 3})
+    harness.plan((8, 90, -80), hold=6)
+    harness.plan((9, 95, -90))
     for ca50 in (30, 8, 8, 30, 8, 8, 30, 8):
-        desk.cycle(ca50=ca50)
-    assert not desk.logged("skip")
-    desk.cycle(ca50=30)
-    assert [event["number"] for event in desk.logged("skip")] == [2]
+        harness.cycle(ca50=ca50)
+    assert not harness.logged("skip")
+    harness.cycle(ca50=30)
+    assert [event["number"] for event in harness.logged("skip")] == [2]
 
 
 def test_a_guard_watches_every_cylinder():
-    desk = Desk(cylinders=1)
-    four = Supervisor(load_config(desk.supervisor.config, {"cylinders": 4}))
+    harness = Harness(cylinders=1)
+    four = Supervisor(load_config(harness.supervisor.config, {"cylinders": 4}))
     values = dict.fromkeys(four.config.units, 5.0) | {"ca50_3": 25}
-    _, trips = four.guards.judge(four.guards.clear, CycleData(0, 0.0, values), False)
+    _, trips = four.guards.check(four.guards.initial, CycleData(0, 0.0, values), False)
     assert [trip.reason for trip in trips] == ["late: ca50_3 is 25, above 21"]
 
 
 def test_a_step_chosen_for_levels_that_were_left_is_dropped():
-    desk = Desk()
-    desk.give(Plan(Step((8, 90, -80), 10), origin=(8.1, 90, -80)))
-    assert desk.logged("dropped")
-    assert desk.command.levels == SAFE
+    harness = Harness()
+    harness.give(Plan(Step((8, 90, -80), 10), origin=(8.1, 90, -80)))
+    assert harness.logged("dropped")
+    assert harness.command.levels == SAFE
 
 
 def test_a_fault_of_the_rig_ramps_a_healthy_engine_home_but_a_misfire_on_the_way_jumps():
-    desk = Desk()
-    desk.plan((12, 103, -98))
-    desk.give(Fault("the disk is full", "safe_point"))
-    desk.cycle()
-    assert desk.state.outcome == "aborted" and 11.8 < desk.command.levels[0] < 12
-    desk.cycle(ca50=30)
-    assert desk.command.levels == SAFE and desk.command.enable
+    harness = Harness()
+    harness.plan((12, 103, -98))
+    harness.give(Fault("the disk is full", "safe_point"))
+    harness.cycle()
+    assert harness.state.outcome == "aborted" and 11.8 < harness.command.levels[0] < 12
+    harness.cycle(ca50=30)
+    assert harness.command.levels == SAFE and harness.command.enable
 
 
 def test_a_milder_abort_gives_way_to_a_harder_one_and_the_first_cause_stands():
-    desk = Desk()
-    desk.cycle(coolant_temp=120)
-    assert desk.command[:3] == (SAFE, True, False)
-    desk.cycle(max_pressure_rise=20)
-    assert desk.command.fuel_cut
-    assert desk.state.reason.startswith("hot")
+    harness = Harness()
+    harness.cycle(coolant_temp=120)
+    assert harness.command[:3] == (SAFE, True, False)
+    harness.cycle(max_pressure_rise=20)
+    assert harness.command.fuel_cut
+    assert harness.state.reason.startswith("hot")
 
 
 any_number = st.floats(-200, 200) | st.floats()
@@ -169,39 +169,41 @@ turns = st.tuples(steps, st.integers(0, 12), one_bad | one_bad | wild | others)
 @settings(max_examples=120, phases=[Phase.generate])
 @given(st.integers(1, 3), st.lists(turns, min_size=3, max_size=12))
 def test_no_command_leaves_the_limits_and_every_trip_is_answered_at_once(latency, turns):
-    desk = Desk(latency, **{"recovery.healthy": 2})
-    limits = desk.supervisor.config.actuators.values()
+    harness = Harness(latency, **{"recovery.healthy": 2})
+    limits = harness.supervisor.config.actuators.values()
 
     def check_limits():
-        if desk.command:
-            assert all(a.min <= level <= a.max for a, level in zip(limits, desk.command.levels, strict=True))
+        if harness.command:
+            assert all(
+                a.min <= level <= a.max for a, level in zip(limits, harness.command.levels, strict=True)
+            )
 
-    for step, quiet_cycles, happening in turns:
-        desk.give(Plan(step, SAFE))
+    for step, quiet_cycles, disturbance in turns:
+        harness.give(Plan(step, SAFE))
         check_limits()
         for _ in range(quiet_cycles):
-            desk.cycle()
+            harness.cycle()
             check_limits()
-        in_control = desk.command and desk.command.enable and not desk.command.fuel_cut
-        if not isinstance(happening, dict):
-            desk.give(happening)
+        in_control = harness.command and harness.command.enable and not harness.command.fuel_cut
+        if not isinstance(disturbance, dict):
+            harness.give(disturbance)
             check_limits()
             continue
-        desk.cycle(**happening)
+        harness.cycle(**disturbance)
         check_limits()
         if not in_control:
             continue
-        values, command = HEALTHY | happening, desk.command
+        values, command = HEALTHY | disturbance, harness.command
         if values["max_pressure_rise"] > 15:
             assert command.fuel_cut
         elif values["speed"] > 3000:
             assert not command.enable
         elif values["coolant_temp"] > 110:
-            assert (command.levels, desk.state.outcome) == (SAFE, "aborted")
+            assert (command.levels, harness.state.outcome) == (SAFE, "aborted")
         elif values["nmep"] < 1:
             assert command.levels == SAFE
         elif not values["ca50"] <= 21:
-            step_in_force = desk.in_force.tag[1] if desk.in_force else 0
-            moved_on = desk.state.number > desk.steps_begun_then
-            fell_back = desk.state.cut_short and step_in_force and command.tag[1] == 0
+            step_in_force = harness.in_force.tag[1] if harness.in_force else 0
+            moved_on = harness.state.number > harness.steps_begun_then
+            fell_back = harness.state.cut_short and step_in_force and command.tag[1] == 0
             assert command.levels == SAFE or moved_on or fell_back
