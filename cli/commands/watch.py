@@ -43,28 +43,29 @@ def command(
     chosen = {key: value for key, value in given.items() if value is not None}
     settings = validate(TelemetrySettings, stored | chosen, "telemetry")
 
-    from hcci.rig.monitor.broker import runner
-    from hcci.rig.monitor.panel import line
+    from hcci.rig.monitor.broker import selector_runner
+    from hcci.rig.monitor.panel import status_line
     from hcci.rig.monitor.status import Status
     from hcci.rig.monitor.subscriber import watch
     from hcci.rig.monitor.terminal import Terminal, open_terminal
 
     last: Status | None = None
 
-    async def follow(screen: Terminal | None) -> None:
+    async def follow(terminal: Terminal | None) -> None:
         nonlocal last
         async with aclosing(watch(settings)) as statuses:
             async for status in statuses:
                 # A run that was over before we came is shown while we wait for the next.
-                ended, last = status.over and last and not last.over, status
-                if screen:
-                    screen.show(status)
+                ended = status.over and last is not None and not last.over
+                last = status
+                if terminal:
+                    terminal.show(status)
                 if once or ended:
                     return
 
     showing = nullcontext() if once else open_terminal("Ctrl-C leaves; the run goes on")
-    with suppress(KeyboardInterrupt), showing as screen, runner() as running:
-        running.run(follow(screen))
-    show_result(last.model_dump() if last else {}, [line(last)] if last else [], as_json)
+    with suppress(KeyboardInterrupt), showing as terminal, selector_runner() as runner:
+        runner.run(follow(terminal))
+    show_result(last.model_dump() if last else {}, [status_line(last)] if last else [], as_json)
     if last and last.outcome in ("aborted", "failed"):
         raise Exit(3)

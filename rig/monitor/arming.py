@@ -9,7 +9,7 @@ from hcci.base.errors import InputError
 from hcci.rig.config.config import Config
 from hcci.rig.monitor.keyboard import discard_typed
 
-WORD = "arm"
+ARMING_WORD = "arm"
 """A whole word, since Enter or `y` is pressed from habit."""
 
 
@@ -27,16 +27,17 @@ def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
         guards.add_row(name, guard.describe())
 
     bus = config.bus
-    where = f"{bus.interface} {bus.channel}" + (
-        f" at {bus.host or '127.0.0.1'}:{bus.port}" if bus.port else ""
-    )
+    where = f"{bus.interface} {bus.channel}"
+    if bus.port:
+        where += f" at {bus.host or '127.0.0.1'}:{bus.port}"
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     console.print(f"hcci will take control of the engine on {where} to {purpose}.\n", style="bold")
     console.print(actuators, "", guards if config.guards else "There are NO guards.", "")
     console.print("hcci does not replace the cell's emergency stop.", style="bold")
     discard_typed()
     try:
-        return console.input(f"Type '{WORD}' to begin, or anything else to leave: ").strip().lower() == WORD
+        answer = console.input(f"Type '{ARMING_WORD}' to begin, or anything else to leave: ")
     except (EOFError, KeyboardInterrupt):
         console.print()
         return False
+    return answer.strip().lower() == ARMING_WORD

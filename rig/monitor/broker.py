@@ -11,11 +11,11 @@ import aiomqtt
 from hcci.base.errors import InputError
 from hcci.rig.config.telemetry import PASSWORD, USERNAME, TelemetrySettings
 
-TIMEOUT = 2.0
+TIMEOUT_S = 2.0
 """Seconds that a broker may take to answer before the connection is made anew."""
-KEEPALIVE = 5
-"""Seconds. A broker publishes the last will after one and a half times this much silence."""
-RETRY = 1.0
+KEEPALIVE_S = 5
+"""A broker publishes the last will after one and a half times this much silence."""
+RETRY_S = 1.0
 """Seconds between attempts to connect."""
 
 # The state of the connection is on screen, and need not be logged again at each attempt.
@@ -27,10 +27,12 @@ class Broker:
     """Reads the certificates and credentials once, so that a mistake in them shows before any work."""
 
     def __init__(self, settings: TelemetrySettings) -> None:
-        self._host, self._port = settings.host or "localhost", settings.broker_port
+        self._host = settings.host or "localhost"
+        self._port = settings.broker_port
         self.address = f"{self._host}:{self._port}"
         self.topic = settings.topic
-        self._username, self._password = os.environ.get(USERNAME) or None, os.environ.get(PASSWORD) or None
+        self._username = os.environ.get(USERNAME) or None
+        self._password = os.environ.get(PASSWORD) or None
         if self._password and not self._username:
             raise InputError(f"{PASSWORD} is set, but {USERNAME} is not. Set both.")
         self._tls = _tls_context(settings) if settings.encrypted else None
@@ -43,14 +45,14 @@ class Broker:
             username=self._username,
             password=self._password,
             tls_context=self._tls,
-            timeout=TIMEOUT,
-            keepalive=KEEPALIVE,
+            timeout=TIMEOUT_S,
+            keepalive=KEEPALIVE_S,
             logger=_log,
             **options,
         )
 
 
-def runner() -> asyncio.Runner:
+def selector_runner() -> asyncio.Runner:
     """An event loop that aiomqtt can use, which the default one on Windows is not."""
     return asyncio.Runner(loop_factory=asyncio.SelectorEventLoop)
 

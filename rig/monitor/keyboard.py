@@ -9,36 +9,37 @@ from contextlib import contextmanager, suppress
 if sys.platform == "win32":
     import msvcrt
 
-    def _typed() -> str:
+    def _read_keys() -> str:
         text = ""
         while msvcrt.kbhit():
             text += msvcrt.getwch()
         return re.sub("[\0\xe0].", "", text)  # arrows and function keys
 
     def discard_typed() -> None:
-        _typed()
+        _read_keys()
 
     @contextmanager
     def keyboard() -> Iterator[Callable[[], str] | None]:
         discard_typed()
-        yield _typed if sys.stdin.isatty() else None
+        yield _read_keys if sys.stdin.isatty() else None
 
 else:
     import select
     import termios
+    import tty
 
-    def _is_ours() -> bool:
+    def _in_foreground() -> bool:
         """A background job that touches its terminal is suspended, and would leave the engine unanswered."""
         try:
             return os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
         except (OSError, ValueError):
             return sys.stdin.isatty()
 
-    def _typed() -> str:
+    def _read_keys() -> str:
         with suppress(OSError):  # the terminal has hung up
-            if select.select([sys.stdin], [], [], 0)[0] and _is_ours():
+            if select.select([sys.stdin], [], [], 0)[0] and _in_foreground():
                 text = os.read(sys.stdin.fileno(), 1024).decode(errors="ignore")
-                return re.sub(r"\x1b[\[O]?[\d;]*.?", "", text)  # F2, for one, ends in a Q
+                return re.sub(r"\x1b[\[O]?[\d;]*.?", "", text)  # escape sequences: F2 ends in a Q
         return ""
 
     def discard_typed() -> None:
@@ -48,19 +49,23 @@ else:
     @contextmanager
     def keyboard() -> Iterator[Callable[[], str] | None]:
         """A function that gives the characters typed since its last call; None without a terminal."""
-        if not _is_ours():
+        if not _in_foreground():
             yield None
             return
-        before, mode = termios.tcgetattr(sys.stdin), termios.tcgetattr(sys.stdin)
-        mode[3] &= ~(termios.ECHO | termios.ICANON)
-        mode[6][termios.VMIN] = mode[6][termios.VTIME] = 0
+        original = termios.tcgetattr(sys.stdin)
+        mode = termios.tcgetattr(sys.stdin)
+        mode[tty.LFLAG] &= ~(termios.ECHO | termios.ICANON)
+        characters = mode[tty.CC]
+        characters[termios.VMIN] = characters[termios.VTIME] = 0
         # Ctrl-Z and Ctrl-\ would halt the rig while it is in control.
-        mode[6][termios.VSUSP] = mode[6][termios.VQUIT] = os.fpathconf(sys.stdin.fileno(), "PC_VDISABLE")
+        characters[termios.VSUSP] = characters[termios.VQUIT] = os.fpathconf(
+            sys.stdin.fileno(), "PC_VDISABLE"
+        )
         # TCSANOW, as the other ways wait for a terminal that may be blocked.
         termios.tcsetattr(sys.stdin, termios.TCSANOW, mode)
         discard_typed()
         try:
-            yield _typed
+            yield _read_keys
         finally:
             with suppress(termios.error):
-                termios.tcsetattr(sys.stdin, termios.TCSANOW, before)
+                termios.tcsetattr(sys.stdin, termios.TCSANOW, original)

@@ -23,40 +23,43 @@ _MODES = {
     OFFLINE: ("OFFLINE", "red"),
 }
 _FIXED_LINES = 14
-"""Of the panel, besides its charts."""
+"""The panel's lines besides its charts."""
 
 
 def headline(status: Status) -> tuple[str, str]:
     """What the rig is doing, and the color for that."""
-    doing, color = _MODES.get(status.mode, ("surveying" if status.phase == "survey" else "exciting", "green"))
+    stepping = "surveying" if status.phase == "survey" else "exciting"
+    activity, color = _MODES.get(status.mode, (stepping, "green"))
     if status.over:
-        doing = status.outcome
+        activity = status.outcome
     if status.outcome in ("aborted", "failed"):
-        return (doing.upper() if status.over else f"ABORTING, {doing}"), "red"
-    return doing, color
+        return (activity.upper() if status.over else f"ABORTING, {activity}"), "red"
+    return activity, color
 
 
-def line(status: Status) -> str:
+def status_line(status: Status) -> str:
     """The essentials, for a log file."""
-    parts = [headline(status)[0] + (f" ({status.reason})" if status.reason else "")]
+    activity, _ = headline(status)
+    parts = [f"{activity} ({status.reason})" if status.reason else activity]
     if status.cycle >= 0:
         parts += [_progress(status), f"cycle {status.cycle:,}", _counts(status)]
     if status.link:
         parts.append(f"link: {_faults(status)}")
-    return ", ".join(filter(None, parts)) + (
-        f"; {status.advice}" if status.advice and not status.over else ""
-    )
+    line = ", ".join(filter(None, parts))
+    return f"{line}; {status.advice}" if status.advice and not status.over else line
 
 
-def panel(status: Status, width: int, height: int, keys: str) -> RenderableType:
+def status_panel(status: Status, width: int, height: int, keys: str) -> RenderableType:
     """The whole view, for a terminal of this size. `keys` names those that can be pressed."""
-    doing, color = headline(status)
+    activity, color = headline(status)
     inner = max(width - 4, 20)
-    filled = round((status.progress or 0) * (length := max(inner - 24, 10)))
-    rows = min(max((height - _FIXED_LINES) // max(len(status.combustion), 1) - 1, 1), 5)
+    length = max(inner - 24, 10)
+    filled = round((status.progress or 0) * length)
+    lines_per_chart = (height - _FIXED_LINES) // max(len(status.combustion), 1)
+    rows = min(max(lines_per_chart - 1, 1), 5)
     lines = [
         Text.assemble(
-            (f" {doing} ", f"bold reverse {color}"),
+            (f" {activity} ", f"bold reverse {color}"),
             f"  cycle {max(status.cycle, 0):,}  step {status.step:,}",
             f"  {status.cycles_per_second:,.1f} cycles/s",
         ),
@@ -84,27 +87,30 @@ def _chart(signal: SignalTrace, width: int, rows: int) -> Iterator[Text]:
     high = max(*valid, signal.low or 0) if signal.high is None else signal.high
     low = min(*valid, high, 0) if signal.low is None else signal.low
 
-    def outside(value: float | None) -> bool:
+    def is_outside(value: float | None) -> bool:
         return value is None or not low <= value <= high
 
     limits = [f"{side} {x:g}" for side, x in (("above", signal.low), ("below", signal.high)) if x is not None]
-    now = (_readings([signal]), "bold red" if values and outside(values[-1]) else "bold")
+    now = (_readings([signal]), "bold red" if values and is_outside(values[-1]) else "bold")
     yield Text.assemble(now, (f"  must stay {' and '.join(limits)}" if limits else "", "dim"))
     eighths = [
-        8 * rows if value is None or outside(value) else max(8 * rows * (value - low) / (high - low or 1), 1)
+        8 * rows
+        if value is None or is_outside(value)
+        else max(8 * rows * (value - low) / (high - low or 1), 1)
         for value in values
     ]
+    scale = {0: f"{low:.3g}", rows - 1: f"{high:.3g}"}
     for row in reversed(range(rows)):
-        scale = f"{high:.3g}" if row == rows - 1 else f"{low:.3g}" if row == 0 else ""
-        text = Text.assemble((f"{scale:>7} │", "dim"))
-        text.append("".join(_BARS[min(max(round(tall) - 8 * row, 0), 8)] for tall in eighths), "cyan")
-        for place, value in enumerate(values, len(text) - len(values)):
-            if outside(value):
-                text.stylize("red", place, place + 1)
+        text = Text.assemble((f"{scale.get(row, ''):>7} │", "dim"))
+        text.append("".join(_BARS[min(max(round(height) - 8 * row, 0), 8)] for height in eighths), "cyan")
+        for position, value in enumerate(values, len(text) - len(values)):
+            if is_outside(value):
+                text.stylize("red", position, position + 1)
         yield text
 
 
 def _batches(signals: Sequence[SignalTrace], size: int) -> list[Sequence[SignalTrace]]:
+    """As many signals as fit on two lines of `size` each."""
     return [signals[start : start + size] for start in range(0, len(signals), size)][:2]
 
 

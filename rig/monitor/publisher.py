@@ -9,11 +9,11 @@ from contextlib import suppress
 import aiomqtt
 
 from hcci.base.json_files import to_json
-from hcci.rig.monitor.broker import RETRY, TIMEOUT, Broker, runner
+from hcci.rig.monitor.broker import RETRY_S, TIMEOUT_S, Broker, selector_runner
 from hcci.rig.monitor.status import OFFLINE, Status
 from hcci.rig.monitor.status_builder import StatusUpdate
 
-BACKLOG = 150
+MAX_BACKLOG = 150
 """Batches that may wait for the broker, about half a minute's worth. The oldest are dropped."""
 MAX_BATCH = 100
 """Cycles in a batch: more than an engine gives, but less than a lock-step simulation does."""
@@ -21,23 +21,24 @@ CONNECTED = "connected"
 
 
 class Publisher:
-    """It never subscribes to anything."""
+    """Sends a run's status, cycles and events to a broker. It subscribes to nothing."""
 
     def __init__(self, broker: Broker, status: Status) -> None:
         self.state = "connecting"
-        """Of the connection, in words."""
-        self._broker, self._status = broker, status
-        self._backlog: deque[StatusUpdate] = deque(maxlen=BACKLOG)
+        """The state of the connection, in words."""
+        self._broker = broker
+        self._status = status
+        self._backlog: deque[StatusUpdate] = deque(maxlen=MAX_BACKLOG)
         self._closing = False
-        self._wanted = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._thread = threading.Thread(target=self._work, name="telemetry", daemon=True)
         self._thread.start()
 
-    def offer(self, news: StatusUpdate) -> None:
-        """Returns at once."""
-        self._backlog.append(news._replace(reports=news.reports[-MAX_BATCH:]))
-        self._status = news.status
+    def offer(self, update: StatusUpdate) -> None:
+        """Queue an update, and return at once."""
+        self._backlog.append(update._replace(reports=update.reports[-MAX_BATCH:]))
+        self._status = update.status
         if self.state == CONNECTED:
             self._wake()
 
@@ -45,22 +46,22 @@ class Publisher:
         """Give the broker a few seconds to take what is left."""
         self._closing = True
         self._wake()
-        self._thread.join(2 * TIMEOUT)
+        self._thread.join(2 * TIMEOUT_S)
 
     def _wake(self) -> None:
         if self._loop:
             with suppress(RuntimeError):  # its loop has just ended
-                self._loop.call_soon_threadsafe(self._wanted.set)
+                self._loop.call_soon_threadsafe(self._wakeup.set)
 
     def _work(self) -> None:
-        with runner() as running:
-            self._loop = running.get_loop()
-            running.run(self._keep_connected())
+        with selector_runner() as runner:
+            self._loop = runner.get_loop()
+            runner.run(self._keep_connected())
 
     async def _keep_connected(self) -> None:
         lost = Status(run=self._status.run, mode=OFFLINE, reason="the broker has lost the rig")
         will = aiomqtt.Will(f"{self._broker.topic}/status", lost.model_dump_json(), qos=1, retain=True)
-        # With the same identifier, a new connection ends the old one, whose will could else come later.
+        # With the same identifier, a new connection ends the old one, whose will could otherwise come later.
         identifier = f"hcci{uuid.uuid4().hex[:16]}"
         while True:
             last_try = self._closing
@@ -74,13 +75,13 @@ class Publisher:
             if last_try:
                 return
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), RETRY)
-            self._wanted.clear()
+                await asyncio.wait_for(self._wakeup.wait(), RETRY_S)
+            self._wakeup.clear()
 
     async def _publish(self, client: aiomqtt.Client) -> None:
         topic = self._broker.topic
         while True:
-            self._wanted.clear()
+            self._wakeup.clear()
             closing, status = self._closing, self._status
             for _ in range(len(self._backlog)):
                 _, reports, events = self._backlog.popleft()
@@ -91,8 +92,8 @@ class Publisher:
                 for name, batch in (("cycles", rows), ("events", events)):
                     if batch:
                         await client.publish(f"{topic}/{name}", to_json(batch))
-            # The receipt of this one is what shows a frozen broker.
+            # With QoS 1, a frozen broker shows as a missing acknowledgment.
             await client.publish(f"{topic}/status", status.model_dump_json(), qos=1, retain=True)
             if closing:
                 return
-            await self._wanted.wait()
+            await self._wakeup.wait()

@@ -19,11 +19,11 @@ Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 Count = Annotated[int, Field(ge=-1, le=2**63)]
 
 
-class _Part(BaseModel):
+class _Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class SignalTrace(_Part):
+class SignalTrace(_Frozen):
     """The latest values of a signal, oldest first. None is invalid."""
 
     name: Text
@@ -33,7 +33,9 @@ class SignalTrace(_Part):
     values: Annotated[list[Number | None], Field(max_length=TRACE_CYCLES)] = []
 
 
-class Note(_Part):
+class Note(_Frozen):
+    """An event of the run, as it is shown."""
+
     cycle: Count
     event: Text
     reason: Text
@@ -42,8 +44,8 @@ class Note(_Part):
         return f"cycle {max(self.cycle, 0):,}: {self.event.replace('_', ' ')}: {self.reason}"
 
 
-class Status(_Part):
-    """docs/monitoring.md explains each field."""
+class Status(_Frozen):
+    """A run at one moment, as `watch` yields it. docs/monitoring.md explains each field."""
 
     run: Text
     mode: Text

@@ -12,13 +12,13 @@ from typing import TextIO
 from rich.console import Console
 from rich.live import Live
 
-from hcci.rig.monitor.panel import line, panel
-from hcci.rig.monitor.status import Note, Status
+from hcci.rig.monitor.panel import status_line, status_panel
+from hcci.rig.monitor.status import OFFLINE, Note, Status
 
-LINE_SECONDS = 10.0
-"""Between plain lines while nothing changes."""
-PATIENCE = 1.0
-"""Seconds to wait at the end for the last picture to be written."""
+LINE_INTERVAL_S = 10.0
+"""Seconds between plain lines while nothing changes."""
+CLOSE_TIMEOUT_S = 1.0
+"""Seconds to wait at the end for the last panel to be written."""
 
 
 class Terminal(io.StringIO):
@@ -26,73 +26,76 @@ class Terminal(io.StringIO):
 
     def __init__(self, file: TextIO, keys: str) -> None:
         super().__init__()
-        self._file, self._keys = file, keys
+        self._file = file
+        self._keys = keys
         self._status: Status | None = None
-        self._written: deque[str] = deque(maxlen=1000)
-        self._shown: list[Note] = []
+        self._pending_text: deque[str] = deque(maxlen=1000)
+        self._shown_milestones: list[Note] = []
         self._stage: tuple[object, ...] = ()
-        self._due = 0.0
+        self._next_line_time = 0.0
         self._telemetry = ""
-        self._wanted, self._closing = threading.Event(), False
-        self._thread = threading.Thread(target=self._work, name="screen")
+        self._wakeup = threading.Event()
+        self._closing = False
+        self._thread = threading.Thread(target=self._work, name="terminal")
         self._thread.start()
 
     def show(self, status: Status) -> None:
         """Returns at once. A status that a slow terminal has not taken yet is replaced."""
         self._status = status
-        self._wanted.set()
+        self._wakeup.set()
 
     def write(self, text: str) -> int:
-        self._written.append(text)
+        self._pending_text.append(text)
         return len(text)
 
     def finish(self) -> None:
         self._closing = True
-        self._wanted.set()
-        self._thread.join(PATIENCE)
+        self._wakeup.set()
+        self._thread.join(CLOSE_TIMEOUT_S)
 
     def _work(self) -> None:
         console = Console(file=self._file, markup=False, highlight=False, emoji=False)
         live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
-        drawn = self._file.isatty() and not console.is_dumb_terminal
+        interactive = self._file.isatty() and not console.is_dumb_terminal
         closing = False
-        with suppress(OSError), live if drawn else nullcontext():  # the terminal may hang up
+        with suppress(OSError), live if interactive else nullcontext():  # the terminal may hang up
             while not closing:
-                self._wanted.wait()
-                self._wanted.clear()
+                self._wakeup.wait()
+                self._wakeup.clear()
                 closing, status = self._closing, self._status
-                text = "".join(self._written.popleft() for _ in range(len(self._written)))
+                text = "".join(self._pending_text.popleft() for _ in range(len(self._pending_text)))
                 if status:
-                    text += "".join(f"{news}\n" for news in self._news(status, drawn))
-                if drawn and status:
-                    live.update(panel(status, *console.size, self._keys), refresh=not text)
-                if text and drawn:
+                    text += "".join(f"{line}\n" for line in self._new_lines(status, interactive))
+                if interactive and status:
+                    live.update(status_panel(status, *console.size, self._keys), refresh=not text)
+                if text and interactive:
                     console.print(text.removesuffix("\n"))
                 elif text:
                     self._file.write(text)
                     self._file.flush()
 
-    def _news(self, status: Status, drawn: bool) -> Iterator[str]:
+    def _new_lines(self, status: Status, interactive: bool) -> Iterator[str]:
         """The lines that stay on the screen."""
-        yield from (str(note) for note in status.milestones if note not in self._shown)
-        self._shown = status.milestones
-        if drawn:
+        yield from (str(note) for note in status.milestones if note not in self._shown_milestones)
+        self._shown_milestones = status.milestones
+        if interactive:
             return
         if status.telemetry not in (self._telemetry, "", "connecting"):
             self._telemetry = status.telemetry
             yield f"MQTT: {status.telemetry}"
-        stage = status.phase, status.over, status.mode == "offline", int(4 * (status.progress or 0))
-        if stage != self._stage or time.monotonic() > self._due:
-            self._stage, self._due = stage, time.monotonic() + LINE_SECONDS
-            yield line(status)
+        stage = status.phase, status.over, status.mode == OFFLINE, int(4 * (status.progress or 0))
+        if stage != self._stage or time.monotonic() > self._next_line_time:
+            self._stage = stage
+            self._next_line_time = time.monotonic() + LINE_INTERVAL_S
+            yield status_line(status)
 
 
 @contextmanager
 def open_terminal(keys: str) -> Iterator[Terminal]:
     """Meanwhile, what any thread writes to stderr, such as a CAN driver's warning, is queued for it."""
-    screen = Terminal(sys.stderr, keys)
+    terminal = Terminal(sys.stderr, keys)
     try:
-        with redirect_stderr(screen):
-            yield screen
+        with redirect_stderr(terminal):
+            yield terminal
     finally:
-        screen.finish()
+        terminal.finish()

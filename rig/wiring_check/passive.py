@@ -12,16 +12,17 @@ import can
 from hcci.data.can.assembly import Assembler
 from hcci.data.can.dbc_binding import IN_CONTROL, DbcBinding
 from hcci.data.can.message_codec import DamagedFrame
+from hcci.data.cycles import cycle_period
 from hcci.rig.config.config import Config
 from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
 from hcci.rig.link.link import RETRY
 
 RATE_TOLERANCE = 0.2
 """The share by which a per-cycle signal's rate may differ from the one that the speed gives."""
-BAD_SHARE = 0.1
-"""Of a signal's values, or of the cycles: up to this many may be out of bounds or in doubt."""
+MAX_BAD_SHARE = 0.1
+"""The share of a signal's values that may be out of limits, or of the cycles that may have a fault."""
 POSITION_TOLERANCE = 0.1
-"""Of an actuator's span."""
+"""The share of an actuator's range by which its position may differ from its set value."""
 
 
 @dataclass
@@ -42,10 +43,12 @@ class SignalCheck:
 
 @dataclass
 class ListenResult:
+    """What listening found. The fields are keys of `hcci check --json`."""
+
     signals: list[SignalCheck] = field(default_factory=list)
     frames: int = 0
     cycles: int = 0
-    """Whole ones."""
+    """The cycles whose frames all came."""
     other_senders: list[str] = field(default_factory=list)
     """The rig's own messages that another node sends."""
     problems: list[str] = field(default_factory=list)
@@ -54,68 +57,90 @@ class ListenResult:
 
 def listen(config: Config, buses: Sequence[can.BusABC], seconds: float) -> ListenResult:
     """Listen for some seconds, and judge the presence, rate and plausibility of every signal."""
-    layout, hearing = DbcBinding(config), ListenResult()
-    assembler, rivals = Assembler(layout), set()
-    samples: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
-    damage: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    unknown: Counter[int] = Counter()
-    for frame in _frames(buses, seconds, assembler.problems):
-        hearing.frames += 1
-        message = layout.find(frame)
-        if message and message.message.name in layout.commands:
-            rivals.add(message.message.name)
+    binding = DbcBinding(config)
+    traffic = _record_traffic(binding, buses, seconds)
+    checks = _check_signals(traffic, binding, config)
+    result = ListenResult(
+        list(checks.values()), traffic.frames, traffic.cycles, sorted(traffic.other_senders)
+    )
+
+    problems = result.problems
+    problems += [f"Another node already sends {name}. Silence it first." for name in result.other_senders]
+    if not traffic.frames:
+        problems.append("No frame was received. Check the cable, the bit rate, and the keys under bus.")
+    elif not (any(traffic.samples.values()) or any(traffic.damage.values())):
+        heard = ", ".join(f"0x{identifier:X}" for identifier, _ in traffic.unknown_ids.most_common(8))
+        problems.append(f"None of the config's messages is on this bus, which has {heard}. Check link.dbc.")
+    else:
+        problems += [f"{c.name} ({c.signal}): {c.problem}." for c in result.signals if c.problem]
+    if any(value == 1 for _, value in traffic.samples[IN_CONTROL]):
+        problems.append("The controller says that it follows a rig already. Stop that one first.")
+    if not (problems or traffic.cycles):
+        problems.append("The frames never made up a whole cycle. Check cycle and delay in link.messages.")
+    if traffic.faults:
+        serious = traffic.faults.total() > MAX_BAD_SHARE * traffic.cycles
+        (problems if serious else result.warnings).append(f"Faults on the bus: {_tally(traffic.faults)}.")
+    for name in config.cleaning.misfire.keys() & config.measurements.keys():
+        for check in (checks[column] for column in config.sources(name)):
+            if check.count - check.invalid >= 20 and check.lowest == check.highest:
+                result.warnings.append(
+                    f"{check.name} never changed from {check.median:g}. Is the indicating system running?"
+                )
+    return result
+
+
+class _Traffic:
+    """What was on the bus."""
+
+    def __init__(self, faults: Counter[str]) -> None:
+        self.faults = faults
+        self.frames = self.cycles = 0
+        self.other_senders: set[str] = set()
+        self.unknown_ids: Counter[int] = Counter()
+        self.samples: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
+        """Time stamps and values, by column."""
+        self.damage: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        """Why frames could not be decoded, by message."""
+
+
+def _record_traffic(binding: DbcBinding, buses: Sequence[can.BusABC], seconds: float) -> _Traffic:
+    assembler = Assembler(binding)
+    traffic = _Traffic(assembler.problems)
+    for frame in _frames(buses, seconds, traffic.faults):
+        traffic.frames += 1
+        codec = binding.find(frame)
+        if codec and codec.message.name in binding.commands:
+            traffic.other_senders.add(codec.message.name)
             continue
-        hearing.cycles += sum(r.doubt in ("", "not in control") for r in assembler.receive(frame))
-        if not message:
-            unknown[frame.arbitration_id] += 1
+        traffic.cycles += sum(cycle.doubt in ("", "not in control") for cycle in assembler.receive(frame))
+        if not codec:
+            traffic.unknown_ids[frame.arbitration_id] += 1
             continue
         try:
-            for column, value in message.decode(frame)[0].items():
-                samples[column].append((frame.timestamp, value))
+            for column, value in codec.decode(frame)[0].items():
+                traffic.samples[column].append((frame.timestamp, value))
         except DamagedFrame as error:
-            damage[message.message.name][str(error)] += 1
+            traffic.damage[codec.message.name][str(error)] += 1
+    return traffic
 
-    sources = {f.column: (name, f.signal) for name, bound in layout.reports.items() for f in bound.fields}
-    readings = {
-        column: _reading(column, ".".join(source), unit, samples[column])
+
+def _check_signals(traffic: _Traffic, binding: DbcBinding, config: Config) -> dict[str, SignalCheck]:
+    sources = {f.column: (name, f.signal) for name, codec in binding.reports.items() for f in codec.fields}
+    checks = {
+        column: _measure(column, ".".join(sources[column]), unit, traffic.samples[column])
         for column, unit in config.units.items()
-        if (source := sources.get(column))
+        if column in sources
     }
-    for column, reading in readings.items():
-        if reading.count:
-            values = [value for _, value in samples[column]]
-            reading.problem = next(_doubts(reading, values, readings, layout, config), "")
-        elif damaged := damage[sources[column][0]]:
-            reading.problem = f"only damaged frames ({_tally(damaged)}). Check its entry in link.messages"
+    for column, check in checks.items():
+        message, _ = sources[column]
+        if check.count:
+            values = [value for _, value in traffic.samples[column]]
+            check.problem = next(_implausibilities(check, values, checks, binding, config), "")
+        elif damage := traffic.damage[message]:
+            check.problem = f"only damaged frames ({_tally(damage)}). Check its entry in link.messages"
         else:
-            reading.problem = "never received"
-    hearing.signals, hearing.other_senders = list(readings.values()), sorted(rivals)
-
-    problems = hearing.problems
-    problems += [f"Another node already sends {name}. Silence it first." for name in hearing.other_senders]
-    if not hearing.frames:
-        problems.append("No frame was received. Check the cable, the bit rate, and the keys under bus.")
-    elif not (any(samples.values()) or any(damage.values())):
-        seen = ", ".join(f"0x{identifier:X}" for identifier, _ in unknown.most_common(8))
-        problems.append(f"None of the config's messages is on this bus, which has {seen}. Check link.dbc.")
-    else:
-        problems += [f"{r.name} ({r.signal}): {r.problem}." for r in hearing.signals if r.problem]
-    if any(value == 1 for _, value in samples[IN_CONTROL]):
-        problems.append("The controller says that it follows a rig already. Stop that one first.")
-    if not (problems or hearing.cycles):
-        problems.append("The frames never made up a whole cycle. Check cycle and delay in link.messages.")
-    if assembler.problems:
-        serious = assembler.problems.total() > BAD_SHARE * hearing.cycles
-        (problems if serious else hearing.warnings).append(
-            f"Faults on the bus: {_tally(assembler.problems)}."
-        )
-    hearing.warnings += [
-        f"{reading.name} never changed from {reading.median:g}. Is the indicating system running?"
-        for name in config.cleaning.misfire.keys() & config.measurements.keys()
-        for reading in map(readings.__getitem__, config.sources(name))
-        if reading.count - reading.invalid >= 20 and reading.lowest == reading.highest
-    ]
-    return hearing
+            check.problem = "never received"
+    return checks
 
 
 def _frames(buses: Sequence[can.BusABC], seconds: float, problems: Counter[str]) -> Iterator[can.Message]:
@@ -131,7 +156,7 @@ def _frames(buses: Sequence[can.BusABC], seconds: float, problems: Counter[str])
                 clock.sleep(RETRY)
 
 
-def _reading(name: str, signal: str, unit: str, samples: Sequence[tuple[float, float]]) -> SignalCheck:
+def _measure(name: str, signal: str, unit: str, samples: Sequence[tuple[float, float]]) -> SignalCheck:
     valid = sorted(value for _, value in samples if not math.isnan(value))
     span = samples[-1][0] - samples[0][0] if samples else 0
     rate = round((len(samples) - 1) / span, 2) if span > 0 else None
@@ -139,44 +164,50 @@ def _reading(name: str, signal: str, unit: str, samples: Sequence[tuple[float, f
     return SignalCheck(name, signal, unit, len(samples), rate, len(samples) - len(valid), *values)
 
 
-def _doubts(
-    reading: SignalCheck,
+def _implausibilities(
+    check: SignalCheck,
     values: Sequence[float],
-    readings: dict[str, SignalCheck],
-    layout: DbcBinding,
+    checks: dict[str, SignalCheck],
+    binding: DbcBinding,
     config: Config,
 ) -> Iterator[str]:
     """What is implausible about a signal that is present."""
-    column, median, rate = reading.name, reading.median, reading.per_second or 0.0
-    if median is None or reading.invalid > BAD_SHARE * reading.count:
-        yield f"{reading.invalid} of {reading.count} values are invalid or outside their range"
+    column, median = check.name, check.median
+    if median is None or check.invalid > MAX_BAD_SHARE * check.count:
+        yield f"{check.invalid} of {check.count} values are invalid or outside their range"
         return
     name = next((name for name in config.measurements if column in config.sources(name)), None)
-    bounds: list[tuple[str, float | None, float | None]]
     if name is None:
-        bounds = [("its limits", config.actuators[column].min, config.actuators[column].max)]
+        limits = {"its limits": config.actuators[column].limits}
     else:
-        bounds = [(f"guard {key}", g.below, g.above) for key, g in config.guards.items() if g.signal == name]
-    for owner, below, above in bounds:
-        low, high = -math.inf if below is None else below, math.inf if above is None else above
-        if (outside := sum(value < low or value > high for value in values)) > BAD_SHARE * reading.count:
-            mend = (
+        limits = {
+            f"guard {key}": guard.interval for key, guard in config.guards.items() if guard.signal == name
+        }
+    for owner, interval in limits.items():
+        outside = sum(not interval.contains(value) for value in values) - check.invalid
+        if outside > MAX_BAD_SHARE * check.count:
+            fix = (
                 "Is its sign turned? Try scale: -1"
-                if low <= -median <= high
+                if interval.contains(-median)
                 else "Check its scale and offset"
             )
-            yield f"{outside} of {reading.count} values, around {median:g}, are outside {owner}. {mend}"
-    if name and (moved := config.measurements[name].position_of) and moved in readings:
-        actuator, echo = config.actuators[moved], readings[moved].median
-        if echo is not None and abs(median - echo) > POSITION_TOLERANCE * (actuator.max - actuator.min):
-            yield f"it reads {median:g} while {moved} is set to {echo:g}. Check its scale and offset"
+            yield f"{outside} of {check.count} values, around {median:g}, are outside {owner}. {fix}"
+    actuator = config.measurements[name].position_of if name else None
+    if actuator in checks:
+        echo = checks[actuator].median
+        if (
+            echo is not None
+            and abs(median - echo) > POSITION_TOLERANCE * config.actuators[actuator].limits.width
+        ):
+            yield f"it reads {median:g} while {actuator} is set to {echo:g}. Check its scale and offset"
 
-    speed = readings.get(config.link.speed)
+    speed = checks.get(config.link.speed)
     if speed is None or speed.median is None:
         return
-    expected = speed.median / 120
-    if column in layout.max_ages:
-        if rate * layout.max_ages[column] < expected:
+    rate = check.per_second or 0.0
+    expected = 1 / cycle_period(speed.median) if speed.median else 0.0
+    if column in binding.max_ages:
+        if rate * binding.max_ages[column] < expected:
             often = f"every {expected / rate:.0f} cycles" if rate else "once"
             yield f"it came only {often}. Raise its max_age, or listen for longer"
     elif abs(rate - expected) > RATE_TOLERANCE * expected:

@@ -12,16 +12,16 @@ from hcci.rig.config.config import Config
 from hcci.rig.config.limits import combustion_limits
 
 STEP_SHARE = 0.05
-"""Of an actuator's span."""
-HOLD = 40
-"""Cycles: well over the longest latency that a config may have, and a phaser's travel."""
+"""The size of a step, as a share of the actuator's range."""
+HOLD_CYCLES = 40
+"""Cycles at each level: well over the longest latency that a config may have, and a phaser's travel."""
 REPEATS = 5
-"""Of the step of an actuator that has no echo, whose latency must be told from noisy signals."""
+"""Steps of an actuator that has no echo, whose latency must be told from noisy signals."""
 LATENCIES = range(1, 21)
 POLES = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9)
-"""Of the first-order lags that are tried."""
+"""The poles of the first-order lags that are tried."""
 DETECTION_SIGMAS = 4.0
-"""Standard errors."""
+"""A change counts if it is this many standard errors from zero."""
 
 
 @dataclass
@@ -45,10 +45,11 @@ class _Lag(NamedTuple):
 
 def step_sizes(config: Config) -> dict[str, float]:
     """From the safe point toward the farther limit."""
-    return {
-        name: STEP_SHARE * (a.max - a.min) * (1 if a.max - safe >= safe - a.min else -1)
-        for (name, a), safe in zip(config.actuators.items(), config.safe_levels, strict=True)
-    }
+    sizes = {}
+    for (name, actuator), safe in zip(config.actuators.items(), config.safe_levels, strict=True):
+        size = STEP_SHARE * actuator.limits.width
+        sizes[name] = size if actuator.max - safe >= safe - actuator.min else -size
+    return sizes
 
 
 def step_table(config: Config) -> pd.DataFrame:
@@ -56,7 +57,7 @@ def step_table(config: Config) -> pd.DataFrame:
     order = _order(config)
     levels = np.tile(config.safe_levels, (2 * len(order) + 1, 1))
     levels[1::2] += np.diag(list(step_sizes(config).values()))[order]
-    return pd.DataFrame(levels, columns=list(config.actuators)).assign(hold=HOLD)
+    return pd.DataFrame(levels, columns=list(config.actuators)).assign(hold=HOLD_CYCLES)
 
 
 def _order(config: Config) -> Ints:
@@ -65,23 +66,26 @@ def _order(config: Config) -> Ints:
     return np.repeat(np.arange(len(repeats)), repeats)
 
 
+def _feedback(config: Config, actuator: str) -> list[str]:
+    """The columns that must follow an actuator: its echo and its measured positions."""
+    positions = [name for name, measured in config.measurements.items() if measured.position_of == actuator]
+    return [actuator, *positions] if config.actuators[actuator].echo else positions
+
+
 def responses(run: RunFolder, config: Config) -> list[StepResponse]:
     """From a run that played all of `step_table`. It counts from when commands were sent."""
     sent = [event["cycle"] for event in run.events if event["event"] == "step"]
-    pulses, found = np.reshape(sent[1:], (-1, 2)), []
+    pulses = np.reshape(sent[1:], (-1, 2))
+    found = []
     for number, (name, size) in enumerate(step_sizes(config).items()):
         own = pulses[_order(config) == number]
-        rows = run.cycles[run.cycles["cycle"].between(own.min() - HOLD // 2, own.max() + HOLD)]
-        positions = [key for key, measured in config.measurements.items() if measured.position_of == name]
-        echo = [name] if config.actuators[name].echo else []
-        lags = {
-            column: lag
-            for column in dict.fromkeys((*echo, *positions, *combustion_limits(config)))
-            if (lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), own))
-        }
-        response = StepResponse(
-            name, size, config.units[name], {key: lag.change for key, lag in lags.items()}
-        )
+        rows = run.cycles[run.cycles["cycle"].between(own.min() - HOLD_CYCLES // 2, own.max() + HOLD_CYCLES)]
+        lags = {}
+        for column in dict.fromkeys([*_feedback(config, name), *combustion_limits(config)]):
+            if lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), own):
+                lags[column] = lag
+        changes = {column: lag.change for column, lag in lags.items()}
+        response = StepResponse(name, size, config.units[name], changes)
         timed = {key: lag.latency for key, lag in lags.items() if lag.latency}
         if timed:
             response.latency_from = name if name in timed else min(timed, key=timed.__getitem__)
@@ -94,13 +98,13 @@ def judge(found: list[StepResponse], config: Config) -> tuple[list[str], list[st
     """The problems that some responses show, and the warnings."""
     problems, warnings = [], []
     for response in found:
-        name, actuator = response.actuator, config.actuators[response.actuator]
-        followers = [key for key, measured in config.measurements.items() if measured.position_of == name]
-        for column in [name] * bool(actuator.echo) + followers:
-            if not 0.5 < (moved := response.changes.get(column, 0.0)) / response.step < 1.5:
-                witness = "its echo" if column == name else column
+        name = response.actuator
+        for column in _feedback(config, name):
+            moved = response.changes.get(column, 0.0)
+            if not 0.5 < moved / response.step < 1.5:
+                feedback = "its echo" if column == name else column
                 problems.append(
-                    f"{name} was stepped by {response.step:+.3g}, but {witness} moved by {moved:+.3g}. "
+                    f"{name} was stepped by {response.step:+.3g}, but {feedback} moved by {moved:+.3g}. "
                     "Check the actuator, and the sign and scale of both signals."
                 )
         if not response.changes.keys() - {name}:
@@ -112,10 +116,11 @@ def judge(found: list[StepResponse], config: Config) -> tuple[list[str], list[st
     if latency is None:
         warnings.append("The latency could not be measured: the answers were too weak.")
     elif latency != config.link.latency:
-        stake = "" if echoed else " Without an echo, every row would pair a command with the wrong cycle."
-        (warnings if echoed else problems).append(
-            f"The latency is {latency} cycles, but link.latency is {config.link.latency}. Set it so.{stake}"
-        )
+        text = f"The latency is {latency} cycles, but link.latency is {config.link.latency}. Set it so."
+        if echoed:
+            warnings.append(text)
+        else:
+            problems.append(f"{text} Without an echo, every row would pair a command with the wrong cycle.")
     return problems, warnings
 
 
@@ -126,20 +131,23 @@ def _fit_lag(cycles: Floats, values: Floats, pulses: Ints) -> _Lag | None:
     """
     known = np.isfinite(values)
     cycles, values = cycles[known], values[known]
-    if len(values) < HOLD or not np.ptp(values):
+    if len(values) < HOLD_CYCLES or not np.ptp(values):
         return None
-    since, poles = cycles + 1 - np.array(LATENCIES)[:, None, None], np.array(POLES)[:, None]
+    # Least squares for the gain of each unit response, with the axes (latency, pole, cycle).
+    since = cycles + 1 - np.array(LATENCIES)[:, None, None]
+    poles = np.array(POLES)[:, None]
     shapes = np.sum(
         [poles ** np.maximum(since - back, 0) - poles ** np.maximum(since - out, 0) for out, back in pulses],
         axis=0,
     )
-    shapes, values = shapes - shapes.mean(axis=-1, keepdims=True), values - values.mean()
+    shapes = shapes - shapes.mean(axis=-1, keepdims=True)
+    values = values - values.mean()
     changes = shapes @ values / np.maximum((shapes**2).sum(axis=-1), 1e-12)
-    errors = ((values - changes[..., None] * shapes) ** 2).sum(axis=-1)
-    best = np.unravel_index(errors.argmin(), errors.shape)
-    noise = errors[best] / (len(values) - 4)
-    if values @ values - errors[best] <= DETECTION_SIGMAS**2 * noise:
+    squared_errors = ((values - changes[..., None] * shapes) ** 2).sum(axis=-1)
+    best = np.unravel_index(squared_errors.argmin(), squared_errors.shape)
+    noise_variance = squared_errors[best] / (len(values) - 4)
+    if values @ values - squared_errors[best] <= DETECTION_SIGMAS**2 * noise_variance:
         return None
-    runner_up = np.sort(errors.min(axis=1))[1]
-    distinct = runner_up - errors[best] > (DETECTION_SIGMAS - 1) ** 2 * noise
+    runner_up = np.sort(squared_errors.min(axis=1))[1]
+    distinct = runner_up - squared_errors[best] > (DETECTION_SIGMAS - 1) ** 2 * noise_variance
     return _Lag(round(float(changes[best]), 6), LATENCIES[best[0]] if distinct else None)

@@ -11,7 +11,7 @@ import pytest
 from rich.console import Console
 
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig.monitor.panel import line, panel
+from hcci.rig.monitor.panel import status_line, status_panel
 from hcci.rig.monitor.status import SignalTrace, Status
 from hcci.rig.monitor.status_builder import StatusBuilder
 from hcci.rig.monitor.terminal import open_terminal
@@ -143,9 +143,11 @@ def test_the_panel_fits_marks_bad_cycles_and_keeps_text_as_text(size):
     ]
     status = Status(run="[red]\x1b[2J", mode="hold", combustion=signals, conditions=signals * 3, progress=0.5)
     console = Console(width=size[0], record=True, file=io.StringIO(), color_system="standard")
-    console.print(panel(status, *size, ""))
+    console.print(status_panel(status, *size, ""))
     plain = console.export_text(clear=False)
     assert len(plain.splitlines()) <= size[1]
     assert "[red] [2J" in plain
     assert "\x1b[31m█" in console.export_text(styles=True)
-    assert line(status.model_copy(update={"outcome": "aborted", "mode": "cut"})) == "ABORTING, FUEL CUT"
+    assert (
+        status_line(status.model_copy(update={"outcome": "aborted", "mode": "cut"})) == "ABORTING, FUEL CUT"
+    )
