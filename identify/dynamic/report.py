@@ -105,17 +105,12 @@ def _traces(evaluation: Evaluation) -> Section:
         shown = np.union1d(thinned(measured - predicted, 10_000), np.arange(min(ZOOM_ROWS, len(data))))
         low, high = (predicted[shown] + end for end in evaluation.model.intervals[j])
         band = {"line": {"width": 0.5, "color": "#a9cde3"}, "legendgroup": "band", "hoverinfo": "skip"}
+        x = row_numbers[shown]
         traces = [
-            _line(row_numbers[shown], low, "95% interval", **band),
-            _line(row_numbers[shown], high, "", showlegend=False, **band),
-            _line(
-                row_numbers[shown],
-                measured[shown],
-                "measured",
-                mode="markers",
-                marker={"size": 3, "color": GRAY},
-            ),
-            _line(row_numbers[shown], predicted[shown], "free run", line={"color": BLUE, "width": 1.5}),
+            _line(x, low, "95% interval", **band),
+            _line(x, high, "", showlegend=False, **band),
+            _line(x, measured[shown], "measured", mode="markers", marker={"size": 3, "color": GRAY}),
+            _line(x, predicted[shown], "free run", line={"color": BLUE, "width": 1.5}),
         ]
         zoom = [row_numbers[0], row_numbers[min(ZOOM_ROWS, len(data)) - 1]]
         figures.append(chart(name, "row", "", traces, height=320, xaxis_range=zoom))
@@ -130,17 +125,12 @@ def _ranking(result: Identification) -> Section:
     names, ranking = _labels(result.model.outputs), result.choice.ranking
     errors = [f"{kind} of {name}" for kind in ("RMSE", "Mean error") for name in names]
     header = ["Model", *errors, "Stored numbers", "Multiply-adds a step", "µs a step", "Note"]
-    rows = [
-        [
-            TITLES[entry.family],
-            *(entry.rmse + entry.mae or [None] * len(errors)),
-            entry.size,
-            entry.multiply_adds,
-            entry.microseconds_per_step,
-            entry.problem or ("chosen" if entry.family == result.model.family else ""),
-        ]
-        for entry in ranking
-    ]
+    rows = []
+    for entry in ranking:
+        scores = entry.rmse + entry.mae or [None] * len(errors)
+        costs = entry.size, entry.multiply_adds, entry.microseconds_per_step
+        note = "chosen" if entry.family == result.model.family else entry.problem
+        rows.append([TITLES[entry.family], *scores, *costs, note])
     text = (
         "Free runs on validation blocks cut from the training rows. Of the models within 1% of the least "
         "mean absolute error, the cheapest is chosen. It is retrained on all training rows before it sees "
@@ -151,19 +141,16 @@ def _ranking(result: Identification) -> Section:
 
 
 def _horizon(evaluation: Evaluation) -> Section:
-    model = evaluation.model
-    records = [
-        record.aligned(model.delays) for record in evaluation.data.records(model.inputs, model.outputs)
-    ]
+    model, data = evaluation.model, evaluation.data
+    records = [record.aligned(model.delays) for record in data.records(model.inputs, model.outputs)]
     gains = [signal.gain for signal in model.outputs]
     errors = diagnostics.error_by_horizon(model.form, records, model.warmup) / gains
     figures = []
     for name, curve, floor in zip(_labels(model.outputs), errors.T, evaluation.noise_floor(), strict=True):
         traces = [_line(np.arange(len(curve)) + 1, curve, "model")]
         if np.isfinite(floor):
-            traces.append(
-                _line([1, len(curve)], np.full(2, floor), "noise floor", line={"color": GRAY, "dash": "dash"})
-            )
+            dashed = {"color": GRAY, "dash": "dash"}
+            traces.append(_line([1, len(curve)], np.full(2, floor), "noise floor", line=dashed))
         figures.append(
             chart(name, "cycles ahead", "RMSE", traces, xaxis_type="log", yaxis_rangemode="tozero")
         )
@@ -173,21 +160,15 @@ def _horizon(evaluation: Evaluation) -> Section:
 def _residuals(evaluation: Evaluation) -> Section:
     figures = []
     for name, residuals in zip(_labels(evaluation.model.outputs), evaluation.residuals.T, strict=True):
-        autocorrelation = diagnostics.correlation(residuals, residuals)
-        traces = [
-            go.Bar(
-                x=np.arange(1, len(autocorrelation)), y=autocorrelation[1:], name="itself", marker_color=GRAY
-            )
-        ]
+        autocorrelation = diagnostics.correlation(residuals, residuals)[1:]
+        lags = np.arange(len(autocorrelation)) + 1
+        traces = [go.Bar(x=lags, y=autocorrelation, name="itself", marker_color=GRAY)]
         for signal, levels in zip(evaluation.model.inputs, evaluation.data.inputs.T, strict=True):
             traces.append(_line(None, diagnostics.correlation(residuals, levels), signal.name))
         confidence = 1.96 / np.sqrt(np.isfinite(residuals).sum())
         band = {"type": "rect", "xref": "paper", "x0": 0, "x1": 1, "y0": -confidence, "y1": confidence}
-        figures.append(
-            chart(
-                name, "lag (rows)", "correlation", traces, shapes=[{**band, "fillcolor": RED, "opacity": 0.1}]
-            )
-        )
+        band |= {"fillcolor": RED, "opacity": 0.1}
+        figures.append(chart(name, "lag (rows)", "correlation", traces, shapes=[band]))
     text = (
         "The one-step errors against their own past and against earlier inputs. Chance stays inside the "
         "shaded band. Correlation with an input is an effect that the model missed; with itself, a "
@@ -209,11 +190,9 @@ def _responses(evaluation: Evaluation) -> Section:
         traces = [_line(cycles, responses[i, :, j], signal.name) for i, signal in enumerate(model.inputs)]
         figures.append(chart(name, "cycle of the new level", "change", traces, xaxis_type="log"))
     rows = []
-    for name, signal, level, response in zip(
-        _labels(model.inputs), model.inputs, point, responses, strict=True
-    ):
+    for signal, level, response in zip(model.inputs, point, responses, strict=True):
         step = diagnostics.STEP_SHARE * (signal.maximum - signal.minimum)
-        rows.append([name, level, step, *(response[-1] / (step or np.nan))])
+        rows.append([label(signal.name, signal.unit), level, step, *(response[-1] / (step or np.nan))])
     header = ["Input", "Operating point", "Step", *(f"Gain on {name}" for name in _labels(model.outputs))]
     text = (
         "Each input steps up by a tenth of its training range, from the training point nearest the middle. "

@@ -1,6 +1,7 @@
 """ARX: each output as a weighted sum of recent inputs and outputs, by least squares."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import TypeVar
 
 import numpy as np
 
@@ -9,6 +10,8 @@ from hcci.base.errors import InputError
 from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.state_space import StateSpace
+
+Size = TypeVar("Size", int, tuple[int, int])
 
 ORDERS = (1, 2, 3, 4, 6, 8, 12)
 MIN_IMPROVEMENT = 1.005
@@ -22,11 +25,16 @@ def search_arx(task: Task) -> Candidate:
         raise InputError(
             "Too few consecutive rows have every output measured for an ARX model. Give more data."
         )
-    losses = {order: task.loss(form) for order, form in forms.items()}
-    order = next(order for order, loss in losses.items() if loss <= MIN_IMPROVEMENT * min(losses.values()))
+    order = smallest_adequate(forms, task)
     return Candidate(
         forms[order], lambda: Fitted(fit_arx(task.records, order) or forms[order], {"order": order})
     )
+
+
+def smallest_adequate(forms: Mapping[Size, StateSpace], task: Task) -> Size:
+    """The smallest size whose validation error no other beats by `MIN_IMPROVEMENT`."""
+    losses = {size: task.loss(form) for size, form in forms.items()}
+    return min(size for size, loss in losses.items() if loss <= MIN_IMPROVEMENT * min(losses.values()))
 
 
 def least_squares(regressors: Floats, targets: Floats) -> Floats:

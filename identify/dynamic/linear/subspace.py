@@ -7,7 +7,7 @@ import numpy as np
 from hcci.base.errors import InputError
 from hcci.identify.dataset.records import Record, lagged_regressors, sample_blocks
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
-from hcci.identify.dynamic.linear.arx import MIN_IMPROVEMENT, least_squares
+from hcci.identify.dynamic.linear.arx import least_squares, smallest_adequate
 from hcci.identify.dynamic.state_space import StateSpace
 
 HORIZONS = (3, 10)
@@ -24,10 +24,7 @@ def search_subspace(task: Task) -> Candidate:
         raise InputError(
             "Too few consecutive rows have every output measured for a subspace model. Give more data."
         )
-    losses = {size: task.loss(form) for size, form in forms.items()}
-    states, horizon = min(
-        size for size, loss in losses.items() if loss <= MIN_IMPROVEMENT * min(losses.values())
-    )
+    states, horizon = smallest_adequate(forms, task)
     facts = {"states": states, "horizon": horizon}
     return Candidate(
         forms[states, horizon], lambda: Fitted(realize(task.records, horizon)[states - 1], facts)
@@ -49,9 +46,8 @@ def realize(records: Sequence[Record], horizon: int) -> list[StateSpace]:
     future_outputs = windows[:, :horizon, nu:].reshape(rows, -1)
     both = np.hstack([past, future_outputs])
     explained = least_squares(future_inputs, both)
-    covariance = np.cov(both - future_inputs @ explained[:, :-1].T, rowvar=False) + 1e-10 * np.eye(
-        both.shape[1]
-    )
+    unexplained = both - future_inputs @ explained[:, :-1].T
+    covariance = np.cov(unexplained, rowvar=False) + 1e-10 * np.eye(both.shape[1])
     split = past.shape[1]
     whiten_past = np.linalg.inv(np.linalg.cholesky(covariance[:split, :split]))
     whiten_future = np.linalg.inv(np.linalg.cholesky(covariance[split:, split:]))
