@@ -13,11 +13,14 @@ def command(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model.json from hcci map, or its folder.")],
     minimize: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="An output or input. Several objectives give a Pareto front."),
+        Option(metavar="NAME", help="An output or input to make as small as possible. Several give a front."),
     ] = None,
-    maximize: Annotated[list[str] | None, Option(metavar="NAME", help="Likewise.")] = None,
+    maximize: Annotated[
+        list[str] | None, Option(metavar="NAME", help="An output or input to make as large as possible.")
+    ] = None,
     limit: Annotated[
-        list[str] | None, Option(metavar="RULE", help="As 'ca50<=12' or '90<=ivo<=110'. May be repeated.")
+        list[str] | None,
+        Option(metavar="RULE", help="A limit, as 'ca50<=12' or '90<=ivo<=110'. May be repeated."),
     ] = None,
     at: Annotated[
         list[str] | None,
@@ -43,7 +46,7 @@ def command(
     front_points: Annotated[int, Option(metavar="N", help="About how many points a front has.")] = 40,
     hold: Annotated[int, Option(metavar="N", help="Cycles for each step of sequence.csv.")] = 300,
     ramp: Annotated[int, Option(metavar="N", help="Cycles on the way to each of those steps.")] = 100,
-    seed: Annotated[int, Option(metavar="N", help="Of the search.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The random seed of the search.")] = 0,
     out: OutFolder = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
@@ -52,31 +55,32 @@ def command(
 
     Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
-    from hcci.base.errors import InputError
     from hcci.base.output import reserve_output_folder
-    from hcci.base.settings import validate
-    from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
-
-    given = {
-        "minimize": names(",".join(minimize or ())),
-        "maximize": names(",".join(maximize or ())),
-        "limits": parse_limits(limit or ()),
-        "at": parse_values(at or ()),
-        "grid": parse_grid(grid or ()),
-    }
-    method = {"margin": margin, "smooth": smooth, "whole_range": whole_range, "front_points": front_points}
-    goals = validate(Goals, {**given, **method, "hold": hold, "ramp": ramp, "seed": seed}, "")
-    if out and (out / "model.json").exists():
-        raise InputError(
-            f"{out} holds a model.json, whose summary and report would be lost. Give another --out."
-        )
-    folder = reserve_output_folder(out, "calibrations/calibration", overwrite=overwrite)
-
+    from hcci.identify.calibration.goals import parse_grid, parse_limits, parse_values
     from hcci.identify.calibration.optimize import optimize
-    from hcci.identify.calibration.report import verdict
-    from hcci.identify.calibration.result_files import write_calibration
+    from hcci.identify.calibration.result_files import refuse_model_folder, write_calibration
+    from hcci.identify.calibration.summary_text import verdict
 
+    if out:
+        refuse_model_folder(out)
+    folder = reserve_output_folder(out, "calibrations/calibration", overwrite=overwrite)
     with progress_bars() as progress:
-        result = optimize(model, envelope=envelope, progress=progress, **goals.model_dump())
-    summary = write_calibration(result, folder)
+        result = optimize(
+            model,
+            minimize=names(",".join(minimize or ())),
+            maximize=names(",".join(maximize or ())),
+            limits=parse_limits(limit or ()),
+            at=parse_values(at or ()),
+            grid=parse_grid(grid or ()),
+            envelope=envelope,
+            margin=margin,
+            smooth=smooth,
+            whole_range=whole_range,
+            front_points=front_points,
+            hold=hold,
+            ramp=ramp,
+            seed=seed,
+            progress=progress,
+        )
+    summary = write_calibration(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Tables and report: {folder / 'report.html'}"], as_json)

@@ -3,17 +3,35 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    Field,
+    FiniteFloat,
+    PlainSerializer,
+    PlainValidator,
+    TypeAdapter,
+    field_validator,
+    model_validator,
+)
 
 from hcci.base.errors import InputError
 from hcci.base.settings import Settings
+from hcci.data.limits import Interval
+from hcci.data.rules import parse_rule, require_number
+from hcci.data.sequence_format import MAX_HOLD, MAX_RAMP
 
 MAX_BREAKPOINTS = 100
 MAX_OBJECTIVES = 4
 
-Bounds = tuple[float | None, float | None]
+_ENDS = TypeAdapter(tuple[FiniteFloat | None, FiniteFloat | None])
+
+
+def _interval(given: Any) -> Interval:
+    return Interval.of(*_ENDS.validate_python(given.ends if isinstance(given, Interval) else given))
+
+
+_IntervalOrEnds = Annotated[Interval, PlainValidator(_interval), PlainSerializer(lambda limit: limit.ends)]
 
 
 class Goals(Settings):
@@ -21,8 +39,8 @@ class Goals(Settings):
 
     minimize: tuple[str, ...] = ()
     maximize: tuple[str, ...] = ()
-    limits: dict[str, Bounds] = Field(default_factory=dict)
-    """The least and the most of a signal; None for no bound."""
+    limits: dict[str, _IntervalOrEnds] = Field(default_factory=dict)
+    """Given and stored as (low, high), with None for no bound."""
     at: dict[str, float] = Field(default_factory=dict)
     grid: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     """The breakpoints of the tables: of their rows, and then of their columns."""
@@ -31,8 +49,8 @@ class Goals(Settings):
     smooth: float = Field(default=0.0, ge=0, le=1e6)
     whole_range: bool = False
     front_points: int = Field(default=40, ge=5, le=500)
-    hold: int = Field(default=300, ge=1, le=10_000_000)
-    ramp: int = Field(default=100, ge=0, le=2000)
+    hold: int = Field(default=300, ge=1, le=MAX_HOLD)
+    ramp: int = Field(default=100, ge=0, le=MAX_RAMP)
     """Optima lie on limits, and a jump from one to the next would cross them."""
     seed: int = Field(default=0, ge=0)
 
@@ -63,34 +81,26 @@ class Goals(Settings):
         roles = [*self.minimize, *self.maximize, *self.at, *self.grid]
         if twice := [name for name in roles if roles.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is given twice among the objectives, --at and --grid. Keep one.")
-        for name, (least, most) in self.limits.items():
-            if least is not None and most is not None and least >= most:
+        for name, limit in self.limits.items():
+            if limit.width <= 0:
                 raise ValueError(
-                    f"the limits on {name!r} leave no room: at least {least:g} and at most {most:g}. Mend "
-                    "them, or fix its value with --at."
+                    f"the limits on {name!r} leave no room: at least {limit.low:g} and at most "
+                    f"{limit.high:g}. Widen them, or hold its value with --at."
                 )
         if self.smooth and not any(len(values) > 2 for values in self.grid.values()):
             raise ValueError("--smooth needs a --grid with three or more breakpoints on an axis.")
         return self
 
 
-def parse_limits(texts: Iterable[str]) -> dict[str, Bounds]:
+def parse_limits(texts: Iterable[str]) -> dict[str, Interval]:
     """From texts such as `ca50<=12` and `90<=ivo<=110`. Of several bounds on one side, the tightest holds."""
-    limits: dict[str, Bounds] = {}
+    limits: dict[str, Interval] = {}
     for text in texts:
-        parts = [part.strip() for part in re.split("(<|>)=?", text.replace("≤", "<").replace("≥", ">"))]
-        sides, signs = parts[::2], set(parts[1::2])
-        sides = sides[::-1] if signs == {">"} else sides
-        if len(sides) == 2:
-            sides = [*sides, ""] if _number(sides[0]) is not None else ["", *sides]
-        if len(signs) != 1 or len(sides) != 3 or not sides[1] or not (sides[0] or sides[2]):
-            raise InputError(f"--limit {text!r}: write it as 'ca50<=12', 'ca50>=4' or '90<=ivo<=110'.")
-        new = [_required_number(side, f"--limit {text!r}") if side else None for side in sides[::2]]
-        lower, upper = (
-            [one for one in pair if one is not None]
-            for pair in zip(limits.get(sides[1], (None, None)), new, strict=True)
-        )
-        limits[sides[1]] = max(lower, default=None), min(upper, default=None)
+        for rule in parse_rule(text, "--limit"):
+            if rule.operator in ("==", "!=") or isinstance(rule.value, str) or not math.isfinite(rule.value):
+                raise InputError(f"--limit {text!r}: write it as 'ca50<=12', 'ca50>=4' or '90<=ivo<=110'.")
+            bound = Interval(high=rule.value) if "<" in rule.operator else Interval(low=rule.value)
+            limits[rule.name] = limits.get(rule.name, Interval()) & bound
     return limits
 
 
@@ -98,31 +108,27 @@ def parse_values(texts: Iterable[str]) -> dict[str, float]:
     """From texts such as `speed=2000` and `speed=2000,load=4`."""
     pairs = [pair for text in texts for pair in re.split(",(?=[^,]*=)", text)]
     named = _assignments(pairs, "--at", "speed=2000")
-    return {name: _required_number(value, f"--at {name}") for name, value in named.items()}
+    return {name: require_number(value, f"--at {name}") for name, value in named.items()}
 
 
 def parse_grid(texts: Iterable[str]) -> dict[str, tuple[float, ...]]:
     """From texts such as `speed=1000,1500,2500` and `speed=1000:4000:7`, which is from, to and how many."""
     grid = {}
     for name, text in _assignments(texts, "--grid", "speed=1000:4000:7 or speed=1000,1500,2500").items():
-        numbers = [
-            _required_number(part, f"--grid {name}") for part in text.split(":" if ":" in text else ",")
-        ]
-        if ":" in text:
-            if (
-                len(numbers) != 3
-                or numbers[0] >= numbers[1]
-                or numbers[2] not in range(2, MAX_BREAKPOINTS + 1)
-            ):
-                raise InputError(
-                    f"--grid {name}={text}: give FROM:TO:COUNT, rising and with a count of 2 to "
-                    f"{MAX_BREAKPOINTS}, as in 1000:4000:7."
-                )
-            first, last, count = numbers
-            steps = (first + (last - first) * k / (count - 1) for k in range(int(count)))
-            numbers = [float(f"{step:.12g}") for step in steps]
-        grid[name] = tuple(numbers)
+        where = f"--grid {name}"
+        numbers = [require_number(part, where) for part in text.split(":" if ":" in text else ",")]
+        grid[name] = _evenly_spaced(numbers, f"{where}={text}") if ":" in text else tuple(numbers)
     return grid
+
+
+def _evenly_spaced(numbers: list[float], where: str) -> tuple[float, ...]:
+    match numbers:
+        case [first, last, count] if first < last and count in range(2, MAX_BREAKPOINTS + 1):
+            steps = (first + (last - first) * k / (count - 1) for k in range(int(count)))
+            return tuple(float(f"{step:.12g}") for step in steps)  # 2.3, and not 2.3000000000000003
+    raise InputError(
+        f"{where}: give FROM:TO:COUNT, rising and with a count of 2 to {MAX_BREAKPOINTS}, as in 1000:4000:7."
+    )
 
 
 def _assignments(texts: Iterable[str], option: str, example: str) -> Mapping[str, str]:
@@ -133,17 +139,3 @@ def _assignments(texts: Iterable[str], option: str, example: str) -> Mapping[str
             raise InputError(f"{option} {text!r}: give each name once with its value, as in {example}.")
         named[name] = value
     return named
-
-
-def _number(text: str) -> float | None:
-    try:
-        number = float(text.replace("−", "-"))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
-
-
-def _required_number(text: str, where: str) -> float:
-    if (number := _number(text)) is None:
-        raise InputError(f"{where}: {text!r} is not a number. Write it like 2.5, with no unit.")
-    return number

@@ -10,26 +10,29 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
+from hcci.data.limits import Interval
+from hcci.data.sequence_format import HOLD, RAMP
 from hcci.identify.calibration.goals import Goals
-from hcci.identify.calibration.problem import Cell, Problem, Trials
+from hcci.identify.calibration.problem import CHOSEN, STATUS, Evaluation, Problem, TableCell
 from hcci.identify.calibration.search import Infeasible, SettingSearch
-from hcci.identify.calibration.smoothing import roughness, smooth
+from hcci.identify.calibration.smoothing import roughness, smooth_tables
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.models import load_model
 from hcci.identify.steady.model import SteadyModel
 
-STATUS, OK = "status", "ok"
+OK = "ok"
 
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The chosen settings. Its tables name an output's prediction `<output>_predicted`."""
+    """What `optimize` chose, in the model's units. Its tables name an output's prediction `<output>_predicted`."""
 
     problem: Problem
     settings: pd.DataFrame
@@ -39,44 +42,36 @@ class Calibration:
     smoothing: Mapping[str, Any] | None
     """What smoothing gained and cost."""
 
-    def column(self, name: str) -> str:
-        """Where the tables have a signal's value."""
-        return f"{name}_predicted" if name in self.problem.maps else name
-
     @property
     def feasible(self) -> pd.DataFrame:
-        """The rows of `settings` that have one."""
+        """The rows of `settings` whose cell has a setting."""
         return self.settings[self.settings[STATUS] == OK]
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
         """A look-up table over the grid for each input that was chosen, and for each predicted output."""
         problem = self.problem
-        if not (grid := problem.goals.grid):
+        if not problem.goals.grid:
             return {}
-        chosen = itertools.compress(problem.inputs, problem.free)
-        names = [*chosen, *(name for name in problem.maps if name not in problem.targets)]
-        down, *across = (pd.Index(values, name=name) for name, values in grid.items())
-        return {
-            name: pd.DataFrame(
-                self.settings[self.column(name)].to_numpy().reshape(len(down), -1),
-                down,
-                across[0] if across else [name],
-            )
-            for name in names
-        }
+        names = [*problem.free_inputs, *(name for name in problem.maps if name not in problem.targets)]
+        down, *across = (pd.Index(values, name=name) for name, values in problem.goals.grid.items())
+        tables = {}
+        for name in names:
+            values = self.settings[problem.column(name)].to_numpy().reshape(len(down), -1)
+            tables[name] = pd.DataFrame(values, index=down, columns=across[0] if across else [name])
+        return tables
 
     @property
     def sequence(self) -> pd.DataFrame:
         """The feasible settings with `ramp` and `hold`, to and fro through the grid in small steps."""
-        places = np.arange(len(self.settings)).reshape(
-            [*map(len, self.problem.goals.grid.values()), 1, 1][:2]
-        )
-        places[1::2] = places[1::2, ::-1]
-        rows = self.settings.iloc[places.ravel()]
-        columns = [*self.problem.inputs, *map(self.column, self.problem.maps)]
+        problem, goals = self.problem, self.problem.goals
+        table_rows = next(map(len, goals.grid.values()), 1)
+        order = np.arange(len(self.settings)).reshape(table_rows, -1)
+        order[1::2] = order[1::2, ::-1]
+        rows = self.settings.iloc[order.ravel()]
+        columns = [*problem.inputs, *map(problem.column, problem.maps)]
         steps = rows.loc[rows[STATUS] == OK, columns].reset_index(drop=True)
-        return steps.assign(ramp=self.problem.goals.ramp, hold=self.problem.goals.hold)
+        return steps.assign(**{RAMP: goals.ramp, HOLD: goals.hold})
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -95,64 +90,125 @@ class Calibration:
 def optimize(
     model: SteadyModel | str | os.PathLike[str],
     *,
+    minimize: str | Sequence[str] = (),
+    maximize: str | Sequence[str] = (),
+    limits: Mapping[str, Interval | tuple[float | None, float | None]] | None = None,
+    at: Mapping[str, float] | None = None,
+    grid: Mapping[str, ArrayLike] | None = None,
     envelope: Envelope | str | os.PathLike[str] | None = None,
+    margin: float = 2.0,
+    smooth: float = 0.0,
+    whole_range: bool = False,
+    front_points: int = 40,
+    hold: int = 300,
+    ramp: int = 100,
+    seed: int = 0,
     progress: Progress = silent,
-    **goals: Any,
 ) -> Calibration:
-    """The best settings of a map or of its file. `goals` are the keys of `Goals`, as `minimize="bsfc"`."""
-    checked = validate(Goals, goals, "")
+    """Find the best settings in a steady-state map, at one point or over a grid.
+
+    Any name may be an input or an output of the map. Values are in the map's units.
+
+    Args:
+        model: The map, or its file or folder.
+        minimize: The objectives to lower. Two to four, with those of `maximize`, give a Pareto front.
+        maximize: The objectives to raise.
+        limits: By name, (low, high) with None for no bound, or an `Interval`.
+        at: By name, the value at which an input is held, or which an output must hit.
+        grid: The same for each breakpoint of the tables: one or two names, with up to 100 values each.
+        envelope: An envelope to stay inside, or its file or survey folder.
+        margin: Standard errors of the map between a predicted output and its limits.
+        smooth: The penalty on the tables' second differences: 0.3 is gentle, and 10 is strong.
+        whole_range: Allow any mix of the inputs' measured ranges, also where there is no data.
+        front_points: About how many points a Pareto front has.
+        hold: Cycles at each step of the result's `sequence`.
+        ramp: Cycles on the way to each of those steps.
+        seed: The seed of the screened candidates and of the front's population.
+        progress: Called with a stage's name, the cells that are done, and all cells.
+
+    Returns:
+        The `settings` of each cell, the look-up `tables`, the `front`, and a `sequence` to prove them with.
+
+    Raises:
+        InputError: If the goals do not fit the model, or no cell has a feasible setting.
+
+    Example:
+        >>> optimize("map", minimize="bsfc", limits={"nox": (None, 4)}, grid={"speed": [1500, 2000]}).tables
+    """
+    given = {
+        "minimize": minimize,
+        "maximize": maximize,
+        "limits": limits or {},
+        "at": at or {},
+        "grid": grid or {},
+        "margin": margin,
+        "smooth": smooth,
+        "whole_range": whole_range,
+        "front_points": front_points,
+        "hold": hold,
+        "ramp": ramp,
+        "seed": seed,
+    }
+    goals = validate(Goals, given, "")
     loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
     if not isinstance(loaded, SteadyModel):
         raise InputError("This is a dynamic model. Optimize a steady-state one, which hcci map makes.")
-    region = Envelope.load(Path(envelope)) if isinstance(envelope, str | os.PathLike) else envelope
-    problem = Problem(loaded, checked, region)
-    grid, at = problem.goals.grid, problem.goals.at
+    if isinstance(envelope, str | os.PathLike):
+        envelope = Envelope.load(Path(envelope))
+    problem = Problem(loaded, goals, envelope)
+    with threadpool_limits(1, "blas"):  # the matrices are too small to share out
+        return _calibrate(problem, progress)
+
+
+def _calibrate(problem: Problem, progress: Progress) -> Calibration:
+    goals = problem.goals
     cells = [
-        Cell(problem, dict(zip(grid, values, strict=True)) | at)
-        for values in itertools.product(*grid.values())
+        TableCell(problem, dict(zip(goals.grid, values, strict=True)) | goals.at)
+        for values in itertools.product(*goals.grid.values())
     ]
-    best, reasons, fronts = np.full((len(cells), problem.free.sum()), np.nan), [], []
-    with threadpool_limits(1, "blas"):
-        for place, cell in enumerate(cells):
-            progress("Optimizing", place, len(cells))
-            try:
-                options, chosen = _solve(cell)
-            except Infeasible as error:
-                reasons.append(str(error))
-                continue
-            best[place] = options[chosen]
-            reasons.append(OK)
-            if len(checked.objectives) > 1:
-                is_chosen = (np.arange(len(options)) == chosen).astype(int)
-                fronts.append(_rows([cell] * len(options), options).assign(chosen=is_chosen))
-        progress("Optimizing", len(cells), len(cells))
-        if OK not in reasons:
-            middle = len(cells) // 2
-            where = ", ".join(f"{name} = {cells[middle].held[name]:g}" for name in grid)
-            raise InputError(
-                f"No setting is feasible{f' in any cell. At {where}' if grid else ''}: {reasons[middle]}. "
-                "Relax that, lower --margin, or measure more points."
-            )
-        settings, smoothing = _smoothed(cells, best) if checked.smooth else (_rows(cells, best), None)
+    best = np.full((len(cells), len(problem.free_inputs)), np.nan)
+    statuses = [OK] * len(cells)
+    fronts = []
+    for index, cell in enumerate(cells):
+        progress("Optimizing", index, len(cells))
+        try:
+            optima, chosen = _solve(cell)
+        except Infeasible as error:
+            statuses[index] = str(error)
+            continue
+        best[index] = optima[chosen]
+        if len(goals.objectives) > 1:
+            is_chosen = (np.arange(len(optima)) == chosen).astype(int)
+            fronts.append(_settings_table([cell] * len(optima), optima).assign(**{CHOSEN: is_chosen}))
+    progress("Optimizing", len(cells), len(cells))
+    if OK not in statuses:
+        middle = len(cells) // 2
+        where = ", ".join(f"{name} = {cells[middle].held[name]:g}" for name in goals.grid)
+        scope = f" in any cell. At {where}" if where else ""
+        raise InputError(
+            f"No setting is feasible{scope}: {statuses[middle]}. Relax that, lower --margin, or measure "
+            "more points."
+        )
+    settings, smoothing = _smoothed(cells, best) if goals.smooth else (_settings_table(cells, best), None)
     front = pd.concat(fronts, ignore_index=True) if fronts else None
-    return Calibration(problem, settings.assign(**{STATUS: reasons}), front, smoothing)
+    return Calibration(problem, settings.assign(**{STATUS: statuses}), front, smoothing)
 
 
-def _solve(cell: Cell) -> tuple[Floats, int]:
+def _solve(cell: TableCell) -> tuple[Floats, int]:
     """The settings that none beats, and which of them goes into the tables."""
-    if obstacle := cell.problem.obstacle(cell.held):
-        raise Infeasible(obstacle)
+    if reason := cell.problem.out_of_range(cell.held):
+        raise Infeasible(reason)
     if len(cell.problem.goals.objectives) == 1:
-        return SettingSearch(cell).best(Trials.costs)[None], 0
-    from hcci.identify.calibration.front import compromise, pareto_front
+        return SettingSearch(cell).best(Evaluation.costs)[None], 0
+    from hcci.identify.calibration.front import compromise, pareto_front  # pymoo is slow to import
 
     front = pareto_front(SettingSearch(cell))
-    return front, compromise(cell.trials(front).costs())
+    return front, compromise(cell.evaluate(front).costs())
 
 
-def _rows(cells: Sequence[Cell], z: Floats) -> pd.DataFrame:
+def _settings_table(cells: Sequence[TableCell], z: Floats) -> pd.DataFrame:
     problem = cells[0].problem
-    x = np.vstack([cell.trials(row[None]).x for cell, row in zip(cells, z, strict=True)])
+    x = np.vstack([cell.evaluate(row).x for cell, row in zip(cells, z, strict=True)])
     columns: dict[str, Any] = {name: [cell.held[name] for cell in cells] for name in cells[0].held}
     columns |= dict(zip(problem.inputs, x.T, strict=True))
     for name, output in problem.maps.items():
@@ -160,20 +216,17 @@ def _rows(cells: Sequence[Cell], z: Floats) -> pd.DataFrame:
     return pd.DataFrame(columns)
 
 
-def _smoothed(cells: Sequence[Cell], best: Floats) -> tuple[pd.DataFrame, dict[str, Any]]:
-    problem, smoothed = cells[0].problem, smooth(cells, best)
-    before, after = _rows(cells, best), _rows(cells, smoothed.z)
-    chosen, axes = list(itertools.compress(problem.inputs, problem.free)), list(problem.goals.grid.values())
-    bends = np.transpose([roughness(axes, table[chosen].to_numpy()) for table in (before, after)])
+def _smoothed(cells: Sequence[TableCell], best: Floats) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The smoothed settings, and what smoothing gained and cost."""
+    problem = cells[0].problem
+    smoothed, pulled_back = smooth_tables(cells, best)
+    before, after = _settings_table(cells, best), _settings_table(cells, smoothed)
     costs = {}
     for name, sign in problem.goals.objectives.items():
-        column = f"{name}_predicted" if name in problem.maps else name
-        after[f"{name}_smoothing_cost"] = cost = sign * (after[column] - before[column])
+        cost = sign * (after[problem.column(name)] - before[problem.column(name)])
+        after[f"{name}_smoothing_cost"] = cost
         costs[name] = {"mean": cost.mean(), "worst": cost.max()}
-    return after, {
-        "cost": costs,
-        "roughness": {
-            name: {"before": pair[0], "after": pair[1]} for name, pair in zip(chosen, bends, strict=True)
-        },
-        "cells_pulled_back": int(smoothed.pulled_back.sum()),
-    }
+    axes = list(problem.goals.grid.values())
+    rough, smooth = (roughness(axes, table[problem.free_inputs].to_numpy()) for table in (before, after))
+    gains = {name: {"before": rough[j], "after": smooth[j]} for j, name in enumerate(problem.free_inputs)}
+    return after, {"cost": costs, "roughness": gains, "cells_pulled_back": int(pulled_back.sum())}

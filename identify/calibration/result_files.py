@@ -2,52 +2,89 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from hcci.base.json_files import to_json, write_text
-from hcci.base.pages.page import write_page
+from hcci.base.errors import InputError
+from hcci.base.output import reserve_output_folder
+from hcci.base.result_folder import write_results
 from hcci.data.tables.csv_writer import write_table
 from hcci.identify.calibration.optimize import Calibration
-from hcci.identify.calibration.report import sections, verdict
+from hcci.identify.calibration.report import sections
+from hcci.identify.calibration.summary_text import verdict
 
 DIGITS = 9  # enough to keep a setting inside the limit that it touches
 
 
-def write_calibration(result: Calibration, folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """Write all of a calibration's files into a folder, in place of any earlier one's. Gives the summary."""
+def write_calibration(
+    result: Calibration, folder: str | os.PathLike[str], *, overwrite: bool = False
+) -> dict[str, Any]:
+    """Write the settings, look-up tables, sequence and front as CSV, with summary.json and report.html.
+
+    Args:
+        result: What `optimize` gave.
+        folder: Where to write. It is made if need be.
+        overwrite: Replace an earlier calibration there, with all of its tables.
+
+    Returns:
+        The content of summary.json.
+    """
     folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    files = {"settings.csv": result.settings, "sequence.csv": result.sequence}
-    if result.front is not None:
-        files["front.csv"] = result.front
-    for name, table in result.tables.items():
-        stem = re.sub(r"[^\w-]+", "_", name)[:100]
-        while f"table_{stem}.csv".casefold() in map(str.casefold, files):
-            stem += "_"
-        files[f"table_{stem}.csv"] = _laid_out(table)
-    # A table left from other goals would pass for one of these.
-    for stale in (folder / "front.csv", *folder.glob("table_*.csv")):
-        stale.unlink(missing_ok=True)
-    for file, table in files.items():
-        rounded = table.map(lambda cell: float(f"{cell:.{DIGITS}g}") if isinstance(cell, float) else cell)
-        write_table(rounded, folder / file)
-    reason = f"{len(result.feasible):,} of {len(result.settings):,} cells have a feasible setting"
+    refuse_model_folder(folder)
+    tables = _tables_by_file(result)
     summary = {
         "outcome": "completed",
-        "reason": reason,
+        "reason": f"{len(result.feasible):,} of {len(result.settings):,} cells have a feasible setting",
         "folder": str(folder),
-        "files": [*files],
+        "files": list(tables),
         **result.summary,
     }
-    write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
-    write_page(folder / "report.html", "Calibration", verdict(result), sections(result))
+    report = sections(result)
+    if overwrite:
+        reserve_output_folder(folder, "", overwrite=True)
+        # A table left from other goals would pass for one of these.
+        for stale in (folder / "front.csv", *folder.glob("table_*.csv")):
+            stale.unlink(missing_ok=True)
+    write_results(
+        folder,
+        summary,
+        title="Calibration",
+        verdict=verdict(result),
+        sections=report,
+        files={name: partial(_write_rounded, table) for name, table in tables.items()},
+        overwrite=overwrite,
+    )
     return summary
 
 
-def _laid_out(table: pd.DataFrame) -> pd.DataFrame:
+def refuse_model_folder(folder: Path) -> None:
+    if (folder / "model.json").exists():
+        raise InputError(
+            f"{folder} holds a model.json, whose summary and report would be lost. Give another --out."
+        )
+
+
+def _tables_by_file(result: Calibration) -> dict[str, pd.DataFrame]:
+    tables = {"settings.csv": result.settings, "sequence.csv": result.sequence}
+    if result.front is not None:
+        tables["front.csv"] = result.front
+    for name, table in result.tables.items():
+        stem = re.sub(r"[^\w-]+", "_", name)[:100]
+        while f"table_{stem}.csv".casefold() in map(str.casefold, tables):
+            stem += "_"
+        tables[f"table_{stem}.csv"] = _with_breakpoints(table)
+    return tables
+
+
+def _write_rounded(table: pd.DataFrame, path: Path) -> None:
+    rounded = table.map(lambda cell: float(f"{cell:.{DIGITS}g}") if isinstance(cell, float) else cell)
+    write_table(rounded, path)
+
+
+def _with_breakpoints(table: pd.DataFrame) -> pd.DataFrame:
     """With the breakpoints in the first row and column, and the axes' names in the corner."""
     if table.columns.name is None:
         return table.reset_index()

@@ -1,7 +1,7 @@
-"""The best setting in a cell: screen many, descend from the most promising, or say why none will do."""
+"""The best setting in a cell: screen many, refine the most promising by SLSQP, or say why none will do."""
 
 from collections.abc import Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 
 import numpy as np
 from scipy.optimize import minimize
@@ -10,20 +10,27 @@ from scipy.stats import qmc
 
 from hcci.base.arrays import Floats
 from hcci.data.signals import scaled
-from hcci.identify.calibration.problem import Cell, Costs, Rule, Trials
+from hcci.identify.calibration.problem import (
+    Constraint,
+    CostFunction,
+    Evaluation,
+    TableCell,
+    equalities,
+    inequalities,
+)
 
 CLEARANCE = 2e-6  # of a range: searches aim this far inside a limit, so that rounding never breaks it
-TARGET_TOLERANCE = 1e-5
-STEP = 1e-6  # of the finite differences
-PACE = 0.2  # SLSQP's first step is then at most a tenth of the ranges, and stays in its hollow
-PENALTY = 5.0  # on a breach, when ranking starts
-NEAREST_SIDES = 12
+TARGET_TOLERANCE = 1e-5  # of a range
+DIFFERENCE_STEP = 1e-6
+COST_SCALE = 0.2  # SLSQP's first step is then at most a tenth of the ranges, and stays in its basin
+VIOLATION_PENALTY = 5.0  # when ranking starts
+MAX_TERMS = 12  # of a hull's many facets, only the near ones matter
 STARTS = 4
 MEASURED_CANDIDATES = 64
 
 
 class Infeasible(Exception):
-    """No setting keeps all rules. The message says which rule is to blame."""
+    """No setting keeps all constraints. The message names the first that cannot be kept."""
 
 
 @cache
@@ -31,64 +38,70 @@ def _sobol(width: int, seed: int) -> Floats:
     return np.asarray(qmc.Sobol(width, seed=seed).random_base2(min(width + 5, 10)))
 
 
-def keeps(trials: Trials, rules: Sequence[Rule]) -> bool:
-    """Whether one setting keeps all rules."""
-    targets, others = ([rule for rule in rules if (rule.kind == "target") is side] for side in (True, False))
-    return bool(trials.breach(others)[0] <= 0 and trials.breach(targets)[0] <= TARGET_TOLERANCE)
+def is_feasible(setting: Evaluation, constraints: Sequence[Constraint]) -> bool:
+    """Whether one setting keeps all constraints."""
+    within_limits = setting.worst_violation(inequalities(constraints))[0] <= 0
+    return bool(within_limits and setting.worst_violation(equalities(constraints))[0] <= TARGET_TOLERANCE)
 
 
 def _largest(terms: Floats) -> Floats:
-    """The columns that are largest in the first row. Of a hull's many faces, only the near ones matter."""
-    if terms.shape[1] <= NEAREST_SIDES:
+    """The `MAX_TERMS` columns that are largest in the first row."""
+    if terms.shape[1] <= MAX_TERMS:
         return terms
-    near = np.argpartition(-terms[0], NEAREST_SIDES)[:NEAREST_SIDES]
+    near = np.argpartition(-terms[0], MAX_TERMS)[:MAX_TERMS]
     return terms[:, near[np.argsort(-terms[0, near])]]
 
 
-def descend(cell: Cell, start: Floats, costs: Costs, rules: Sequence[Rule]) -> Floats | None:
-    """The local minimum of the largest of `costs` under `rules`, by SLSQP, or None if it finds no way in.
+def slsqp_minimax(
+    cell: TableCell, start: Floats, costs: CostFunction, constraints: Sequence[Constraint]
+) -> Floats | None:
+    """The local minimum of the largest of `costs` under `constraints`, or None if no iterate is feasible.
 
-    The unknowns are the free inputs and a ceiling t over all costs, so that every function is smooth.
+    The unknowns w are z and a ceiling over all costs (the epigraph form), so that every function is smooth.
     """
-    width, best, least = len(start), None, np.inf
-    targets, limits = ([rule for rule in rules if (rule.kind == "target") is side] for side in (True, False))
+    targets, limits = equalities(constraints), inequalities(constraints)
+    best = None
+    best_cost = np.inf
 
     @lru_cache(1)
-    def linearized(point: bytes) -> tuple[Floats, Floats, int]:
-        nonlocal best, least
+    def linearize(point: bytes) -> tuple[Floats, Floats, int]:
+        """The terms of the targets, costs and limits; their Jacobian; and how many of them are costs."""
+        nonlocal best, best_cost
         z = np.frombuffer(point).clip(0, 1)
-        steps = np.where(z > 0.5, -STEP, STEP)
-        trials = cell.trials(np.vstack([z, z + np.diag(steps)]))
-        cost, aims = _largest(costs(trials)), [trials.misses(rule) for rule in targets]
-        sides = _largest(np.hstack([cost[:, :0], *map(trials.misses, limits)]))
-        on_target = all(abs(aim[0, 0]) <= TARGET_TOLERANCE for aim in aims)
-        if on_target and (sides[0] <= 0).all() and cost[0].max() < least:
-            best, least = z, cost[0].max()
-        terms = np.hstack([*aims, cost, sides + CLEARANCE])
+        steps = np.where(z > 0.5, -DIFFERENCE_STEP, DIFFERENCE_STEP)
+        evaluation = cell.evaluate(np.vstack([z, z + np.diag(steps)]))
+        cost = _largest(costs(evaluation))
+        target_errors = [evaluation.violations(target) for target in targets]
+        violations = _largest(np.hstack([np.empty((len(cost), 0)), *map(evaluation.violations, limits)]))
+        on_target = all(abs(error[0, 0]) <= TARGET_TOLERANCE for error in target_errors)
+        if on_target and (violations[0] <= 0).all() and cost[0].max() < best_cost:
+            best, best_cost = z, cost[0].max()
+        terms = np.hstack([*target_errors, cost, violations + CLEARANCE])
         return terms[0], ((terms[1:] - terms[0]) / steps[:, None]).T, cost.shape[1]
 
-    first, _, count = linearized(start.tobytes())
-    under_ceiling = np.zeros(len(first))
-    under_ceiling[len(targets) :][:count] = 1
+    first_terms, _, cost_count = linearize(start.tobytes())
+    is_cost = np.zeros(len(first_terms))
+    is_cost[len(targets) : len(targets) + cost_count] = 1
 
-    def constraint(kind: str, rows: slice) -> dict[str, object]:
+    def scipy_constraint(kind: str, rows: slice) -> dict[str, object]:
         return {
             "type": kind,
-            "fun": lambda w: (w[-1] * under_ceiling - linearized(w[:-1].tobytes())[0])[rows],
-            "jac": lambda w: np.column_stack([-linearized(w[:-1].tobytes())[1], under_ceiling])[rows],
+            "fun": lambda w: (w[-1] * is_cost - linearize(w[:-1].tobytes())[0])[rows],
+            "jac": lambda w: np.column_stack([-linearize(w[:-1].tobytes())[1], is_cost])[rows],
         }
 
-    constraints = [constraint("ineq", slice(len(targets), None))]
-    constraints += [constraint("eq", slice(len(targets)))] * bool(targets)
-    slope = PACE * np.eye(width + 1)[-1]
+    scipy_constraints = [scipy_constraint("ineq", slice(len(targets), None))]
+    if targets:
+        scipy_constraints.append(scipy_constraint("eq", slice(len(targets))))
+    gradient = np.append(np.zeros(len(start)), COST_SCALE)
     minimize(
-        lambda w: (slope @ w, slope),
-        np.append(start, first[under_ceiling > 0].max()),
+        lambda w: (gradient @ w, gradient),
+        np.append(start, first_terms[is_cost > 0].max()),
         jac=True,
         method="SLSQP",
-        bounds=[(0, 1)] * width + [(None, None)],
-        constraints=constraints,
-        options={"maxiter": 30 + 3 * width, "ftol": PACE * CLEARANCE / 10},
+        bounds=[(0, 1)] * len(start) + [(None, None)],
+        constraints=scipy_constraints,
+        options={"maxiter": 30 + 3 * len(start), "ftol": COST_SCALE * CLEARANCE / 10},
     )
     return best
 
@@ -96,64 +109,84 @@ def descend(cell: Cell, start: Floats, costs: Costs, rules: Sequence[Rule]) -> F
 class SettingSearch:
     """Searches in one cell, which share their screened candidates."""
 
-    def __init__(self, cell: Cell) -> None:
-        self.cell, problem = cell, cell.problem
-        points, inputs = problem.model.points, problem.model.inputs
-        apart = np.abs(scaled(points, inputs) - scaled(cell.origin, inputs))[:, ~problem.free].sum(axis=1)
-        shuffled = np.random.default_rng(problem.goals.seed).permutation(len(points))
-        nearest = shuffled[np.argsort(apart[shuffled], kind="stable")[:MEASURED_CANDIDATES]]
-        z = np.vstack([_sobol(int(problem.free.sum()), problem.goals.seed), cell.scaled(points[nearest])])
-        z = np.unique(z, axis=0)
-        if problem.ground:
-            excess = problem.ground.excess(cell.trials(z).x)
-            z = z[excess <= max(0, np.sort(excess)[: STARTS * 2][-1])]
-        self.candidates, self.screened = z, cell.trials(z)
-        neighbors = range(1, min(2 * z.shape[1] + 5, len(z)) + 1)
-        self._neighbors = KDTree(z).query(z, list(neighbors))[1]
+    def __init__(self, cell: TableCell) -> None:
+        self.cell = cell
+        self.candidates = _candidates(cell)
+        self.screened = cell.evaluate(self.candidates)
+        count, width = self.candidates.shape
+        ranks = list(range(1, min(2 * width + 5, count) + 1))
+        _, self._neighbors = KDTree(self.candidates).query(self.candidates, ranks)
 
-    def least(self, costs: Costs, rules: Sequence[Rule], *more_starts: Floats) -> Floats | None:
-        """The best end of descents from those candidates that beat their neighbors."""
-        merits = costs(self.screened).max(axis=1) + PENALTY * self.screened.breach(rules)
-        (hollows,) = np.nonzero(merits <= merits[self._neighbors].min(axis=1))
-        starts = [*self.candidates[hollows[np.argsort(merits[hollows])[:STARTS]]], *more_starts]
-        ends = [end for start in starts if (end := descend(self.cell, start, costs, rules)) is not None]
-        return ends[costs(self.cell.trials(np.array(ends))).max(axis=1).argmin()] if ends else None
+    def best(self, costs: CostFunction) -> Floats:
+        """The z with the least of `costs` that keeps all of the cell's constraints. Raises `Infeasible`."""
+        constraints = self.cell.constraints
+        if (self.screened.worst_violation(inequalities(constraints)) <= 0).any():
+            found = self._multistart(costs, constraints)
+            if found is not None:
+                return found
+        feasible = self._find_feasible()
+        found = self._multistart(costs, constraints, feasible)
+        return feasible if found is None else found
 
-    def best(self, costs: Costs) -> Floats:
-        """The setting with the least of `costs` that keeps all of the cell's rules. Raises `Infeasible`."""
-        rules = self.cell.rules
-        promising = (self.screened.breach([rule for rule in rules if rule.kind != "target"]) <= 0).any()
-        if promising and (found := self.least(costs, rules)) is not None:
-            return found
-        way_in = self._way_in()
-        found = self.least(costs, rules, way_in)
-        return way_in if found is None else found
+    def _multistart(
+        self, costs: CostFunction, constraints: Sequence[Constraint], *more_starts: Floats
+    ) -> Floats | None:
+        """The best result of SLSQP from those candidates that beat their neighbors."""
+        penalties = VIOLATION_PENALTY * self.screened.worst_violation(constraints)
+        merits = costs(self.screened).max(axis=1) + penalties
+        local_minima = np.flatnonzero(merits <= merits[self._neighbors].min(axis=1))
+        starts = self.candidates[local_minima[np.argsort(merits[local_minima])[:STARTS]]]
+        results = [slsqp_minimax(self.cell, start, costs, constraints) for start in (*starts, *more_starts)]
+        feasible = np.array([z for z in results if z is not None])
+        if not len(feasible):
+            return None
+        return np.asarray(feasible[costs(self.cell.evaluate(feasible)).max(axis=1).argmin()])
 
-    def _way_in(self) -> Floats:
-        """Take on the rules one by one, so that the first that cannot be kept is known."""
-        cell, z = self.cell, self.candidates[self.screened.breach(self.cell.rules).argmin()]
-        for count, rule in enumerate(cell.rules):
-            if keeps(cell.trials(z[None]), [rule]):
+    def _find_feasible(self) -> Floats:
+        """Take on the constraints one by one, so that the first that cannot be kept is known."""
+        cell = self.cell
+        z = self.candidates[self.screened.worst_violation(cell.constraints).argmin()]
+        for count, constraint in enumerate(cell.constraints):
+            if is_feasible(cell.evaluate(z), [constraint]):
                 continue
-
-            def miss(trials: Trials, rule: Rule = rule) -> Floats:
-                misses = trials.misses(rule)
-                return np.hstack([misses, -misses]) if rule.kind == "target" else misses
-
-            found = self.least(miss, cell.rules[:count], z)
-            z = z if found is None else found
-            if not keeps(nearest := cell.trials(z[None]), [rule]):
-                raise Infeasible(_reason(rule, cell.rules[:count], nearest))
+            earlier = cell.constraints[:count]
+            found = self._multistart(partial(_violation_costs, constraint), earlier, z)
+            if found is not None:
+                z = found
+            nearest = cell.evaluate(z)
+            if not is_feasible(nearest, [constraint]):
+                raise Infeasible(_reason(constraint, earlier, nearest))
         return np.asarray(z)
 
 
-def _reason(rule: Rule, earlier: Sequence[Rule], nearest: Trials) -> str:
-    if rule.kind == "data":
+def _candidates(cell: TableCell) -> Floats:
+    """Sobol points and the measured points nearest to the held inputs, as far as there is data at them."""
+    problem = cell.problem
+    points, inputs = problem.model.points, problem.model.inputs
+    distances = np.abs(scaled(points, inputs) - scaled(cell.origin, inputs))[:, ~problem.free].sum(axis=1)
+    shuffled = np.random.default_rng(problem.goals.seed).permutation(len(points))
+    nearest = shuffled[np.argsort(distances[shuffled], kind="stable")[:MEASURED_CANDIDATES]]
+    sobol = _sobol(len(problem.free_inputs), problem.goals.seed)
+    z = np.unique(np.vstack([sobol, cell.unknowns(points[nearest])]), axis=0)
+    if problem.data_region is None:
+        return z
+    excess = problem.data_region.excess(cell.evaluate(z).x)
+    # If hardly any has data, those that are least outside remain as starts.
+    return np.asarray(z[excess <= max(0, np.sort(excess)[: 2 * STARTS][-1])])
+
+
+def _violation_costs(constraint: Constraint, evaluation: Evaluation) -> Floats:
+    violations = evaluation.violations(constraint)
+    return np.hstack([violations, -violations]) if constraint.is_target else violations
+
+
+def _reason(constraint: Constraint, earlier: Sequence[Constraint], nearest: Evaluation) -> str:
+    if constraint.kind == "data":
         return "there is no data here"
-    if rule.kind == "envelope":
+    if constraint.kind == "envelope":
         return "every setting with data lies outside the envelope"
-    value = nearest.value(rule.name)[0]
-    margin = nearest.value(rule.name, 1.0)[0] - value
+    value = nearest.value(constraint.name)[0]
+    margin = nearest.value(constraint.name, toward=1.0)[0] - value
     within = f" within {' and '.join(map(str, earlier))}" if earlier else ""
-    with_margin = f", and needs a margin of {margin:.2g}" if margin and rule.kind != "target" else ""
-    return f"{rule} is out of reach{within}: the nearest is {value:.4g}{with_margin}"
+    with_margin = f", and needs a margin of {margin:.2g}" if margin and not constraint.is_target else ""
+    return f"{constraint} is out of reach{within}: the nearest is {value:.4g}{with_margin}"

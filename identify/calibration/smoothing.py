@@ -1,68 +1,70 @@
 """Smoother tables that still keep every limit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from hcci.base.arrays import Floats, Mask
-from hcci.identify.calibration.problem import Cell, Trials
-from hcci.identify.calibration.search import descend, keeps
+from hcci.identify.calibration.problem import Evaluation, TableCell, inequalities
+from hcci.identify.calibration.search import is_feasible, slsqp_minimax
 
 ROUNDS = 3
 
 
-@dataclass(frozen=True)
-class Smoothed:
-    z: Floats
-    """[cells, free inputs]; NaN where no setting is feasible."""
-    pulled_back: Mask
-    """The cells whose smooth setting broke a rule, and which have the nearest one that keeps them all."""
-
-
-def curvatures(axes: Sequence[Sequence[float]], filled: Mask) -> sparse.csr_array:
-    """Gives the second differences along each axis, wherever three cells in a row are filled."""
+def second_differences(axes: Sequence[Sequence[float]], filled: Mask) -> sparse.csr_array:
+    """The matrix that takes a table to them: along each axis, wherever three cells in a row are filled."""
     blocks = []
-    for place, breakpoints in enumerate(axes):
-        if (count := len(breakpoints)) > 2:
+    for axis, breakpoints in enumerate(axes):
+        count = len(breakpoints)
+        if count > 2:
             steps = np.diff(breakpoints) / np.median(np.diff(breakpoints))
             block = sparse.csr_array(np.diff(np.diff(np.eye(count), axis=0) / steps[:, None], axis=0))
             others = sparse.eye_array(len(filled) // count)
-            blocks.append(sparse.kron(others, block, "csr") if place else sparse.kron(block, others, "csr"))
+            blocks.append(sparse.kron(others, block, "csr") if axis else sparse.kron(block, others, "csr"))
     matrix = sparse.vstack(blocks, "csr")
-    return matrix[abs(matrix) @ ~filled == 0][:, filled]
+    touches_empty = abs(matrix) @ ~filled > 0
+    return matrix[~touches_empty][:, filled]
 
 
 def roughness(axes: Sequence[Sequence[float]], tables: Floats) -> Floats:
     """The root mean square second difference of each column of `tables` [cells, tables]."""
     filled = np.isfinite(tables[:, 0])
-    bends = curvatures(axes, filled) @ tables[filled]
-    return np.asarray(np.sqrt(np.square(bends).sum(axis=0) / max(len(bends), 1)))
+    differences = second_differences(axes, filled) @ tables[filled]
+    return np.asarray(np.sqrt(np.square(differences).sum(axis=0) / max(len(differences), 1)))
 
 
-def smooth(cells: Sequence[Cell], best: Floats) -> Smoothed:
-    """Whittaker's smoother on every table. Then each cell is checked again, and pulled back if it must be."""
-    goals, filled = cells[0].problem.goals, np.isfinite(best[:, 0])
-    bends = curvatures(list(goals.grid.values()), filled)
-    smoother = splu((sparse.eye_array(bends.shape[1]) + goals.smooth / ROUNDS * bends.T @ bends).tocsc())
-    z, pulled_back = best.copy(), np.zeros(len(cells), bool)
+def smooth_tables(cells: Sequence[TableCell], best: Floats) -> tuple[Floats, Mask]:
+    """Whittaker's smoother on `best` [cells, free inputs], which is NaN where a cell has no setting.
+
+    Also gives the cells whose smooth setting broke a limit, and was pulled back to the nearest feasible one.
+    """
+    goals = cells[0].problem.goals
+    filled = np.isfinite(best[:, 0])
+    differences = second_differences(list(goals.grid.values()), filled)
+    penalty = goals.smooth / ROUNDS * differences.T @ differences
+    smoother = splu((sparse.eye_array(differences.shape[1]) + penalty).tocsc())
+    z = best.copy()
+    pulled_back = np.zeros(len(cells), bool)
     # In rounds, so that the neighbors of a cell that was pulled back can follow it.
     for _ in range(ROUNDS):
-        for place, wish in zip(
-            np.flatnonzero(filled).tolist(), smoother.solve(z[filled]).clip(0, 1), strict=True
-        ):
-            cell = cells[place]
-            limits = [rule for rule in cell.rules if rule.kind != "target"]
-            pulled_back[place] |= not keeps(cell.trials(wish[None]), limits)
-            z[place] = wish if keeps(cell.trials(wish[None]), cell.rules) else _nearest(cell, wish, z[place])
-    return Smoothed(z, pulled_back)
+        smoothed = smoother.solve(z[filled]).clip(0, 1)
+        for index, wanted in zip(np.flatnonzero(filled).tolist(), smoothed, strict=True):
+            cell = cells[index]
+            evaluation = cell.evaluate(wanted)
+            pulled_back[index] |= not is_feasible(evaluation, inequalities(cell.constraints))
+            z[index] = (
+                wanted if is_feasible(evaluation, cell.constraints) else _project(cell, wanted, z[index])
+            )
+    return z, pulled_back
 
 
-def _nearest(cell: Cell, wish: Floats, feasible: Floats) -> Floats:
-    def distance(trials: Trials) -> Floats:
-        return np.asarray(np.square(cell.scaled(trials.x) - wish).sum(axis=1, keepdims=True) / 2)
+def _project(cell: TableCell, wanted: Floats, feasible: Floats) -> Floats:
+    """The feasible z that is nearest to `wanted`, searched from one that is known."""
 
-    found = descend(cell, feasible, distance, cell.rules)
+    def distance(evaluation: Evaluation) -> Floats:
+        return np.asarray(np.square(cell.unknowns(evaluation.x) - wanted).sum(axis=1, keepdims=True) / 2)
+
+    found = slsqp_minimax(cell, feasible, distance, cell.constraints)
     return feasible if found is None else found

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcci.identify import fit, fit_map
+from hcci.data.limits import Interval
+from hcci.identify import InputError, fit, fit_map, optimize, write_calibration
 from hcci.identify.calibration.goals import parse_grid, parse_limits, parse_values
 
 GRID = "--grid speed=1000:4000:3 --grid load=-1,2,6"
@@ -30,7 +31,7 @@ def run(hcci, engine):
     ],
 )
 def test_limits_as_people_write_them(texts, expected):
-    assert parse_limits(texts) == {"ca50": expected}
+    assert parse_limits(texts) == {"ca50": Interval.of(*expected)}
 
 
 def test_values_and_breakpoints():
@@ -134,3 +135,25 @@ def test_reports_show_tables_fronts_and_gaps(run, open_report):
     ]
     assert page.locator(".heatmaplayer image").count() == 4
     assert len(pd.read_csv("grid/front.csv").query("chosen == 1")) == 6
+
+
+def test_a_calibration_replaces_another_only_when_asked(engine, tmp_path):
+    tables = optimize(engine, minimize="bsfc", grid={"speed": (1500, 2500)})
+    point = optimize(engine, minimize="bsfc", limits={"nox": Interval(high=17)})
+    write_calibration(tables, tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(InputError, match="overwrite=True"):
+        write_calibration(point, tmp_path)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+    summary = write_calibration(point, tmp_path, overwrite=True)
+    assert summary["goals"]["limits"] == {"nox": (None, 17)}
+    assert not list(tmp_path.glob("table_*"))
+    engine.save(tmp_path / "model.json")
+    with pytest.raises(InputError, match="holds a model"):
+        write_calibration(point, tmp_path, overwrite=True)
+
+
+@pytest.mark.parametrize("limit", [17, (1, 2, 3), (None, float("nan")), ("low", None)])
+def test_a_limit_that_is_no_pair_of_numbers_is_named(engine, limit):
+    with pytest.raises(InputError, match=r"limits\.nox"):
+        optimize(engine, minimize="bsfc", limits={"nox": limit})
