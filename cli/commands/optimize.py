@@ -13,11 +13,9 @@ def command(
     model: Annotated[Path, Argument(metavar="MODEL", help="A model.json from hcci map, or its folder.")],
     minimize: Annotated[
         list[str] | None,
-        Option(metavar="NAME", help="An output or input to make as small as possible. Several give a front."),
+        Option(metavar="NAME", help="An output or input to lower. Several give a Pareto front."),
     ] = None,
-    maximize: Annotated[
-        list[str] | None, Option(metavar="NAME", help="An output or input to make as large as possible.")
-    ] = None,
+    maximize: Annotated[list[str] | None, Option(metavar="NAME", help="An output or input to raise.")] = None,
     limit: Annotated[
         list[str] | None,
         Option(metavar="RULE", help="A limit, as 'ca50<=12' or '90<=ivo<=110'. May be repeated."),

@@ -108,7 +108,7 @@ def parse_values(texts: Iterable[str]) -> dict[str, float]:
     """From texts such as `speed=2000` and `speed=2000,load=4`."""
     pairs = [pair for text in texts for pair in re.split(",(?=[^,]*=)", text)]
     named = _assignments(pairs, "--at", "speed=2000")
-    return {name: require_number(value, f"--at {name}") for name, value in named.items()}
+    return {name: _finite_number(value, f"--at {name}") for name, value in named.items()}
 
 
 def parse_grid(texts: Iterable[str]) -> dict[str, tuple[float, ...]]:
@@ -116,7 +116,7 @@ def parse_grid(texts: Iterable[str]) -> dict[str, tuple[float, ...]]:
     grid = {}
     for name, text in _assignments(texts, "--grid", "speed=1000:4000:7 or speed=1000,1500,2500").items():
         where = f"--grid {name}"
-        numbers = [require_number(part, where) for part in text.split(":" if ":" in text else ",")]
+        numbers = [_finite_number(part, where) for part in text.split(":" if ":" in text else ",")]
         grid[name] = _evenly_spaced(numbers, f"{where}={text}") if ":" in text else tuple(numbers)
     return grid
 
@@ -139,3 +139,10 @@ def _assignments(texts: Iterable[str], option: str, example: str) -> Mapping[str
             raise InputError(f"{option} {text!r}: give each name once with its value, as in {example}.")
         named[name] = value
     return named
+
+
+def _finite_number(text: str, where: str) -> float:
+    number = require_number(text, where)
+    if not math.isfinite(number):
+        raise InputError(f"{where}: {text!r} is not a number that a signal can have.")
+    return number

@@ -32,7 +32,7 @@ OK = "ok"
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """What `optimize` chose, in the model's units. Its tables name an output's prediction `<output>_predicted`."""
+    """What `optimize` chose. Its tables name an output's prediction `<output>_predicted`."""
 
     problem: Problem
     settings: pd.DataFrame

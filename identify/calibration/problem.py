@@ -229,7 +229,7 @@ CostFunction = Callable[[Evaluation], Floats]
 
 @dataclass(frozen=True, eq=False)
 class TableCell:
-    """The problem with the values of --at and of one grid point. Its unknowns z are in the problem's `box`."""
+    """The problem with the values of --at and of one grid point. Its unknowns z are in the unit `box`."""
 
     problem: Problem
     held: Mapping[str, float]

@@ -81,7 +81,7 @@ def _tables_by_file(result: Calibration) -> dict[str, pd.DataFrame]:
 
 def _write_rounded(table: pd.DataFrame, path: Path) -> None:
     rounded = table.map(lambda cell: float(f"{cell:.{DIGITS}g}") if isinstance(cell, float) else cell)
-    write_table(rounded, path)
+    write_table(rounded, path, overwrite=True)  # write_results has checked
 
 
 def _with_breakpoints(table: pd.DataFrame) -> pd.DataFrame:
