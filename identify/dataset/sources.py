@@ -20,7 +20,7 @@ from hcci.data.tables.metadata import metadata, with_metadata
 from hcci.data.tables.reader import Source, load_table
 from hcci.data.tables.settings import Column, Reading
 from hcci.identify.dataset.dataset import Dataset
-from hcci.identify.dataset.row_filters import Filter, failing
+from hcci.identify.dataset.row_filters import failing, parse_filters
 from hcci.identify.dataset.settings import DatasetSettings
 from hcci.identify.runs.cleaning import clean
 from hcci.identify.runs.folder import RunFolder
@@ -68,7 +68,7 @@ class Sources:
         settings: DatasetSettings,
         reading: Reading | None,
     ) -> Self:
-        filters = [Filter.parse(text) for text in settings.keep]
+        filters = parse_filters(settings.keep)
         fitted = [Recording.open(source, reading, settings.outputs) for source in _as_list(data)]
         tested = [Recording.open(source, reading, settings.outputs) for source in _as_list(test)]
         if not fitted:
