@@ -1,7 +1,6 @@
 """A run's report at the usual size and at ten times that, and the commands that come before a run."""
 
 import json
-import os
 import shutil
 import time
 from functools import partial
@@ -25,14 +24,12 @@ def run(bench: Bench) -> None:
     usual, long = bench.scratch / "usual", bench.scratch / "long"
     bench.hcci("run", "paper", "--cycles", 600 if bench.quick else 30_000, "--no-fit", "--out", usual)
     _repeat(RunFolder(usual), long, 10)
-    for folder in (usual, long):
-        os.utime(folder / CYCLES, (0, 0))  # `hcci report` waits to see whether a fresh log still grows
     rows = []
     for folder in (usual, long):
         command, summary = bench.hcci("report", folder, "--no-fit", "--overwrite")
         if summary["problems"]:
             raise RuntimeError(summary["problems"])
-        library = bench.seconds(partial(conclude, folder, fit=False))
+        library = bench.seconds(partial(conclude, folder, fit=False, overwrite=True))
         ours, marked = _opened(folder / "report.html", "body[data-drawn]")
         plain, _ = _opened(_plain_page(RunFolder(folder)), ".js-plotly-plot .scatterlayer .js-line")
         cycles, misfires = (summary[key] + summary["survey"][key] for key in ("cycles", "misfires"))

@@ -1,12 +1,15 @@
 from .config.config import Config as Config
 from .config.config import load_config as load_config
+from .config.template import write_config_template as write_config_template
 from .experiment import Experiment as Experiment
+from .monitor.status import Status as Status
 from .monitor.subscriber import watch as watch
 from .planners.excitation.aprbs import plan as plan
 from .planners.planner import Finished as Finished
 from .planners.planner import Step as Step
 from .planners.survey.criteria import envelope_from_table as envelope_from_table
 from .replay import replay as replay
+from .report.points import survey_from_points as survey_from_points
 from .report.postprocess import conclude as conclude
 from .running import run_experiment as run_experiment
 from .wiring_check.check import check_wiring as check_wiring
