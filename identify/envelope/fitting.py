@@ -12,9 +12,9 @@ from hcci.base.errors import InputError
 from hcci.base.settings import validate
 from hcci.data.tables.columns import find_column, source_of, take_columns
 from hcci.data.tables.metadata import metadata
-from hcci.identify.envelope.envelope import Envelope, Span
-from hcci.identify.envelope.response import Response, Samples
-from hcci.identify.envelope.settings import EnvelopeSettings, Limit
+from hcci.identify.envelope.envelope import ActuatorRange, Envelope
+from hcci.identify.envelope.response import ResponseModel, Samples
+from hcci.identify.envelope.settings import EnvelopeSettings, StabilityLimit
 
 STABLE = "stable"
 """The column that is 0 where the engine did not burn steadily."""
@@ -28,7 +28,7 @@ _DEFAULTS = EnvelopeSettings()
 class SurveyPoints:
     """Steady-state points, as arrays."""
 
-    actuators: tuple[Span, ...]
+    actuators: tuple[ActuatorRange, ...]
     x: Floats
     stable: Mask
     means: Mapping[str, Floats]
@@ -44,7 +44,7 @@ class SurveyPoints:
         responses = []
         for name, limit in settings.limits.items():
             samples = Samples(self.x, spans, self.stable, self.means[name], self.scatters[name])
-            responses.append(Response.fit(name, self.units[name], limit, samples, earlier.get(name)))
+            responses.append(ResponseModel.fit(name, self.units[name], limit, samples, earlier.get(name)))
         return Envelope(
             actuators=self.actuators,
             conditions=self.conditions,
@@ -61,7 +61,7 @@ def fit_envelope(
     table: pd.DataFrame,
     *,
     actuators: Sequence[str] | Mapping[str, tuple[float, float]],
-    limits: Mapping[str, Limit | Mapping[str, float]],
+    limits: Mapping[str, StabilityLimit | Mapping[str, float]],
     conditions: Sequence[str] = (),
     units: Mapping[str, str] | None = None,
     sigmas: float = _DEFAULTS.sigmas,
@@ -161,7 +161,7 @@ def _read_points(
                 f"{source}: {name} is {rows[name].min():g} to {rows[name].max():g}, never within its limits, "
                 f"{low:g} to {high:g}. Check its unit and sign."
             )
-        spans.append(Span(name, units[name], float(low), float(high)))
+        spans.append(ActuatorRange(name, units[name], float(low), float(high)))
     return SurveyPoints(
         actuators=tuple(spans),
         x=rows[list(actuators)].to_numpy(),

@@ -1,12 +1,12 @@
-"""envelope.json. `Envelope` and `Response` say what its numbers mean."""
+"""envelope.json. `Envelope` and `ResponseModel` say what its numbers mean."""
 
 from typing import Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from hcci.base.schema import Array, Schema
-from hcci.identify.envelope.response import Response
-from hcci.identify.envelope.settings import Limit
+from hcci.identify.envelope.response import ResponseModel
+from hcci.identify.envelope.settings import StabilityLimit
 from hcci.identify.gp.schema import StoredPosterior
 
 
@@ -20,7 +20,7 @@ class StoredActuator(Schema):
 class StoredResponse(Schema):
     name: str
     unit: str
-    limit: Limit
+    limit: StabilityLimit
     means: list[StoredPosterior] = Field(min_length=1)
     slope: float
     steadiness: StoredPosterior | None
@@ -32,7 +32,7 @@ class StoredResponse(Schema):
             self.steadiness.require_shapes(lengths=(actuators + 1,))
 
     @classmethod
-    def of(cls, response: Response) -> Self:
+    def of(cls, response: ResponseModel) -> Self:
         return cls(
             name=response.name,
             unit=response.unit,
@@ -42,10 +42,10 @@ class StoredResponse(Schema):
             steadiness=StoredPosterior.of(response.steadiness) if response.steadiness else None,
         )
 
-    def restore(self) -> Response:
+    def restore(self) -> ResponseModel:
         means = tuple(mean.restore() for mean in self.means)
         steadiness = self.steadiness.restore() if self.steadiness else None
-        return Response(self.name, self.unit, self.limit, means, self.slope, steadiness)
+        return ResponseModel(self.name, self.unit, self.limit, means, self.slope, steadiness)
 
 
 class StoredEnvelope(Schema):

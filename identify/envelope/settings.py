@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 from hcci.base.settings import Settings
 
 
-class Limit(Settings):
+class StabilityLimit(Settings):
     """What one measurement must keep to, in its own unit."""
 
     min: float | None = None
@@ -27,7 +27,7 @@ class Limit(Settings):
 class EnvelopeSettings(Settings):
     """How points become an envelope."""
 
-    limits: dict[str, Limit] = Field(default_factory=dict)
+    limits: dict[str, StabilityLimit] = Field(default_factory=dict)
     """By measurement."""
     sigmas: float = Field(default=3.0, ge=0)
     """How many standard deviations of its cycles must lie between a measurement's mean and its limits."""

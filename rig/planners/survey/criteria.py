@@ -5,7 +5,7 @@ import pandas as pd
 from hcci.base.errors import InputError
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import fit_envelope
-from hcci.identify.envelope.settings import Limit
+from hcci.identify.envelope.settings import StabilityLimit
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import stable_interval
 from hcci.rig.config.survey import SurveySettings
@@ -24,7 +24,7 @@ def survey_settings(config: Config) -> SurveySettings:
         own = config.survey.limits.get(name)
         low, high = interval.ends
         if own or low is not None or high is not None:
-            limits[name] = Limit(min=low, max=high, scatter=own.scatter if own else None)
+            limits[name] = StabilityLimit(min=low, max=high, scatter=own.scatter if own else None)
     if not limits:
         raise InputError(
             "survey.limits: no result of the engine has a limit, so nothing tells stable from unstable. "

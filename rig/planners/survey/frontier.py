@@ -36,7 +36,7 @@ class Frontier:
 
     def next_target(self, envelope: Envelope, here: Floats) -> Floats | None:
         """The visit that promises to add the most volume for its cycles, or None if none is worth them."""
-        stable = envelope.ground.stable
+        stable = envelope.hull.points
         self._tried = np.unique(np.vstack([self._tried, stable]), axis=0)
         target = self._first_target(stable)
         if target is None:
@@ -61,7 +61,7 @@ class Frontier:
         probes, weights, volume = self._unexplored_probes(envelope)
         if not len(probes):
             return None
-        targets = self._candidates(probes, envelope.ground.stable)
+        targets = self._candidates(probes, envelope.hull.points)
         if not len(targets):
             return None
         margins = safety_margin(envelope, targets)

@@ -12,7 +12,7 @@ from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.data.limits import Interval
 from hcci.data.tables.csv_writer import write_table
-from hcci.identify.envelope.envelope import Envelope, Span
+from hcci.identify.envelope.envelope import ActuatorRange, Envelope
 from hcci.identify.envelope.fitting import SCATTER, STABLE, SurveyPoints, refuse_empty
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Finished, Levels, Observations, Step, StepResult
@@ -49,7 +49,9 @@ class Survey:
         self._folder = folder
         self._settings = survey_settings(config)
         self._safe_levels = config.safe_levels
-        self._spans = tuple(Span(name, a.unit, a.min, a.max) for name, a in config.actuators.items())
+        self._actuators = tuple(
+            ActuatorRange(name, a.unit, a.min, a.max) for name, a in config.actuators.items()
+        )
         self._columns = {name: list(config.sources(name)) for name in self._settings.limits}
         self._ramps = np.array([a.ramp / (a.max - a.min) for a in config.actuators.values()])
         self._frontier = Frontier(config.survey, self._ramps, config.seed)
@@ -141,7 +143,7 @@ class Survey:
         measured = [name for name in self._config.conditions if name in self._config.measurements]
         conditions = {name: table([name])[stable, 0] for name in measured}
         return SurveyPoints(
-            actuators=self._spans,
+            actuators=self._actuators,
             x=table(list(self._config.actuators)),
             stable=stable,
             means={name: table(columns) for name, columns in self._columns.items()},

@@ -63,7 +63,7 @@ def route(envelope: Envelope, here: Floats, target: Floats, ramps: Floats, strid
 
 def _shortest_chain(envelope: Envelope, here: Floats, target: Floats) -> Floats:
     """In squared distances, which makes for short hops. A hop to a point with little margin costs more."""
-    stable = envelope.ground.stable
+    stable = envelope.hull.points
     weights = 1 + 1 / (0.1 + np.clip(safety_margin(envelope, stable) + 0.1, 0, 0.4))
     nodes = np.vstack([stable, here, target])
     costs = (cdist(nodes, nodes, "sqeuclidean") + 1e-6) * np.append(weights, [weights.max()] * 2)
@@ -79,7 +79,7 @@ def _is_clear(envelope: Envelope, ramp: Floats, stride: float) -> bool:
     rows = np.arange(len(ramp) - 1, -1, -MAX_LAG_CYCLES)
     on_time = ramp[rows]
     trailing = ramp[np.maximum(rows - MAX_LAG_CYCLES, 0)]
-    if cdist(on_time, envelope.ground.stable).min(axis=1).max() > stride + 1e-9:
+    if cdist(on_time, envelope.hull.points).min(axis=1).max() > stride + 1e-9:
         return False
     u = np.vstack([np.where(late, trailing, on_time) for late in np.eye(ramp.shape[1], dtype=bool)])
     return bool(safety_margin(envelope, u).min() > -TRANSIT_ALLOWANCE)
@@ -90,7 +90,7 @@ def _fallback(envelope: Envelope, end: Floats) -> Floats:
 
     Elsewhere trouble has a cause that the models do not know, and the nearest stable point is safer.
     """
-    stable = envelope.ground.stable
+    stable = envelope.hull.points
     # The end itself, and then a small step of each actuator for the gradient.
     probes = end + 0.02 * np.eye(len(end) + 1, len(end), -1)
     slack, _ = envelope.slack(envelope.from_unit(probes))

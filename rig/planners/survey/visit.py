@@ -7,7 +7,7 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.identify.envelope.fitting import SCATTER
-from hcci.identify.envelope.settings import Limit
+from hcci.identify.envelope.settings import StabilityLimit
 from hcci.rig.planners.planner import Observations, Step
 
 TREND_SIGMAS = 2.7
@@ -44,7 +44,7 @@ class Visit:
         values = self.column(name)[-count:]
         return values[np.isfinite(values)]
 
-    def unsettled(self, limits: Mapping[str, Limit], count: int) -> str:
+    def unsettled(self, limits: Mapping[str, StabilityLimit], count: int) -> str:
         """The first of these columns that has not settled in the last `count` cycles, if any."""
         for name, limit in limits.items():
             values = self.last(name, count)
