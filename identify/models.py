@@ -11,7 +11,14 @@ from hcci.identify.steady.schema import StoredSteadyModel
 
 
 def load_model(path: str | os.PathLike[str]) -> DynamicModel | SteadyModel:
-    """Read a `model.json`, or the one in that folder. Loading runs no code from the file."""
+    """Read a stored model. Loading runs no code from the file.
+
+    Args:
+        path: A `model.json`, or the folder of a run, a fit or a map that holds one.
+
+    Returns:
+        A `DynamicModel` or a `SteadyModel`, whichever was stored.
+    """
     with open_document(Path(path), "model") as body:
         if body["kind"] == "steady":
             return SteadyModel.restore(StoredSteadyModel.model_validate(body))

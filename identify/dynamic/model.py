@@ -23,85 +23,124 @@ from hcci.identify.dynamic.settings import WARMUP
 
 @dataclass(frozen=True)
 class DynamicModel:
-    """Outputs that follow inputs from cycle to cycle. Its methods take and give physical units.
+    """Outputs that follow inputs from cycle to cycle, as `fit` and `load_model` give it.
 
-    The flat state is the form's, and then the form's last `max(delays)` rows of scaled outputs, oldest
-    first. Output j of this cycle is what the form gave `delays[j]` cycles ago.
+    Its methods take and give physical units. An array has a column for each of the nu `inputs` or the ny
+    `outputs`, in their order. The flat state [nx] is the form's, and then the form's last `max(delays)` rows
+    of scaled outputs, oldest first.
     """
 
     family: str
+    """Such as "neural" or "arx"."""
     inputs: tuple[Signal, ...]
+    """Each with its name, unit and training range."""
     outputs: tuple[Signal, ...]
     delays: tuple[int, ...]
+    """Output j of this cycle is what the form gave `delays[j]` cycles ago."""
     form: Form
+    """The fitted arrays, which work in scaled units."""
     noise: tuple[float, ...]
     """Each output's cycle-to-cycle scatter, as a standard deviation."""
     intervals: tuple[tuple[float, float], ...]
     """What to add to each output's free run for the ends of its 95% prediction interval."""
     warmup: int = WARMUP
+    """Rows at the start of a record whose measured outputs a free run reads."""
     conditions: tuple[Signal, ...] = ()
     """The speed and temperatures at which it holds, where the data has them."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """Where the user's tables have these signals, if under other names or in other units."""
 
     def initial_state(self, inputs: Floats, outputs: Floats) -> Floats:
-        """The state [nx] after warm-up rows of inputs [W, nu] and measured outputs [W, ny], NaN if empty.
+        """The state after a warm-up.
 
-        The first row's inputs are taken to have been in force for the `max(delays)` cycles before it.
+        Args:
+            inputs: The warm-up's inputs [W, nu]. The first row is taken to have been in force for the
+                `max(delays)` cycles before it too.
+            outputs: Its measured outputs [W, ny], NaN where empty.
+
+        Returns:
+            The state [nx], for `simulate`.
         """
-        lead = max(self.delays)
-        answers, state = self._follow(inputs, outputs)
-        return np.concatenate([state, answers[len(answers) - lead :].ravel()])
+        max_delay = max(self.delays)
+        undelayed, state = self._run_record(inputs, outputs)
+        return np.concatenate([state, undelayed[len(undelayed) - max_delay :].ravel()])
 
     def simulate(self, states: Floats, inputs: Floats) -> tuple[Floats, Floats]:
-        """Free runs from states [B, nx] under inputs [B, T, nu]: outputs [B, T, ny] and the final states."""
+        """Run free from given states, B runs at once.
+
+        Args:
+            states: Where each run starts [B, nx], from `initial_state` or an earlier call.
+            inputs: Each run's inputs over T cycles [B, T, nu].
+
+        Returns:
+            The outputs [B, T, ny], and the final states [B, nx].
+        """
         states, inputs = np.asarray(states, dtype=float), np.asarray(inputs)
-        own, lead, width = len(self.form.start), max(self.delays), len(self.outputs)
-        runs, nx = len(inputs), own + lead * width
+        runs, ny = len(inputs), len(self.outputs)
+        max_delay = max(self.delays)
+        form_nx = len(self.form.start)
+        nx = form_nx + max_delay * ny
         if inputs.ndim != 3 or inputs.shape[2] != len(self.inputs) or states.shape != (runs, nx):
             raise ValueError(f"Expected states [B, {nx}] and inputs [B, T, {len(self.inputs)}].")
-        answers, final = self.form.run(
-            states[:, :own].copy(), scaled(inputs, self.inputs), np.empty((runs, 0, width))
+        undelayed, final = self.form.run(
+            states[:, :form_nx].copy(), scaled(inputs, self.inputs), np.empty((runs, 0, ny))
         )
-        answers = np.concatenate([states[:, own:].reshape(runs, lead, width), answers], axis=1)
-        pending = answers[:, inputs.shape[1] :].reshape(runs, lead * width)
-        return self._delayed(answers), np.hstack([final, pending])
+        undelayed = np.concatenate([states[:, form_nx:].reshape(runs, max_delay, ny), undelayed], axis=1)
+        pending = undelayed[:, inputs.shape[1] :].reshape(runs, max_delay * ny)
+        return self._delayed(undelayed), np.hstack([final, pending])
 
     def run(
         self, inputs: Floats, measured: Floats, spans: Sequence[slice], *, one_step: bool = False
     ) -> Floats:
-        """The outputs [T, ny] over the records in `spans`. They are NaN elsewhere, and in each warm-up."""
+        """Predict the records of a log that is held as arrays. `predict` does so for a table.
+
+        Args:
+            inputs: The logged inputs [T, nu].
+            measured: The logged outputs [T, ny], NaN where empty.
+            spans: The rows of each unbroken record.
+            one_step: Read every measured output, and not only those of each record's warm-up.
+
+        Returns:
+            The outputs [T, ny]. They are NaN outside the records, and in each warm-up.
+        """
         outputs = np.full(measured.shape, np.nan)
         for rows in spans:
-            answers, _ = self._follow(inputs[rows], measured[rows][: None if one_step else self.warmup])
+            read = measured[rows] if one_step else measured[rows][: self.warmup]
+            undelayed, _ = self._run_record(inputs[rows], read)
             # A run that overflowed is infinitely wrong, not unscored.
-            answers[np.isnan(answers)] = np.inf
-            outputs[rows][self.warmup :] = self._delayed(answers)[self.warmup :]
+            undelayed[np.isnan(undelayed)] = np.inf
+            outputs[rows][self.warmup :] = self._delayed(undelayed)[self.warmup :]
         return outputs
 
     def outside(self, inputs: Floats) -> Mask:
-        """Which rows of inputs [..., nu] leave the training range."""
+        """Which rows [...] of `inputs` [..., nu] have an input outside its training range."""
         low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
         return np.asarray(((inputs < low) | (inputs > high)).any(axis=-1))
 
     def predict(self, table: pd.DataFrame, *, details: bool = False) -> pd.DataFrame:
-        """A free run: row k has `<output>_predicted` for row k of `table`, and is empty during a warm-up.
+        """Run free over a table. Each gap in it starts a new record, with its own warm-up.
 
-        `details` adds `<output>_lower` and `<output>_upper`, which hold 95% of the measurements, and
-        `outside_training_range`.
+        Args:
+            table: One row for each cycle, with a column for each input. Outputs are read in warm-ups only,
+                and may be absent.
+            details: Add `<output>_lower` and `<output>_upper`, which hold 95% of the measurements, and
+                `outside_training_range`.
+
+        Returns:
+            `<output>_predicted` in the output's unit, with the index of `table`. It is NaN in a warm-up.
         """
         units = {signal.name: signal.unit for signal in (*self.inputs, *self.outputs)}
-        names, nu = list(units), len(self.inputs)
-        values = take_columns(table, names[:nu], optional=names[nu:], columns=self.columns, units=units)
-        inputs, outputs = np.hsplit(values.to_numpy(), [nu])
+        input_names = [signal.name for signal in self.inputs]
+        output_names = [signal.name for signal in self.outputs]
+        values = take_columns(table, input_names, optional=output_names, columns=self.columns, units=units)
+        inputs, outputs = np.hsplit(values.to_numpy(), [len(input_names)])
         spans = stretches(np.isfinite(inputs).all(axis=1), cycle_jumps(table, self.columns))
+        free_run = self.run(inputs, outputs, spans)
         columns = {}
-        for name, run, ends in zip(
-            names[nu:], self.run(inputs, outputs, spans).T, self.intervals, strict=True
-        ):
-            columns[f"{name}_predicted"] = run
+        for name, predicted, (low, high) in zip(output_names, free_run.T, self.intervals, strict=True):
+            columns[f"{name}_predicted"] = predicted
             if details:
-                columns |= {f"{name}_lower": run + ends[0], f"{name}_upper": run + ends[1]}
+                columns |= {f"{name}_lower": predicted + low, f"{name}_upper": predicted + high}
         if details:
             columns["outside_training_range"] = self.outside(inputs)
         return pd.DataFrame(columns, index=table.index)
@@ -139,18 +178,19 @@ class DynamicModel:
             columns=stored.columns,
         )
 
-    def _follow(self, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
+    def _run_record(self, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
         """The form's outputs from `max(delays)` cycles before a record on, and its last state."""
-        lead = max(self.delays)
+        max_delay = max(self.delays)
         inputs, measured = scaled(inputs, self.inputs), scaled(measured, self.outputs)
-        aligned = np.full((lead + len(measured), len(self.outputs)), np.nan)
+        aligned = np.full((max_delay + len(measured), len(self.outputs)), np.nan)
         for j, delay in enumerate(self.delays):
-            aligned[lead - delay :][: len(measured), j] = measured[:, j]
-        inputs = np.vstack([inputs[[0] * lead], inputs])
-        answers, state = self.form.run(self.form.start[None], inputs[None], aligned[None])
-        return answers[0], state[0]
+            aligned[max_delay - delay :][: len(measured), j] = measured[:, j]
+        inputs = np.vstack([inputs[[0] * max_delay], inputs])
+        undelayed, state = self.form.run(self.form.start[None], inputs[None], aligned[None])
+        return undelayed[0], state[0]
 
-    def _delayed(self, answers: Floats) -> Floats:
-        lead, rows = max(self.delays), answers.shape[-2]
-        columns = [answers[..., lead - delay : rows - delay, j] for j, delay in enumerate(self.delays)]
+    def _delayed(self, undelayed: Floats) -> Floats:
+        """The form's outputs [..., max(delays) + T, ny] as the model's [..., T, ny]."""
+        max_delay, rows = max(self.delays), undelayed.shape[-2]
+        columns = [undelayed[..., max_delay - delay : rows - delay, j] for j, delay in enumerate(self.delays)]
         return physical(np.stack(columns, axis=-1), self.outputs)

@@ -47,27 +47,34 @@ class StateSpace:
     def run(self, states: Floats, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
         final = states.reshape(len(states), *self.initial.shape).copy()
         outputs = np.zeros((*inputs.shape[:2], self.observer.shape[2]))
-        _recursion(self.hidden, self.weights, self.observer, final, inputs, measured, outputs)
+        _state_space_recursion(self.hidden, self.weights, self.observer, final, inputs, measured, outputs)
         return outputs, final.reshape(states.shape)
 
 
 def average(members: Sequence[StateSpace]) -> StateSpace:
-    """The mean of single members. The smaller ones are filled up with states and units that stay zero."""
-    nx, units = max(len(one.start) for one in members), max(one.hidden.shape[1] for one in members)
-    _, own, ny = members[0].observer.shape
-    count, width = len(members), nx + members[0].hidden.shape[2] - own
-    hidden, weights = np.zeros((count, units, width)), np.zeros((count, nx + ny, width + units))
-    observer, initial = np.zeros((count, nx, ny)), np.zeros((count, nx))
-    for m, one in enumerate(members):
-        own, used = len(one.start), one.hidden.shape[1]
-        hidden[m, :used][:, np.r_[:own, nx:width]] = one.hidden[0]
-        weights[m][np.ix_(np.r_[:own, nx : nx + ny], np.r_[:own, nx : width + used])] = one.weights[0]
-        observer[m, :own], initial[m, :own] = one.observer[0], one.start
+    """The mean of single members. The smaller ones are padded with states and units that stay zero."""
+    nx = max(len(member.start) for member in members)
+    units = max(member.hidden.shape[1] for member in members)
+    _, states, ny = members[0].observer.shape
+    count = len(members)
+    width = nx + members[0].hidden.shape[2] - states
+    hidden = np.zeros((count, units, width))
+    weights = np.zeros((count, nx + ny, width + units))
+    observer = np.zeros((count, nx, ny))
+    initial = np.zeros((count, nx))
+    for m, member in enumerate(members):
+        states, used = len(member.start), member.hidden.shape[1]
+        hidden[m, :used][:, np.r_[:states, nx:width]] = member.hidden[0]
+        weights[m][np.ix_(np.r_[:states, nx : nx + ny], np.r_[:states, nx : width + used])] = member.weights[
+            0
+        ]
+        observer[m, :states] = member.observer[0]
+        initial[m, :states] = member.start
     return StateSpace(hidden, weights, observer, initial)
 
 
 @kernel
-def _recursion(
+def _state_space_recursion(
     hidden: Floats,
     weights: Floats,
     observer: Floats,
