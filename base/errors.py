@@ -7,7 +7,7 @@ from types import ModuleType
 
 
 class InputError(ValueError):
-    """A mistake that the user can mend. Its message names the file, key or column, and the mend."""
+    """A mistake that the user can fix. Its message names the file, key or column, and the fix."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

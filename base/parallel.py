@@ -15,7 +15,7 @@ from hcci.base.progress import Progress, silent
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-PATIENCE = 10
+TIMEOUT_S = 10
 """Seconds to wait for a scheduler, and then for its first worker."""
 
 
@@ -42,7 +42,7 @@ def cluster(scheduler: str | None) -> Iterator[None]:
         return
     distributed = import_extra("distributed", "dask", "A search on a cluster")
     try:
-        client = distributed.Client(scheduler, timeout=PATIENCE)
+        client = distributed.Client(scheduler, timeout=TIMEOUT_S)
     except (OSError, ValueError) as error:
         raise InputError(f"No Dask scheduler answers at {scheduler!r}. Check its address.") from error
     with client, joblib.parallel_config(backend="dask"):
@@ -53,9 +53,10 @@ def cluster(scheduler: str | None) -> Iterator[None]:
 def _check_workers(client: Any, scheduler: str) -> None:
     version = metadata.version("hcci")
     try:
-        client.wait_for_workers(1, timeout=PATIENCE)
+        client.wait_for_workers(1, timeout=TIMEOUT_S)
     except TimeoutError as error:
         raise InputError(f"The Dask cluster has no worker. Start one: dask worker {scheduler}") from error
     found = client.run(metadata.version, "hcci", on_error="return")
-    if others := [address for address, theirs in found.items() if theirs != version]:
+    others = [address for address, theirs in found.items() if theirs != version]
+    if others:
         raise InputError(f"The Dask worker at {others[0]} lacks hcci {version}. Install it on every worker.")

@@ -56,7 +56,8 @@ class _Loader(yaml.SafeLoader):
                     problem=f"a comma before {key.value} ends the number. Write it with a decimal point",
                     problem_mark=key.start_mark,
                 )
-            if (name := str(key.value)) in lines:
+            name = str(key.value)
+            if name in lines:
                 raise yaml.MarkedYAMLError(
                     problem=f"the key {name!r} is repeated from line {lines[name]}. Keep one of them",
                     problem_mark=key.start_mark,
@@ -88,10 +89,10 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        mend = " Use spaces, not tabs." if r"'\t'" in str(error.problem) else ""
+        fix = " Use spaces, not tabs." if r"'\t'" in str(error.problem) else ""
         if "\u00a0" in (text if isinstance(text, str) else text.decode(errors="ignore")):
-            mend += " The file has no-break spaces, as pasted text often does. Replace them with plain ones."
-        raise InputError(f"{source}{line}: {error.problem}.{mend}") from error
+            fix += " The file has no-break spaces, as pasted text often does. Replace them with plain ones."
+        raise InputError(f"{source}{line}: {error.problem}.{fix}") from error
     except yaml.YAMLError as error:
         raise InputError(
             f"{source}: not text in UTF-8 ({str(error).splitlines()[0]}). Save it as that."

@@ -23,9 +23,11 @@ def _reading(
         Path | None, Option("--reading", metavar="FILE.yaml", help="Take these reading options from a file.")
     ] = None,
     encoding: Annotated[
-        str | None, Option(metavar="NAME", help="Of a text file that is not UTF-8: cp1252, utf-16, ...")
+        str | None, Option(metavar="NAME", help="A text file's encoding, if not UTF-8: cp1252, utf-16.")
     ] = None,
-    separator: Annotated[str | None, Option(metavar="CHAR", help="Between cells; also tab or space.")] = None,
+    separator: Annotated[
+        str | None, Option(metavar="CHAR", help="The character between cells, or tab or space.")
+    ] = None,
     decimal: Annotated[str | None, Option(metavar="CHAR", help="The decimal mark, if ambiguous.")] = None,
     header: Annotated[
         int | None, Option(metavar="LINE", help="The line of the names, from 1; 0 if there is none.")
@@ -36,7 +38,9 @@ def _reading(
     sheet: Annotated[
         str | None, Option(metavar="NAME", help="A workbook's sheet, or a MAT file's struct.")
     ] = None,
-    dbc: Annotated[list[Path] | None, Option(metavar="FILE.dbc", help="Decodes a CAN log.")] = None,
+    dbc: Annotated[
+        list[Path] | None, Option(metavar="FILE.dbc", help="A DBC file that decodes a CAN log.")
+    ] = None,
     wiring: Annotated[
         Path | None,
         Option(metavar="RUN", help="Pair a CAN log's cycles as this run folder or config file does."),
@@ -46,7 +50,7 @@ def _reading(
     ] = None,
 ) -> "Reading":
     from hcci.base.settings import validate
-    from hcci.data.tables.settings import Reading, read_reading
+    from hcci.data.tables.settings import Reading, load_reading
 
     columns: dict[str, str] = {}
     for entry in column or ():
@@ -54,8 +58,11 @@ def _reading(
         if not (name and source) or name in columns:
             raise InputError(f"--column {entry}: give each NAME=SOURCE once, as in 'nmep[bar]=IMEP[Pa]'.")
         columns[name] = source
-    options = {"encoding": encoding, "separator": separator, "decimal": decimal, "header": header}
-    others = {
+    options = {
+        "encoding": encoding,
+        "separator": separator,
+        "decimal": decimal,
+        "header": header,
         "missing": missing or None,
         "sheet": sheet,
         "dbc": dbc or None,
@@ -63,17 +70,16 @@ def _reading(
         "grid": grid,
         "columns": columns,
     }
-    given = validate(
-        Reading, {key: value for key, value in (options | others).items() if value is not None}, ""
-    )
-    return read_reading(reading_file).updated(given) if reading_file else given
+    given = validate(Reading, {key: value for key, value in options.items() if value is not None}, "")
+    return load_reading(reading_file).updated(given) if reading_file else given
 
 
 def with_reading(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the reading options, in place of its keyword-only parameter `reading`."""
-    shared = inspect.signature(_reading).parameters
-    own = [one for one in inspect.signature(command).parameters.values() if one.name != "reading"]
-    parameters = [one.replace(kind=one.KEYWORD_ONLY) for one in (*own, *shared.values())]
+    shared = dict(inspect.signature(_reading).parameters)
+    own = dict(inspect.signature(command).parameters)
+    del own["reading"]
+    parameters = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in (own | shared).values()]
 
     @functools.wraps(command)
     def wrapped(**given: Any) -> None:
@@ -81,5 +87,5 @@ def with_reading(command: Callable[..., None]) -> Callable[..., None]:
         command(**given, reading=reading)
 
     wrapped.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapped.__annotations__ = {one.name: one.annotation for one in parameters}
+    wrapped.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return wrapped

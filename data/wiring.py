@@ -21,7 +21,7 @@ FRAME_LOST = "frame lost"
 """The doubt of a cycle whose empty cells were never received, rather than reported as invalid."""
 
 
-class Scaled(Settings):
+class Scaling(Settings):
     """Our value is `scale` × the DBC's value + `offset`. A negative scale turns the sign."""
 
     unit: str = ""
@@ -36,7 +36,7 @@ class Scaled(Settings):
         return scale
 
 
-class Actuator(Scaled):
+class Actuator(Scaling):
     """An input that the rig commands, such as a valve timing."""
 
     min: float
@@ -58,7 +58,7 @@ class Actuator(Scaled):
         return self
 
 
-class Measurement(Scaled):
+class Measurement(Scaling):
     """A value that the engine's controller reports, such as CA50."""
 
     signal: str | tuple[str, ...]

@@ -1,5 +1,6 @@
 """The look that all figures share, and thinning that keeps long records quick to draw."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -38,9 +39,9 @@ def label(name: str, unit: str | None) -> str:
     return f"{name} ({unit})" if unit else name
 
 
-def thinned(values: Floats, most: int = 4000) -> Ints:
-    """The indices of at most about `most` samples, which keep the lowest and highest of each stretch."""
-    width = -(-2 * len(values) // most)
+def thinned(values: Floats, max_samples: int = 4000) -> Ints:
+    """The indices of about `max_samples` samples, which keep the lowest and highest of each stretch."""
+    width = math.ceil(2 * len(values) / max_samples)
     if width <= 2:
         return np.arange(len(values))
     stretches = np.pad(values, (0, -len(values) % width), mode="edge").reshape(-1, width)

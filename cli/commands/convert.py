@@ -31,17 +31,19 @@ def command(
     """
     if out is None and not listed:
         raise InputError("Give --out FILE.csv to write the table, or --list to see its channels.")
-    from hcci.data.tables.csv_writer import free_table, write_table
+    from hcci.data.tables.csv_writer import reserve_table_file, write_table
     from hcci.data.tables.listing import channel_lines, list_channels
+    from hcci.data.tables.metadata import metadata
     from hcci.data.tables.reader import load_table
 
     if out:
-        free_table(out, [file], overwrite=overwrite)
+        reserve_table_file(out, [file], overwrite=overwrite)
     table = load_table(file, reading)
     channels = list_channels(table)
     lines = channel_lines(channels) if listed else []
-    lines += [*table.attrs.get("faults", {}).values(), f"{len(table):,} rows of {len(channels):,} columns"]
+    lines += metadata(table).get("faults", {}).values()
+    lines.append(f"{len(table):,} rows of {len(channels):,} columns")
     if out:
-        write_table(table, out, units=units)
+        write_table(table, out, units=units, overwrite=overwrite)
         lines[-1] += f" written to {out}"
     show_result({"rows": len(table), "channels": channels, "out": out}, lines, as_json)

@@ -7,35 +7,37 @@ from hcci.data.can.dbc_binding import LONG_COUNTER, DbcBinding
 from hcci.data.can.message_codec import MessageCodec
 from hcci.data.can.signal_codec import Words
 
-DRIFT = 0.02
+MAX_PERIOD_ERROR = 0.02
 """By what share the true length of a cycle may exceed the one that the reported speed gives."""
-MISTIMED = 0.35
+MAX_LATENESS = 0.35
 """How many cycles late a frame may be, if only its time says which cycle it belongs to."""
-SLACK = 5
+MAX_COUNTER_LEAD = 5
 """Cycles by which a counter may run ahead of the clock before that counts as a restart."""
-SETTLING = 8
+SETTLING_CYCLES = 8
 """For how many cycles at the start a sender's own counter is matched to the controller's by time."""
 
 
 class CycleCounter:
     """Numbers cycles from 0, across counter wraps and lost frames."""
 
-    def __init__(self, layout: DbcBinding) -> None:
-        cyclic = layout.cyclic
+    def __init__(self, binding: DbcBinding) -> None:
+        cyclic = binding.cyclic
         messages = set(cyclic.values())
-        shared = [m.cycle.modulus for m in messages if m.cycle and m.counted]
+        shared = [message.cycle.modulus for message in messages if message.cycle and message.counted]
         self._modulus = math.gcd(*shared)
-        self._short = self._modulus < LONG_COUNTER
-        self._lead = min(cyclic, key=lambda c: (cyclic[c].settings.own_counter, cyclic[c].settings.delay))
+        self._short_counter = self._modulus < LONG_COUNTER
+        settings = {column: message.settings for column, message in cyclic.items()}
+        self._clock_column = min(cyclic, key=lambda name: (settings[name].own_counter, settings[name].delay))
         """The column whose frames keep time, if no counter does."""
-        self._timed = layout.timed
-        self._slack = SLACK if layout.timed else layout.wiring.link.max_lost
+        self._timed = binding.timed
+        self._max_lead = MAX_COUNTER_LEAD if binding.timed else binding.wiring.link.max_lost
         self._frames_per_cycle = len(messages)
         self._offsets: dict[MessageCodec | None, int] = {}
         self._count: int | None = None
         """The shared counter's value in the newest cycle."""
-        self._behind = 0
+        self._frames_behind = 0
         self._due = math.nan
+        """When the newest cycle's first results were due, in seconds."""
         self.newest = -1
         self.period = math.nan
         """Seconds per cycle."""
@@ -51,13 +53,14 @@ class CycleCounter:
         """A frame's cycle, or None while that cannot be known; and why it is in doubt, if it is."""
         delay = message.settings.delay
         if message.cycle and message.counted:
-            if (count := message.cycle.bits(words)) == self._count and not self._short:
+            count = message.cycle.bits(words)
+            if count == self._count and not self._short_counter:
                 return self.newest, ""
             lag = 0 if math.isnan(self.period) else delay * self.period
             return self._by_shared_counter(count, time - lag)
         if math.isnan(self.period):
             return None, ""
-        keeps_time = not self._modulus and self._lead in values
+        keeps_time = not self._modulus and self._clock_column in values
         if self.newest < 0:
             if not keeps_time:
                 return None, ""
@@ -66,13 +69,13 @@ class CycleCounter:
         cycle = round(position)
         if keeps_time:
             self._advance(cycle, time)
-            return cycle, "late frame" if position - cycle > MISTIMED else ""
+            return cycle, "late frame" if position - cycle > MAX_LATENESS else ""
         if not message.cycle:
             return cycle, ""
         count = message.cycle.bits(words)
-        if message not in self._offsets or self.newest < SETTLING:
+        if message not in self._offsets or self.newest < SETTLING_CYCLES:
             self._offsets[message] = count - cycle
-        counted = _nearest(count - self._offsets[message], message.cycle.modulus, cycle)
+        counted = _unwrap(count - self._offsets[message], message.cycle.modulus, cycle)
         return counted, "" if counted == cycle else "counters out of step"
 
     def _by_shared_counter(self, count: int, time: float) -> tuple[int, str]:
@@ -81,16 +84,18 @@ class CycleCounter:
             0 if self.newest < 0 or math.isnan(self.period) else round(self.position(time)) - self.newest
         )
         # A short counter can wrap unseen while frames are lost, so the clock says which turn it is on.
-        cycle = _nearest(count - offset, self._modulus, self.newest + (elapsed if self._short else 0))
+        cycle = _unwrap(count - offset, self._modulus, self.newest + (elapsed if self._short_counter else 0))
         if cycle > self.newest:
-            self._behind = 0
+            self._frames_behind = 0
         elif cycle < self.newest:
-            self._behind += 1
+            self._frames_behind += 1
         doubt = ""
-        if cycle - self.newest > max(elapsed, 0) + self._slack or self._behind > 4 * self._frames_per_cycle:
+        jumped_ahead = cycle - self.newest > max(elapsed, 0) + self._max_lead
+        if jumped_ahead or self._frames_behind > 4 * self._frames_per_cycle:
             self.restarts += 1
-            self._behind = 0
-            cycle, doubt = self.newest + max(elapsed if self._timed else 0, 2), "controller restart"
+            self._frames_behind = 0
+            cycle = self.newest + max(elapsed if self._timed else 0, 2)
+            doubt = "controller restart"
             self._offsets[None] = count - cycle
         if cycle > self.newest:
             self._count = count
@@ -100,11 +105,11 @@ class CycleCounter:
     def _advance(self, cycle: int, time: float) -> None:
         """Follow the earliest arrivals: a frame can come late, but never early."""
         if cycle > self.newest:
-            expected = self._due + (cycle - self.newest) * self.period * (1 + DRIFT)
-            self._due = expected if expected < time else time
+            expected = self._due + (cycle - self.newest) * self.period * (1 + MAX_PERIOD_ERROR)
+            self._due = expected if expected < time else time  # also while `expected` is NaN
             self.newest = cycle
 
 
-def _nearest(count: int, wrap: int, cycle: int) -> int:
+def _unwrap(count: int, modulus: int, cycle: int) -> int:
     """The number nearest to `cycle` that equals `count` but for whole wraps."""
-    return cycle + (count - cycle + wrap // 2) % wrap - wrap // 2
+    return cycle + (count - cycle + modulus // 2) % modulus - modulus // 2

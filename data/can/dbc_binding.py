@@ -11,7 +11,8 @@ from hcci import configs
 from hcci.base.errors import InputError, suggest
 from hcci.data.can.message_codec import MessageCodec
 from hcci.data.can.signal_codec import SignalCodec
-from hcci.data.wiring import REFERENCE_DBC, Actuator, MessageSettings, Scaled, Wiring
+from hcci.data.limits import Interval
+from hcci.data.wiring import REFERENCE_DBC, Actuator, MessageSettings, Scaling, Wiring
 
 # The link's own bits. No measurement can have such a name.
 ENABLE, FUEL_CUT, IN_CONTROL = "_enable", "_fuel_cut", "_in_control"
@@ -60,55 +61,57 @@ class DbcBinding:
         for name, measurement in wiring.measurements.items():
             for column, source in wiring.sources(name).items():
                 key = f"measurements.{name}.signal"
-                bound, field = self._bind(self.reports, column, source, key, measurement)
-                bound.add(field.within(*measurement.valid) if measurement.valid else field)
-        for side, column, flag in (
+                codec, field = self._bind(self.reports, column, source, key, measurement)
+                codec.add(field.within(measurement.valid_range) if measurement.valid else field)
+        for codecs, column, flag in (
             (self.commands, ENABLE, link.enable),
             (self.commands, FUEL_CUT, link.fuel_cut),
             (self.reports, IN_CONTROL, link.in_control),
         ):
             if flag:
                 key = f"link.{column[1:]}"
-                bound, field = self._bind(side, column, flag, key, None)
-                field.check_carries(0, 1, key)
-                bound.add(field)
+                codec, field = self._bind(codecs, column, flag, key, None)
+                field.check_carries(Interval(0, 1), key)
+                codec.add(field)
 
-        for name, bound in self.commands.items():
+        for name, codec in self.commands.items():
             if name in self.reports:
                 raise InputError(f"{name} is both sent and read. Take echoes from the controller's messages.")
-            bound.check_sendable()
+            codec.check_sendable()
         self.max_ages = {
             column: measurement.max_age
             for name, measurement in wiring.measurements.items()
             for column in wiring.sources(name)
             if measurement.max_age
         }
-        """Of the columns that come on their own timer."""
+        """For each column that comes on its own timer, for how many cycles its last value holds."""
         self.cyclic = {
-            field.column: bound
-            for bound in self.reports.values()
-            for field in bound.fields
+            field.column: codec
+            for codec in self.reports.values()
+            for field in codec.fields
             if field.column not in (IN_CONTROL, *self.max_ages)
         }
         """The columns that come in every cycle, each with its message."""
         if not self.cyclic:
             raise InputError("measurements: all have a max_age. At least one must come in every cycle.")
-        self.delay = max(bound.settings.delay for bound in self.cyclic.values())
+        self.delay = max(codec.settings.delay for codec in self.cyclic.values())
         """By how many cycles the last results of a cycle follow its first."""
         if link.latency <= self.delay:
             raise InputError(
                 f"link.latency: results that come {self.delay:g} cycles late cannot be answered within "
                 f"{link.latency}. Set it to {int(self.delay) + 1} or more; `hcci check --arm` measures it."
             )
-        self.timed = not all(actuator.echo for actuator in wiring.actuators.values()) or not all(
-            bound.cycle and bound.counted and bound.cycle.modulus >= LONG_COUNTER
-            for bound in self.cyclic.values()
+        echoed = all(actuator.echo for actuator in wiring.actuators.values())
+        counted = all(
+            codec.cycle and codec.counted and codec.cycle.modulus >= LONG_COUNTER
+            for codec in self.cyclic.values()
         )
+        self.timed = not (echoed and counted)
         """Whether rows depend on the frames' timestamps, for want of an echo or a long cycle counter."""
         self._two_buses = any(settings.second_bus for settings in self._settings.values())
         self._by_id = {
-            (bound.message.frame_id, bound.message.is_extended_frame, bound.settings.second_bus): bound
-            for bound in (self.commands | self.reports).values()
+            (codec.message.frame_id, codec.message.is_extended_frame, codec.settings.second_bus): codec
+            for codec in (self.commands | self.reports).values()
         }
 
     def find(self, frame: can.Message) -> MessageCodec | None:
@@ -120,16 +123,16 @@ class DbcBinding:
 
     def _add_actuator(self, name: str, actuator: Actuator) -> None:
         key = f"actuators.{name}"
-        bound, field = self._bind(self.commands, name, actuator.signal, f"{key}.signal", actuator)
+        codec, field = self._bind(self.commands, name, actuator.signal, f"{key}.signal", actuator)
         field = replace(field, named=frozenset())
-        field.check_carries(actuator.min, actuator.max, key)
-        field = field.within(actuator.min, actuator.max)
+        field.check_carries(actuator.limits, key)
+        field = field.within(actuator.limits)
         if field.lowest >= field.highest:
             raise InputError(f"{key}: the limits are closer than one step of {actuator.signal}.")
-        bound.add(field)
+        codec.add(field)
         if actuator.echo:
-            bound, field = self._bind(self.reports, name, actuator.echo, f"{key}.echo", actuator)
-            bound.add(field)
+            codec, field = self._bind(self.reports, name, actuator.echo, f"{key}.echo", actuator)
+            codec.add(field)
 
     def _message(self, name: str, key: str) -> Message:
         if name not in self._messages:
@@ -137,12 +140,16 @@ class DbcBinding:
         return self._messages[name]
 
     def _bind(
-        self, side: dict[str, MessageCodec], column: str, source: str, key: str, scaled: Scaled | None
+        self, codecs: dict[str, MessageCodec], column: str, source: str, key: str, scaling: Scaling | None
     ) -> tuple[MessageCodec, SignalCodec]:
         name, dot, signal = source.partition(".")
         if not dot:
-            known = [f"{m.name}.{s.name}" for m in self._messages.values() for s in m.signals]
+            known = [
+                f"{message.name}.{entry.name}"
+                for message in self._messages.values()
+                for entry in message.signals
+            ]
             raise InputError(f"{key}: write {source!r} as Message.Signal. {suggest(source, known)}")
-        if name not in side:
-            side[name] = MessageCodec(self._message(name, key), self._settings.get(name, MessageSettings()))
-        return side[name], side[name].bind(column, signal, key, scaled)
+        if name not in codecs:
+            codecs[name] = MessageCodec(self._message(name, key), self._settings.get(name, MessageSettings()))
+        return codecs[name], codecs[name].bind(column, signal, key, scaling)

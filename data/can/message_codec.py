@@ -10,35 +10,40 @@ from cantools.database import Message
 from hcci.base.errors import InputError, suggest
 from hcci.data.can.checksums import checksum
 from hcci.data.can.signal_codec import SignalCodec, Words
-from hcci.data.wiring import MessageSettings, Scaled
+from hcci.data.limits import Interval
+from hcci.data.wiring import MessageSettings, Scaling
 
 Page = tuple[tuple[SignalCodec, int], ...]
 """The multiplexers that a frame must carry for a signal to be in it, each with its value."""
 
 
 class DamagedFrame(Exception):
-    """A frame that must not be believed. The message says why."""
+    """A frame that must not be used. The message says why."""
 
 
 class MessageCodec:
+    """Encodes and decodes one message, with its counters, checksum and multiplexers."""
+
     def __init__(self, message: Message, settings: MessageSettings) -> None:
         self.message, self.settings = message, settings
         self._length, self._key = message.length, f"link.messages.{message.name}"
-        self.cycle, self.alive, summed = (
+        self.cycle, self.alive, checksum_signal = (
             self.bind("", name, self._key) if name else None
             for name in (settings.cycle, settings.alive, settings.checksum)
         )
         self.counted = bool(self.cycle) and not settings.own_counter
         """Whether it carries the controller's cycle number."""
-        self._counters = [(c, int(c.lowest), c.modulus) for c in (self.cycle, self.alive) if c]
+        self._counters = [
+            (counter, int(counter.lowest), counter.modulus) for counter in (self.cycle, self.alive) if counter
+        ]
         self._checksum_at: int | None = None
-        if summed:
-            if summed.mask != 0xFF or summed.shift % 8:
-                raise InputError(f"{self._key}.checksum: {summed.signal} must be one whole byte.")
-            self._checksum_at = message.get_signal_by_name(summed.signal).start // 8
+        if checksum_signal:
+            if checksum_signal.mask != 0xFF or checksum_signal.shift % 8:
+                raise InputError(f"{self._key}.checksum: {checksum_signal.signal} must be one whole byte.")
+            self._checksum_at = message.get_signal_by_name(checksum_signal.signal).start // 8
         self._checksum = checksum(settings.checksum_kind, settings.data_id)
         self._constants = [
-            (self.bind("", name, f"{self._key}.constants", Scaled()), value)
+            (self.bind("", name, f"{self._key}.constants", Scaling()), value)
             for name, value in settings.constants.items()
         ]
         self.fields: list[SignalCodec] = []
@@ -49,19 +54,21 @@ class MessageCodec:
         self._blanks: list[tuple[list[SignalCodec], list[int]]] = []
         self._format = message.frame_id, message.is_extended_frame, message.is_fd or message.length > 8
 
-    def bind(self, column: str, name: str, key: str, scaled: Scaled | None = None) -> SignalCodec:
+    def bind(self, column: str, name: str, key: str, scaling: Scaling | None = None) -> SignalCodec:
         """Its signal `name`, which the config asks for at `key`."""
         known = {signal.name: signal for signal in self.message.signals}
         if name not in known:
             raise InputError(f"{key}: {self.message.name} has no signal {name!r}. {suggest(name, known)}")
-        return SignalCodec.bind(column, known[name], self._length, scaled)
+        return SignalCodec.bind(column, known[name], self._length, scaling)
 
     def add(self, field: SignalCodec) -> None:
         self.fields.append(field)
         if selectors := self._selectors_of(field.signal):
             self._selectors[field.signal] = selectors
         pages = [tuple((mux, ids[0]) for mux, ids in chain) for chain in self._selectors.values()] or [()]
-        self._pages = {page: [f for f in self.fields if self._is_on(page, f.signal)] for page in pages}
+        self._pages = {
+            page: [field for field in self.fields if self._is_on(page, field.signal)] for page in pages
+        }
         self._blanks = [(fields, self._blank(page)) for page, fields in self._pages.items()]
 
     def _blank(self, page: Page) -> list[int]:
@@ -74,9 +81,13 @@ class MessageCodec:
 
     def _selectors_of(self, name: str) -> list[tuple[SignalCodec, list[int]]]:
         signal = self.message.get_signal_by_name(name)
-        if not (above := signal.multiplexer_signal) or not signal.multiplexer_ids:
+        multiplexer = signal.multiplexer_signal
+        if not multiplexer or not signal.multiplexer_ids:
             return []
-        return [(self.bind("", above, self._key), signal.multiplexer_ids), *self._selectors_of(above)]
+        return [
+            (self.bind("", multiplexer, self._key), signal.multiplexer_ids),
+            *self._selectors_of(multiplexer),
+        ]
 
     def _is_on(self, page: Page, name: str) -> bool:
         return all(dict(page).get(mux) in ids for mux, ids in self._selectors_of(name))
@@ -87,7 +98,7 @@ class MessageCodec:
         if settings.second_bus:
             raise InputError(f"{self._key}.second_bus: commands go out on `bus` alone. Swap the two buses.")
         for field, value in self._constants:
-            field.check_carries(value, value, f"{self._key}.constants")
+            field.check_carries(Interval(value, value), f"{self._key}.constants")
         chosen = [settings.alive, settings.cycle, settings.checksum, *settings.constants]
         chosen += [field.signal for field in self.fields]
         for page in self._pages:
@@ -106,11 +117,15 @@ class MessageCodec:
     def decode(self, frame: can.Message) -> tuple[dict[str, float], Words]:
         """The fields in a frame by our names, with NaN for an invalid one; and the frame's bits."""
         data = frame.data
-        if len(data) != self._length and len(data := data[: self._length]) < self._length:
-            raise DamagedFrame("short frame")
-        if (at := self._checksum_at) is not None and data[at] != self._checksum(data[:at] + data[at + 1 :]):
+        if len(data) != self._length:
+            if len(data) < self._length:
+                raise DamagedFrame("short frame")
+            data = data[: self._length]
+        at = self._checksum_at
+        if at is not None and data[at] != self._checksum(data[:at] + data[at + 1 :]):
             raise DamagedFrame("bad checksum")
-        words, values = (int.from_bytes(data, "little"), int.from_bytes(data, "big")), {}
+        words = int.from_bytes(data, "little"), int.from_bytes(data, "big")
+        values = {}
         for field in self._present(words) if self._selectors else self.fields:
             values[field.column] = field.read(words)
         return values, words
@@ -133,7 +148,7 @@ class MessageCodec:
         frames = []
         for fields, blank in self._blanks:
             words = blank.copy()
-            for field in [replaced.get(f.column, f) for f in fields] if replaced else fields:
+            for field in [replaced.get(field.column, field) for field in fields] if replaced else fields:
                 field.write(words, values.get(field.column, math.nan))
             for counter, lowest, modulus in self._counters:
                 words[counter.big_endian] |= ((lowest + count % modulus) & counter.mask) << counter.shift

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
+from hcci.data.can.message_codec import MessageCodec
 
 DEADLINE = 0.5
 """The share of a cycle within which an answer is sure to be in time."""
@@ -14,7 +15,7 @@ Tag = tuple[str, int]
 """A command's phase and step."""
 
 
-class Sent(NamedTuple):
+class SentCommand(NamedTuple):
     first: int
     """The first cycle in which it should be in force."""
     values: Mapping[str, float]
@@ -23,21 +24,23 @@ class Sent(NamedTuple):
     tag: Tag | None
 
 
+def _resolutions(messages: Mapping[str, MessageCodec]) -> dict[str, float]:
+    return {field.column: field.resolution for message in messages.values() for field in message.fields}
+
+
 class Pairing:
     """The last few commands that went onto the bus."""
 
-    def __init__(self, layout: DbcBinding) -> None:
-        self._actuators = list(layout.wiring.actuators)
-        self._latency = layout.wiring.link.latency
-        self._sent = deque([Sent(-(2**31), {}, 0, None)], maxlen=self._latency + 5)
-        self._unsure = range(0)
+    def __init__(self, binding: DbcBinding) -> None:
+        self._actuators = list(binding.wiring.actuators)
+        self._latency = binding.wiring.link.latency
+        self._sent = deque([SentCommand(-(2**31), {}, 0, None)], maxlen=self._latency + 5)
+        self._uncertain = range(0)
         """Cycles in which a command that should just have come into force may not have."""
-        steps = [
-            {f.column: f.resolution for bound in side.values() for f in bound.fields}
-            for side in (layout.commands, layout.reports)
-        ]
+        sent, echoed = _resolutions(binding.commands), _resolutions(binding.reports)
+        # The command and its echo are each rounded by up to half a step.
         self._tolerances = {
-            name: 0.51 * (steps[0][name] + steps[1][name]) for name in self._actuators if name in steps[1]
+            name: 0.51 * (sent[name] + echoed[name]) for name in self._actuators if name in echoed
         }
 
     def add(self, values: Mapping[str, float], answered: int, lateness: float, tag: Tag | None) -> None:
@@ -46,15 +49,15 @@ class Pairing:
         values = {**last.values, **values}
         if last.first == first:
             self._sent.pop()
-        self._sent.append(Sent(first, values, last.since if values == last.values else first, tag))
+        self._sent.append(SentCommand(first, values, last.since if values == last.values else first, tag))
         if lateness > DEADLINE:
             self.distrust(first, first + math.ceil(lateness))
 
     def distrust(self, first: int, last: int) -> None:
         """Changes that were meant for cycle `first` or later may have taken until after cycle `last`."""
-        if self._unsure and first <= self._unsure.stop + self._latency:
-            first, last = min(first, self._unsure.start), max(last, self._unsure.stop - 1)
-        self._unsure = range(first, last + 1)
+        if self._uncertain and first <= self._uncertain.stop + self._latency:
+            first, last = min(first, self._uncertain.start), max(last, self._uncertain.stop - 1)
+        self._uncertain = range(first, last + 1)
 
     def complete(self, cycle: int, values: dict[str, float]) -> tuple[Tag | None, bool, str]:
         """Add the actuators that have no echo to a cycle's `values`.
@@ -64,15 +67,15 @@ class Pairing:
         due = [sent for sent in self._sent if sent.first <= cycle] or [self._sent[0]]
         command, obeyed = due[-1], False
         for sent in (*reversed(due), *self._sent):
-            if obeyed := self._echoes(values, sent.values):
-                command = sent
+            if self._echoes(values, sent.values):
+                command, obeyed = sent, True
                 break
 
         doubt = ""
         if len(self._tolerances) < len(self._actuators):
             if not command.values.get(ENABLE) or command.values.get(FUEL_CUT):
                 doubt = "not in control"
-            elif cycle in self._unsure and command.since >= self._unsure.start:
+            elif cycle in self._uncertain and command.since >= self._uncertain.start:
                 doubt = "late command"
             elif not obeyed:
                 doubt = "command not followed"

@@ -11,7 +11,8 @@ from typing import Self
 from cantools.database import Signal
 
 from hcci.base.errors import InputError
-from hcci.data.wiring import Scaled
+from hcci.data.limits import Interval
+from hcci.data.wiring import Scaling
 
 Words = tuple[int, int] | list[int]
 """A frame's data as one number: read little-endian, and read big-endian."""
@@ -40,44 +41,45 @@ class SignalCodec:
     """Raw values that stand for a state, such as "not available"."""
 
     @classmethod
-    def bind(cls, column: str, signal: Signal, length: int, scaled: Scaled | None = None) -> Self:
-        """`length` is its message's, in bytes. Without `scaled` it is a flag or counter: just its bits."""
-        big_endian, span = signal.byte_order == "big_endian", 2**signal.length
+    def bind(cls, column: str, signal: Signal, length: int, scaling: Scaling | None = None) -> Self:
+        """`length` is its message's, in bytes. Without `scaling` it is a flag or counter: just its bits."""
+        big_endian = signal.byte_order == "big_endian"
+        span = 2**signal.length
         # A big-endian signal starts at its highest bit, and bits count downward within each byte.
         shift = 8 * length - (signal.start ^ 7) - signal.length if big_endian else signal.start
         floating = _FLOATS.get(signal.length) if signal.is_float else None
         if not 0 <= shift <= 8 * length - signal.length or signal.is_float != bool(floating):
-            raise InputError(f"The signal {signal.name} does not fit its message. Mend it in the DBC.")
+            raise InputError(f"The signal {signal.name} does not fit its message. Fix it in the DBC.")
         # DBC editors make signals signed by default, and one signed bit could not be set to 1.
-        sign_bit = span // 2 if signal.is_signed and scaled and not floating else 0
+        sign_bit = span // 2 if signal.is_signed and scaling and not floating else 0
         lowest, highest = (-3e38, 3e38) if floating else (-sign_bit, span - 1 - sign_bit)
         bits = big_endian, shift, span - 1, sign_bit, floating
         field = cls(column, signal.name, *bits, signal.scale, signal.offset, lowest, highest)
         low, high = signal.minimum, signal.maximum
-        if low is not None and high is not None and low < high and (scaled or low >= 0):
-            field = field.within(low, high)
-        if scaled is None:
+        if low is not None and high is not None and low < high and (scaling or low >= 0):
+            field = field.within(Interval(low, high))
+        if scaling is None:
             return replace(field, gain=1, bias=0)
-        gain, bias = scaled.scale * field.gain, scaled.scale * field.bias + scaled.offset
+        gain, bias = scaling.scale * field.gain, scaling.scale * field.bias + scaling.offset
         return replace(field, gain=gain, bias=bias, named=frozenset(signal.choices or ()))
 
-    def within(self, low: float, high: float) -> Self:
-        """Narrowed to the raw values between two of our values, so that rounding cannot leave them."""
-        lowest, highest = sorted(((low - self.bias) / self.gain, (high - self.bias) / self.gain))
+    def within(self, limits: Interval) -> Self:
+        """Narrowed to the raw values within these limits of our value, so that rounding cannot leave them."""
+        lowest, highest = sorted((end - self.bias) / self.gain for end in (limits.low, limits.high))
         if self.floating:
             lowest, highest = lowest + 2e-7 * abs(lowest), highest - 2e-7 * abs(highest)  # float32 rounds
         else:
             lowest, highest = math.ceil(lowest - 1e-9), math.floor(highest + 1e-9)
         return replace(self, lowest=max(self.lowest, lowest), highest=min(self.highest, highest))
 
-    def check_carries(self, low: float, high: float, key: str) -> None:
+    def check_carries(self, values: Interval, key: str) -> None:
         """Refuse values of the config, at `key`, that would be sent as other ones."""
-        least, most = sorted(raw * self.gain + self.bias for raw in (self.lowest, self.highest))
+        low, high = sorted(raw * self.gain + self.bias for raw in (self.lowest, self.highest))
         slack = 0.99 * self.resolution
-        if low < least - slack or high > most + slack:
-            wanted = f"{low:g}" if low == high else f"{low:g} to {high:g}"
+        if values.low < low - slack or values.high > high + slack:
+            wanted = f"{values.low:g} to {values.high:g}" if values.width else f"{values.low:g}"
             raise InputError(
-                f"{key}: {self.signal} carries only {least:g} to {most:g}, not {wanted}. "
+                f"{key}: {self.signal} carries only {low:g} to {high:g}, not {wanted}. "
                 "Check these values, any scale and offset, and the DBC."
             )
 
@@ -100,7 +102,7 @@ class SignalCodec:
         if self.floating:
             (raw,) = self.floating.unpack(bits.to_bytes(self.floating.size, "little"))
         if self.lowest <= raw <= self.highest and raw not in self.named:
-            return ((raw * self.gain + self.bias) * 1e9 + 0.5) // 1 / 1e9
+            return ((raw * self.gain + self.bias) * 1e9 + 0.5) // 1 / 1e9  # quicker than round()
         return math.nan
 
     def write(self, words: list[int], value: float) -> None:
@@ -108,6 +110,6 @@ class SignalCodec:
         raw = (value - self.bias) / self.gain
         if not self.lowest <= raw <= self.highest:
             invalid = max(self.named, default=self.lowest)
-            raw = invalid if raw != raw else min(max(raw, self.lowest), self.highest)
+            raw = invalid if math.isnan(raw) else min(max(raw, self.lowest), self.highest)
         bits = int.from_bytes(self.floating.pack(raw), "little") if self.floating else round(raw)
         words[self.big_endian] |= (bits & self.mask) << self.shift

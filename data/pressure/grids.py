@@ -16,10 +16,11 @@ import pandas as pd
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError, suggest
-from hcci.data.tables.cells import kind, spelled
+from hcci.data.tables.cells import cell_kind, parse_number
 from hcci.data.tables.columns import find_name, name_and_unit, take_columns, unit_of
-from hcci.data.tables.dialect import SPACES, Dialect, find_dialect, open_text, records
+from hcci.data.tables.dialect import SPACES, Dialect, find_dialect, open_text, split_rows
 from hcci.data.tables.matlab import mat_variables
+from hcci.data.tables.metadata import metadata
 from hcci.data.tables.reader import file_format, load_table
 from hcci.data.tables.settings import Reading
 from hcci.data.tables.size_limits import check_bytes, wrap_read_errors
@@ -35,20 +36,22 @@ TraceSource = Floats | pd.DataFrame | str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class TraceGrid:
+    """Rows and columns of numbers, before it is known which are angles and which are cycles."""
+
     source: str
     shape: tuple[int, int]
     cut: Callable[[slice, slice], Floats]
     """Reads some rows and columns."""
     names: Sequence[str] = ()
     units: Sequence[str] = ()
-    """Of the columns."""
+    """Each column's unit."""
     unit: str = ""
-    """Of the whole."""
+    """The unit of the whole grid."""
     vectors: Sequence[Floats] = ()
     """Stored beside the grid. One of them may be its angles."""
 
 
-def _of_array(source: str, array: Callable[[], Floats], **labels: object) -> TraceGrid:
+def _from_array(source: str, array: Callable[[], Floats], **labels: object) -> TraceGrid:
     """`array` is called for each cut, so that the pages of a mapped file are given back in between."""
     shape = array().shape
     if len(shape) not in (1, 2) or array().dtype.kind not in "fiu" or not array().size:
@@ -60,31 +63,37 @@ def _of_array(source: str, array: Callable[[], Floats], **labels: object) -> Tra
     return TraceGrid(source, (shape[0], math.prod(shape[1:])), cut, **labels)  # type: ignore[arg-type]
 
 
-def _of_table(table: pd.DataFrame, source: str) -> TraceGrid:
-    faults = table.attrs.get("faults", {})
-    names = [name for name, held in table.dtypes.items() if held.kind in "fiu" or name in faults]
+def _from_table(table: pd.DataFrame, source: str) -> TraceGrid:
+    faults = metadata(table).get("faults", {})
+    names = [name for name, dtype in table.dtypes.items() if dtype.kind in "fiu" or name in faults]
     if faults:
         take_columns(table, list(faults))  # raises the first of them
     values = table[names].to_numpy(float, na_value=np.nan)
     units = [unit_of(table, name) for name in names]  # type: ignore[arg-type]
-    return _of_array(source, lambda: values, names=list(map(str, names)), units=units)
+    return _from_array(source, lambda: values, names=list(map(str, names)), units=units)
 
 
-def _of_mat(path: Path, reading: Reading, channel: str | None) -> TraceGrid:
-    variables = {one.path[-1]: one for one in mat_variables(path, reading.sheet)}
-    matrices = [name for name, one in variables.items() if len(one.shape) == 2 and max(one.shape) >= 360]
+def _from_mat(path: Path, reading: Reading, channel: str | None) -> TraceGrid:
+    variables = {variable.name: variable for variable in mat_variables(path, reading.sheet)}
+    matrices = [
+        name
+        for name, variable in variables.items()
+        if len(variable.shape) == 2 and max(variable.shape) >= 360
+    ]
     if not matrices:
-        return _of_table(load_table(path, reading, [channel] if channel else []), str(path))
+        return _from_table(load_table(path, reading, [channel] if channel else []), str(path))
     if channel is None and len(matrices) > 1:
         raise InputError(f"{path} has several matrices. Choose with --channel: {', '.join(matrices)}.")
     if (name := find_name(channel, matrices, str(path)) if channel else matrices[0]) is None:
         raise InputError(f"{path}: no matrix {channel!r}. {suggest(str(channel), matrices)}")
     matrix = variables[name]
     vectors = [
-        one.values() for one in variables.values() if one.shape in (matrix.shape[:1], matrix.shape[1:])
+        variable.values()
+        for variable in variables.values()
+        if variable.shape in (matrix.shape[:1], matrix.shape[1:])
     ]
     if len(matrix.stored.shape) != 2:
-        return _of_array(str(path), matrix.values, vectors=vectors, unit=matrix.unit)
+        return _from_array(str(path), matrix.values, vectors=vectors, unit=matrix.unit)
 
     def cut(rows: slice, columns: slice) -> Floats:
         with wrap_read_errors(path, "a MAT file"):
@@ -124,19 +133,19 @@ def _parse_lines(lines: list[str], number: int, dialect: Dialect, used: list[int
     if block is not None and not np.isnan(block).all(axis=1).any():
         return block
     rows = []
-    for line, cells in records(lines, dialect.separator):
+    for line, cells in split_rows(lines, dialect.separator):
         if not "".join(cells).strip():
             continue
         where = f"{source}: line {number + line - 1}"
         if len(cells) <= used[-1] or "".join(cells[dialect.width :]).strip():
             raise InputError(f"{where} has {len(cells)} cells, not {dialect.width}. Correct or remove it.")
-        rows.append([_number(cells[place], dialect, where) for place in used])
+        rows.append([_number(cells[column], dialect, where) for column in used])
     return np.array(rows, float).reshape(-1, len(used))
 
 
 def _number(cell: str, dialect: Dialect, where: str) -> float:
-    if (number := spelled(cell)) is None:
-        if kind(cell) == "empty":
+    if (number := parse_number(cell)) is None:
+        if cell_kind(cell) == "empty":
             return math.nan
         raise InputError(f"{where} has {cell[:40]!r}, which is not a number. Correct the cell or empty it.")
     if number.ambiguous and len(dialect.marks) != 1:
@@ -144,23 +153,24 @@ def _number(cell: str, dialect: Dialect, where: str) -> float:
     return number.value(dialect.decimal)
 
 
-def _of_text(path: Path, reading: Reading, spool: Path) -> TraceGrid:
+def _from_text(path: Path, reading: Reading, spool: Path) -> TraceGrid:
     """Parse a few lines at a time into a temporary file: a column per cycle cannot be read in parts."""
     source = str(path)
     with open_text(path, reading.encoding) as file, spool.open("wb") as numbers:
         dialect = find_dialect(file, reading, source, MAX_TRACE_COLUMNS)
         names, units = (dict(enumerate(row)) for row in (dialect.header.names, dialect.header.units))
         # Labels and dates are passed over, and so is what follows a trailing separator.
-        kinds = [set(map(kind, cells)) for cells in zip_longest(*dialect.first_rows, fillvalue="")]
-        last = len(kinds) - (kinds[-1] == {"empty"} and not names.get(len(kinds) - 1))
-        used = [p for p in range(last) if "text" not in kinds[p] or "number" in kinds[p]]
+        kinds = [set(map(cell_kind, cells)) for cells in zip_longest(*dialect.first_rows, fillvalue="")]
+        if kinds[-1] == {"empty"} and not names.get(len(kinds) - 1):
+            kinds.pop()
+        used = [column for column, found in enumerate(kinds) if "text" not in found or "number" in found]
         if not used:
             raise InputError(f"{source} has no rows of numbers. Export it again.")
         number, rows = dialect.skipped + 1, 0
         while lines := file.readlines(_BATCH_CHARACTERS):
             if (
                 not lines[-1].endswith("\n")
-                and len(next(records(lines[-1:], dialect.separator))[1]) <= used[-1]
+                and len(next(split_rows(lines[-1:], dialect.separator))[1]) <= used[-1]
             ):
                 log.info("%s: left out the last line, which is incomplete.", source)
                 lines.pop()
@@ -169,9 +179,9 @@ def _of_text(path: Path, reading: Reading, spool: Path) -> TraceGrid:
                 numbers.write(block.tobytes())
                 rows += len(block)
             number += len(lines)
-    labels = [names.get(place, "") for place in used]
-    stated = [units.get(place) or name_and_unit(names.get(place, ""))[1] for place in used]
-    return _of_array(
+    labels = [names.get(column, "") for column in used]
+    stated = [units.get(column) or name_and_unit(names.get(column, ""))[1] for column in used]
+    return _from_array(
         source, lambda: np.memmap(spool, float, "r", shape=(rows, len(used))), names=labels, units=stated
     )
 
@@ -180,22 +190,23 @@ def _of_text(path: Path, reading: Reading, spool: Path) -> TraceGrid:
 def open_grid(source: TraceSource, reading: Reading, channel: str | None) -> Iterator[TraceGrid]:
     """The numbers of an array, a table or a file."""
     if isinstance(source, np.ndarray):
-        yield _of_array("the traces", lambda: source)
+        yield _from_array("the traces", lambda: source)
         return
     if isinstance(source, pd.DataFrame):
-        yield _of_table(source, "the traces")
+        yield _from_table(source, "the traces")
         return
-    form = file_format(path := Path(source))
-    if form in ("text", "npy", "mat"):
+    path = Path(source)
+    file_type = file_format(path)
+    if file_type in ("text", "npy", "mat"):
         check_bytes(path.stat().st_size, path, MAX_TRACE_BYTES)
-    if form == "npy":
+    if file_type == "npy":
         with wrap_read_errors(path, "a NumPy array"):
-            grid = _of_array(str(path), lambda: np.load(path, mmap_mode="r", allow_pickle=False))
+            grid = _from_array(str(path), lambda: np.load(path, mmap_mode="r", allow_pickle=False))
         yield grid
-    elif form == "mat":
-        yield _of_mat(path, reading, channel)
-    elif form == "text":
+    elif file_type == "mat":
+        yield _from_mat(path, reading, channel)
+    elif file_type == "text":
         with TemporaryDirectory(prefix="hcci-") as folder:
-            yield _of_text(path, reading, Path(folder, "grid"))
+            yield _from_text(path, reading, Path(folder, "grid"))
     else:
-        yield _of_table(load_table(path, reading), str(path))
+        yield _from_table(load_table(path, reading), str(path))

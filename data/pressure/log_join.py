@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.errors import InputError
-from hcci.data.tables.columns import counter_steps, cycle_counter, folded, source_of, take_columns
+from hcci.data.tables.columns import counter_steps, cycle_counter, normalize_name, source_of, take_columns
+from hcci.data.tables.metadata import metadata, with_metadata
 
 log = logging.getLogger(__name__)
 
@@ -25,16 +26,16 @@ def _by_cycle(logged: pd.DataFrame, counter: str) -> pd.DataFrame:
     return logged[known].drop(columns=counter).set_axis(numbers.astype(int))
 
 
-def join_log(results: pd.DataFrame, logged: pd.DataFrame, *, numbered: bool, told: bool) -> pd.DataFrame:
+def join_log(results: pd.DataFrame, logged: pd.DataFrame, *, by_file: bool, by_user: bool) -> pd.DataFrame:
     """A row for each cycle from the first trace to the last that either table has.
 
-    The traces' `cycle` is from their file if `numbered`, and from the user if `told`; else it counts from 0.
+    The traces' `cycle` was numbered `by_file` or `by_user`, or else counts from 0.
     """
     source, cycles = source_of(logged), results["cycle"].to_numpy()
     advice = "Give the log's number for the first trace with --first-cycle."
     if (counter := cycle_counter(logged)) is not None:
         logged = _by_cycle(logged, counter)
-    elif told:
+    elif by_user:
         logged = logged.reset_index(drop=True)
     elif len(logged) == len(results):
         logged = logged.set_axis(cycles)
@@ -44,14 +45,15 @@ def join_log(results: pd.DataFrame, logged: pd.DataFrame, *, numbered: bool, tol
             "counter with --column cycle=NAME, or give the first trace's row (from 0) with --first-cycle."
         )
     first, last = logged.index[0], logged.index[-1]
-    if not (told or numbered) and last - first + 1 == len(cycles):
+    if not (by_user or by_file) and last - first + 1 == len(cycles):
         cycles = cycles + first
     # A file that counts its traces from 0 or 1 says nothing of how the log counts them.
-    elif not told and (not numbered or (cycles[0] <= 1 and cycles[0] != first)):
+    elif not by_user and (not by_file or (cycles[0] <= 1 and cycles[0] != first)):
         raise InputError(
             f"{source} has cycles {first} to {last}, and there are {len(cycles):,} traces. {advice}"
         )
-    if not (matched := int(np.isin(cycles, logged.index).sum())):
+    matched = int(np.isin(cycles, logged.index).sum())
+    if not matched:
         raise InputError(
             f"{source} has cycles {first} to {last}, the traces {cycles[0]} to {cycles[-1]}. {advice}"
         )
@@ -59,11 +61,16 @@ def join_log(results: pd.DataFrame, logged: pd.DataFrame, *, numbered: bool, tol
         log.info(
             "%s lacks %d of the traces' cycles. Their inputs are left empty.", source, len(cycles) - matched
         )
-    ours = set(map(folded, results.columns))
-    renamed = {name: f"{name}_logged" if folded(str(name)) in ours else name for name in logged.columns}
-    units = {renamed[name]: unit for name, unit in logged.attrs.get("units", {}).items() if name in renamed}
+    result_names = set(map(normalize_name, results.columns))
+    renamed = {
+        name: f"{name}_logged" if normalize_name(str(name)) in result_names else name
+        for name in logged.columns
+    }
+    units = {
+        renamed[name]: unit for name, unit in metadata(logged).get("units", {}).items() if name in renamed
+    }
     left = logged.rename(columns=renamed).loc[cycles[0] : cycles[-1]]
     joined = left.join(results.drop(columns="cycle").set_axis(cycles), how="outer")
     joined = joined.rename_axis("cycle").reset_index()
-    joined.attrs = results.attrs | {"units": units | results.attrs["units"]}
-    return joined
+    joined.attrs = results.attrs
+    return with_metadata(joined, units=units | metadata(results)["units"])

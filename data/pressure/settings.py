@@ -8,46 +8,32 @@ from hcci.base.settings import Settings
 
 
 class IndicateSettings(Settings):
-    """The options of `indicate`. Lengths are in mm."""
+    """The options of `indicate`, checked. Their meanings and defaults are there."""
 
     bore: float = Field(ge=10, le=1000)
     stroke: float = Field(ge=10, le=4000)
     rod: float
     compression_ratio: float = Field(gt=2, le=50)
 
-    channel: str | None = None
-    """The pressure's column or variable, where a file has several."""
-    unit: str | None = None
-    """The pressure's unit, if the file states none and it is not bar."""
-    start: float | None = Field(default=None, ge=-720, le=720)
-    """The angle of the first sample, if the file has no angles."""
-    step: float | None = Field(default=None, ge=0.01, le=2)
-    """Degrees between samples, if the file is one long column of pressures."""
-    first_cycle: int | None = Field(default=None, ge=0, le=2**48)
-    """The number of the first trace, in place of the file's."""
+    channel: str | None
+    unit: str | None
+    start: float | None = Field(ge=-720, le=720)
+    step: float | None = Field(ge=0.01, le=2)
+    first_cycle: int | None = Field(ge=0, le=2**48)
 
-    firing_tdc: float | None = Field(default=None, ge=-720, le=720)
-    """The file's angle of firing top dead center. By default 0, or the 180 or 360 that the pressure shows."""
-    tdc_offset: float | None = Field(default=None, ge=-180, le=180)
-    """Added to the file's angles."""
-    loss_angle: float | None = Field(default=None, ge=0, le=5)
-    """By how much a motored peak leads top dead center. By default, estimated from the trace's heat loss."""
+    firing_tdc: float | None = Field(ge=-720, le=720)
+    tdc_offset: float | None = Field(ge=-180, le=180)
+    loss_angle: float | None = Field(ge=0, le=5)
 
-    peg: Literal["polytropic", "none"] | float = "polytropic"
-    """A number is the pressure in bar at the bottom dead center before compression."""
-    smoothing: float = Field(default=3.0, ge=0, le=20)
-    """The low-pass filter halves waves of this length in degrees. 0 turns it off."""
-    gamma: float | None = Field(default=None, ge=1.1, le=1.67)
-    """The polytropic exponent. By default, one is fitted to the compression and one to the expansion."""
-    compression: tuple[float, float] = (-90.0, -40.0)
-    """Angles at which the valves are shut and nothing burns yet."""
-    expansion: tuple[float, float] = (70.0, 105.0)
-    """Angles at which the burn is over and the valves are still shut."""
-    misfire_below: float = 1.0
-    """Gross mean effective pressure in bar."""
+    peg: Literal["polytropic", "none"] | float
+    smoothing: float = Field(ge=0, le=20)
+    gamma: float | None = Field(ge=1.1, le=1.67)
+    compression: tuple[float, float]
+    expansion: tuple[float, float]
+    misfire_below: float
 
     @model_validator(mode="after")
-    def _possible(self) -> Self:
+    def _physically_possible(self) -> Self:
         if self.rod <= self.stroke:
             raise ValueError(
                 f"a rod of {self.rod:g} mm cannot make a stroke of {self.stroke:g} mm. Give both in mm."

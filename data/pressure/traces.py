@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,36 +12,39 @@ from hcci.base.arrays import Floats, Ints
 from hcci.base.errors import InputError, suggest
 from hcci.data.pressure.grids import TraceGrid
 from hcci.data.pressure.settings import IndicateSettings
-from hcci.data.tables.cells import spelled
+from hcci.data.tables.cells import parse_number
 from hcci.data.tables.cleanup import STATISTIC
 from hcci.data.tables.columns import find_name
 
 log = logging.getLogger(__name__)
 
-FEWEST_SAMPLES, MOST_SAMPLES = 360, 72_000
+MIN_SAMPLES, MAX_SAMPLES = 360, 72_000
 _ALL = slice(None)
-_LEADING = 4
+_MAX_LEADING_COLUMNS = 4
 """How many columns in front of the pressures may be angles, times or counters."""
 _CYCLE = re.compile(r"cyc|zykl", re.IGNORECASE)
+_ANGLE = re.compile(r"ang|winkel|^ca|crank|theta|phi|deg", re.IGNORECASE)
 _NOT_PRESSURE = re.compile(r"time|zeit|index|sample|vol|angle|winkel|speed|rpm", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Traces:
+    """The cycles of a file, read a block at a time."""
+
     source: str
     angles: Floats
     """As the file has them: rising, over one cycle."""
     count: int
     read: Callable[[int, int], Floats]
-    """The traces from one place up to another, as [cycles, angles]."""
+    """The traces from one index up to another, as [cycles, angles]."""
     cycles: Ints | None = None
     """Their numbers, if the file has any."""
     unit: str = ""
 
 
-def _one_cycle(angles: Floats) -> int:
+def _samples_in_cycle(angles: Floats) -> int:
     """How many of these are the angles of one whole cycle; 0 if they are something else."""
-    if not FEWEST_SAMPLES <= len(angles) <= MOST_SAMPLES + 1 or not (np.diff(angles) > 0).all():
+    if not MIN_SAMPLES <= len(angles) <= MAX_SAMPLES + 1 or not (np.diff(angles) > 0).all():
         return 0
     rest = 720 - (angles[-1] - angles[0])
     if abs(rest) < 1e-3:  # both ends are given
@@ -48,26 +52,27 @@ def _one_cycle(angles: Floats) -> int:
     return len(angles) if 0 < rest < 1.5 * np.diff(angles).max() else 0
 
 
-def _numbers_in(names: Sequence[str]) -> Floats:
-    """The number in each name, such as `Cycle 12` or `-179.5`, or NaN."""
-    found = [re.findall(r"[-−]?\d+(?:[.,]\d+)?", name) * (not name.startswith("column_")) for name in names]
-    numbers = [spelled(parts[-1]) if parts else None for parts in found]
+def _number_in(name: str) -> float:
+    """The number in a name such as `Cycle 12` or `-179.5`, or NaN."""
+    found = re.findall(r"[-−]?\d+(?:[.,]\d+)?", name)
+    if not found or name.startswith("column_") or (number := parse_number(found[-1])) is None:
+        return np.nan
     # A name has no thousands, so whichever mark it has is the decimal mark.
-    return np.array([min(filter(np.isfinite, number), key=abs) if number else np.nan for number in numbers])
+    return min(filter(np.isfinite, number), key=abs)
 
 
-def _counts(values: Floats) -> Ints | None:
+def _cycle_numbers(values: Floats) -> Ints | None:
     """These as cycle numbers, if they can be."""
     rising = (np.diff(values) > 0).all() and (values == values.round()).all() and np.abs(values).max() < 2**53
     return values.astype(int) if rising else None
 
 
-def _column(grid: TraceGrid, place: int, rows: slice = _ALL) -> Floats:
-    return grid.cut(rows, slice(place, place + 1))[:, 0]
+def _column(grid: TraceGrid, column: int, rows: slice = _ALL) -> Floats:
+    return grid.cut(rows, slice(column, column + 1))[:, 0]
 
 
-def _unit(grid: TraceGrid, places: Sequence[int] | Ints) -> str:
-    units = {grid.units[place] for place in places} - {""} if grid.units else set()
+def _unit(grid: TraceGrid, columns: Sequence[int] | Ints) -> str:
+    units = {grid.units[column] for column in columns} - {""} if grid.units else set()
     if len(units) > 1:
         raise InputError(
             f"{grid.source} has columns in {' and '.join(sorted(units)[:3])}. Choose with --channel, or "
@@ -76,29 +81,33 @@ def _unit(grid: TraceGrid, places: Sequence[int] | Ints) -> str:
     return units.pop() if units else grid.unit
 
 
-def _by_column(grid: TraceGrid, angles: Floats, first: int, channel: str | None) -> Traces:
-    places = np.arange(first, grid.shape[1])
+def _from_columns(grid: TraceGrid, angles: Floats, first: int, channel: str | None) -> Traces:
+    columns = np.arange(first, grid.shape[1])
     if grid.names:
         names = grid.names[first:]
         others = [bool(STATISTIC.fullmatch(name) or _NOT_PRESSURE.search(name)) for name in names]
-        places = places[[channel.lower() in name.lower() for name in names] if channel else np.invert(others)]
-    if not len(places):
+        columns = columns[
+            [channel.lower() in name.lower() for name in names] if channel else np.invert(others)
+        ]
+    if not len(columns):
         raise InputError(f"{grid.source}: no column of pressures. {suggest(channel or '?', grid.names)}")
-    samples = _one_cycle(angles)
+    samples = _samples_in_cycle(angles)
 
     def read(start: int, stop: int) -> Floats:
-        chosen = places[start:stop]
+        chosen = columns[start:stop]
         block = grid.cut(slice(samples), slice(chosen[0], chosen[-1] + 1))
         return np.asarray(block.T[chosen - chosen[0]])
 
-    cycles = _counts(_numbers_in([grid.names[place] for place in places.tolist()])) if grid.names else None
-    return Traces(grid.source, angles[:samples], len(places), read, cycles, _unit(grid, places))
+    cycles = None
+    if grid.names:
+        cycles = _cycle_numbers(np.array([_number_in(grid.names[column]) for column in columns.tolist()]))
+    return Traces(grid.source, angles[:samples], len(columns), read, cycles, _unit(grid, columns))
 
 
-def _by_row(grid: TraceGrid, angles: Floats, first_row: int) -> Traces:
-    first, samples = grid.shape[1] - len(angles), _one_cycle(angles)
-    named = [place for place, name in enumerate(grid.names[:first]) if _CYCLE.search(name)]
-    cycles = _counts(_gathered(grid, named[0], first_row, grid.shape[0], 1)) if named else None
+def _from_rows(grid: TraceGrid, angles: Floats, first_row: int) -> Traces:
+    first, samples = grid.shape[1] - len(angles), _samples_in_cycle(angles)
+    named = [column for column, name in enumerate(grid.names[:first]) if _CYCLE.search(name)]
+    cycles = _cycle_numbers(_every_nth(grid, named[0], first_row, grid.shape[0], 1)) if named else None
 
     def read(start: int, stop: int) -> Floats:
         return grid.cut(slice(first_row + start, first_row + stop), slice(first, first + samples))
@@ -107,11 +116,11 @@ def _by_row(grid: TraceGrid, angles: Floats, first_row: int) -> Traces:
     return Traces(grid.source, angles[:samples], grid.shape[0] - first_row, read, cycles, unit)
 
 
-def _gathered(grid: TraceGrid, place: int, start: int, stop: int, step: int) -> Floats:
+def _every_nth(grid: TraceGrid, column: int, start: int, stop: int, step: int) -> Floats:
     """Every `step`th value of a column, read in parts: a mapped file gives a whole page for each."""
     starts = range(start, stop, 256 * step)
     return np.concatenate(
-        [_column(grid, place, slice(at, min(at + 256 * step, stop), step)) for at in starts]
+        [_column(grid, column, slice(at, min(at + 256 * step, stop), step)) for at in starts]
     )
 
 
@@ -123,14 +132,15 @@ def _pressure_column(grid: TraceGrid, head: Floats, channel: str | None) -> int:
     names = grid.names or [""] * grid.shape[1]
     # Angles, times and counters hardly ever fall.
     falling = np.flatnonzero((np.diff(head, axis=0) < 0).mean(axis=0) > 0.05).tolist()
-    if len(found := [place for place in falling if not _NOT_PRESSURE.search(names[place])]) != 1:
+    found = [column for column in falling if not _NOT_PRESSURE.search(names[column])]
+    if len(found) != 1:
         raise InputError(
             f"{grid.source}: say which column is the pressure, with --channel. {suggest('?', names)}"
         )
     return int(found[0])
 
 
-def _streamed(grid: TraceGrid, head: Floats, angle: int, settings: IndicateSettings) -> Traces | None:
+def _from_stream(grid: TraceGrid, head: Floats, angle: int, settings: IndicateSettings) -> Traces | None:
     """Cycle after cycle in one column, if column `angle` wraps once per cycle or runs on past 720."""
     angles = head[:, angle]
     wraps = np.flatnonzero(np.diff(angles) < -360) + 1
@@ -141,12 +151,12 @@ def _streamed(grid: TraceGrid, head: Floats, angle: int, settings: IndicateSetti
     else:
         first, samples = 0, int(np.searchsorted(angles, angles[0] + 720 - 1e-3))
     pattern = angles[first : first + samples]
-    named = bool(grid.names) and re.search(
-        r"ang|winkel|^ca|crank|theta|phi|deg", grid.names[angle], re.IGNORECASE
-    )
-    if not (used := _one_cycle(pattern)) or not (len(wraps) or named):
+    named = grid.names and _ANGLE.search(grid.names[angle])
+    used = _samples_in_cycle(pattern)
+    if not used or not (len(wraps) or named):
         return None
-    pressure, count = _pressure_column(grid, head, settings.channel), (grid.shape[0] - first) // samples
+    pressure = _pressure_column(grid, head, settings.channel)
+    count = (grid.shape[0] - first) // samples
 
     def read(start: int, stop: int) -> Floats:
         rows = slice(first + start * samples, first + stop * samples)
@@ -162,10 +172,12 @@ def _streamed(grid: TraceGrid, head: Floats, angle: int, settings: IndicateSetti
         log.info(
             "%s: left out %d samples of incomplete cycles.", grid.source, grid.shape[0] - count * samples
         )
-    counters = [place for place, name in enumerate(grid.names) if _CYCLE.search(name) and place != angle]
+    counters = [column for column, name in enumerate(grid.names) if _CYCLE.search(name) and column != angle]
     middle = first + samples // 2
     cycles = (
-        _counts(_gathered(grid, counters[0], middle, first + count * samples, samples)) if counters else None
+        _cycle_numbers(_every_nth(grid, counters[0], middle, first + count * samples, samples))
+        if counters
+        else None
     )
     return Traces(grid.source, pattern[:used], count, read, cycles, _unit(grid, [pressure]))
 
@@ -173,24 +185,28 @@ def _streamed(grid: TraceGrid, head: Floats, angle: int, settings: IndicateSetti
 def _with_angles(grid: TraceGrid, settings: IndicateSettings) -> Traces | None:
     rows, columns = grid.shape
     for vector in grid.vectors:
-        if _one_cycle(vector) and vector[0] <= 0:
-            return _by_column(grid, vector, 0, None) if len(vector) == rows else _by_row(grid, vector, 0)
-    options = []
-    for place in range(min(_LEADING, columns - 1) if rows <= MOST_SAMPLES + 1 else 0):
-        if _one_cycle(angles := _column(grid, place)):
-            options.append(
-                (angles[0], lambda a=angles, p=place: _by_column(grid, a, p + 1, settings.channel))
+        if _samples_in_cycle(vector) and vector[0] <= 0:
+            return (
+                _from_columns(grid, vector, 0, None) if len(vector) == rows else _from_rows(grid, vector, 0)
             )
-    if FEWEST_SAMPLES <= columns <= MOST_SAMPLES + _LEADING:
-        for first_row, labels in enumerate((_numbers_in(grid.names), grid.cut(slice(1), _ALL)[0])):
-            if found := [labels[n:] for n in range(_LEADING + 1) if _one_cycle(labels[n:])]:
-                options.append((found[0][0], lambda a=found[0], r=first_row: _by_row(grid, a, r)))
+    options = []
+    for column in range(min(_MAX_LEADING_COLUMNS, columns - 1) if rows <= MAX_SAMPLES + 1 else 0):
+        if _samples_in_cycle(angles := _column(grid, column)):
+            options.append((angles[0], partial(_from_columns, grid, angles, column + 1, settings.channel)))
+    if MIN_SAMPLES <= columns <= MAX_SAMPLES + _MAX_LEADING_COLUMNS:
+        in_names = np.array([_number_in(name) for name in grid.names])
+        for first_row, labels in enumerate((in_names, grid.cut(slice(1), _ALL)[0])):
+            if found := [
+                labels[n:] for n in range(_MAX_LEADING_COLUMNS + 1) if _samples_in_cycle(labels[n:])
+            ]:
+                options.append((found[0][0], partial(_from_rows, grid, found[0], first_row)))
     if options:  # Rows or cycles that are counted up to 720 look like angles too, but never start below 0.
-        return min(options, key=lambda option: option[0])[1]()
+        _, read_traces = min(options, key=lambda option: option[0])
+        return read_traces()
     if columns > 64:
         return None
-    head = grid.cut(slice(2 * MOST_SAMPLES + 2), _ALL)
-    return next(filter(None, (_streamed(grid, head, place, settings) for place in range(columns))), None)
+    head = grid.cut(slice(2 * MAX_SAMPLES + 2), _ALL)
+    return next(filter(None, (_from_stream(grid, head, column, settings) for column in range(columns))), None)
 
 
 def _without_angles(grid: TraceGrid, start: float, settings: IndicateSettings) -> Traces:
@@ -205,15 +221,19 @@ def _without_angles(grid: TraceGrid, start: float, settings: IndicateSettings) -
         return Traces(grid.source, angles, grid.shape[0] // samples, read, None, _unit(grid, [pressure]))
     # Cycles are alike, so what is left after averaging over them still swings widely.
     corner = np.nan_to_num(grid.cut(slice(2048), slice(2048)))
-    down = corner.mean(axis=1).std() > corner.mean(axis=0).std()
-    samples = grid.shape[0 if down else 1]
-    if samples % 360 > 1 or not FEWEST_SAMPLES <= samples <= MOST_SAMPLES:
+    cycles_are_columns = corner.mean(axis=1).std() > corner.mean(axis=0).std()
+    samples = grid.shape[0 if cycles_are_columns else 1]
+    if samples % 360 > 1 or not MIN_SAMPLES <= samples <= MAX_SAMPLES:
         raise InputError(
             f"{grid.source}: {samples:,} samples are not one cycle in even steps. Leave only pressures in "
             "the file, or add their angles. For one long column, give --step."
         )
     angles = start + np.arange(samples) * 720 / (samples - samples % 360)
-    return _by_column(grid, angles, 0, settings.channel) if down else _by_row(grid, angles, 0)
+    return (
+        _from_columns(grid, angles, 0, settings.channel)
+        if cycles_are_columns
+        else _from_rows(grid, angles, 0)
+    )
 
 
 def _evenly_spaced(traces: Traces) -> Traces:

@@ -11,13 +11,14 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.errors import InputError
-from hcci.data.tables.cells import kind, proven_marks, spelled
-from hcci.data.tables.columns import folded, name_and_unit
-from hcci.data.tables.header import Header, label
+from hcci.data.tables.cells import cell_kind, parse_number, proven_marks
+from hcci.data.tables.columns import name_and_unit, normalize_name
+from hcci.data.tables.header import Header, header_text
+from hcci.data.tables.metadata import with_metadata
 
 log = logging.getLogger(__name__)
 
-_MARGIN = 20
+_MAX_REMARK_ROWS = 20
 """How many rows at either end of the data may be statistics or remarks."""
 STATISTIC = re.compile(
     r"(mean|average|avg|median|sum|total|std\.? ?(dev)?|stdev|standard deviation|cov|count"
@@ -27,43 +28,46 @@ STATISTIC = re.compile(
 
 
 def named_table(
-    names: Sequence[str], values: Sequence[Any], units: Sequence[str], source: str, **notes: object
+    names: Sequence[str], values: Sequence[Any], units: Sequence[str], source: str
 ) -> pd.DataFrame:
-    """A table with the attributes of `read_table`. Different columns of one name become `name #1`, `#2`, …"""
-    places = defaultdict(list)
-    for place, name in enumerate(names):
-        places[name].append(place)
-    labels, repeated = dict[int, str](), {}
-    for name, twins in places.items():
-        if all(pd.Series(values[twins[0]]).equals(pd.Series(values[twin])) for twin in twins[1:]):
-            labels[twins[0]] = name
+    """A table with its source and units. Different columns of one name become `name #1`, `name #2`, …"""
+    positions = defaultdict(list)
+    for position, name in enumerate(names):
+        positions[name].append(position)
+    labels: dict[int, str] = {}
+    repeated = {}
+    for name, (first, *others) in positions.items():
+        if all(pd.Series(values[first]).equals(pd.Series(values[other])) for other in others):
+            labels[first] = name
             continue
-        free = (f"{name} #{n}" for n in range(1, 2 * len(names) + 1) if f"{name} #{n}" not in places)
-        labels |= dict(zip(twins, free, strict=False))
-        repeated[folded(name_and_unit(name)[0])] = [labels[twin] for twin in twins]
-    table = pd.DataFrame({labels[place]: values[place] for place in sorted(labels)}, copy=False)
-    stated = {labels[place]: units[place] or name_and_unit(names[place])[1] for place in labels}
-    table.attrs = {"source": source, "units": {name: unit for name, unit in stated.items() if unit}}
-    table.attrs.update((key, note) for key, note in (notes | {"repeated": repeated}).items() if note)
-    return table
+        unused = (f"{name} #{n}" for n in range(1, 2 * len(names) + 1) if f"{name} #{n}" not in positions)
+        numbered = dict(zip(positions[name], unused, strict=False))
+        labels |= numbered
+        repeated[normalize_name(name_and_unit(name)[0])] = list(numbered.values())
+    table = pd.DataFrame({labels[position]: values[position] for position in sorted(labels)}, copy=False)
+    stated = {
+        label: units[position] or name_and_unit(names[position])[1] for position, label in labels.items()
+    }
+    stated = {label: unit for label, unit in stated.items() if unit}
+    return with_metadata(table, source=source, units=stated, repeated=repeated)
 
 
-def _remarks_at_end(rows: pd.DataFrame, labeled: bool) -> list[int]:
+def _leading_remarks(rows: pd.DataFrame, labeled: bool) -> list[int]:
     """The lines of statistics, and of words with no number, with which `rows` begin.
 
     Where the rows are `labeled` with words, a `max` with no other statistic may name an operating point.
     """
-    lines, sure = [], not labeled
+    lines, certain = [], not labeled
     for line, cells in zip(rows.index, rows.to_numpy(object).tolist(), strict=True):
-        filled = [cell for cell in cells if kind(cell) != "empty"]
-        if not filled or kind(filled[0]) != "text":
+        filled = [cell for cell in cells if cell_kind(cell) != "empty"]
+        if not filled or cell_kind(filled[0]) != "text":
             break
-        if statistic := STATISTIC.fullmatch(label(filled[0])):
-            sure |= not statistic["extreme"]
-        elif "number" in map(kind, filled):
+        if statistic := STATISTIC.fullmatch(header_text(filled[0])):
+            certain |= not statistic["extreme"]
+        elif "number" in map(cell_kind, filled):
             break
         lines.append(line)
-    return lines if sure else []
+    return lines if certain else []
 
 
 def _without_remarks(body: pd.DataFrame, source: str) -> pd.DataFrame:
@@ -71,9 +75,10 @@ def _without_remarks(body: pd.DataFrame, source: str) -> pd.DataFrame:
     words = next((column for _, column in body.iloc[:, :3].items() if column.dtype.kind == "O"), None)
     if words is None:
         return body
-    middle = [kind(cell) for cell in words.iloc[max(len(words) // 2 - 2, 0) :][:5].tolist()]
+    middle = [cell_kind(cell) for cell in words.iloc[max(len(words) // 2 - 2, 0) :][:5].tolist()]
     labeled = middle.count("text") > len(middle) / 2
-    lines = {n for end in (body[:_MARGIN], body[: -_MARGIN - 1 : -1]) for n in _remarks_at_end(end, labeled)}
+    top, bottom_up = body[:_MAX_REMARK_ROWS], body[: -_MAX_REMARK_ROWS - 1 : -1]
+    lines = {*_leading_remarks(top, labeled), *_leading_remarks(bottom_up, labeled)}
     if not labeled and words.name == body.columns[0]:  # among numbers, a statistic is one wherever it stands
         statistics = [
             cell for cell in words.unique() if isinstance(cell, str) and STATISTIC.fullmatch(cell.strip())
@@ -93,33 +98,36 @@ def _without_interruptions(body: pd.DataFrame, header: Header) -> pd.DataFrame:
     if first.dtype.kind != "O":
         return body
     alone = body.iloc[:, 1:].isna().all(axis=1).to_numpy() if body.shape[1] > 1 else np.zeros(len(body), bool)
-    comments = [line for line, cell in first[alone].items() if kind(cell) == "text" and str(cell)[0] == "#"]
+    comments = [
+        line for line, cell in first[alone].items() if cell_kind(cell) == "text" and str(cell)[0] == "#"
+    ]
     body = body.drop(comments) if comments else body
-    if header.names and header.names[0]:
-        lines = body.index[body.iloc[:, 0] == header.names[0]]
-        again = [
-            n
-            for n in lines
-            if all(label(a) == b for a, b in zip(body.loc[n], header.names, strict=False) if b)
-        ]
-        if again:
-            body = body.drop(
-                [n + k for n in again for k in range(1, header.start - (header.row or 0))], errors="ignore"
-            )
-            body = body.mask(pd.Series(body.index.isin(again), body.index), axis=0)
-    return body
+    if not (header.names and header.names[0]):
+        return body
+
+    def repeats_names(line: int) -> bool:
+        pairs = zip(body.loc[line], header.names, strict=False)
+        return all(header_text(cell) == name for cell, name in pairs if name)
+
+    repeats = list(filter(repeats_names, body.index[body.iloc[:, 0] == header.names[0]]))
+    if not repeats:
+        return body
+    height = header.start - (header.row or 0)
+    body = body.drop([line + below for line in repeats for below in range(1, height)], errors="ignore")
+    return body.mask(pd.Series(body.index.isin(repeats), body.index), axis=0)
 
 
-def _decimal(cells: Sequence[object], marks: Collection[str], doubtful: str) -> str:
+def _decimal_mark(cells: Sequence[object], marks: Collection[str], ambiguous_cell: str) -> str:
     """The decimal mark for a column that has a cell like 1,234, or an empty text if that is not sure."""
-    own = proven_marks(cells)
-    if len(choice := own or set(marks)) != 1:
+    proven = proven_marks(cells)
+    candidates = proven or set(marks)
+    if len(candidates) != 1:
         return ""
-    (mark,) = choice
+    (mark,) = candidates
     # Thousands are grouped by a format, which gives all cells the same decimals and leaves none ungrouped.
     ungrouped = any(isinstance(cell, str) and re.fullmatch(r"\s*[-+]?\d{4,}\s*", cell) for cell in cells)
     fractions = any(isinstance(cell, float) and cell % 1 > 0 for cell in cells)
-    return "" if mark not in doubtful and (own or ungrouped or fractions) else mark
+    return "" if mark not in ambiguous_cell and (proven or ungrouped or fractions) else mark
 
 
 def _as_text(column: "pd.Series[Any]") -> Any:
@@ -130,57 +138,62 @@ def _as_text(column: "pd.Series[Any]") -> Any:
 def _as_numbers(
     column: "pd.Series[Any]", where: str, marks: Collection[str], decimal: str | None
 ) -> tuple[Any, str]:
-    """A column's values, with numbers where it has mostly numbers, and what keeps the rest from being so."""
+    """A column's values, parsed if most are numbers; and the error for the first cell that is not one."""
     step = max(len(column) // 200, 1)
-    seen = [kind(cell) for cell in column.iloc[::step].tolist()]
-    if seen.count("text") > seen.count("number"):
+    sampled = [cell_kind(cell) for cell in column.iloc[::step].tolist()]
+    if sampled.count("text") > sampled.count("number"):
         return _as_text(column), ""
     codes, distinct = pd.factorize(column)
     cells = distinct.tolist()
-    numbers = [spelled(cell) if isinstance(cell, str) else None for cell in cells]
+    numbers = [parse_number(cell) if isinstance(cell, str) else None for cell in cells]
 
-    def place(code: int) -> str:
+    def describe(code: int) -> str:
         return f"{where} has {str(cells[code])[:40]!r} on line {column.index[codes == code][0]}"
 
-    doubtful = [code for code, number in enumerate(numbers) if number and number.ambiguous]
-    if doubtful and not decimal:
-        both = len({"," in cells[code] for code in doubtful}) > 1
-        if both or not (decimal := _decimal(cells, marks, cells[doubtful[0]])):
+    ambiguous = [code for code, number in enumerate(numbers) if number and number.ambiguous]
+    if ambiguous and not decimal:
+        both_marks = len({"," in cells[code] for code in ambiguous}) > 1
+        decimal = _decimal_mark(cells, marks, cells[ambiguous[0]])
+        if both_marks or not decimal:
             raise InputError(
-                f"{place(doubtful[0])}, where the mark may be a decimal mark or set off thousands. "
+                f"{describe(ambiguous[0])}, where the mark may be a decimal mark or set off thousands. "
                 "Give --decimal . or --decimal , to say which is the decimal mark."
             )
     values = [
-        number.value(decimal or ".") if number else math.nan if kind(cell) == "empty" else cell
+        number.value(decimal or ".") if number else math.nan if cell_kind(cell) == "empty" else cell
         for cell, number in zip(cells, numbers, strict=True)
     ]
     wrong = next((code for code, value in enumerate(values) if not isinstance(value, int | float)), None)
     if wrong is None:
         return np.array([*values, math.nan], float)[codes], ""
-    if "number" not in map(kind, cells):
+    if "number" not in map(cell_kind, cells):
         return _as_text(column), ""
-    fault = f"{place(wrong)}, which is not a number. Correct the cell, or name it with --missing."
+    fault = f"{describe(wrong)}, which is not a number. Correct the cell, or name it with --missing."
     return np.array([*values, math.nan], object)[codes], fault
 
 
-def tidy(
+def clean_table(
     body: pd.DataFrame, header: Header, source: str, marks: Collection[str], decimal: str | None
 ) -> pd.DataFrame:
     """The table in `body`, whose index has line numbers and which has no blank line.
 
-    `marks` are the decimal marks that the file is known to use, and `decimal` is the user's word on it.
+    `marks` are the decimal marks that the file is known to use, and `decimal` is the one that the user gave.
     """
-    named: Mapping[Any, str] = dict(enumerate(header.names))
-    unused = [place for place in body.columns if not named.get(place) and body[place].isna().all()]
+    header_names: Mapping[Any, str] = dict(enumerate(header.names))
+    unused = [
+        position
+        for position in body.columns
+        if not header_names.get(position) and body[position].isna().all()
+    ]
     if not len(body) or len(unused) == body.shape[1]:
         raise InputError(f"{source} has names but no rows of data. Export it again.")
     body = body.drop(columns=unused) if unused else body
     body = _without_remarks(_without_interruptions(body, header), source)
     names, values, units = [], [], []
     faults: dict[str, str] = {}
-    stated: Mapping[Any, str] = dict(enumerate(header.units))
-    for place, column in body.items():
-        name = named.get(place) or f"column_{cast(int, place) + 1}"
+    header_units: Mapping[Any, str] = dict(enumerate(header.units))
+    for position, column in body.items():
+        name = header_names.get(position) or f"column_{cast(int, position) + 1}"
         cells, fault = column.array, ""
         if column.dtype.kind == "O":
             cells, fault = _as_numbers(column, f"{source}: column {name!r}", marks, decimal)
@@ -188,12 +201,14 @@ def tidy(
             faults[name] = fault
         names.append(name)
         values.append(cells)
-        units.append(stated.get(place, ""))
-    return named_table(names, values, units, source, faults=faults, hint=_hint(header))
+        units.append(header_units.get(position, ""))
+    return with_metadata(named_table(names, values, units, source), faults=faults, hint=_hint(header))
 
 
 def _hint(header: Header) -> str:
     """What to add to the message for a column that is not found, if the names may have been missed."""
     if header.row is None:
         return "No line of names was found; --header gives its number."
-    return f"The names were taken from line {header.row + 1}; --header gives another." * (header.start > 1)
+    if header.start > 1:
+        return f"The names were taken from line {header.row + 1}; --header gives another."
+    return ""

@@ -10,13 +10,14 @@ import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError, suggest
+from hcci.data.tables.metadata import metadata, with_metadata
 from hcci.data.tables.settings import Column, split_unit
 from hcci.data.tables.units import STANDARD_UNITS, conversion, is_unit
 
-_COUNTER = re.compile(r"cyc|zykl|arbeitsspiel")
+_COUNTER_NAME = re.compile(r"cyc|zykl|arbeitsspiel")
 
 
-def folded(name: str) -> str:
+def normalize_name(name: str) -> str:
     """A name without its case, its spacing and the marks that stand for spaces."""
     return re.sub(r"[\s_\u200b\ufeff]+|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", name).casefold())
 
@@ -35,7 +36,7 @@ def name_and_unit(label: str) -> tuple[str, str]:
 
 def source_of(table: pd.DataFrame) -> str:
     """What to call a table in a message."""
-    return str(table.attrs.get("source", "the table"))
+    return metadata(table).get("source", "the table")
 
 
 def columns_of(table: pd.DataFrame) -> Iterable[tuple[Hashable, "pd.Series[Any]"]]:
@@ -45,17 +46,18 @@ def columns_of(table: pd.DataFrame) -> Iterable[tuple[Hashable, "pd.Series[Any]"
 
 def unit_of(table: pd.DataFrame, column: str) -> str:
     """The unit that a table states for one of its columns, or an empty text."""
-    return str(table.attrs.get("units", {}).get(column) or name_and_unit(str(column))[1])
+    return str(metadata(table).get("units", {}).get(column) or name_and_unit(str(column))[1])
 
 
 def find_name(name: str, known: Iterable[str], source: str) -> str | None:
     """The one of `known` that `name` means: itself, or else in another case or spacing, or with a unit."""
     labels = list(known)
-    for key in (str, folded, lambda label: folded(name_and_unit(label)[0])):
+    for key in (str, normalize_name, lambda label: normalize_name(name_and_unit(label)[0])):
         wanted = key(name)
-        if len(found := [label for label in labels if key(str(label)) == wanted]) > 1:
+        found = [label for label in labels if key(str(label)) == wanted]
+        if len(found) > 1:
             raise InputError(
-                f"{source}: {len(found)} columns answer to {name!r}: {', '.join(map(repr, found[:5]))}. "
+                f"{source}: {len(found)} columns match {name!r}: {', '.join(map(repr, found[:5]))}. "
                 "Give the exact name, or rename all but one."
             )
         if found:
@@ -66,7 +68,7 @@ def find_name(name: str, known: Iterable[str], source: str) -> str | None:
 def find_column(table: pd.DataFrame, name: str) -> str | None:
     """The table's own name for the column `name`, if it has one."""
     found = find_name(name, table.columns, source_of(table))
-    if found is None and (twins := table.attrs.get("repeated", {}).get(folded(name))):
+    if found is None and (twins := metadata(table).get("repeated", {}).get(normalize_name(name))):
         raise InputError(
             f"{source_of(table)}: {len(twins)} different columns are called {name!r}. "
             f"Choose one of {', '.join(map(repr, twins[:5]))}."
@@ -77,21 +79,22 @@ def find_column(table: pd.DataFrame, name: str) -> str | None:
 def require_column(table: pd.DataFrame, name: str) -> str:
     """The table's own name for the column `name`, or an error with the near matches."""
     if (found := find_column(table, name)) is None:
-        advice = f"{suggest(name, map(str, table.columns))} {table.attrs.get('hint', '')}"
+        advice = f"{suggest(name, map(str, table.columns))} {metadata(table).get('hint', '')}"
         raise InputError(f"{source_of(table)}: no column {name!r}. {advice.strip()}")
     return found
 
 
-def _numbers(table: pd.DataFrame, column: str) -> Floats:
+def _as_floats(table: pd.DataFrame, column: str) -> Floats:
     cells = table[column]
     where = f"{source_of(table)}: column {column!r}"
     if cells.dtype.kind in "mM":
         raise InputError(f"{where} holds dates or times, not numbers. Choose another column.")
     if cells.dtype.kind not in "fiub":
         parsed = pd.to_numeric(cells.astype(object), errors="coerce")
-        if len(wrong := np.flatnonzero(parsed.isna() & cells.notna())):
+        wrong = np.flatnonzero(parsed.isna() & cells.notna())
+        if len(wrong):
             raise InputError(
-                table.attrs.get("faults", {}).get(column)
+                metadata(table).get("faults", {}).get(column)
                 or f"{where} has {str(cells.iloc[wrong[0]])[:40]!r} on row {wrong[0]} (from 0), which is not "
                 "a number. Correct the cell or empty it."
             )
@@ -101,38 +104,42 @@ def _numbers(table: pd.DataFrame, column: str) -> Floats:
 
 
 def map_columns(table: pd.DataFrame, columns: Mapping[str, Column], *, strict: bool = True) -> pd.DataFrame:
-    """The table with each mapped column renamed and converted. `attrs["columns"]` remembers the mapping.
+    """The table with each mapped column renamed and converted. Its metadata remembers the mapping.
 
     Mapping twice changes nothing. Unless `strict`, as for a mapping that a model remembers, a source may be
     absent, and a unit that the table states goes before the remembered one.
     """
-    done: dict[str, Column] = dict(table.attrs.get("columns", {}))
-    units, values, sources = dict(table.attrs.get("units", {})), {}, {}
+    applied: dict[str, Column] = dict(metadata(table).get("columns", {}))
+    units, values, sources = dict(metadata(table).get("units", {})), {}, {}
     for name, column in columns.items():
-        if name in done and name in table.columns:
+        if name in applied and name in table.columns:
             continue
         source = (require_column if strict else find_column)(table, column.source)
         if source is None:
             continue
         stated = unit_of(table, source)
-        have = (column.source_unit or stated) if strict else (stated or column.source_unit)
+        source_unit = (column.source_unit or stated) if strict else (stated or column.source_unit)
         rescaled = (column.scale, column.offset) != (1, 0)
-        want = column.unit or (have if rescaled or not have else STANDARD_UNITS.get(name, have))
-        if strict and column.unit and not (have or rescaled):
+        target_unit = column.unit or source_unit
+        if source_unit and not (column.unit or rescaled):
+            target_unit = STANDARD_UNITS.get(name, source_unit)
+        if strict and column.unit and not (source_unit or rescaled):
             raise InputError(
                 f"{source_of(table)} states no unit for {source!r}, so it cannot be converted. Give it, as "
-                f"in --column '{name}[{want}]={column.source}[{want}]'."
+                f"in --column '{name}[{target_unit}]={column.source}[{target_unit}]'."
             )
         if rescaled:
             # A scale is the user's own conversion: it holds for the unit that it was given for.
-            scale, offset = conversion(have, have if strict else column.source_unit, repr(source))
+            scale, offset = conversion(
+                source_unit, source_unit if strict else column.source_unit, repr(source)
+            )
         else:
-            scale, offset = conversion(have, want, f"{source_of(table)}: {source!r}")
-        values[name] = (_numbers(table, source) * scale + offset) * column.scale + column.offset
+            scale, offset = conversion(source_unit, target_unit, f"{source_of(table)}: {source!r}")
+        values[name] = (_as_floats(table, source) * scale + offset) * column.scale + column.offset
         if table[source].dtype.kind in "iu" and (scale, offset, rescaled) == (1, 0, False):
             values[name] = table[source].to_numpy()
-        units[name], sources[name] = want, source
-        done[name] = column.model_copy(update={"source_unit": have, "unit": want})
+        units[name], sources[name] = target_unit, source
+        applied[name] = column.model_copy(update={"source_unit": source_unit, "unit": target_unit})
     if not values:
         return table
     mapped = {}
@@ -141,11 +148,9 @@ def map_columns(table: pd.DataFrame, columns: Mapping[str, Column], *, strict: b
             mapped[label] = cells.array
         mapped |= {name: values[name] for name, source in sources.items() if source == label}
     result = pd.DataFrame(mapped, index=table.index)
-    result.attrs = table.attrs | {
-        "units": {name: unit for name, unit in units.items() if name in mapped},
-        "columns": done,
-    }
-    return result
+    result.attrs = table.attrs
+    units = {name: unit for name, unit in units.items() if name in mapped}
+    return with_metadata(result, units=units, columns=applied)
 
 
 def take_columns(
@@ -162,25 +167,27 @@ def take_columns(
     whose stated unit differs from that in `units` is converted. `attrs["units"]` has every name.
     """
     wanted = [*names, *optional]
-    table = map_columns(table, {n: c for n, c in (columns or {}).items() if n in wanted}, strict=False)
-    values, found_units, taken = {}, {}, dict[str, str]()
+    remembered = {name: origin for name, origin in (columns or {}).items() if name in wanted}
+    table = map_columns(table, remembered, strict=False)
+    values, found_units = {}, {}
+    name_by_column: dict[str, str] = {}
     for name in wanted:
-        if columns and name in columns and name in names and find_column(table, name) is None:
-            require_column(table, columns[name].source)
+        if name in remembered and name in names and find_column(table, name) is None:
+            require_column(table, remembered[name].source)
         column = require_column(table, name) if name in names else find_column(table, name)
-        want = (units or {}).get(name) or name_and_unit(name)[1]
+        target_unit = (units or {}).get(name) or name_and_unit(name)[1]
         if column is None:
-            values[name], found_units[name] = np.full(len(table), np.nan), want
+            values[name], found_units[name] = np.full(len(table), np.nan), target_unit
             continue
-        if name in names and taken.setdefault(column, name) != name:
-            raise InputError(f"{taken[column]!r} and {name!r} are the same column. Name it once.")
-        have = unit_of(table, column)
-        scale, offset = conversion(have, want, f"{source_of(table)}: {column!r}")
-        values[name], found_units[name] = _numbers(table, column) * scale + offset, want or have
+        if name in names and name_by_column.setdefault(column, name) != name:
+            raise InputError(f"{name_by_column[column]!r} and {name!r} are the same column. Name it once.")
+        source_unit = unit_of(table, column)
+        scale, offset = conversion(source_unit, target_unit, f"{source_of(table)}: {column!r}")
+        values[name] = _as_floats(table, column) * scale + offset
+        found_units[name] = target_unit or source_unit
     result = pd.DataFrame(values, index=table.index)
-    mapping = dict(table.attrs.get("columns", {}))
-    result.attrs = {"source": source_of(table), "units": found_units, "columns": mapping}
-    return result
+    mapping = dict(metadata(table).get("columns", {}))
+    return with_metadata(result, source=source_of(table), units=found_units, columns=mapping)
 
 
 def last_of_each_count(counts: Floats) -> Mask:
@@ -193,56 +200,64 @@ def last_of_each_count(counts: Floats) -> Mask:
 
 def counts_cycles(name: str, values: Floats) -> bool:
     """Whether a channel is named for cycles and goes up by one steadily, unlike a count of misfires."""
-    if not _COUNTER.search(folded(name)):
+    if not _COUNTER_NAME.search(normalize_name(name)):
         return False
     last = np.flatnonzero(last_of_each_count(values))
     if len(last) < 3:
         return False
-    steps, holds = counter_steps(values[last]), np.diff(last)
-    steady = np.abs(np.log(holds / np.median(holds))) < 1
-    return bool(
-        (steps == 1).mean() > 0.7 and steady.mean() > 0.9 and np.median(holds) * len(last) > len(values) / 2
-    )
+    samples_per_count = np.diff(last)
+    usual = np.median(samples_per_count)
+    rises_by_one = (counter_steps(values[last]) == 1).mean() > 0.7
+    steady = (np.abs(np.log(samples_per_count / usual)) < 1).mean() > 0.9
+    return bool(rises_by_one and steady and usual * len(last) > len(values) / 2)
 
 
 def counter_steps(counts: Floats) -> Floats:
     """How far a counter moves from each sample to the next, also where 4, 8, 12, … bits wrap."""
-    steps, period = np.diff(counts), counts.max(initial=0) + 1
-    return np.where(steps < 0, steps + period, steps) if period > 1 and np.log2(period) % 4 == 0 else steps
+    steps = np.diff(counts)
+    modulus = counts.max(initial=0) + 1
+    wraps = modulus > 1 and np.log2(modulus) % 4 == 0
+    return np.where(steps < 0, steps + modulus, steps) if wraps else steps
 
 
 def cycle_counter(table: pd.DataFrame) -> str | None:
     """The column `cycle`, or else the first one that is named for cycles and counts them."""
     if (named := find_column(table, "cycle")) is not None:
         return named
-    if (chosen := table.attrs.get("counter")) in table.columns:
+    if (chosen := metadata(table).get("counter")) in table.columns:
         return str(chosen)
-    for label, kind in table.dtypes.items():
-        named_so = kind.kind in "fiu" and isinstance(label, str) and _COUNTER.search(folded(label))
-        if named_so and counts_cycles(str(label), _numbers(table, str(label))):
+    for label, dtype in table.dtypes.items():
+        candidate = (
+            dtype.kind in "fiu" and isinstance(label, str) and _COUNTER_NAME.search(normalize_name(label))
+        )
+        if candidate and counts_cycles(str(label), _as_floats(table, str(label))):
             return str(label)
     return None
 
 
 def cycle_jumps(table: pd.DataFrame, columns: Mapping[str, Column] | None = None) -> Mask:
     """The rows that, by the table's cycle counter, do not follow the row before them."""
-    counters = {n: c for n, c in (columns or {}).items() if "cycle" in (n, folded(c.source))}
+    counters = {
+        name: column
+        for name, column in (columns or {}).items()
+        if "cycle" in (name, normalize_name(column.source))
+    }
     table = map_columns(table, counters, strict=False)
     jumps = np.zeros(len(table), bool)
     if (counter := cycle_counter(table)) is None:
         return jumps
-    counts = _numbers(table, counter)
+    counts = _as_floats(table, counter)
     rows = np.flatnonzero(np.isfinite(counts))
     steps = counter_steps(counts[rows])
     jumps[rows[1:]] = steps != np.diff(rows)
     if jumps.sum() > max(len(rows) / 2, 10):
-        mend = (
+        fix = (
             f"If each cycle has several rows, give --grid {counter!r}."
             if (steps == 0).mean() > 0.3
             else "Put the rows in the order of their cycles."
         )
         raise InputError(
-            f"{source_of(table)}: {counter!r} does not go up by one from row to row. {mend} If it does not "
+            f"{source_of(table)}: {counter!r} does not go up by one from row to row. {fix} If it does not "
             f"count engine cycles, rename it: --column 'other={counter}'."
         )
     return jumps

@@ -18,19 +18,19 @@ from hcci.data.tables.columns import columns_of, unit_of
 
 _FORMULA = re.compile(r"(^|(?<=[;\t]))(?=\s*[=+\-@])")
 """Where a formula could start. In many locales a spreadsheet splits cells at semicolons."""
-_CELLS_AT_ONCE = 2**19
+_CHUNK_CELLS = 2**19
 
 
-def as_text(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     """A cell that a spreadsheet would take for a formula, behind the apostrophe that keeps it text."""
     return _FORMULA.sub("'", cell.replace("\r", "\n")) if isinstance(cell, str) else cell
 
 
-def _cells(column: "pd.Series[Any]") -> Sequence[object]:
+def _format_cells(column: "pd.Series[Any]") -> Sequence[object]:
     if isinstance(column.dtype, np.dtype) and column.dtype.kind in "fiu":
         # The shortest text that reads back exactly, as `repr` gives it, in a fifth of the time.
         return pydantic_core.to_json(column.tolist()).decode()[1:-1].replace("NaN", "").split(",")
-    return list(map(as_text, column.astype(object).where(column.notna(), "").tolist()))
+    return list(map(_escape_formula, column.astype(object).where(column.notna(), "").tolist()))
 
 
 def write_table(
@@ -47,17 +47,17 @@ def write_table(
     path = reserve_output_file(Path(path), overwrite=overwrite)
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(as_text, table.columns))
+    writer.writerow(map(_escape_formula, table.columns))
     if units:
-        writer.writerow(as_text(f"[{unit_of(table, name)}]") for name in table.columns)
-    step = max(_CELLS_AT_ONCE // max(table.shape[1], 1), 1000)
-    for start in range(0, len(table), step):
-        part = table.iloc[start : start + step]
-        writer.writerows(zip(*(_cells(column) for _, column in columns_of(part)), strict=True))
+        writer.writerow(_escape_formula(f"[{unit_of(table, name)}]") for name in table.columns)
+    chunk_rows = max(_CHUNK_CELLS // max(table.shape[1], 1), 1000)
+    for start in range(0, len(table), chunk_rows):
+        chunk = table.iloc[start : start + chunk_rows]
+        writer.writerows(zip(*(_format_cells(column) for _, column in columns_of(chunk)), strict=True))
     write_text(path, text.getvalue())
 
 
-def free_table(out: Path, sources: Iterable[Path], *, overwrite: bool = False) -> None:
+def reserve_table_file(out: Path, sources: Iterable[Path], *, overwrite: bool = False) -> None:
     """Check that a table may be written to `out`, which must not be one of the files that it is made from."""
     if out.suffix.lower() in (".xlsx", ".xls", ".mat", ".parquet", ".mf4", ".mdf", ".tsv"):
         raise InputError(f"{out}: the table is written as CSV. Give --out a name that ends in .csv.")

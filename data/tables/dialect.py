@@ -13,15 +13,15 @@ from pathlib import Path
 import pandas as pd
 
 from hcci.base.errors import InputError
-from hcci.data.tables.cells import kind, spelled
-from hcci.data.tables.header import HEAD_ROWS, Header, find_header
+from hcci.data.tables.cells import cell_kind, parse_number
+from hcci.data.tables.header import MAX_HEADER_ROWS, Header, find_header
 from hcci.data.tables.settings import Reading
 from hcci.data.tables.size_limits import MAX_COLUMNS, check_shape
 
 SPACES = " "
 """The separator that stands for any run of blanks."""
 _HEAD_CHARACTERS = 2**18
-_LONGEST_LINE = 2**24
+_MAX_LINE_LENGTH = 2**24
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
         ) from error
 
 
-def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
+def split_rows(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[str]]]:
     """Each row's last line, counted from 1, and its cells."""
     if separator == SPACES:
         lines = (line.replace("\t", " ").strip() for line in lines)
@@ -66,7 +66,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[tuple[int, list[st
     return ((reader.line_num, cells) for cells in reader)
 
 
-def _separator(lines: Sequence[str]) -> str:
+def _detect_separator(lines: Sequence[str]) -> str:
     """The separator that leaves most of the text in cells that are numbers."""
     filled = [line[:2000] for line in lines if line.strip()]
     if filled and (declared := re.match(r'"?sep=([,;|\t])', filled[0], re.IGNORECASE)):
@@ -76,45 +76,52 @@ def _separator(lines: Sequence[str]) -> str:
     sample = filled[-20:]
     scores = {}
     for separator in ("\t", ";", "|", ",", SPACES):
-        rows = [cells for line in sample for _, cells in records([line], separator) if len(cells) > 1]
-        digits = sum(len(cell.strip()) for cells in rows for cell in cells if kind(cell) == "number")
+        rows = [cells for line in sample for _, cells in split_rows([line], separator) if len(cells) > 1]
+        digits = sum(len(cell.strip()) for cells in rows for cell in cells if cell_kind(cell) == "number")
         scores[separator] = digits, len(rows)
     # Dates and remarks have blanks too, so blanks separate only where nothing else comes near.
     best = max(("\t", ";", "|", ","), key=scores.__getitem__)
-    if scores[SPACES][0] > max(2 * scores[best][0], sum(map(len, "".join(sample).split())) / 3):
+    characters = sum(map(len, "".join(sample).split()))
+    if scores[SPACES][0] > max(2 * scores[best][0], characters / 3):
         return SPACES
-    return best if scores[best][1] else ";" if any("," in line for line in sample) else ","
+    if scores[best][1]:
+        return best
+    return ";" if any("," in line for line in sample) else ","  # one column
 
 
-def _head(file: io.TextIOWrapper, least: int, source: str) -> list[str]:
+def _first_lines(file: io.TextIOWrapper, min_lines: int, source: str) -> list[str]:
     """The lines that may hold the header: up to where a hundred in a row start like data."""
     lines: list[str] = []
-    size = run = 0
-    while len(lines) < least or (len(lines) < HEAD_ROWS and size < _HEAD_CHARACTERS and run < 100):
-        if not (line := file.readline(_LONGEST_LINE)):
+    size = data_lines = 0
+    while len(lines) < min_lines or (
+        len(lines) < MAX_HEADER_ROWS and size < _HEAD_CHARACTERS and data_lines < 100
+    ):
+        line = file.readline(_MAX_LINE_LENGTH)
+        if not line:
             break
-        if len(line) == _LONGEST_LINE:
+        if len(line) == _MAX_LINE_LENGTH:
             raise InputError(
                 f"{source}: line {len(lines) + 1} is past the limit of {len(line):,} characters."
             )
         lines.append(line.replace("\0", "").lstrip("\ufeff"))
-        size, run = size + len(line), run + 1 if re.match(r'[-" ]*\d', line) else 0
+        size += len(line)
+        data_lines = data_lines + 1 if re.match(r'[-" ]*\d', line) else 0
     return lines
 
 
 def find_dialect(
-    file: io.TextIOWrapper, reading: Reading, source: str, most_columns: int = MAX_COLUMNS
+    file: io.TextIOWrapper, reading: Reading, source: str, max_columns: int = MAX_COLUMNS
 ) -> Dialect:
     """Study the first lines of a file, and leave it at the first line of data."""
-    lines = _head(file, (reading.header or 0) + 8, source)
-    separator = reading.separator or _separator(lines)
+    lines = _first_lines(file, (reading.header or 0) + 8, source)
+    separator = reading.separator or _detect_separator(lines)
     rows: list[list[str]] = []
-    for last, cells in records(lines, separator):
-        check_shape(1, len(cells), source, most_columns)
+    for last, cells in split_rows(lines, separator):
+        check_shape(1, len(cells), source, max_columns)
         # A row with a line break in a cell is padded out, so that rows and lines keep the same numbers.
         rows += [cells, *[[]] * (last - len(rows) - 1)]
     if separator == SPACES:
-        rows = [_rejoined(cells) for cells in rows]
+        rows = [_join_units(cells) for cells in rows]
     header = find_header(rows, reading.header, source)
     start = next((row for row in range(header.start, len(rows)) if rows[row]), len(rows))
     data = rows[start:]
@@ -123,13 +130,15 @@ def find_dialect(
     file.seek(0)
     for _ in range(start):
         file.readline()
-    decimal, marks = (reading.decimal, {reading.decimal}) if reading.decimal else _marks(data, separator)
+    decimal, marks = (
+        (reading.decimal, {reading.decimal}) if reading.decimal else _decimal_marks(data, separator)
+    )
     return Dialect(separator, header, start, data[:2], max(map(len, data)), decimal, frozenset(marks))
 
 
-def _marks(rows: Sequence[list[str]], separator: str) -> tuple[str, set[str]]:
+def _decimal_marks(rows: Sequence[list[str]], separator: str) -> tuple[str, set[str]]:
     """The commoner decimal mark, and all that are in use. Without proof it is the separator's usual one."""
-    numbers = list(filter(None, map(spelled, islice(chain.from_iterable(rows), 2000))))
+    numbers = list(filter(None, map(parse_number, islice(chain.from_iterable(rows), 2000))))
     if proven := Counter(number.mark for number in numbers if number.mark):
         return proven.most_common(1)[0][0], set(proven)
     usual = "," if separator == ";" else "."
@@ -137,12 +146,12 @@ def _marks(rows: Sequence[list[str]], separator: str) -> tuple[str, set[str]]:
     return usual, set() if grouped else {usual}
 
 
-def _rejoined(words: list[str]) -> list[str]:
+def _join_units(words: list[str]) -> list[str]:
     """The words of an aligned header, with `[bar]` back on its name and without a comment's mark."""
-    if any(kind(word) == "number" for word in words) or all(word.startswith("[") for word in words):
+    if any(cell_kind(word) == "number" for word in words) or all(word.startswith("[") for word in words):
         return words
     cells: list[str] = []
-    for word in words[words[0] in ("#", "%", "//") :]:
+    for word in words[1:] if words[0] in ("#", "%", "//") else words:
         if cells and word.startswith(("[", "(")):
             cells[-1] += f" {word}"
         else:

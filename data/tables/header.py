@@ -5,16 +5,17 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hcci.base.errors import InputError
-from hcci.data.tables.cells import kind
+from hcci.data.tables.cells import CellKind, cell_kind
 from hcci.data.tables.units import is_unit
 
 log = logging.getLogger(__name__)
 
-HEAD_ROWS = 1000
+MAX_HEADER_ROWS = 1000
 """The names must stand within so many rows of the top."""
-_CONVINCING = 5
+_MIN_DATA_ROWS = 5
 """Rows of numbers under a line of words that show it to be the header, and not a part of the title."""
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)", re.DOTALL)
 
@@ -30,90 +31,103 @@ class Header:
     start: int
     """The first row of data."""
 
+    @property
+    def width(self) -> int:
+        """The number of columns up to the last one that has a name."""
+        return max((number for number, name in enumerate(self.names, 1) if name), default=0)
 
-def label(cell: object) -> str:
+
+def header_text(cell: object) -> str:
     """A cell of the header as one line of text."""
     text = f"{cell:.15g}" if isinstance(cell, float) else " ".join(str(cell).split())
     # The apostrophe with which we, and spreadsheets, keep a name from being a formula.
     return text[1:] if re.match(r"'[=+\-@]", text) else text
 
 
-class _Head:
+def _positions(kinds: Sequence[CellKind], wanted: CellKind) -> list[int]:
+    return [column for column, kind in enumerate(kinds) if kind == wanted]
+
+
+class _Block(NamedTuple):
+    """Adjacent rows of words, and the rows of numbers that follow them."""
+
+    word_rows: list[int]
+    data_rows: list[int]
+
+
+class _FirstRows:
     """The first rows, judged by what they have in the columns that hold numbers further down."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
-        kinds = [[kind(cell) for cell in row] for row in rows]
-        most = max((row.count("number") for row in kinds), default=0)
-        rich = [row for row in kinds if 2 * row.count("number") >= most > 0]
-        counts = Counter((place, held) for row in rich for place, held in enumerate(row))
-        self.numeric = {p for p, held in counts if held == "number" and counts[p, held] > counts[p, "text"]}
-        if not self.numeric:
-            self.numeric = set(range(max(map(len, rows), default=0)))
-        self.words, self.numbers = (
-            [[p for p, held in enumerate(row) if held == wanted and p in self.numeric] for row in kinds]
-            for wanted in ("text", "number")
-        )
+        kinds = [[cell_kind(cell) for cell in row] for row in rows]
+        max_numbers = max((row.count("number") for row in kinds), default=0)
+        data_rows = [row for row in kinds if 2 * row.count("number") >= max_numbers > 0]
+        texts = Counter(column for row in data_rows for column in _positions(row, "text"))
+        numbers = Counter(column for row in data_rows for column in _positions(row, "number"))
+        self.numeric = set(numbers - texts) or set(range(max(map(len, rows), default=0)))
+        self.words = [self.numeric.intersection(_positions(row, "text")) for row in kinds]
+        self.numbers = [self.numeric.intersection(_positions(row, "number")) for row in kinds]
         self.filled = [row for row, cells in enumerate(rows) if any(str(cell).strip() for cell in cells)]
 
     def could_name(self, row: int) -> bool:
-        return 2 * len({self.rows[row][place] for place in self.words[row]}) > len(self.numeric)
+        return 2 * len({self.rows[row][column] for column in self.words[row]}) > len(self.numeric)
 
     def describes(self, row: int) -> bool:
         """Whether a row under the names has words and no numbers but the unit 1, or only dashes."""
-        cells = [label(cell) for cell in self.rows[row]]
+        cells = [header_text(cell) for cell in self.rows[row]]
         if not self.words[row]:
             return set(cells) <= {"", "-", "–"}
-        known = not self.numbers[row] or any(is_unit(cells[place]) for place in self.words[row])
-        return known and all(cells[place] == "1" for place in self.numbers[row])
+        known = not self.numbers[row] or any(is_unit(cells[column]) for column in self.words[row])
+        return known and all(cells[column] == "1" for column in self.numbers[row])
 
     def has_units(self, row: int) -> bool:
-        cells = [cell for cell in map(label, self.rows[row]) if cell]
+        cells = [cell for cell in map(header_text, self.rows[row]) if cell]
         return 2 * sum(bool(_BRACKETED.fullmatch(cell)) or is_unit(cell) for cell in cells) >= len(cells)
 
     def names_row(self) -> int | None:
         """The fullest row of the first block of words that has data under it."""
-        blocks: list[tuple[list[int], list[int]]] = []
+        blocks: list[_Block] = []
         for row in self.filled:
             if self.could_name(row):
-                joins = blocks and not blocks[-1][1] and (blocks[-1][0][-1] >= row - 1 or self.has_units(row))
-                if not joins:
-                    blocks.append(([], []))
-                blocks[-1][0].append(row)
+                is_open = blocks and not blocks[-1].data_rows
+                if not (is_open and (blocks[-1].word_rows[-1] >= row - 1 or self.has_units(row))):
+                    blocks.append(_Block([], []))
+                blocks[-1].word_rows.append(row)
             elif blocks and self.numbers[row] and not self.describes(row):
-                blocks[-1][1].append(row)
+                blocks[-1].data_rows.append(row)
         if not blocks:
             return None
-        runs = [sum(not self.words[row] for row in data) for _, data in blocks]
-        enough = min(max(runs), _CONVINCING)
-        block = next(rows for (rows, _), run in zip(blocks, runs, strict=True) if run >= enough)
+        runs = [sum(not self.words[row] for row in block.data_rows) for block in blocks]
+        enough = min(max(runs), _MIN_DATA_ROWS)
+        block = next(block.word_rows for block, run in zip(blocks, runs, strict=True) if run >= enough)
         if block[0] > self.filled[0] and not max(runs) and self.numbers[self.filled[0]]:
             return None  # words under the data
         names = [row for row in block if row == block[0] or not self.has_units(row)]
         # Two columns look just like the `key, value` lines of a title, so there the last line wins a tie.
         order = reversed(names) if len(self.rows[block[0]]) <= 2 else names
-        best = max(order, key=lambda row: len(set(map(label, self.rows[row])) - {""}))
+        best = max(order, key=lambda row: len(set(map(header_text, self.rows[row])) - {""}))
         # A logger that is restarted writes its header again.
         return next(row for row in self.filled if self.rows[row] == self.rows[best])
 
 
 def _unit(cell: object) -> str:
-    text = label(cell)
+    text = header_text(cell)
     if inside := _BRACKETED.fullmatch(text):
         text = (inside[1] or inside[2] or "").strip()
-    return "" if kind(text) == "empty" else text
+    return "" if cell_kind(text) == "empty" else text
 
 
 def find_header(rows: Rows, given: int | None, source: str) -> Header:
     """The header in a table's first rows. `given` is the user's row of the names from 1, or 0 for none."""
     skipped = max((given or 0) - 1, 0)
-    head = _Head([[] if row < skipped else cells for row, cells in enumerate(rows)])
+    head = _FirstRows([[] if row < skipped else cells for row, cells in enumerate(rows)])
     if given and given - 1 not in head.filled:
         raise InputError(f"{source}: line {given} has no names. Give --header the line that has them.")
     if not head.filled:
         raise InputError(f"{source} is empty. Export it again.")
-    row = head.names_row() if given is None else given - 1 if given else None
-    if row is None:
+    row = head.names_row() if given is None else given - 1
+    if row is None or given == 0:
         start = next(
             (row for row in head.filled if head.numbers[row] and not head.words[row]), head.filled[0]
         )
@@ -131,6 +145,6 @@ def find_header(rows: Rows, given: int | None, source: str) -> Header:
         start = below + 1
         if not units and head.has_units(below):
             units = tuple(map(_unit, rows[below]))
-    names = [label(cell) for cell in rows[row]]
+    names = [header_text(cell) for cell in rows[row]]
     names[0] = re.sub(r"^(#|%|//) |^#(?=[^\W\d])", "", names[0])  # as NumPy and MATLAB comment a header out
     return Header(row, tuple(names), units, start)

@@ -9,7 +9,9 @@ from hcci.data.tables.columns import columns_of, unit_of
 
 
 @dataclass(frozen=True)
-class Listed:
+class ChannelSummary:
+    """One column of a table. Its range is in its own unit."""
+
     name: str
     unit: str
     values: int
@@ -19,23 +21,39 @@ class Listed:
     """None, unless it holds numbers only."""
 
 
-def list_channels(table: pd.DataFrame) -> list[Listed]:
-    """Each column's name, unit, count and range."""
+def list_channels(table: pd.DataFrame) -> list[ChannelSummary]:
+    """Describe a table as `hcci convert --list` does.
+
+    Args:
+        table: As `read_table` gives it.
+
+    Returns:
+        Each column's name, unit, number of values and range.
+    """
     channels = []
     for name, cells in columns_of(table):
         count = int(cells.count())
-        ranged = count and cells.dtype.kind in "fiub"
-        low, high = (float(cells.min()), float(cells.max())) if ranged else (None, None)
-        channels.append(Listed(str(name), unit_of(table, str(name)), count, low, high))
+        numeric = count and cells.dtype.kind in "fiub"
+        low, high = (float(cells.min()), float(cells.max())) if numeric else (None, None)
+        channels.append(ChannelSummary(str(name), unit_of(table, str(name)), count, low, high))
     return channels
 
 
-def channel_lines(channels: Sequence[Listed]) -> list[str]:
-    """The channels as aligned lines, without characters that would command a terminal."""
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def channel_lines(channels: Sequence[ChannelSummary]) -> list[str]:
+    """The channels as aligned lines, without a terminal's control characters."""
     rows = [("channel", "unit", "values", "range")]
-    for one in channels:
-        name, unit = ("".join(c if c.isprintable() else "?" for c in text) for text in (one.name, one.unit))
-        span = "text" * bool(one.values) if one.minimum is None else f"{one.minimum:.6g} to {one.maximum:.6g}"
-        rows.append((name, unit, f"{one.values:,}", span))
-    widths = [max(len(row[place]) for row in rows) for place in range(3)]
-    return [f"{a:{widths[0]}}  {b:{widths[1]}}  {c:>{widths[2]}}  {d}".rstrip() for a, b, c, d in rows]
+    for channel in channels:
+        if channel.minimum is None:
+            span = "text" if channel.values else ""
+        else:
+            span = f"{channel.minimum:.6g} to {channel.maximum:.6g}"
+        rows.append((_printable(channel.name), _printable(channel.unit), f"{channel.values:,}", span))
+    widths = [max(len(row[index]) for row in rows) for index in range(3)]
+    return [
+        f"{name:{widths[0]}}  {unit:{widths[1]}}  {count:>{widths[2]}}  {span}".rstrip()
+        for name, unit, count, span in rows
+    ]

@@ -13,6 +13,7 @@ import pandas as pd
 from hcci.base.errors import InputError, import_extra, suggest
 from hcci.data.tables.cleanup import named_table
 from hcci.data.tables.columns import find_name
+from hcci.data.tables.metadata import with_metadata
 from hcci.data.tables.size_limits import MAX_COLUMNS, check_shape, wrap_read_errors
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,14 @@ class Variable:
     """An array, or an HDF5 data set that is read when it is sliced. Its axes are the reverse of MATLAB's."""
 
     @property
+    def name(self) -> str:
+        return self.path[-1]
+
+    @property
+    def full_name(self) -> str:
+        return ".".join(self.path)
+
+    @property
     def shape(self) -> tuple[int, ...]:
         """Without the axes of length 1."""
         return tuple(length for length in reversed(self.stored.shape) if length != 1)
@@ -41,27 +50,33 @@ class Variable:
         return np.asarray(self.stored).T.reshape(self.shape)
 
 
-def _from_hdf5(node: Any, h5py: Any, seen: set[Any], depth: int = 0) -> Any:
+def _from_hdf5(node: Any, h5py: Any, visited: set[Any], depth: int = 0) -> Any:
     """A v7.3 variable in the form that `loadmat` gives, but with its numbers left on the disk."""
-    if depth > MAX_DEPTH or (node.id in seen and isinstance(node, h5py.Group)):
+    if depth > MAX_DEPTH or (node.id in visited and isinstance(node, h5py.Group)):
         return None
-    seen.add(node.id)
-    held = node.attrs.get("MATLAB_class", b"double")
-    held = held.decode() if isinstance(held, bytes) else held
+    visited.add(node.id)
+    matlab_class = node.attrs.get("MATLAB_class", b"double")
+    matlab_class = matlab_class.decode() if isinstance(matlab_class, bytes) else matlab_class
     if isinstance(node, h5py.Group):
         # Links and external storage would read other files.
-        inside = [n for n in node if n[0] != "#" and isinstance(node.get(n, getlink=True), h5py.HardLink)]
-        fields = {name: _from_hdf5(node[name], h5py, seen, depth + 1) for name in inside}
+        inside = [
+            name
+            for name in node
+            if name[0] != "#" and isinstance(node.get(name, getlink=True), h5py.HardLink)
+        ]
+        fields = {name: _from_hdf5(node[name], h5py, visited, depth + 1) for name in inside}
         if fields and all(isinstance(field, list) for field in fields.values()):
-            return [dict(zip(fields, one, strict=True)) for one in zip(*fields.values(), strict=False)]
+            return [
+                dict(zip(fields, element, strict=True)) for element in zip(*fields.values(), strict=False)
+            ]
         return None if "MATLAB_sparse" in node.attrs else fields
     if node.external or node.is_virtual or node.attrs.get("MATLAB_empty"):
         return None
     if node.dtype.kind == "O" and node.size <= MAX_COLUMNS and depth < 4:
-        return [_from_hdf5(node.file[one], h5py, seen, depth + 1) for one in node[()].ravel()]
-    if held == "char" and node.size < 1000:
+        return [_from_hdf5(node.file[element], h5py, visited, depth + 1) for element in node[()].ravel()]
+    if matlab_class == "char" and node.size < 1000:
         return "".join(map(chr, node[()].ravel()))
-    return node if held in _NUMERIC else None
+    return node if matlab_class in _NUMERIC else None
 
 
 def _variables(value: Any, path: tuple[str, ...], unit: str = "") -> Iterator[Variable]:
@@ -69,7 +84,9 @@ def _variables(value: Any, path: tuple[str, ...], unit: str = "") -> Iterator[Va
         return
     if isinstance(value, dict):
         fields = {key.lower(): field for key, field in value.items()}
-        name = next((fields[k] for k in _NAME_FIELDS if isinstance(fields.get(k), str) and fields[k]), "")
+        name = next(
+            (fields[key] for key in _NAME_FIELDS if isinstance(fields.get(key), str) and fields[key]), ""
+        )
         data = next((key for key in _VALUE_FIELDS if key in fields), None)
         if name and data and path:
             stated = fields.get("unit", fields.get("units"))
@@ -100,18 +117,24 @@ def mat_variables(path: Path, within: str | None) -> list[Variable]:
             for name, shape, _ in matlab.whosmat(path, appendmat=False):
                 check_shape(int(np.prod(shape)), 1, f"{path}: {name}")
             content = matlab.loadmat(path, appendmat=False, simplify_cells=True)
-        found = list(_variables(content, ()))
+        variables = list(_variables(content, ()))
     if within is not None:
-        known = sorted({".".join(one.path[:n]) for one in found for n in range(1, len(one.path) + 1)})
+        known = sorted(
+            {
+                ".".join(variable.path[:depth])
+                for variable in variables
+                for depth in range(1, len(variable.path) + 1)
+            }
+        )
         if (chosen := find_name(within, known, str(path))) is None:
             raise InputError(f"{path}: no variable {within!r} with numbers in it. {suggest(within, known)}")
-        found = [one for one in found if f"{'.'.join(one.path)}.".startswith(f"{chosen}.")]
-    if not found:
+        variables = [variable for variable in variables if f"{variable.full_name}.".startswith(f"{chosen}.")]
+    if not variables:
         raise InputError(
             f"{path} has no numeric vectors. Only MATLAB can open its tables and timeseries: save them as "
             "s = table2struct(t, 'ToScalar', true), or with writetable."
         )
-    return found
+    return variables
 
 
 def read_mat(path: Path, within: str | None, wanted: Sequence[str]) -> pd.DataFrame:
@@ -120,34 +143,37 @@ def read_mat(path: Path, within: str | None, wanted: Sequence[str]) -> pd.DataFr
     A vector goes by its own name, with its struct's in front where two share one.
     """
     found = mat_variables(path, within)
-    shared = Counter(one.path[-1] for one in found)
-    variables = {".".join(one.path) if shared[one.path[-1]] > 1 else one.path[-1]: one for one in found}
-    lengths = Counter(max(one.shape) for one in found)
+    shared = Counter(variable.name for variable in found)
+    variables = {
+        variable.full_name if shared[variable.name] > 1 else variable.name: variable for variable in found
+    }
+    lengths = Counter(max(variable.shape) for variable in found)
     rows = max(lengths, key=lambda length: (lengths[length], length))
     if key := next(filter(None, (find_name(name, variables, str(path)) for name in wanted)), None):
         rows = max(variables[key].shape)
     # A matrix beside the vectors is taken as columns, unless it is as wide as a pressure trace.
-    alone = not any(one.shape == (rows,) for one in found)
+    only_matrices = not any(variable.shape == (rows,) for variable in found)
     taken = {
-        name: one
-        for name, one in variables.items()
-        if rows in one.shape and (alone or np.prod(one.shape) <= 64 * rows)
+        name: variable
+        for name, variable in variables.items()
+        if rows in variable.shape and (only_matrices or np.prod(variable.shape) <= 64 * rows)
     }
-    check_shape(rows, sum(int(np.prod(one.shape)) // rows for one in taken.values()), path)
+    check_shape(rows, sum(int(np.prod(variable.shape)) // rows for variable in taken.values()), path)
     names, values, units = [], [], []
     with wrap_read_errors(path, "a MAT file"):
-        for name, one in taken.items():
-            block = one.values()
-            columns = block[None] if block.ndim == 1 else block.T if len(block) == rows else block
+        for name, variable in taken.items():
+            block = variable.values()
+            columns = np.atleast_2d(block.T if len(block) == rows else block)
             names += [name] if block.ndim == 1 else [f"{name}_{n + 1}" for n in range(len(columns))]
             values += list(columns.astype(float if block.dtype.kind == "f" else np.int64))
-            units += [one.unit] * len(columns)
-    left = {name: "×".join(map(str, one.shape)) for name, one in variables.items() if name not in taken}
-    listed = ", ".join(f"{name} ({shape})" for name, shape in list(left.items())[:8])
-    hint = (
-        f"Left out, as they are not vectors of {rows:,} values: {listed}. --sheet chooses a struct."
-        * bool(left)
-    )
-    if hint:
-        log.info("%s: %s", path, hint)
-    return named_table(names, values, units, str(path), hint=hint)
+            units += [variable.unit] * len(columns)
+    left_out = {
+        name: "×".join(map(str, variable.shape)) for name, variable in variables.items() if name not in taken
+    }
+    table = named_table(names, values, units, str(path))
+    if not left_out:
+        return table
+    listed = ", ".join(f"{name} ({shape})" for name, shape in list(left_out.items())[:8])
+    hint = f"Left out, as they are not vectors of {rows:,} values: {listed}. --sheet chooses a struct."
+    log.info("%s: %s", path, hint)
+    return with_metadata(table, hint=hint)

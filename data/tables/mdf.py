@@ -1,7 +1,8 @@
 """ASAM MDF 3 and 4 measurements, channel by channel."""
 
+import gc
 import heapq
-import traceback
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from operator import attrgetter
@@ -18,7 +19,7 @@ from hcci.data.tables.size_limits import check_shape, wrap_read_errors
 if TYPE_CHECKING:
     from can import Message
 
-_FRAMES_AT_ONCE = 100_000
+_CHUNK_FRAMES = 100_000
 
 
 def _physical(signal: Any) -> Floats | None:
@@ -41,8 +42,9 @@ def _channels(mdf: Any, path: Path) -> Iterator[Channel]:
     check_shape(sum(rows * columns for rows, columns in sizes), 1, path)
     for number, group in enumerate(mdf.groups):
         master = mdf.masters_db.get(number)
-        places = [(None, number, index) for index in range(len(group.channels)) if index != master]
-        if not (signals := mdf.select(places, raw=True, copy_master=False) if places else []):
+        selection = [(None, number, index) for index in range(len(group.channels)) if index != master]
+        signals = mdf.select(selection, raw=True, copy_master=False) if selection else []
+        if not signals:
             continue
         # Sync types 2 and 3 are angle and distance.
         if master is not None and getattr(group.channels[master], "sync_type", 1) in (2, 3):
@@ -57,28 +59,38 @@ def _channels(mdf: Any, path: Path) -> Iterator[Channel]:
                 yield Channel(signal.name.partition("\\")[0], signal.unit, times, values[order])
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    asammdf = import_extra("asammdf", "mdf", f"{path}: an MDF file")
-    with wrap_read_errors(path, "an MDF file"):
+def _load(asammdf: Any, path: Path) -> Any:
+    """A damaged file leaves a half-built object, whose destructor fails. Keep that off the user's screen."""
+    hook = sys.unraisablehook
+    try:
         try:
-            mdf = asammdf.MDF(path)
+            return asammdf.MDF(path)
         except Exception as error:
-            # The half-built object would print a traceback when it is collected and tries to close.
-            for frame, _ in traceback.walk_tb(error.__traceback__):
-                if type(built := frame.f_locals.get("self")).__name__.startswith("MDF"):
-                    built.__dict__["close"] = lambda: None
-            raise
-        with mdf:
-            yield mdf
+            cause = str(error) or type(error).__name__
+            sys.unraisablehook = lambda _: None
+        gc.collect()
+        raise ValueError(cause)
+    finally:
+        sys.unraisablehook = hook
+
+
+@contextmanager
+def _open_mdf(path: Path) -> Iterator[Any]:
+    asammdf = import_extra("asammdf", "mdf", f"{path}: an MDF file")
+    with wrap_read_errors(path, "an MDF file"), _load(asammdf, path) as mdf:
+        yield mdf
 
 
 def read_mdf(path: Path, *, frames_wanted: bool) -> list[Channel] | None:
     """The channels of a measurement, or None if it has raw CAN frames and those are to be read."""
-    with _opened(path) as mdf:
+    with _open_mdf(path) as mdf:
         has_frames = "CAN_DataFrame" in mdf.channels_db
         channels = [] if has_frames and frames_wanted else list(_channels(mdf, path))
-    measured = [one for one in channels if not one.name.startswith(("CAN_", "LIN_")) and len(one.times)]
+    measured = [
+        channel
+        for channel in channels
+        if not channel.name.startswith(("CAN_", "LIN_")) and len(channel.times)
+    ]
     return None if has_frames and not measured else measured
 
 
@@ -86,8 +98,8 @@ def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
     from can import Message
 
     start = mdf.header.start_time.timestamp()
-    for offset in range(0, mdf.groups[group].channel_group.cycles_nr, _FRAMES_AT_ONCE):
-        signal = mdf.get(name, group, raw=True, record_offset=offset, record_count=_FRAMES_AT_ONCE)
+    for offset in range(0, mdf.groups[group].channel_group.cycles_nr, _CHUNK_FRAMES):
+        signal = mdf.get(name, group, raw=True, record_offset=offset, record_count=_CHUNK_FRAMES)
         times = (signal.timestamps + start).tolist()
         if name == "CAN_ErrorFrame":
             yield from (Message(time, is_error_frame=True) for time in times)
@@ -103,10 +115,10 @@ def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
 
 def mdf_frames(path: Path) -> Iterator["Message"]:
     """The CAN frames of a bus log, in order. python-can's reader takes ten times as long."""
-    with _opened(path) as mdf:
+    with _open_mdf(path) as mdf:
         groups = [
-            (name, g)
+            (name, group)
             for name in ("CAN_DataFrame", "CAN_ErrorFrame")
-            for g, _ in mdf.channels_db.get(name, ())
+            for group, _ in mdf.channels_db.get(name, ())
         ]
         yield from heapq.merge(*(_group_frames(mdf, *group) for group in groups), key=attrgetter("timestamp"))

@@ -30,34 +30,29 @@ class Column(Settings):
     offset: float = 0.0
 
     @model_validator(mode="after")
-    def _keeps_the_signal(self) -> Self:
+    def _nonzero_scale(self) -> Self:
         if not self.scale:
             raise ValueError("a scale of 0 would erase the column. Give another.")
         return self
 
 
 class Reading(Settings):
-    """The options of `read_table`. A file that is not ambiguous needs none."""
+    """How to read a file, for the functions that take `reading=`. `read_table` describes each field."""
 
     encoding: str = "utf-8"
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     header: int | None = Field(default=None, ge=0)
-    """The line of the names, counted from 1; 0 if there is none."""
     missing: tuple[str, ...] = ()
-    """What the logger writes where it has no value, such as -9999."""
     sheet: str | None = None
-    """A workbook's sheet, by name or by number from 1; or a MAT file's struct."""
     dbc: tuple[Path, ...] = ()
     wiring: Path | None = None
-    """The config, or the run folder, whose wiring turns a CAN log into cycles."""
     grid: str | None = None
-    """The channel whose samples are the rows, where channels have different rates."""
     columns: dict[str, Column] = Field(default_factory=dict)
 
     @field_validator("separator", mode="before")
     @classmethod
-    def _by_name(cls, given: Any) -> Any:
+    def _separator_by_name(cls, given: Any) -> Any:
         character = {"tab": "\t", r"\t": "\t", "space": " "}.get(str(given), given)
         if given is not None and not re.fullmatch(r"[\t !#-~]", str(character)):
             raise ValueError(f"give one character, or tab or space, not {given!r}.")
@@ -65,14 +60,15 @@ class Reading(Settings):
 
     @field_validator("sheet", mode="before")
     @classmethod
-    def _as_text(cls, given: Any) -> Any:
+    def _sheet_number_as_text(cls, given: Any) -> Any:
         return str(given) if isinstance(given, int) else given
 
     @field_validator("dbc", "missing", mode="before")
     @classmethod
     def _one_or_more(cls, given: Any) -> Any:
-        several = given if isinstance(given, list | tuple) else [] if given is None else [given]
-        return tuple(map(str, several))
+        if isinstance(given, list | tuple):
+            return tuple(map(str, given))
+        return () if given is None else (str(given),)
 
     @field_validator("encoding")
     @classmethod
@@ -107,7 +103,7 @@ class Reading(Settings):
         return self.model_copy(update=changes | {"columns": self.columns | given.columns})
 
 
-def read_reading(path: Path) -> Reading:
+def load_reading(path: Path) -> Reading:
     """The options in a YAML file. The paths in it start from its folder."""
     reading = validate(Reading, read_yaml(path), str(path))
     wiring = reading.wiring and path.parent / reading.wiring

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.errors import InputError
-from hcci.data.tables.cells import kind
-from hcci.data.tables.cleanup import tidy
-from hcci.data.tables.dialect import SPACES, Dialect, find_dialect, open_text, records
+from hcci.data.tables.cells import cell_kind
+from hcci.data.tables.cleanup import clean_table
+from hcci.data.tables.dialect import SPACES, Dialect, find_dialect, open_text, split_rows
 from hcci.data.tables.settings import Reading
 from hcci.data.tables.size_limits import check_shape
 
@@ -28,9 +28,9 @@ _NO_VALUE = ["", "nan", "NaN", "NA", "N/A", "#N/A"]
 def _is_torn(recent: Sequence[list[str]], last: list[str], ended: bool) -> bool:
     """Whether the last line lacks cells that all before it have or, with no line end, has a cut number."""
     if len(last) < min(map(len, recent), default=0):
-        return not ended or "number" in map(kind, recent[-1][len(last) :])
+        return not ended or "number" in map(cell_kind, recent[-1][len(last) :])
     above = [cells[len(last) - 1].strip() for cells in recent if len(cells) >= len(last)]
-    if ended or not any(kind(cell) == "number" for cell in above):
+    if ended or not any(cell_kind(cell) == "number" for cell in above):
         return False
     cell = last[-1].strip()
     if re.fullmatch(r"[-+]|[-+]?\d*[.,]|[-+\d.,]+[eE][-+]?", cell) and cell not in above:
@@ -42,14 +42,18 @@ def _is_torn(recent: Sequence[list[str]], last: list[str], ended: bool) -> bool:
 
 def _without_torn_line(body: bytes, dialect: Dialect, source: str) -> bytes:
     """The end of a file, without blank lines and without a line that was cut off."""
-    lines = body[-_BLOCK_BYTES:].decode(errors="ignore").split("\n")[len(body) > _BLOCK_BYTES :]
+    lines = body[-_BLOCK_BYTES:].decode(errors="ignore").split("\n")
+    if len(body) > _BLOCK_BYTES:
+        del lines[0]  # the block starts in the middle of it
     filled = [line for line in lines if line.strip()]
     if not filled:
         return body
     last_line = body.rfind(filled[-1].encode())
     # Two lines that each have an odd quotation mark are one row, with a line break in a cell.
     if len(filled) > 1 and sum(line.count('"') % 2 for line in filled[-2:]) < 2:
-        *recent, last = (cells for line in filled[-300:] for _, cells in records([line], dialect.separator))
+        *recent, last = (
+            cells for line in filled[-300:] for _, cells in split_rows([line], dialect.separator)
+        )
         if _is_torn(recent, last, ended=not lines[-1].strip()):
             log.info("%s: left out the last line, which is incomplete: %r", source, filled[-1][:60])
             return body[:last_line]
@@ -59,7 +63,7 @@ def _without_torn_line(body: bytes, dialect: Dialect, source: str) -> bytes:
 def _parse(lines: Path | bytes, dialect: Dialect, width: int, *, blanks: bool = True) -> pd.DataFrame:
     """The lines of data, or a whole file, which pandas can read on several cores."""
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `tidy` reads such a column cell by cell
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `clean_table` parses such a column
         warnings.simplefilter("error", pd.errors.ParserWarning)
         return pd.read_csv(
             lines.absolute() if isinstance(lines, Path) else io.BytesIO(lines),
@@ -70,7 +74,7 @@ def _parse(lines: Path | bytes, dialect: Dialect, width: int, *, blanks: bool = 
             header=None,
             names=range(width),
             index_col=False,
-            skipinitialspace=blanks,  # it makes the parser half as slow again
+            skipinitialspace=blanks,  # it costs half as much time again
             skip_blank_lines=False,
             keep_default_na=False,
             na_values=_NO_VALUE,
@@ -82,7 +86,8 @@ def _parse_regular(lines: Path | bytes, dialect: Dialect, source: str) -> pd.Dat
 
     pandas fills up a short line in silence, so the separators are counted.
     """
-    rows, separators, marks = 0, 0, set[bytes]()
+    rows = separators = 0
+    special: set[bytes] = set()
     with lines.open("rb") if isinstance(lines, Path) else io.BytesIO(lines) as file:
         for _ in range(dialect.skipped if isinstance(lines, Path) else 0):
             file.readline()
@@ -90,13 +95,13 @@ def _parse_regular(lines: Path | bytes, dialect: Dialect, source: str) -> pd.Dat
             codes = np.frombuffer(block, np.uint8)
             rows += int(np.count_nonzero(codes == ord("\n")))
             separators += int(np.count_nonzero(codes == ord(dialect.separator)))
-            marks.update(mark for mark in (b"\0", b'"', b" ") if mark in block)
+            special.update(byte for byte in (b"\0", b'"', b" ") if byte in block)
     check_shape(rows, max(dialect.width, len(dialect.header.names)), source)
-    countable = dialect.separator != SPACES and b'"' not in marks
-    if not rows or b"\0" in marks or (countable and separators != rows * (dialect.width - 1)):
+    countable = dialect.separator != SPACES and b'"' not in special
+    if not rows or b"\0" in special or (countable and separators != rows * (dialect.width - 1)):
         return None
     try:
-        cells = _parse(lines, dialect, dialect.width, blanks=b" " in marks)
+        cells = _parse(lines, dialect, dialect.width, blanks=b" " in special)
     except (pd.errors.ParserError, pd.errors.ParserWarning):
         return None
     if len(cells) != rows or (cells[0].hasnans and cells.isna().all(axis=1).any()):
@@ -109,10 +114,9 @@ def _parse_regular(lines: Path | bytes, dialect: Dialect, source: str) -> pd.Dat
 def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
     """The cells of the lines that are not blank. A line whose cells may have slipped is an error."""
     shapes, line = [], dialect.skipped + 1
-    for last, row in records(io.TextIOWrapper(io.BytesIO(body), "utf-8"), dialect.separator):
-        if last + dialect.skipped > line and any(
-            "\n" in c and c.count(dialect.separator) >= dialect.width - 1 for c in row
-        ):
+    for last, row in split_rows(io.TextIOWrapper(io.BytesIO(body), "utf-8"), dialect.separator):
+        holds_rows = ("\n" in cell and cell.count(dialect.separator) >= dialect.width - 1 for cell in row)
+        if last + dialect.skipped > line and any(holds_rows):
             raise InputError(f"{source}: a quotation mark on line {line} is not closed. Remove it.")
         shapes.append((line, len(row), bool("".join(row).strip())))
         line = last + dialect.skipped + 1
@@ -123,21 +127,22 @@ def _parse_ragged(body: bytes, dialect: Dialect, source: str) -> pd.DataFrame:
     cells = _parse(body, dialect, widths.max())
     if len(cells) != len(lines):
         raise InputError(f"{source}: its quotation marks do not pair up. Remove those that stand alone.")
-    cells, widths = cells.set_axis(lines).iloc[np.flatnonzero(filled)], widths[filled > 0]
+    cells = cells.set_axis(lines).iloc[np.flatnonzero(filled)]
+    widths = widths[filled > 0]
     if not len(cells):
         return cells
     usual = int(np.bincount(widths).argmax())
-    has = cells.notna().to_numpy()
-    dense = [
-        p for p in range(usual) if has[:, p].mean() > 0.5 and kind(str(cells[p].dropna().iloc[0])) == "number"
-    ]
-    named = max((place + 1 for place, name in enumerate(dialect.header.names) if name), default=usual)
-    long = (widths > max(usual, len(dialect.header.names))) & has[:, named:].any(axis=1)
-    for at in np.flatnonzero(long | (widths <= max(dense, default=-1))).tolist():
-        if long[at] or any(kind(str(cell)) == "number" for cell in cells.iloc[at]):
+    present = cells.notna().to_numpy()
+    filled_columns = np.flatnonzero(present[:, :usual].mean(axis=0) > 0.5).tolist()
+    numeric = [index for index in filled_columns if cell_kind(str(cells[index].dropna().iloc[0])) == "number"]
+    named = dialect.header.width or usual
+    too_long = (widths > max(usual, len(dialect.header.names))) & present[:, named:].any(axis=1)
+    too_short = widths <= max(numeric, default=-1)
+    for row_index in np.flatnonzero(too_long | too_short).tolist():
+        if too_long[row_index] or any(cell_kind(str(cell)) == "number" for cell in cells.iloc[row_index]):
             raise InputError(
-                f"{source}: line {cells.index[at]} has {widths[at]} cells where most have {usual}, so its "
-                "values may be in the wrong columns. Correct or remove the line."
+                f"{source}: line {cells.index[row_index]} has {widths[row_index]} cells where most have "
+                f"{usual}, so its values may be in the wrong columns. Correct or remove the line."
             )
     return cells
 
@@ -156,13 +161,14 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
             if (cells := _parse_regular(body, dialect, source)) is None:
                 cells = _parse_ragged(body, dialect, source)
     if header.row is not None:
-        named = max(place + 1 for place, name in enumerate(("-", *header.names)) if name) - 1
+        named = header.width
         # LabVIEW, and people, name a last column for remarks that no row may have.
-        unfilled = named == cells.shape[1] + 1 and bool(_REMARKS.match(header.names[named - 1]))
-        if named - unfilled > cells.shape[1] or cells.iloc[:, len(header.names) :].notna().any(axis=None):
+        unused_remarks = named == cells.shape[1] + 1 and _REMARKS.match(header.names[named - 1])
+        too_many_names = named > cells.shape[1] and not unused_remarks
+        if too_many_names or cells.iloc[:, len(header.names) :].notna().any(axis=None):
             raise InputError(
                 f"{source}: line {header.row + 1} has {named} names, but the rows have {cells.shape[1]} "
                 "cells, so the names may be on the wrong columns. Give each column one name, or check "
                 "--header and --separator."
             )
-    return tidy(cells, header, source, dialect.marks, reading.decimal)
+    return clean_table(cells, header, source, dialect.marks, reading.decimal)

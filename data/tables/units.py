@@ -30,7 +30,7 @@ class _Unit:
 
 
 # Each quantity's spellings, and their size in its first unit. Gauge pressures are absent on purpose:
-# their zero is the weather's.
+# their zero depends on the ambient pressure.
 _SIZES = {
     "pressure": {
         "Pa": 1,
@@ -82,9 +82,12 @@ def _parse(text: str) -> _Unit | None:
     if unit := _UNITS.get(text) or _BY_LOWER_CASE.get(text.lower()):
         return unit
     above, slash, below = text.rpartition("/")
-    if slash and "/" not in above and (top := _parse(above)) and (bottom := _parse(below)):
-        return _Unit(f"{top.quantity}/{bottom.quantity}", top.size / bottom.size)
-    return None
+    if not slash or "/" in above:
+        return None
+    numerator, denominator = _parse(above), _parse(below)
+    if not (numerator and denominator):
+        return None
+    return _Unit(f"{numerator.quantity}/{denominator.quantity}", numerator.size / denominator.size)
 
 
 def is_unit(text: str) -> bool:
@@ -92,17 +95,17 @@ def is_unit(text: str) -> bool:
     return _parse(text) is not None
 
 
-def conversion(source: str, target: str, column: str, mend: str = "") -> tuple[float, float]:
+def conversion(source: str, target: str, column: str, fix: str = "") -> tuple[float, float]:
     """The scale and offset that turn `column` from one unit into another. Without both, 1 and 0."""
     if not source or not target or source == target:
         return 1.0, 0.0
-    have, want = _parse(source), _parse(target)
-    if have and want and have.quantity == want.quantity:
-        return have.size / want.size, (have.zero - want.zero) / want.size
+    source_unit, target_unit = _parse(source), _parse(target)
+    if source_unit and target_unit and source_unit.quantity == target_unit.quantity:
+        return source_unit.size / target_unit.size, (source_unit.zero - target_unit.zero) / target_unit.size
     if "".join(source.lower().split()) == "".join(target.lower().split()):
         return 1.0, 0.0
-    mend = mend or (
+    fix = fix or (
         f"If the two are the same, say so with --column 'NAME=SOURCE[{target}]'; otherwise give the column a "
         "scale in a --reading file."
     )
-    raise InputError(f"{column} is in {source}, which cannot be converted to {target}. {mend}")
+    raise InputError(f"{column} is in {source}, which cannot be converted to {target}. {fix}")

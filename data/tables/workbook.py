@@ -9,10 +9,10 @@ import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
 from hcci.base.errors import InputError, suggest
-from hcci.data.tables.cells import kind, proven_marks
-from hcci.data.tables.cleanup import tidy
+from hcci.data.tables.cells import cell_kind, proven_marks
+from hcci.data.tables.cleanup import clean_table
 from hcci.data.tables.columns import find_name
-from hcci.data.tables.header import HEAD_ROWS, Rows, find_header
+from hcci.data.tables.header import MAX_HEADER_ROWS, Rows, find_header
 from hcci.data.tables.settings import Reading
 from hcci.data.tables.size_limits import check_bytes, wrap_read_errors
 
@@ -26,7 +26,7 @@ _DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 def _area(corners: list[tuple[bytes, bytes]]) -> int:
     """The cells from A1 to the last column and the last row of these."""
     letters = max((column for column, _ in corners), key=lambda column: (len(column), column), default=b"")
-    columns = sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
+    columns = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
     return columns * max((int(row) for _, row in corners), default=0)
 
 
@@ -47,7 +47,7 @@ def _check_size(path: Path) -> None:
                     )
 
 
-def _chosen(book: CalamineWorkbook, wanted: str | None, path: Path) -> tuple[str, Rows]:
+def _choose_sheet(book: CalamineWorkbook, wanted: str | None, path: Path) -> tuple[str, Rows]:
     """The sheet that was asked for, or else the first visible one with two rows of numbers."""
     names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
     if wanted is not None:
@@ -59,7 +59,7 @@ def _chosen(book: CalamineWorkbook, wanted: str | None, path: Path) -> tuple[str
         rows = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         if len(names) == 1:
             return name, rows
-        if sum(list(map(kind, row)).count("number") > 1 for row in rows[:HEAD_ROWS]) > 1:
+        if sum(list(map(cell_kind, row)).count("number") > 1 for row in rows[:MAX_HEADER_ROWS]) > 1:
             others = ", ".join(repr(other) for other in names if other != name)
             log.info("%s: reading the sheet %r. --sheet chooses another: %s.", path, name, others)
             return name, rows
@@ -71,10 +71,10 @@ def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
     with wrap_read_errors(path, "a workbook"), path.open("rb") as file:
         if zipfile.is_zipfile(path):
             _check_size(path)
-        name, rows = _chosen(CalamineWorkbook.from_filelike(file), reading.sheet, path)
+        name, rows = _choose_sheet(CalamineWorkbook.from_filelike(file), reading.sheet, path)
     source = f"{path}, sheet {name!r}"
-    header = find_header(rows[: HEAD_ROWS + (reading.header or 0)], reading.header, source)
+    header = find_header(rows[: MAX_HEADER_ROWS + (reading.header or 0)], reading.header, source)
     cells = pd.DataFrame(rows[header.start :], pd.RangeIndex(header.start, len(rows)) + 1, dtype=object)
     cells = cells.mask(cells.isin(["", " "])).dropna(how="all").infer_objects()
-    marks = proven_marks(cell for row in rows[header.start : HEAD_ROWS] for cell in row)
-    return tidy(cells, header, source, marks, reading.decimal)
+    marks = proven_marks(cell for row in rows[header.start : MAX_HEADER_ROWS] for cell in row)
+    return clean_table(cells, header, source, marks, reading.decimal)

@@ -74,7 +74,7 @@ def test_a_search_that_loses_a_worker_finds_the_same_model(two_workers):
 
 
 def test_a_cluster_without_workers_or_a_scheduler_that_is_gone_is_named(monkeypatch):
-    monkeypatch.setattr(parallel, "PATIENCE", 1)
+    monkeypatch.setattr(parallel, "TIMEOUT_S", 1)
     with local_cluster(0) as running:
         address = running.scheduler_address
         with pytest.raises(InputError, match="has no worker"), cluster(address):

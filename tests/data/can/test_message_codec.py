@@ -10,7 +10,7 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from hcci.data.can.message_codec import MessageCodec
-from hcci.data.wiring import MessageSettings, Scaled
+from hcci.data.wiring import MessageSettings, Scaling
 from hcci.identify import InputError
 
 NESTED = """VERSION ""
@@ -30,7 +30,7 @@ def bound(message):
     result = MessageCodec(message, MessageSettings())
     for signal in message.signals:
         if not signal.is_multiplexer:
-            result.add(result.bind(signal.name, signal.name, "key", Scaled()))
+            result.add(result.bind(signal.name, signal.name, "key", Scaling()))
     return result
 
 

@@ -25,7 +25,7 @@ def test_an_exact_name_wins_and_a_doubtful_one_is_refused():
     table = pd.DataFrame({"T_in": [1], "t_in": [2], "p[1]": [3], "p[2]": [4], "p (1)": [5]})
     assert take_columns(table, ["t_in", "P[2]"]).iloc[0].tolist() == [2, 4]
     for names, cause in (
-        (["TIN"], "2 columns answer"),
+        (["TIN"], "2 columns match"),
         (["p"], r"no column 'p'. Did you mean 'p\[1\]'"),
         (["p[1]", "P[1]"], "the same column"),
     ):
