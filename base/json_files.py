@@ -23,10 +23,12 @@ def to_json(value: Any, indent: int | None = None) -> str:
     ).decode()
 
 
-def write_document(path: Path, content: str, body: Mapping[str, Any]) -> None:
+def write_document(path: Path, content: str, body: Mapping[str, Any], *, overwrite: bool) -> None:
     """Store `body` as a "model" or an "envelope": in the file `path`, or `<content>.json` in that folder."""
     if path.is_dir():
         path /= f"{content}.json"
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Give another path, or pass overwrite=True.")
     header = {"format": f"hcci-{content}", "format_version": format_version(content)}
     write_text(path, to_json({**header, **body}) + "\n")
 

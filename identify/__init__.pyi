@@ -8,10 +8,13 @@ from .data_api import Reading as Reading
 from .data_api import indicate as indicate
 from .data_api import read_table as read_table
 from .data_api import write_table as write_table
+from .dynamic.fitting import Identification as Identification
 from .dynamic.fitting import fit as fit
 from .dynamic.fitting import identify_dynamics as identify_dynamics
 from .dynamic.model import DynamicModel as DynamicModel
 from .dynamic.report import write_fit as write_fit
+from .dynamic.scoring import Evaluation as Evaluation
+from .dynamic.selection import FamilyChoice as FamilyChoice
 from .dynamic.settings import ModelSettings as ModelSettings
 from .dynamic.svr.estimator import NuSVR as NuSVR
 from .envelope.envelope import Envelope as Envelope

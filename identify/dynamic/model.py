@@ -145,8 +145,13 @@ class DynamicModel:
             columns["outside_training_range"] = self.outside(inputs)
         return pd.DataFrame(columns, index=table.index)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as plain JSON to the file `path`, or to model.json if that is a folder."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model as plain JSON.
+
+        Args:
+            path: The file, or an existing folder, which gets a `model.json`.
+            overwrite: Whether to replace a file that exists.
+        """
         stored = StoredDynamicModel(
             form_name=self.form.name,
             family=self.family,
@@ -160,7 +165,7 @@ class DynamicModel:
             conditions=store_signals(self.conditions),
             columns=dict(self.columns),
         )
-        write_document(Path(path), "model", stored.model_dump())
+        write_document(Path(path), "model", stored.model_dump(), overwrite=overwrite)
 
     @classmethod
     def restore(cls, stored: StoredDynamicModel) -> Self:

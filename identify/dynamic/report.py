@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +50,7 @@ def write_fit(
         title=f"Dynamic model of {', '.join(result.summary['outputs'])}",
         verdict=verdict(result),
         sections=sections(result),
-        files={"model.json": result.model.save},
+        files={"model.json": partial(result.model.save, overwrite=overwrite)},
         overwrite=overwrite,
     )
     return summary

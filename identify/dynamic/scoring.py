@@ -16,7 +16,14 @@ from hcci.identify.dynamic.model import DynamicModel
 
 @dataclass(frozen=True)
 class Evaluation:
-    """Both kinds of prediction for every row of a dataset. They are NaN in gaps and warm-ups."""
+    """A model's predictions for every row of a dataset.
+
+    Attributes:
+        model: The model.
+        data: The rows, with their `inputs` [T, nu] and measured `outputs` [T, ny].
+        free_run: The free run [T, ny], in the outputs' units. It is NaN in gaps and warm-ups.
+        one_step: The one-step predictions [T, ny], likewise.
+    """
 
     model: DynamicModel
     data: Dataset

@@ -54,13 +54,19 @@ class RankingEntry:
 
 @dataclass(frozen=True)
 class FamilyChoice:
-    """The chosen family, its final fit, and the ranking of all that were tried."""
+    """The chosen family, its final fit, and the ranking of all that were tried.
+
+    Attributes:
+        family: Its name.
+        fitted: Its form after retraining on the validation rows too, with facts about its structure.
+        ranking: Each family's validation errors and cost, the best first.
+        validation_errors: Its scaled free-run errors [rows, ny], from before that retraining.
+    """
 
     family: str
     fitted: Fitted
     ranking: Sequence[RankingEntry]
     validation_errors: Floats
-    """Scaled, from before the validation rows were fitted."""
 
 
 def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[Record], list[Record]]:

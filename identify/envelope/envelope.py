@@ -213,8 +213,13 @@ class Envelope:
             )
         return [given.index(name) for name in self.names]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the envelope as plain JSON to the file `path`, or to envelope.json if that is a folder."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the envelope as plain JSON.
+
+        Args:
+            path: The file, or an existing folder, which gets a `envelope.json`.
+            overwrite: Whether to replace a file that exists.
+        """
         stored = StoredEnvelope(
             actuators=[
                 StoredActuator(name=one.name, unit=one.unit, minimum=one.minimum, maximum=one.maximum)
@@ -228,7 +233,7 @@ class Envelope:
             caution=self.caution,
             reach=self.reach,
         )
-        write_document(Path(path), "envelope", stored.model_dump())
+        write_document(Path(path), "envelope", stored.model_dump(), overwrite=overwrite)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

@@ -104,8 +104,13 @@ class SteadyModel:
         sets = {output.missing for output in maps} or {()}
         return DataRegion([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model as plain JSON to the file `path`, or to model.json if that is a folder."""
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model as plain JSON.
+
+        Args:
+            path: The file, or an existing folder, which gets a `model.json`.
+            overwrite: Whether to replace a file that exists.
+        """
         stored = StoredSteadyModel(
             inputs=store_signals(self.inputs),
             outputs=store_signals(self.outputs),
@@ -114,7 +119,7 @@ class SteadyModel:
             conditions=store_signals(self.conditions),
             columns=dict(self.columns),
         )
-        write_document(Path(path), "model", stored.model_dump())
+        write_document(Path(path), "model", stored.model_dump(), overwrite=overwrite)
 
     @classmethod
     def restore(cls, stored: StoredSteadyModel) -> Self:

@@ -27,7 +27,7 @@ def write_map(result: MapFit, folder: str | os.PathLike[str]) -> dict[str, Any]:
     """Write model.json, summary.json and report.html into a folder, and return the summary."""
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    result.model.save(folder / "model.json")
+    result.model.save(folder / "model.json", overwrite=True)
     summary = {
         "outcome": "completed",
         "reason": "the map was fitted",

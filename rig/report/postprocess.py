@@ -65,7 +65,7 @@ def conclude(
             from hcci.identify.dynamic.summary_text import verdict
 
             fitted = identify_dynamics(path, run.config.model, progress=progress)
-            fitted.model.save(path / MODEL)
+            fitted.model.save(path / MODEL, overwrite=True)
             summary |= fitted.summary
             identification, about_model = fitted, verdict(fitted)
 

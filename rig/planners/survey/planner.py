@@ -218,7 +218,7 @@ class Survey:
             refuse_empty(self.envelope, "survey")
         except InputError as error:
             return Finished("failed", str(error))
-        self.envelope.save(self._folder / ENVELOPE)
+        self.envelope.save(self._folder / ENVELOPE, overwrite=True)
         count, share = len(self.envelope.stable), self.envelope.share
         reason = f"{count} stable points give an envelope of {share:.0%} of the box"
         if self._visits >= self._settings.points:

@@ -89,10 +89,20 @@ def test_the_intervals_hold_95_percent_of_new_data(model, toy_log):
 
 
 def test_a_saved_model_predicts_the_same(model, log, tmp_path):
-    model.save(tmp_path / "model.json")
+    model.save(tmp_path)
     loaded = load_model(tmp_path)
     pd.testing.assert_frame_equal(loaded.predict(log, details=True), model.predict(log, details=True))
     assert replace(loaded, form=None) == replace(model, form=None)
+
+
+def test_a_saved_model_is_replaced_only_when_asked(model, tmp_path):
+    model.save(tmp_path)
+    other = replace(model, warmup=3)
+    with pytest.raises(InputError, match="overwrite"):
+        other.save(tmp_path)
+    assert load_model(tmp_path).warmup == model.warmup
+    other.save(tmp_path, overwrite=True)
+    assert load_model(tmp_path).warmup == 3
 
 
 @pytest.mark.parametrize("key", ["inputs", "outputs", "delays", "form", "intervals"])
