@@ -1,6 +1,5 @@
 """A survey without an engine: the envelope of a table of steady-state points, with its report."""
 
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +57,7 @@ def survey_from_points(
         title=f"Envelope of {source.name}",
         verdict=[points_verdict(summary)],
         sections=envelope_sections(envelope, config.safe_point),
-        files={ENVELOPE: partial(envelope.save, overwrite=overwrite)},
+        files={ENVELOPE: envelope.save},
     )
     return summary
 

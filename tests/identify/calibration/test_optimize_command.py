@@ -116,7 +116,7 @@ def test_awkward_names_stay_text_and_inside_the_folder(hcci):
     fit_map(table, inputs=names, outputs="f", model="quadratic").save("model.json")
     grid = "--grid", "=speed=0.4,0.6"
     assert "'status'" in hcci("optimize", "model.json", "--minimize", "f", *grid).mistake
-    fit_map(table, inputs=names[:3], outputs="f", model="quadratic").save("model.json")
+    fit_map(table, inputs=names[:3], outputs="f", model="quadratic").save("model.json", overwrite=True)
     files = hcci("optimize", "model.json", "--minimize", "f", *grid, "--out", "cal", "--json").json["files"]
     assert len(files) == 5 and {path.name for path in Path("cal").glob("*.csv")} == set(files)
     assert all(Path("cal", file).read_text("utf-8-sig").startswith("'=speed") for file in files)
