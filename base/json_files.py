@@ -10,8 +10,8 @@ from typing import Any
 import pydantic_core
 
 from hcci.base.errors import InputError
+from hcci.base.migrations import format_version, migrate
 from hcci.base.output import write_text
-from hcci.base.schema import format_version, migrate
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
 

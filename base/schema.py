@@ -1,39 +1,14 @@
-"""The base of every stored format's schema, and the migrations between format versions.
+"""The base of every stored format's schema.
 
 A schema's field names are the keys in users' files, so they never follow a rename in the code.
 """
 
-from collections.abc import Callable
-from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
 
 from hcci.base.arrays import Floats
-from hcci.base.errors import InputError
-
-Migration = Callable[[dict[str, Any]], dict[str, Any]]
-
-MIGRATIONS: dict[str, list[Migration]] = {"model": [], "envelope": [], "run": []}
-"""By content, the steps from format version 1 to 2, from 2 to 3, and so on. A run's act on its config."""
-
-
-def format_version(content: str) -> int:
-    """The version in which a "model", an "envelope" or a "run" is written."""
-    return 1 + len(MIGRATIONS[content])
-
-
-def migrate(body: dict[str, Any], content: str, path: Path) -> dict[str, Any]:
-    """Bring what `path` holds up to today's format. Without a `format_version`, it is of version 1."""
-    version = body.pop("format_version", 1)
-    if not isinstance(version, int) or version < 1:
-        raise InputError(f"{path}: damaged (format_version is {version!r:.40}). Restore it from a copy.")
-    if version > format_version(content):
-        raise InputError(f"{path}: written by a later hcci (format {version}). Upgrade hcci to read it.")
-    for migration in MIGRATIONS[content][version - 1 :]:
-        body = migration(body)
-    return body
 
 
 def _finite_array(values: Any) -> Floats:

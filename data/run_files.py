@@ -2,10 +2,12 @@
 
 import io
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from hcci.base.errors import InputError
+from hcci.base.migrations import migrate
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.wiring import Wiring
 
@@ -20,9 +22,14 @@ def check_run_folder(folder: Path) -> None:
             raise InputError(f"{folder}: no {name} here. Give the folder that `hcci run` wrote.")
 
 
+def read_config(path: Path) -> dict[str, Any]:
+    """A run's config.yaml as plain data, in today's format."""
+    return migrate(read_yaml(path), "run", path)
+
+
 def read_wiring(config: Path) -> Wiring:
     """The wiring in a resolved config, such as a run's own."""
-    return Wiring.from_config(read_yaml(config), str(config))
+    return Wiring.from_config(read_config(config), str(config))
 
 
 def whole_lines(path: Path) -> bytes:

@@ -8,8 +8,7 @@ from typing import Any
 import pandas as pd
 
 from hcci.base.errors import InputError
-from hcci.base.yaml_loader import read_yaml
-from hcci.data.run_files import CONFIG, EVENTS, check_run_folder, read_cycles, whole_lines
+from hcci.data.run_files import CONFIG, EVENTS, check_run_folder, read_config, read_cycles, whole_lines
 from hcci.data.wiring import Wiring
 
 EVENT_KEYS = {"cycle", "event", "reason", "phase", "source"}
@@ -25,7 +24,7 @@ class RunFolder:
     @cached_property
     def config(self) -> dict[str, Any]:
         """The resolved configuration, as plain data."""
-        return read_yaml(self.path / CONFIG)
+        return read_config(self.path / CONFIG)
 
     @cached_property
     def wiring(self) -> Wiring:

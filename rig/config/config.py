@@ -8,6 +8,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from hcci import configs
 from hcci.base.errors import InputError, suggest
+from hcci.base.migrations import migrate
 from hcci.base.settings import Settings, validate
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.conditions import condition_names
@@ -183,7 +184,8 @@ def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
         raise InputError(f"{config}: no such config. Give a YAML file, or one of {', '.join(BUNDLED)}.")
     if path.resolve() in derived:
         raise InputError(f"{config}: its base leads back to itself. Remove one 'base'.")
-    return _with_base(read_yaml(path), str(config), path.parent, (*derived, path.resolve()))
+    plain = migrate(read_yaml(path), "run", path)
+    return _with_base(plain, str(config), path.parent, (*derived, path.resolve()))
 
 
 def _with_base(plain: dict[str, Any], source: str, folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:

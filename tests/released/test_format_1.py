@@ -1,6 +1,8 @@
 """What the first release stored still opens and gives the same answers. make_fixtures.py made the archive."""
 
+import functools
 import json
+import operator
 import shutil
 import subprocess
 import zipfile
@@ -9,7 +11,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from hcci.identify import Envelope, load_model
+from hcci.base.migrations import MIGRATIONS
+from hcci.identify import Envelope, InputError, load_model
 from hcci.identify.runs.folder import RunFolder
 
 ARCHIVE = Path(__file__).with_name("format-1.zip")
@@ -118,3 +121,84 @@ def test_a_file_is_written_back_with_the_same_keys_and_values(file):
     Path("again").mkdir()
     load(file).save("again")
     assert read_json(Path("again", Path(file).name)) == read_json(file)
+
+
+def leaves(value, path=()):
+    """Each number and text in nested dictionaries and lists, by its path."""
+    if not isinstance(value, dict | list):
+        return {path: value}
+    children = value.items() if isinstance(value, dict) else enumerate(value)
+    return {key: leaf for name, child in children for key, leaf in leaves(child, (*path, name)).items()}
+
+
+def keys_by_event(run):
+    """(source, event, key) and, for an entry that holds a dictionary, also (source, event, key, its key)."""
+    keys = set()
+    for event in run.events:
+        for key, value in event.items():
+            keys.add((event["source"], event["event"], key))
+            if key in ("step", "job") and isinstance(value, dict):
+                keys |= {(event["source"], event["event"], key, inner) for inner in value}
+    return keys
+
+
+def test_a_new_run_keeps_the_columns_and_keys_of_a_stored_one(hcci):
+    """Later releases may add to them."""
+    options = ["--envelope", "finished", "--cycles", 400, "--no-fit", "--out", "new"]
+    assert hcci("run", "stopped-after-faults/config.yaml", *options).status == 0
+    stored, new = RunFolder("stopped-after-faults"), RunFolder("new")
+
+    assert [name for name in new.cycles if name in stored.cycles] == list(stored.cycles)
+    changed = leaves(stored.config).items() - leaves(new.config).items()
+    assert {path for path, _ in changed} <= {("cycles",), ("version",)}
+    shared_events = {key[:2] for key in keys_by_event(new)}
+    assert shared_events >= {("input", "start"), ("input", "plan"), ("supervisor", "trip"), ("link", "link")}
+    assert {key for key in keys_by_event(stored) if key[:2] in shared_events} <= keys_by_event(new)
+
+
+@pytest.mark.parametrize(
+    "file",
+    [
+        "dynamic/neural/model.json",
+        "dynamic/paper/model.json",
+        "steady/gp_detail_warp/model.json",
+        "finished/envelope.json",
+    ],
+)
+def test_a_file_that_lost_a_number_is_refused(file):
+    """Compiled kernels check no bounds, so each array in turn loses a number or gets a null."""
+    load = Envelope.load if "envelope" in file else load_model
+    text = Path(file).read_text(encoding="utf-8")
+    ends_of_arrays = {
+        tuple(key for key in path if isinstance(key, str)): path
+        for path, value in leaves(json.loads(text)).items()
+        if isinstance(value, float) and isinstance(path[-1], int)
+    }
+    assert len(ends_of_arrays) >= 4
+    for *parents, index in ends_of_arrays.values():
+        for replacement in ([], [None]):
+            document = json.loads(text)
+            functools.reduce(operator.getitem, parents, document)[index:] = replacement
+            Path(file).write_text(json.dumps(document))
+            with pytest.raises(InputError, match="damaged"):
+                load(file)
+
+
+def test_a_later_version_migrates_a_stored_model(monkeypatch):
+    monkeypatch.setitem(MIGRATIONS, "model", [lambda body: body | {"warmup": body["warmup"] + 1}])
+    model = load_model("dynamic/arx")
+    assert model.warmup == 11
+    model.save("again.json")
+    assert read_json("again.json")["format_version"] == 2
+    assert load_model("again.json").warmup == 11
+
+
+@pytest.mark.parametrize(
+    "command",
+    [["replay"], ["resume"], ["report"], ["fit"], ["convert", "--out", "a.csv"]],
+    ids=lambda words: words[0],
+)
+def test_a_run_of_a_later_format_is_refused(hcci, command):
+    with Path("killed-in-excitation/config.yaml").open("a") as config:
+        config.write("format_version: 2\n")
+    assert "written by a later hcci" in hcci(*command, "killed-in-excitation").mistake
