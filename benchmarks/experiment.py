@@ -102,7 +102,7 @@ def _rates(bench: Bench) -> None:
         with LockStepBus(Controller.from_config(config)) as bus:
             start = time.perf_counter()
             asyncio.run(experiment.record([bus], armed=True))
-            return (experiment.control.state.cycle + 1) / (time.perf_counter() - start)
+            return (experiment.loop.state.cycle + 1) / (time.perf_counter() - start)
 
     def bare(loop: Callable[[can.BusABC, can.BusABC, int, int], object], frames: int) -> float:
         with can.Bus("bare", "virtual") as near, can.Bus("bare", "virtual") as far:
@@ -187,7 +187,7 @@ def _long_run(out: Path, envelope: Path, cycles: int) -> list[list[float]]:
                 [heard.cycle, time.perf_counter() - start, pages * os.sysconf("SC_PAGE_SIZE") / 1e6]
             )
 
-    experiment.control.listeners.append(sample)
+    experiment.loop.listeners.append(sample)
     with LockStepBus(Controller.from_config(experiment.config)) as bus:
         asyncio.run(experiment.record([bus], armed=True))
     return samples

@@ -14,7 +14,6 @@ from hcci.rig.config.config import Config
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import open_buses
 from hcci.rig.monitor.arming import ask_to_arm
-from hcci.rig.monitor.monitor import record_blocking
 from hcci.rig.report.postprocess import conclude
 from hcci.rig.report.summary_text import summary_lines
 from hcci.simulator.lock_step import Simulation
@@ -44,7 +43,7 @@ def run_session(
             raise InputError("Not armed. Nothing was sent.")
         connection = simulation.buses(experiment) if simulation else open_buses(config)
         with connection as buses, stopping_on_signals(experiment) as received:
-            record_blocking(experiment, buses, show=True)
+            experiment.record_blocking(buses, armed=True, show=True)
     # Whoever sent a signal is not waiting for a fit. A resumed run replaces its earlier report.
     with progress_bars() as progress:
         summary = conclude(experiment.folder, fit=fit and not received, overwrite=True, progress=progress)

@@ -1,58 +1,126 @@
-"""An experiment from its config to its finished folder: the asyncio shell around the control loop."""
+"""An experiment from its config to its finished folder: prepare it, record it, and report it."""
 
 import asyncio
 import gc
 import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent import futures
 from contextlib import closing, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import can
 
 from hcci.base.errors import InputError
 from hcci.base.output import reserve_output_folder
+from hcci.base.progress import Progress, silent
 from hcci.data.can.dbc_binding import DbcBinding
 from hcci.data.run_files import CONFIG, CYCLES
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, ConfigSource, load_config
+from hcci.rig.link.bus import Clock
 from hcci.rig.link.link import Link
 from hcci.rig.loop.cycle_loop import CycleLoop
 from hcci.rig.loop.planner_runner import PlannerRunner
 from hcci.rig.loop.recorder import Recorder, append_note, start_folder
+from hcci.rig.monitor.monitor import monitor
 from hcci.rig.planners.factory import make_planner
 from hcci.rig.planners.planner import Planner
 from hcci.rig.replay import recorded_inputs
-from hcci.rig.supervisor.inputs import Finish, Key, Plan, Start
+from hcci.rig.report.postprocess import conclude
+from hcci.rig.supervisor.inputs import KeyName, Start
 from hcci.rig.supervisor.supervisor import Supervisor
 
 RESUMABLE_SECTIONS = ("bus", "second_bus", "telemetry", "simulator")
 """What may change when a run is resumed. The rest has shaped the decisions in its log."""
+POLL_S = 0.2
+"""How often a thread that waits for the cycle loop wakes up."""
 
 
-def resumed_config(run: str | Path, overrides: Mapping[str, Any]) -> Config:
-    for key in overrides:
-        if key.partition(".")[0] not in RESUMABLE_SECTIONS:
-            raise InputError(f"--set {key}: a resumed run can change only {', '.join(RESUMABLE_SECTIONS)}.")
-    return load_config(RunFolder(run).path / CONFIG, overrides)
+async def run_experiment(
+    config: ConfigSource,
+    bus: can.BusABC,
+    out: str | Path,
+    *,
+    armed: bool = False,
+    second_bus: can.BusABC | None = None,
+    cycles: int | None = None,
+    seed: int | None = None,
+    envelope: str | Path | None = None,
+    sequence: str | Path | None = None,
+    earlier: Sequence[str | Path] = (),
+    survey_only: bool = False,
+    planner: Planner | None = None,
+    fit: bool = True,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Run an experiment over any python-can bus, as `hcci run` does. Cancelling stops it in good order.
+
+    Args:
+        config: A YAML file, a bundled name, a dictionary or a `Config`.
+        bus: The open bus to the engine's controller.
+        out: The run folder to write. It must be new or empty.
+        armed: Take control of the engine. Nothing is sent without it.
+        second_bus: The open bus for the config's `second_bus`, if it has one.
+        cycles: Engine cycles to run after the survey, instead of the config's.
+        seed: Of the sequence, instead of the config's.
+        envelope: An envelope.json or its folder, which replaces the survey.
+        sequence: A table of steps to play, with a column for each actuator.
+        earlier: Run folders of this engine, from which the risk of a step is learned.
+        survey_only: Stop after the survey.
+        planner: Your own source of steps, instead of the survey and the excitation.
+        fit: Fit the config's model at the end.
+        progress: Is told how far the fit has come.
+
+    Returns:
+        The content of the run's summary.json. Its `outcome` and `reason` say how the run ended.
+
+    Example:
+        summary = await run_experiment("my-cell.yaml", bus, "runs/monday", armed=True)
+    """
+    experiment = await asyncio.to_thread(
+        Experiment.new,
+        config,
+        out,
+        cycles=cycles,
+        seed=seed,
+        envelope=envelope,
+        sequence=sequence,
+        earlier=earlier,
+        survey_only=survey_only,
+        planner=planner,
+        lock_step=isinstance(bus, Clock),
+    )
+    try:
+        await experiment.record([bus, second_bus] if second_bus else [bus], armed=armed)
+    except asyncio.CancelledError:
+        await asyncio.to_thread(conclude, experiment.folder, fit=False)
+        raise
+    return await asyncio.to_thread(conclude, experiment.folder, fit=fit, progress=progress)
 
 
 class Experiment:
-    """A run that has been checked and is ready. Nothing is sent or written until `record`."""
+    """A run that is checked and ready, from `new` or `resumed`. Nothing is sent or written until `record`.
+
+    Attributes:
+        config: The run's config.
+        folder: Where it is recorded.
+        loop: Its cycle loop, whose `state` may be read while it runs.
+    """
 
     def __init__(
         self, config: Config, folder: Path, planner: Planner, job: Mapping[str, Any], *, lock_step: bool
     ) -> None:
-        self.config, self.folder, self.lock_step = config, folder, lock_step
-        self._layout = DbcBinding(config)
-        self._supervisor, self._adviser = Supervisor(config), PlannerRunner(config, planner)
-        self.control = CycleLoop(self._supervisor, self._adviser, lock_step=lock_step)
+        self.config = config
+        self.folder = folder
+        self._binding = DbcBinding(config)
+        self.loop = CycleLoop(Supervisor(config), PlannerRunner(config, planner), lock_step=lock_step)
         self._start = Start(-1, planner.phase, dict(planner.conditions), job)
-        self._record = 1
-        self._copies: dict[str, Path] = {}
-        self._logged = 0
-        """The bytes in cycles.csv when a run to resume was read."""
+        self._record_number = 1
+        self._files_to_copy: dict[str, Path] = {}
+        self._logged_bytes = 0
+        """The size of cycles.csv when a run to resume was read."""
 
     @classmethod
     def new(
@@ -69,36 +137,60 @@ class Experiment:
         planner: Planner | None = None,
         lock_step: bool = False,
     ) -> Self:
-        """See `run_experiment`."""
-        # A user's table is played to its end, unless they ask for fewer cycles.
-        changes = {"cycles": cycles} if cycles is not None or sequence else {}
-        config = load_config(config, changes if seed is None else changes | {"seed": seed})
-        config.safe_levels  # noqa: B018 (its error must come before the planner's slow start)
-        ends = config.cycles or sequence or survey_only or planner or config.excitation.until_converged
-        if lock_step and not ends:
+        """Prepare a run. The parameters are those of `run_experiment`, except for these.
+
+        Args:
+            out: None chooses the first free folder of runs/run-1, runs/run-2, …
+            lock_step: The bus is a `LockStepBus`, whose engine waits for each command.
+        """
+        overrides: dict[str, int | None] = {}
+        if cycles is not None or sequence:  # without `cycles`, a sequence is played to its end
+            overrides["cycles"] = cycles
+        if seed is not None:
+            overrides["seed"] = seed
+        config = load_config(config, overrides)
+        config.require_safe_point()
+        has_end = config.cycles or sequence or survey_only or planner or config.excitation.until_converged
+        if lock_step and not has_end:
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = reserve_output_folder(Path(out) if out else None, "runs/run")
-        given: dict[str, Any] = {"survey_only": survey_only, "earlier": [Path(p).absolute() for p in earlier]}
-        job: dict[str, Any] = given | {"envelope": None, "sequence": None, "own_planner": bool(planner)}
-        copies: dict[str, Path] = {}
-        if envelope:
-            job["envelope"] = "envelope.json"
-            source = Path(envelope) / "envelope.json" if Path(envelope).is_dir() else Path(envelope)
-            copies[job["envelope"]] = given["envelope"] = source
-        if sequence:
-            job["sequence"] = f"sequence{Path(sequence).suffix}"
-            copies[job["sequence"]] = given["sequence"] = Path(sequence)
-        planner = planner or make_planner(config, folder, **given)
+
+        envelope = Path(envelope) if envelope else None
+        if envelope and envelope.is_dir():
+            envelope /= "envelope.json"
+        sequence = Path(sequence) if sequence else None
+        runs = [Path(path).absolute() for path in earlier]
+        job: dict[str, Any] = {
+            "survey_only": survey_only,
+            "earlier": runs,
+            "envelope": "envelope.json" if envelope else None,
+            "sequence": f"sequence{sequence.suffix}" if sequence else None,
+            "own_planner": bool(planner),
+        }
+        planner = planner or make_planner(
+            config, folder, envelope=envelope, sequence=sequence, survey_only=survey_only, earlier=runs
+        )
         experiment = cls(config, folder, planner, job, lock_step=lock_step)
-        experiment._copies = copies
+        if envelope:
+            experiment._files_to_copy[job["envelope"]] = envelope
+        if sequence:
+            experiment._files_to_copy[job["sequence"]] = sequence
         return experiment
 
     @classmethod
-    def resumed(cls, run: str | Path, overrides: Mapping[str, Any] = {}, *, lock_step: bool = False) -> Self:
-        """The rest of a run that was stopped, aborted or killed. Its planner is shown the log again."""
+    def resumed(
+        cls, run: str | Path, overrides: Mapping[str, Any] | None = None, *, lock_step: bool = False
+    ) -> Self:
+        """Prepare the rest of a run that was stopped, aborted or killed, as `hcci resume` does.
+
+        Args:
+            run: Its folder, which `record` appends to.
+            overrides: Values by dotted key, within `bus`, `second_bus`, `telemetry` and `simulator`.
+            lock_step: The bus is a `LockStepBus`, whose engine waits for each command.
+        """
         folder = RunFolder(Path(run))
-        config = resumed_config(run, overrides)
-        size = (folder.path / CYCLES).stat().st_size
+        config = resumed_config(run, overrides or {})
+        logged_bytes = (folder.path / CYCLES).stat().st_size
         starts = [event for event in folder.events if event["event"] == "start"]
         if not starts:
             raise InputError(f"{run}: this run never began. Start a new one with `hcci run`.")
@@ -107,85 +199,118 @@ class Experiment:
         job = starts[0]["job"]
         if job["own_planner"]:
             raise InputError(f"{run}: its steps came from a planner of your own. Start a new run with that.")
-        files = {key: job[key] and folder.path / job[key] for key in ("envelope", "sequence")}
-        earlier = [Path(path) for path in job["earlier"]]
-        planner = make_planner(config, folder.path, **files, survey_only=job["survey_only"], earlier=earlier)
+        planner = make_planner(
+            config,
+            folder.path,
+            envelope=folder.path / job["envelope"] if job["envelope"] else None,
+            sequence=folder.path / job["sequence"] if job["sequence"] else None,
+            survey_only=job["survey_only"],
+            earlier=[Path(path) for path in job["earlier"]],
+        )
         experiment = cls(config, folder.path, planner, job, lock_step=lock_step)
-        experiment._record, experiment._logged = len(starts) + 1, size
-        changes = ", ".join(f"{key}={value}" for key, value in overrides.items())
-        experiment._catch_up(folder, "the run is resumed" + (changes and f" with {changes}"))
+        experiment._record_number = len(starts) + 1
+        experiment._logged_bytes = logged_bytes
+        experiment.loop.restore(recorded_inputs(folder))
+
+        reason = "the run is resumed"
+        if overrides:
+            reason += " with " + ", ".join(f"{key}={value}" for key, value in overrides.items())
+        state = experiment.loop.state
+        # One cycle number is left out: the gap separates two records.
+        gap = max(state.cycle, folder.events[-1]["cycle"]) + 1
+        experiment._start = Start(gap, state.phase, dict(planner.conditions), job, reason)
         return experiment
 
-    def _catch_up(self, folder: RunFolder, reason: str) -> None:
-        control, unanswered = self.control, None
-        for given in recorded_inputs(folder):
-            decision = self._supervisor.decide(control.state, given)
-            control.state = decision.state
-            if isinstance(given, Plan | Finish):
-                unanswered = None
-            if ask := self._adviser.observe(given, decision):
-                unanswered, _ = ask()
-        if unanswered:
-            control.notices.append(unanswered)
-        # One cycle number is left out, which is what parts two records.
-        last = max(control.state.cycle, folder.events[-1]["cycle"])
-        conditions = dict(self._adviser.planner.conditions)
-        self._start = Start(last + 1, control.state.phase, conditions, self._start.job, reason)
+    def press(self, key: KeyName, reason: str = "") -> None:
+        """Act as the operator, from any thread.
 
-    def press(self, key: Literal["pause", "skip", "stop"], reason: str = "") -> None:
-        """Act as the operator. `pause` also ends a pause. Any thread may call this."""
-        self.control.notices.append(Key(key, reason or f"the operator pressed {key}"))
+        Args:
+            key: `pause`, which also ends a pause; `skip`; or `stop`.
+            reason: For the log.
+        """
+        self.loop.press(key, reason)
 
     def note(self, event: str, reason: str) -> None:
-        """Add a remark to the log, once the run is recorded."""
-        state = self.control.state
-        append_note(
-            self.folder, {"cycle": state.cycle, "event": event, "reason": reason, "phase": state.phase}
-        )
+        """Add an entry of the kind `event` to events.jsonl, after `record` has returned."""
+        state = self.loop.state
+        entry = {"cycle": state.cycle, "event": event, "reason": reason, "phase": state.phase}
+        append_note(self.folder, entry)
 
-    async def record(self, buses: Sequence[can.BusABC], *, armed: bool) -> None:
-        """Run the engine until control is handed back. Cancelling this stops the run in good order."""
-        if len(buses) != 1 + bool(self.config.second_bus):
+    async def record(self, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False) -> None:
+        """Run the engine until control is handed back. Cancelling this stops the run in good order.
+
+        Args:
+            buses: The controller's bus, and then the second one if the config has one.
+            armed: Take control of the engine. Nothing is sent without it.
+            show: Draw the live view on stderr, and take the operator's keys.
+        """
+        if len(buses) != (2 if self.config.second_bus else 1):
             raise InputError("second_bus: give run_experiment a second bus exactly if the config has one.")
-        if self._record == 1:
-            reserve_output_folder(
-                self.folder, ""
-            )  # another run may have taken it while this one was prepared
+        async with monitor(self.config, self.folder, self.loop, show=show):
+            self._prepare_folder()
+            self.loop.inputs.appendleft(self._start)
+            if not armed:
+                self.press("stop", "the run was not armed, so nothing was sent")
+            with nullcontext() if self.loop.lock_step else _low_latency_interpreter():
+                await self._wait_for(asyncio.create_task(asyncio.to_thread(self._run_loop, buses, armed)))
+
+    def record_blocking(self, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False) -> None:
+        """`record` for a caller that is no coroutine. Ctrl-C stops the run in good order."""
+        # On a thread, since a notebook's own event loop is running in this one.
+        with futures.ThreadPoolExecutor(1) as executor:
+            recording = executor.submit(asyncio.run, self.record(buses, armed=armed, show=show))
+            try:
+                while not recording.done():
+                    futures.wait([recording], POLL_S)  # on Windows, no signal interrupts an endless wait
+            except BaseException:
+                self.press("stop", "the run was interrupted")
+                raise
+        recording.result()
+
+    def _prepare_folder(self) -> None:
+        if self._record_number == 1:
+            reserve_output_folder(self.folder, "")  # another run may have taken it in the meantime
             start_folder(self.folder, self.config)
-            for name, source in self._copies.items():
+            for name, source in self._files_to_copy.items():
                 shutil.copyfile(source, self.folder / name)
-        elif (self.folder / CYCLES).stat().st_size != self._logged:
+        elif (self.folder / CYCLES).stat().st_size != self._logged_bytes:
             raise InputError(f"{self.folder}: this run is still going. Stop it first.")
-        self.control.notices.appendleft(self._start)
-        if not armed:
-            self.press("stop", "the run was not armed, so nothing was sent")
-        with nullcontext() if self.lock_step else _prompt_interpreter():
-            controlling = asyncio.create_task(asyncio.to_thread(self._control, buses, armed))
-            cancelled = None
-            while not controlling.done():
-                self.control.feel_shell()
-                try:
-                    await asyncio.wait([controlling], timeout=0.2)
-                except asyncio.CancelledError as error:
-                    cancelled = error
-                    self.press("stop", "the run was cancelled")
-        controlling.result()
+
+    async def _wait_for(self, running: asyncio.Task[None]) -> None:
+        """A cancellation is held back until the cycle loop has handed back the engine."""
+        cancelled = None
+        while not running.done():
+            self.loop.heartbeat()
+            try:
+                await asyncio.wait([running], timeout=POLL_S)
+            except asyncio.CancelledError as error:
+                cancelled = error
+                self.press("stop", "the run was cancelled")
+        running.result()
         if cancelled:
             raise cancelled
 
-    def _control(self, buses: Sequence[can.BusABC], armed: bool) -> None:
-        restamp = self.lock_step and not self._layout.timed
-        with closing(Recorder(self.folder, self._record, lock_step=self.lock_step, restamp=restamp)) as log:
-            link = Link(
-                self._layout, buses, log.frames.append, armed=armed, first_cycle=self._start.cycle + 1
-            )
+    def _run_loop(self, buses: Sequence[can.BusABC], armed: bool) -> None:
+        lock_step = self.loop.lock_step
+        restamp = lock_step and not self._binding.timed
+        first_cycle = self._start.cycle + 1
+        recorder = Recorder(self.folder, self._record_number, lock_step=lock_step, restamp=restamp)
+        with closing(recorder):
+            link = Link(self._binding, buses, recorder.frames.append, armed=armed, first_cycle=first_cycle)
             with closing(link):
                 link.discard_backlog()
-                self.control.run(link, log)
+                self.loop.run(link, recorder)
+
+
+def resumed_config(run: str | Path, overrides: Mapping[str, Any]) -> Config:
+    for key in overrides:
+        if key.partition(".")[0] not in RESUMABLE_SECTIONS:
+            raise InputError(f"--set {key}: a resumed run can change only {', '.join(RESUMABLE_SECTIONS)}.")
+    return load_config(RunFolder(run).path / CONFIG, overrides)
 
 
 @contextmanager
-def _prompt_interpreter() -> Iterator[None]:
+def _low_latency_interpreter() -> Iterator[None]:
     """Keep Python itself from delaying an answer: other threads yield sooner, and collections stay short."""
     interval = sys.getswitchinterval()
     sys.setswitchinterval(1e-4)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import Field, TypeAdapter, ValidationError
+from pydantic import ValidationError
 
 from hcci.base.errors import InputError
 from hcci.data.can.assembly import CycleData
@@ -16,6 +16,7 @@ from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, load_config
 from hcci.rig.supervisor.guards import Guards
 from hcci.rig.supervisor.inputs import Start, SupervisorInput
+from hcci.rig.supervisor.schema import input_from_event
 from hcci.rig.supervisor.state import Event
 from hcci.rig.supervisor.supervisor import Supervisor
 
@@ -106,11 +107,8 @@ def _first_difference(recorded: Decisions, replayed: Decisions) -> dict[str, Eve
 
 def recorded_inputs(folder: RunFolder) -> Iterator[CycleData | SupervisorInput]:
     """Everything that the supervisor was given, in order."""
-    adapter: TypeAdapter[SupervisorInput] = TypeAdapter(
-        Annotated[SupervisorInput, Field(discriminator="event")]
-    )
     inputs = (
-        (event["cycle"], adapter.validate_python(event))
+        (event["cycle"], input_from_event(event))
         for event in _whole_events(folder)
         if event["source"] == "input"
     )

@@ -15,7 +15,6 @@ from hcci.base.progress import Progress, silent
 from hcci.rig.config.config import Config, ConfigSource, load_config
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import Clock
-from hcci.rig.monitor.monitor import record_blocking
 from hcci.rig.planners.planner import Planner
 from hcci.rig.report.postprocess import conclude
 from hcci.simulator.controller import Controller
@@ -33,7 +32,7 @@ class LockStepBus(can.BusABC, Clock):
 
     def __init__(self, controller: Controller) -> None:
         super().__init__("lock-step")
-        self._controller = controller
+        self.controller = controller
         self._arrived: deque[can.Message] = deque()
         self._now = time.time()
         self._next_cycle = self._now + controller.period
@@ -47,7 +46,7 @@ class LockStepBus(can.BusABC, Clock):
             self._cycle()
 
     def send(self, msg: can.Message, timeout: float | None = None) -> None:
-        self._controller.receive(msg)
+        self.controller.receive(msg)
 
     def recv(self, timeout: float | None = None) -> can.Message | None:
         deadline = math.inf if timeout is None else self._now + timeout
@@ -60,8 +59,8 @@ class LockStepBus(can.BusABC, Clock):
 
     def _cycle(self) -> None:
         timestamp = round(self._next_cycle, 6)
-        self._next_cycle += self._controller.period
-        for frame in self._controller.cycle():
+        self._next_cycle += self.controller.period
+        for frame in self.controller.cycle():
             frame.timestamp = timestamp
             self._arrived.append(frame)
 
@@ -152,5 +151,5 @@ def run_simulated(
         lock_step=True,
     )
     with simulation.buses(experiment) as buses:
-        record_blocking(experiment, buses)
+        experiment.record_blocking(buses, armed=True)
     return conclude(experiment.folder, fit=fit, progress=progress)

@@ -66,16 +66,19 @@ class Config(Wiring):
     @property
     def safe_levels(self) -> tuple[float, ...]:
         """The safe point in the order of the actuators. Only a config that never sends may lack one."""
-        levels = []
+        safe_point = self.require_safe_point()
+        return tuple(safe_point[name] for name in self.actuators)
+
+    def require_safe_point(self) -> dict[str, float]:
+        """The safe point by actuator. Raises `InputError` unless every actuator has a level."""
+        levels = {name: level for name, level in self.safe_point.items() if level is not None}
         for name in self.actuators:
-            level = self.safe_point.get(name)
-            if level is None:
+            if name not in levels:
                 raise InputError(
                     f"safe_point.{name} is not set. Give a value at which your engine is known to burn "
                     f"steadily, in the config or with --set safe_point.{name}=VALUE."
                 )
-            levels.append(level)
-        return tuple(levels)
+        return levels
 
     def without(self, missing: set[str]) -> "Config":
         """This config for an engine that lacks some measurements: without them and their guards."""

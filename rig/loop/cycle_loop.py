@@ -1,9 +1,9 @@
-"""The control loop: hear a report, decide, answer. Everything else happens after the answer is sent."""
+"""The cycle loop: receive a cycle, decide, send the command. Everything else happens after it is sent."""
 
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -13,76 +13,104 @@ from hcci.data.can.assembly import CycleData
 from hcci.rig.link.link import Link
 from hcci.rig.loop.planner_runner import PlannerResult, PlannerRunner
 from hcci.rig.loop.recorder import Recorder
-from hcci.rig.supervisor.inputs import Fault, Start, SupervisorInput
+from hcci.rig.supervisor.inputs import Fault, Finish, Key, KeyName, Plan, Start, SupervisorInput
 from hcci.rig.supervisor.modes import DURATIONS, Mode
+from hcci.rig.supervisor.schema import input_to_event
 from hcci.rig.supervisor.state import Command, Event
 from hcci.rig.supervisor.supervisor import Supervisor
 
-SHELL_TIMEOUT = 2.0
-"""Seconds for which the loop goes on without a sign of the asyncio shell."""
-SHELL_MISSES = 30
-"""And cycles, so that a process which was stalled as a whole does not blame the shell."""
+HEARTBEAT_TIMEOUT_S = 2.0
+"""For how long a run goes on without a heartbeat from the caller's event loop."""
+HEARTBEAT_TIMEOUT_CYCLES = 30
+"""These must pass too, so that a stall of the whole process is not taken for a hung event loop."""
 
 
 class CycleLoop:
-    """Runs on a thread of its own. Other threads may read its attributes and append to `notices`."""
+    """Runs on a thread of its own. Other threads may read its attributes, `press` and `heartbeat`."""
 
-    def __init__(self, supervisor: Supervisor, adviser: PlannerRunner, *, lock_step: bool) -> None:
+    def __init__(self, supervisor: Supervisor, planner_runner: PlannerRunner, *, lock_step: bool) -> None:
+        self.lock_step = lock_step
+        """The engine waits for each command, so the planner is asked within the loop."""
         self.state = supervisor.initial
-        self.report: CycleData | None = None
-        self.notices: deque[SupervisorInput] = deque()
+        self.latest: CycleData | None = None
+        self.inputs: deque[SupervisorInput] = deque()
+        """What the supervisor is given before the next command."""
         self.counts: Counter[str] = Counter()
         """Of events, by kind."""
         self.problems: Counter[str] = Counter()
         """Of the link, by kind."""
         self.listeners: list[Callable[[CycleData | Event], None]] = []
-        """Each is given every report and event. They are called in the loop, and must return at once."""
-        self._supervisor, self._adviser, self._lock_step = supervisor, adviser, lock_step
-        self._jobs: list[Callable[[], PlannerResult]] = []
-        self.feel_shell()
+        """Each is given every cycle and event. They are called in the loop, and must return at once."""
+        self._supervisor = supervisor
+        self._planner_runner = planner_runner
+        self._planner_jobs: list[Callable[[], PlannerResult]] = []
+        self.heartbeat()
 
-    def feel_shell(self) -> None:
-        """The asyncio shell calls this several times a second. It is what carries a stop to the loop."""
-        self._shell_misses, self._shell_felt = 0, time.monotonic()
+    def press(self, key: KeyName, reason: str = "") -> None:
+        self.inputs.append(Key(key, reason or f"the operator pressed {key}"))
+
+    def heartbeat(self) -> None:
+        """The event loop calls this several times a second. If it hung, nobody could stop the run."""
+        self._cycles_since_heartbeat = 0
+        self._last_heartbeat = time.monotonic()
+
+    def restore(self, recorded: Iterable[CycleData | SupervisorInput]) -> None:
+        """Bring the supervisor and the planner to where a run's log ends, by giving them its inputs again."""
+        unlogged_answer = None
+        for given in recorded:
+            decision = self._supervisor.decide(self.state, given)
+            self.state = decision.state
+            if isinstance(given, Plan | Finish):
+                unlogged_answer = None
+            if job := self._planner_runner.observe(given, decision):
+                unlogged_answer, _ = job()
+        if unlogged_answer:
+            self.inputs.append(unlogged_answer)
 
     def run(self, link: Link, recorder: Recorder) -> None:
-        """Until control is handed back."""
+        """Returns when control has been handed back."""
         self._recorder = recorder
-        with ThreadPoolExecutor(1, "planner") as planning:
+        with ThreadPoolExecutor(1, "planner") as planner_thread:
             try:
-                self._take_notices()
+                self._take_inputs()
                 while self.state.mode is not Mode.DONE:
-                    self._answer(link)
-                    while self._jobs:
-                        planning.submit(self._advise, self._jobs.pop())
-                    self._record(link)
+                    self._answer_cycle(link)
+                    while self._planner_jobs:
+                        planner_thread.submit(self._ask_planner, self._planner_jobs.pop())
+                    self._log_link_problems(link)
+                    recorder.flush()
+                    self._check_health()
             except Exception as error:  # the engine must be handed back, whatever went wrong
                 self._hand_back(link)
-                logging.getLogger(__name__).debug("The control loop failed", exc_info=True)
+                logging.getLogger(__name__).debug("The cycle loop failed", exc_info=True)
                 reason = str(error) if isinstance(error, InputError) else f"the rig failed: {error!r}"
                 self._log("rig", event="end", reason=reason, outcome="failed")
 
-    def _answer(self, link: Link) -> None:
-        for heard in link.listen():
-            self._decide(heard)
-        self._take_notices()
-        if (command := self._supervisor.command(self.state)) and (fault := link.send(command)):
-            self.notices.append(fault)
+    def _answer_cycle(self, link: Link) -> None:
+        for given in link.listen():
+            self._decide(given)
+        self._take_inputs()
+        command = self._supervisor.command(self.state)
+        fault = link.send(command) if command else None
+        if fault:
+            self.inputs.append(fault)
 
     def _hand_back(self, link: Link) -> None:
         """Without the supervisor, which may be what failed."""
-        if self.state.mode is not Mode.LISTEN:
-            for _ in range(DURATIONS[Mode.RELEASE]):
-                with suppress(Exception):
-                    link.send(Command(self._supervisor.safe, False, self.state.fuel_cut, ("stop", 0)))
-                time.sleep(0.01)
+        if self.state.mode is Mode.LISTEN:
+            return
+        release = Command(self._supervisor.safe, enable=False, fuel_cut=self.state.fuel_cut, tag=("stop", 0))
+        for _ in range(DURATIONS[Mode.RELEASE]):
+            with suppress(Exception):
+                link.send(release)
+            time.sleep(0.01)
 
-    def _take_notices(self) -> None:
-        while self.notices or (self._lock_step and self._jobs):
-            if self.notices:
-                self._decide(self.notices.popleft())
+    def _take_inputs(self) -> None:
+        while self.inputs or (self.lock_step and self._planner_jobs):
+            if self.inputs:
+                self._decide(self.inputs.popleft())
             else:
-                self._advise(self._jobs.pop())
+                self._ask_planner(self._planner_jobs.pop())
 
     def _decide(self, given: CycleData | SupervisorInput) -> None:
         before = self.state
@@ -91,40 +119,45 @@ class CycleLoop:
         decision = self._supervisor.decide(before, given)
         self.state = decision.state
         if not isinstance(given, CycleData):
-            self._log("input", **vars(given))
+            self._log("input", **input_to_event(given))
         for event in decision.events:
             self._log("supervisor", **event)
         if isinstance(given, CycleData):
-            self.report = given
-            self._recorder.rows.append((given, *(given.tag or (self._supervisor.tag(before)[0], 0))))
+            self.latest = given
+            phase, step = given.tag or (self._supervisor.tag(before)[0], 0)
+            self._recorder.rows.append((given, phase, step))
             for listener in self.listeners:
                 listener(given)
-        if job := self._adviser.observe(given, decision):
-            self._jobs.append(job)
+        if job := self._planner_runner.observe(given, decision):
+            self._planner_jobs.append(job)
 
-    def _advise(self, job: Callable[[], PlannerResult]) -> None:
+    def _ask_planner(self, job: Callable[[], PlannerResult]) -> None:
         answer, notes = job()
         for note in notes:
             self._log("planner", **note)
-        self.notices.append(answer)
+        self.inputs.append(answer)
 
-    def _record(self, link: Link) -> None:
+    def _log_link_problems(self, link: Link) -> None:
         if link.problems.total() != self.problems.total():
             for problem, count in (link.problems - self.problems).items():
                 self._log("link", event="link", reason=problem, count=count)
             self.problems = link.problems.copy()
-        self._recorder.flush()
-        trouble = self._recorder.failure
-        self._shell_misses += not self._lock_step
-        if self._shell_misses > SHELL_MISSES and time.monotonic() > self._shell_felt + SHELL_TIMEOUT:
-            trouble = "the event loop hangs, so the run could not be stopped"
-        if trouble and self.state.outcome != "aborted":
-            self.notices.append(Fault(trouble, "safe_point"))
+
+    def _check_health(self) -> None:
+        """Abort a run that can no longer be recorded or stopped."""
+        failure = self._recorder.failure
+        if not self.lock_step:
+            self._cycles_since_heartbeat += 1
+        overdue = self._cycles_since_heartbeat > HEARTBEAT_TIMEOUT_CYCLES
+        if overdue and time.monotonic() > self._last_heartbeat + HEARTBEAT_TIMEOUT_S:
+            failure = "the event loop hangs, so the run could not be stopped"
+        if failure and self.state.outcome != "aborted":
+            self.inputs.append(Fault(failure, "safe_point"))
 
     def _log(self, source: str, /, **event: Any) -> None:
         self.counts[event["event"]] += 1
-        head = {"cycle": self.state.cycle, "event": "", "reason": "", "phase": self.state.phase}
-        entry = head | event | {"source": source}
+        defaults = {"cycle": self.state.cycle, "event": "", "reason": "", "phase": self.state.phase}
+        entry = defaults | event | {"source": source}
         self._recorder.events.append(entry)
         for listener in self.listeners:
             listener(entry)

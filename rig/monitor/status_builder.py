@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +12,10 @@ from hcci.data.can.assembly import CycleData
 from hcci.data.limits import Interval
 from hcci.data.wiring import SURVEY
 from hcci.identify.runs.cleaning import misfired
+from hcci.rig.config.config import Config
 from hcci.rig.config.limits import combustion_limits
-from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import now
+from hcci.rig.loop.cycle_loop import CycleLoop
 from hcci.rig.monitor.status import TRACE_CYCLES, Note, SignalTrace, Status
 from hcci.rig.supervisor.state import Event, State
 
@@ -32,9 +34,10 @@ class StatusUpdate(NamedTuple):
 
 
 class StatusBuilder:
-    def __init__(self, experiment: Experiment) -> None:
-        self._experiment, self._config = experiment, experiment.config
-        self._name = experiment.folder.resolve().name
+    def __init__(self, config: Config, folder: Path, loop: CycleLoop) -> None:
+        self._config = config
+        self._loop = loop
+        self._name = folder.resolve().name
         self._limits = combustion_limits(self._config)
         self.heard: deque[CycleData | Event] = deque(maxlen=100_000)
         """For the control loop to append to."""
@@ -49,20 +52,16 @@ class StatusBuilder:
 
     def until_lull(self, seconds: float) -> float:
         """The wait, of about `seconds`, that ends just after an answer: work then competes with none."""
-        report = self._experiment.control.report
-        if (
-            self._experiment.lock_step
-            or not report
-            or not (speed := report.values[self._config.link.speed]) > 300
-        ):
+        report = self._loop.latest
+        if self._loop.lock_step or not report or not (speed := report.values[self._config.link.speed]) > 300:
             return seconds
         period = 120 / speed
         return seconds + (report.time + LULL * period - now() - seconds) % period
 
     def news(self, telemetry: str) -> StatusUpdate:
         """`telemetry` is the state of the connection to the broker."""
-        control = self._experiment.control
-        state, heard = control.state, [self.heard.popleft() for _ in range(len(self.heard))]
+        loop = self._loop
+        state, heard = loop.state, [self.heard.popleft() for _ in range(len(self.heard))]
         reports = [item for item in heard if isinstance(item, CycleData)]
         events = [item for item in heard if not isinstance(item, CycleData)]
         self._take(reports, events)
@@ -83,9 +82,9 @@ class StatusBuilder:
             seconds_left=self._seconds_left(state, progress, rate),
             cycles_per_second=round(rate, 2),
             misfires=self._misfires,
-            skips=control.counts["skip"],
-            recoveries=control.counts["recover"],
-            link=dict(control.problems),
+            skips=loop.counts["skip"],
+            recoveries=loop.counts["recover"],
+            link=dict(loop.problems),
             telemetry=telemetry,
             combustion=[self._signal(name, limits, self._latest) for name, limits in self._limits.items()],
             actuators=[self._signal(n, Interval(a.min, a.max), last) for n, a in config.actuators.items()],
@@ -125,7 +124,7 @@ class StatusBuilder:
     def _progress(self, state: State) -> float | None:
         shares = [state.step.progress] if state.step and state.step.progress is not None else []
         if state.phase != SURVEY and self._config.cycles:
-            shares.append(state.spent / self._config.cycles)
+            shares.append(state.cycles_counted / self._config.cycles)
         return min(max(*shares, 0.0), 1.0) if shares else None
 
     def _seconds_left(self, state: State, progress: float | None, rate: float) -> float | None:
@@ -138,8 +137,12 @@ class StatusBuilder:
         left = []
         if progress - share > 0.02:
             left.append((state.cycle - first) * (1 - progress) / (progress - share))
-        if state.phase != SURVEY and (cycles := self._config.cycles) and progress <= state.spent / cycles:
-            left = [max(cycles - state.spent, 0)]
+        if (
+            state.phase != SURVEY
+            and (cycles := self._config.cycles)
+            and progress <= state.cycles_counted / cycles
+        ):
+            left = [max(cycles - state.cycles_counted, 0)]
         return min(round(left[0] / rate, 1), 1e9) if left else None
 
     def _signal(self, name: str, limits: Interval, reports: Sequence[CycleData]) -> SignalTrace:

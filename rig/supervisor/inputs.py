@@ -1,4 +1,4 @@
-"""The supervisor's inputs besides reports. Each is logged as an event, from which a replay reads it back."""
+"""The supervisor's inputs besides cycles. Each is logged as an event, from which a replay reads it back."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,6 +6,8 @@ from typing import Literal
 
 from hcci.rig.config.safety import Abort
 from hcci.rig.planners.planner import Levels, Step
+
+KeyName = Literal["pause", "skip", "stop"]
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,6 @@ class Start:
     job: Mapping[str, object] = field(default_factory=dict)
     """What the planner was made from, so that a resumed run can make it again."""
     reason: str = "the run begins"
-    event: Literal["start"] = "start"
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,6 @@ class Plan:
     origin: Levels
     """Where the planner was told that the step would start from."""
     reason: str = "chosen by the planner"
-    event: Literal["plan"] = "plan"
 
 
 @dataclass(frozen=True)
@@ -40,16 +40,14 @@ class Finish:
 
     outcome: str
     reason: str
-    event: Literal["finish"] = "finish"
 
 
 @dataclass(frozen=True)
 class Key:
     """The operator, or a signal to the process."""
 
-    key: Literal["pause", "skip", "stop"]
+    key: KeyName
     reason: str
-    event: Literal["key"] = "key"
 
 
 @dataclass(frozen=True)
@@ -57,7 +55,6 @@ class Silence:
     """A report is several cycles overdue."""
 
     reason: str = "reports are overdue"
-    event: Literal["silence"] = "silence"
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,6 @@ class Fault:
 
     reason: str
     abort: Abort = "hand_back"
-    event: Literal["fault"] = "fault"
 
 
 SupervisorInput = Start | Plan | Finish | Key | Silence | Fault

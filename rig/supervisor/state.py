@@ -24,7 +24,7 @@ class State:
     cycle: int = -1
     elapsed: int = 0
     """Cycles in this mode."""
-    spent: int = 0
+    cycles_counted: int = 0
     """Cycles that count toward `cycles` in the config."""
     conditions: Mapping[str, float] = field(default_factory=dict)
     awaited: str = ""

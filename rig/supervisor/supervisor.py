@@ -81,7 +81,7 @@ class _Transition:
         state.cycle = data.cycle
         state.elapsed += 1
         if state.phase != SURVEY and PHASES[state.mode] in ("excite", "recover"):
-            state.spent += 1
+            state.cycles_counted += 1
         step = data.step
         new_step = step != state.reported_step
         if new_step and state.reported_step not in (0, state.last_tripped_step):
@@ -240,15 +240,15 @@ class _Transition:
         """Reset the state, except for the run's place in its sequence of steps."""
         if self.state.mode is Mode.HOLD:
             self.end_step("skipped")
-        kept = ("spent", "step", "number", "queued", "awaiting_plan")
+        kept = ("cycles_counted", "step", "number", "queued", "awaiting_plan")
         fresh = vars(self.supervisor.initial) | {name: getattr(self.state, name) for name in kept}
         vars(self.state).update(fresh, cycle=given.cycle, phase=given.phase, conditions=given.conditions)
 
     def advance(self) -> None:
         """What is due whatever the input was: the end of the run, a pause, the next step."""
         state = self.state
-        if not state.outcome and self.config.cycles and state.spent >= self.config.cycles:
-            self.stop("completed", f"{state.spent:,} cycles were run")
+        if not state.outcome and self.config.cycles and state.cycles_counted >= self.config.cycles:
+            self.stop("completed", f"{state.cycles_counted:,} cycles were run")
         if state.paused and self.fire(Trigger.PAUSE):
             self.log("pause", "waiting at the safe point")
         elif not state.paused and state.mode is Mode.PAUSE:

@@ -1,6 +1,5 @@
 """A check of the wiring as a whole: listen, step if armed, and say what was found."""
 
-import asyncio
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -15,7 +14,6 @@ from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, load_config
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.bus import Clock
-from hcci.rig.running import record_monitored
 from hcci.rig.wiring_check.passive import listen
 from hcci.rig.wiring_check.step_test import judge, responses, step_table
 
@@ -50,7 +48,7 @@ def check_wiring(
                 plain, folder, sequence=sequence, lock_step=isinstance(buses[0], Clock)
             )
             with around(experiment):
-                asyncio.run(record_monitored(experiment, buses, armed=True, show=show))
+                experiment.record_blocking(buses, armed=True, show=show)
         _add_steps(found, RunFolder(folder), config)
     return {"ok": not found["problems"]} | found
 

@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import can
 import numpy as np
@@ -20,16 +21,16 @@ SAFE_POINT = {"fuel_mass": 9.5, "ivo": 103.0, "evc": -98.0}
 
 
 class Script:
-    """A planner that plays a list, and remembers what it was shown."""
+    """A planner that plays some steps, and remembers what it was shown."""
 
     phase = "excite"
 
     def __init__(self, steps, conditions=None):
-        self.steps, self.conditions, self.notes, self.seen = list(steps), conditions or {}, [], []
+        self.steps, self.conditions, self.notes, self.seen = iter(steps), conditions or {}, [], []
 
     def next_step(self, seen):
         self.seen.append(seen)
-        return self.steps.pop(0) if self.steps else Finished("completed", "the script is over")
+        return next(self.steps, Finished("completed", "the script is over"))
 
 
 def zigzag(count=20, hold=4):
@@ -71,15 +72,27 @@ class Rehearsal:
 
 @pytest.fixture
 def rig_kit():
-    """This file's plain helpers, which a test module cannot import."""
-    return type("Kit", (), {name: staticmethod(value) for name, value in globals().items()})
+    """The helpers that test modules share. They cannot import a conftest."""
+    return SimpleNamespace(
+        SAFE_POINT=SAFE_POINT, TELLTALE=TELLTALE, Rehearsal=Rehearsal, Script=Script, zigzag=zigzag
+    )
 
 
 @pytest.fixture
 def rehearse(tmp_path):
     """Runs some steps in lock-step, with faults, overrides, and a wrapper around the bus."""
 
-    def run(steps=None, *, faults=(), plant="TellTale", sets=None, wrap=None, conditions=None, armed=True):
+    def run(
+        steps=None,
+        *,
+        faults=(),
+        plant="TellTale",
+        sets=None,
+        wrap=None,
+        conditions=None,
+        planner=None,
+        armed=True,
+    ):
         overrides = {
             "safe_point": SAFE_POINT,
             "start.prove": 3,
@@ -87,7 +100,7 @@ def rehearse(tmp_path):
         }
         config = load_config("simulated", overrides | (sets or {}))
         controller = Controller.from_config(config, f"{TELLTALE}:{plant}")
-        planner = Script(zigzag() if steps is None else steps, conditions)
+        planner = planner or Script(zigzag() if steps is None else steps, conditions)
         out = tmp_path / f"run-{len(list(tmp_path.glob('run-*')))}"
         experiment = Experiment.new(config, out, planner=planner, lock_step=True)
         with LockStepBus(controller) as bus:

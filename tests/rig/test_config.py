@@ -157,7 +157,7 @@ def test_a_section_that_is_commented_out_changes_nothing(tmp_path):
 def test_the_cell_template_has_no_safe_point_but_every_guard():
     cell = load_config("cell")
     with pytest.raises(InputError, match=r"safe_point\.fuel_mass is not set"):
-        cell.safe_levels  # noqa: B018
+        cell.require_safe_point()
     simulated = load_config("simulated")
     assert cell.guards.keys() == simulated.guards.keys()
     assert (cell.survey, cell.excitation) == (simulated.survey, simulated.excitation)

@@ -146,8 +146,12 @@ def test_a_step_passes_its_way_points_and_turns_back_at_its_own_bounds(rehearse)
 
 
 def test_a_planner_that_raises_ends_the_run_at_the_safe_point(rehearse):
-    run = rehearse([Step(GOOD, 3)], wrap=after([8], lambda e: setattr(e._adviser.planner, "seen", None)))
-    assert run.folder.ending[0] == "failed"
+    def failing():
+        yield Step(GOOD, 3)
+        raise RuntimeError("no more ideas")
+
+    run = rehearse(failing())
+    assert run.folder.ending == ("failed", "the planner failed: RuntimeError('no more ideas')")
     assert run.events("stop")
     assert run.controller.state == "own"
 
@@ -201,14 +205,14 @@ def test_a_slower_controller_is_paired_rightly(rehearse, echo):
 
 
 def test_memory_does_not_grow_with_the_cycles(rehearse, rig_kit):
-    blocks = []
+    blocks, planner = [], rig_kit.Script(rig_kit.zigzag(250, hold=25))
 
     def count(experiment):
-        experiment._adviser.planner.seen.clear()
+        planner.seen.clear()
         gc.collect()
         blocks.append(sys.getallocatedblocks())
 
-    rehearse(rig_kit.zigzag(250, hold=25), wrap=after([1000, 6000], count))
+    rehearse(planner=planner, wrap=after([1000, 6000], count))
     assert blocks[1] - blocks[0] < 500
 
 

@@ -81,7 +81,7 @@ def shaky(seed, share):
             yield held.pop(0)
 
     def wrap(bus, experiment):
-        controller, send, inbound, outbound = bus._controller, bus.send, [], []
+        controller, send, inbound, outbound = bus.controller, bus.send, [], []
         cycle = controller.cycle
         controller.cycle = lambda: list(disturbed(cycle(), inbound))
         bus.send = lambda frame, timeout: [send(each) for each in disturbed([frame], outbound)]

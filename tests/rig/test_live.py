@@ -199,7 +199,7 @@ def own_program(cell, tmp_path, rig_kit):
 
 
 async def some_steps(experiment):
-    while experiment.control.state.number < 4:
+    while experiment.loop.state.number < 4:
         await asyncio.sleep(0.02)
 
 
@@ -208,8 +208,8 @@ def test_a_slow_disk_delays_no_command_and_loses_no_row(cell, own_program, recor
     sync = os.fsync
 
     def stuck(descriptor):
-        if experiment.control.state.number:
-            wait_for(lambda: experiment.control.state.mode == "done")
+        if experiment.loop.state.number:
+            wait_for(lambda: experiment.loop.state.mode == "done")
         sync(descriptor)
 
     monkeypatch.setattr(os, "fsync", stuck)
@@ -219,12 +219,12 @@ def test_a_slow_disk_delays_no_command_and_loses_no_row(cell, own_program, recor
     run = recorded()
     assert run.folder.ending[0] == "aborted"
     assert "the disk is too slow" in run.folder.ending[1]
-    assert run.folder.cycles.cycle.tolist() == list(range(experiment.control.state.cycle + 1))
+    assert run.folder.cycles.cycle.tolist() == list(range(experiment.loop.state.cycle + 1))
 
 
 def test_a_hung_event_loop_ends_the_run_at_the_safe_point(cell, own_program, recorded, monkeypatch):
     experiment, bus = own_program
-    monkeypatch.setattr(cycle_loop, "SHELL_TIMEOUT", 1.0)
+    monkeypatch.setattr(cycle_loop, "HEARTBEAT_TIMEOUT_S", 1.0)
 
     async def hang():
         running = asyncio.create_task(experiment.record([bus], armed=True))

@@ -19,7 +19,6 @@ from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, load_config, watch
 from hcci.rig.config.telemetry import PASSWORD, USERNAME, TelemetrySettings
 from hcci.rig.link.bus import open_buses
-from hcci.rig.running import record_monitored
 
 
 class Mosquitto:
@@ -76,7 +75,7 @@ def running(cell):
     config = load_config("simulated", cell.sets)
     experiment = Experiment.new(config, cell.out, sequence=cell.sequence)
     with open_buses(config) as buses, ThreadPoolExecutor(1) as thread:
-        run = thread.submit(asyncio.run, record_monitored(experiment, buses, armed=True))
+        run = thread.submit(asyncio.run, experiment.record(buses, armed=True))
         try:
             cell.goes_on(1)
             yield experiment
@@ -121,7 +120,7 @@ def test_a_frozen_or_restarted_broker_does_not_touch_the_run(cell, broker, hcci,
             broker.process.send_signal(signal.SIGCONT)
         else:
             broker.start()
-        cycle = experiment.control.state.cycle
+        cycle = experiment.loop.state.cycle
         with broker.client() as client:
             cell.wait_for(
                 lambda: json.loads(client.heard.get("hcci/status", ['{"cycle": 0}'])[-1])["cycle"] > cycle
