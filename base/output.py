@@ -30,7 +30,7 @@ def reserve_output_file(out: Path, *, overwrite: bool = False) -> Path:
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file name.")
     if out.exists() and not overwrite:
-        raise InputError(f"{out} already exists. Choose another --out, or pass --overwrite.")
+        raise InputError(f"{out} already exists. Choose another name, or pass --overwrite.")
     out.parent.mkdir(parents=True, exist_ok=True)
     return out
 

@@ -125,7 +125,7 @@ def on_cycle_grid(
     middles = (master.times[np.append(0, np.flatnonzero(kept)[:-1] + 1)] + times) / 2
     check_shape(len(times), len(channels), source)
     # Channels of one group share their array of times, so each group is aligned once.
-    samples = {id(master.times): np.flatnonzero(kept)}
+    samples: dict[int, Ints] = {id(master.times): np.flatnonzero(kept)}
     for channel in channels:
         if id(channel.times) not in samples:
             samples[id(channel.times)] = _sample_indices(channel.times, times, middles)

@@ -34,7 +34,7 @@ def _format_cells(column: "pd.Series[Any]") -> Sequence[object]:
 
 
 def write_table(
-    table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False, overwrite: bool = True
+    table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False, overwrite: bool = False
 ) -> None:
     """Write a table as CSV, whole or not at all. Numbers read back exactly, and NaN is an empty cell.
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from hcci.base.arrays import Mask
 from hcci.base.settings import validate
+from hcci.data.cycles import cycles_since
 from hcci.data.run_files import CONFIG
 from hcci.data.wiring import FRAME_LOST, Wiring
 from hcci.identify.runs.cleaning_settings import CleaningSettings
@@ -18,7 +19,7 @@ AFTER_MISFIRE = "after a misfire"
 OUTSIDE_LIMITS = "outside the actuator limits"
 UNCERTAIN = "uncertain pairing"
 LIMIT_SLACK = 0.02
-"""Of an actuator's span: an echo may be rounded more coarsely than the command."""
+"""A share of an actuator's range: an echo may be rounded more coarsely than the command."""
 
 Cycles = pd.DataFrame | Mapping[str, Any]
 """Columns of cycles.csv by name. `doubt` may be missing."""
@@ -27,57 +28,60 @@ Cycles = pd.DataFrame | Mapping[str, Any]
 def misfired(cycles: Cycles, wiring: Wiring, settings: CleaningSettings) -> Mask:
     """Which cycles misfired, on any cylinder."""
     found = np.zeros(len(cycles["cycle"]), bool)
-    for _, struck in _misfires(cycles, wiring, settings):
-        found |= struck
+    for _, rows in _misfires(cycles, wiring, settings):
+        found |= rows
     return found
 
 
 def reasons(cycles: pd.DataFrame, wiring: Wiring, settings: CleaningSettings) -> "pd.Series[str]":
     """For each row, why it is left out; empty for a usable one. A misfire's reason starts with `misfire`."""
-    number = cycles["cycle"].to_numpy()
-    last_misfire = np.maximum.accumulate(np.where(misfired(cycles, wiring, settings), number, -np.inf))
+    since_misfire = cycles_since(misfired(cycles, wiring, settings), cycles["cycle"].to_numpy())
     doubt = cycles["doubt"]
     causes = [
         *_misfires(cycles, wiring, settings),
         *((f"{UNCERTAIN}: {kind}", (doubt == kind).to_numpy()) for kind in doubt.unique() if kind),
         (OUTSIDE_LIMITS, _outside_limits(cycles, wiring)),
-        (AFTER_MISFIRE, number - last_misfire <= settings.after),
+        (AFTER_MISFIRE, since_misfire <= settings.after),
     ]
-    first = np.select([struck for _, struck in causes], list(range(len(causes))), -1)
+    first = np.select([rows for _, rows in causes], list(range(len(causes))), -1)
     texts = np.array([*(text for text, _ in causes), ""], dtype=object)
     return pd.Series(texts[first], cycles.index, name="reason")
 
 
-def rule_of(run: RunFolder) -> CleaningSettings:
-    """The rule in a run's own config."""
-    return validate(CleaningSettings, run.config.get("cleaning", {}), f"{run.path / CONFIG}: cleaning")
-
-
 def clean(run: RunFolder) -> "pd.Series[str]":
-    """`reasons` for the rows of a run's cycles.csv."""
-    return reasons(run.cycles, run.wiring, rule_of(run))
+    """Say which of a run's cycles are fitted, by the `cleaning` section of its own config.
+
+    Args:
+        run: A recorded run.
+
+    Returns:
+        For each row of `run.cycles`, why it is left out, or an empty text if it is usable.
+    """
+    settings = validate(CleaningSettings, run.config.get("cleaning", {}), f"{run.path / CONFIG}: cleaning")
+    return reasons(run.cycles, run.wiring, settings)
 
 
 def _misfires(cycles: Cycles, wiring: Wiring, settings: CleaningSettings) -> Iterator[tuple[str, Mask]]:
-    ours = ~_outside_limits(cycles, wiring)
+    commanded = ~_outside_limits(cycles, wiring)
     if "doubt" in cycles:
         received = np.asarray(cycles["doubt"] != FRAME_LOST)
     else:  # a doubt empties the actuators
         received = np.isfinite(np.asarray(cycles[next(iter(wiring.actuators))]))
-    for name, bounds in settings.misfire.items():
+    for name, limits in settings.misfire.items():
         for column in wiring.sources(name) if name in wiring.measurements else ():
             values = np.asarray(cycles[column])
-            yield f"{MISFIRE}: {column} invalid", ours & received & np.isnan(values)
-            if bounds.above is not None:
-                yield f"{MISFIRE}: {column} above {bounds.above:g}", ours & (values > bounds.above)
-            if bounds.below is not None:
-                yield f"{MISFIRE}: {column} below {bounds.below:g}", ours & (values < bounds.below)
+            yield f"{MISFIRE}: {column} invalid", commanded & received & np.isnan(values)
+            if limits.above is not None:
+                yield f"{MISFIRE}: {column} above {limits.above:g}", commanded & (values > limits.above)
+            if limits.below is not None:
+                yield f"{MISFIRE}: {column} below {limits.below:g}", commanded & (values < limits.below)
 
 
 def _outside_limits(cycles: Cycles, wiring: Wiring) -> Mask:
-    """The controller's own doing, such as a fuel cut, which is no misfire."""
+    """Cycles in which the controller overrode the rig, as in a fuel cut. They are no misfires."""
     outside = np.zeros(len(cycles["cycle"]), bool)
     for name, actuator in wiring.actuators.items():
-        values, slack = np.asarray(cycles[name]), LIMIT_SLACK * (actuator.max - actuator.min)
+        values = np.asarray(cycles[name])
+        slack = LIMIT_SLACK * actuator.limits.width
         outside |= (values < actuator.min - slack) | (values > actuator.max + slack)
     return outside

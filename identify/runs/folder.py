@@ -15,7 +15,11 @@ EVENT_KEYS = {"cycle", "event", "reason", "phase", "source"}
 
 
 class RunFolder:
-    """A recorded run. Each file is read when it is first needed."""
+    """A recorded run. Each file is read when it is first needed.
+
+    Args:
+        path: The folder that `hcci run` wrote, whether the run finished or was killed.
+    """
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)

@@ -192,6 +192,20 @@ def test_a_counter_in_a_time_raster_gives_a_row_per_cycle(tmp_path):
     assert (table["nmep"].tolist(), table["fuel"].tolist()) == (NMEP.tolist(), FUEL.tolist())
 
 
+@pytest.mark.parametrize("version", ["3.30", "4.10"])
+@pytest.mark.parametrize("size", [70, 200, 400])
+def test_a_damaged_mdf_file_gives_one_error_and_no_stray_traceback(tmp_path, monkeypatch, version, size):
+    path = save_mdf(tmp_path / "log.mdf", [Signal(NMEP, TIMES, name="nmep")], version=version)
+    path.write_bytes(path.read_bytes()[:size])
+    stray = []
+    monkeypatch.setattr(sys, "unraisablehook", stray.append)
+    with pytest.raises(InputError, match="Export it again"):
+        read_table(path)
+    gc.collect()
+    assert not stray
+    assert sys.unraisablehook == stray.append
+
+
 def test_mdf_conversions_and_invalid_samples(tmp_path):
     raw, times = np.array([10, 255, 1], "u1"), TIMES[:3]
     scaled = {"val_0": 255, "text_0": "not available", "default_addr": {"a": 0.5, "b": 1}}

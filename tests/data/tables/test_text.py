@@ -306,3 +306,13 @@ def test_what_we_write_reads_back_exactly(tmp_path):
     np.testing.assert_array_equal([float(cell or "nan") for cell in numbers], exact)
     assert (names, counts) == (["-2.0", "n", "note"], ("1", "", "3", "4", str(2**60)))
     assert notes == ("a;'=1", "b\n=1", "", 'c,"', "d")
+
+
+def test_a_table_replaces_a_file_only_when_asked(tmp_path):
+    path = tmp_path / "new" / "out.csv"
+    write_table(pd.DataFrame({"a": [1]}), path)
+    with pytest.raises(InputError, match="already exists"):
+        write_table(pd.DataFrame({"a": [2]}), path)
+    assert path.read_text() == "a\n1\n"
+    write_table(pd.DataFrame({"a": [2]}), path, overwrite=True)
+    assert path.read_text() == "a\n2\n"
