@@ -31,12 +31,11 @@ def command(
     if envelope is None:
         raise InputError(f"--envelope is missing. Find one with `hcci survey {config}`, and give its folder.")
 
-    from hcci.base.output import reserve_output_file
     from hcci.data.tables.csv_writer import write_table
     from hcci.rig.planners.excitation.aprbs import plan
 
     table = plan(loaded, envelope)
-    write_table(table, reserve_output_file(out, overwrite=overwrite))
+    write_table(table, out, overwrite=overwrite)
     holds = table["hold"]
     lines = (
         f"Wrote {out}: {len(table):,} steps of {holds.min()} to {holds.max()} cycles "

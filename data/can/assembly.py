@@ -64,7 +64,7 @@ class Assembler:
         self._blank = dict.fromkeys(wiring.units, math.nan)
         self._delay = binding.delay
         self._all_counted = all(message.counted for message in binding.cyclic.values())
-        self.numbering = CycleCounter(binding)
+        self.counter = CycleCounter(binding)
         self._pairing = Pairing(binding)
 
         self._open_cycles: dict[int, dict[str, float]] = {}
@@ -78,7 +78,7 @@ class Assembler:
         self._doubtful_until = -1
         self._first_cycle = first_cycle
         self._cycle_offset: int | None = None
-        """From the numbering's cycles to the log's, once the first whole cycle has come."""
+        """From the counter's cycles to the log's, once the first whole cycle has come."""
 
     @property
     def missing(self) -> list[str]:
@@ -102,9 +102,9 @@ class Assembler:
         except DamagedFrame as damage:
             self.problems[str(damage)] += 1
             return []
-        numbering, time = self.numbering, frame.timestamp
+        counter, time = self.counter, frame.timestamp
         if message in self._commands:
-            lateness = numbering.position(time) - self._last_closed - self._delay
+            lateness = counter.position(time) - self._last_closed - self._delay
             self._pairing.add(values, self._last_closed, lateness, tag)
             return []
         if not values or (message.alive and not self._is_alive(message, next(iter(values)), words)):
@@ -113,13 +113,13 @@ class Assembler:
             self._received.update(values)
         speed = values.get(self._speed, 0)
         if speed > 0:
-            numbering.period = cycle_period(speed)
+            counter.period = cycle_period(speed)
         if self._max_ages:
             for column in self._max_ages.keys() & values:
-                self._slow_values[column] = values.pop(column), numbering.newest
+                self._slow_values[column] = values.pop(column), counter.newest
         in_control = values.pop(IN_CONTROL, None)
-        cycle, doubt = numbering.place(message, values, words, time) if values else (None, "")
-        if in_control is not None and (cycle is None or cycle >= numbering.newest):
+        cycle, doubt = counter.place(message, values, words, time) if values else (None, "")
+        if in_control is not None and (cycle is None or cycle >= counter.newest):
             self._in_control = in_control == 1
         return [] if cycle is None else self._gather(cycle, values, doubt, time)
 
@@ -146,9 +146,9 @@ class Assembler:
             self._doubts[cycle] = doubt
         # A cycle that lacks a frame is given out when a later one is whole, or when that frame is overdue.
         whole = len(gathered) == len(self._cyclic)
-        if len(self._open_cycles) == 1 and not whole and cycle == self.numbering.newest:
+        if len(self._open_cycles) == 1 and not whole and cycle == self.counter.newest:
             return []
-        closed = cycle if whole else self.numbering.newest - math.ceil(self._delay) - 2
+        closed = cycle if whole else self.counter.newest - math.ceil(self._delay) - 2
         rows = [self._close(number, time) for number in sorted(self._open_cycles) if number <= closed]
         return [row for row in rows if row]
 

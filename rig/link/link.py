@@ -150,7 +150,7 @@ class Link:
     def _check_health(self, data: CycleData) -> str:
         """Count one more cycle. Returns why the link can no longer be trusted, or an empty string."""
         first = self._last_cycle is None
-        period = self._assembler.numbering.period
+        period = self._assembler.counter.period
         lost = data.cycle - self._last_cycle.cycle - 1 if self._last_cycle else 0
         incomplete = data.doubt in (FRAME_LOST, "counters out of step")
         gap = self._incomplete + lost + int(incomplete)
@@ -164,7 +164,7 @@ class Link:
                 f"link.timeout is too short for cycles of {period:.3g} s. Check the engine's speed, "
                 f"or make it {2 * SILENCES_PER_TIMEOUT * period:.2g} or more"
             )
-        if self._assembler.numbering.restarts:
+        if self._assembler.counter.restarts:
             return "the controller restarted: its cycle counter jumped"
         if self._enabled and self._had_control and data.in_control is False:
             pause = f"the rig's longest pause between commands was {self._longest_pause:.2f} s"
