@@ -231,7 +231,7 @@ def test_a_disk_with_no_byte_left_still_gets_the_runs_end(rehearse, monkeypatch)
         write(log)
 
     monkeypatch.setattr(recorder, "TemporaryFile", reserve)
-    monkeypatch.setattr(recorder._Log, "write", write_until_full)
+    monkeypatch.setattr(recorder.LogFile, "write", write_until_full)
     run = rehearse()
     assert run.folder.ending == ("aborted", "the disk refuses frames.log: No space left on device")
     assert run.controller.state == "own"
