@@ -7,13 +7,13 @@ safe point (0) to the limit (1).
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
 
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints
 from hcci.identify.risk.exceedance import ScatterModel, fit_crossing_rate
-from hcci.identify.risk.features import CycleBatch, Cycles, FeatureBank
+from hcci.identify.risk.features import CycleBatch, FeatureBank
+from hcci.identify.risk.guard_limit import GuardLimit
 from hcci.identify.risk.regression import NOISE_VARIANCE, BayesianRegression
 
 HISTORY_CYCLES = 30_000
@@ -29,35 +29,15 @@ MARGIN_CAP = 1.4
 
 
 @dataclass(frozen=True)
-class Threshold:
-    """One end of a measurement's limits. Each end is an event of its own, with its own model."""
-
-    name: str
-    """What to call a crossing, such as the guard that it trips."""
-    signal: str
-    columns: tuple[str, ...]
-    """One for each cylinder."""
-    sign: Literal[1, -1]
-    """1 for an upper limit, -1 for a lower one."""
-    value: float
-    invalid_crosses: bool
-    """Whether a cycle without a valid value counts as a crossing."""
-
-    def excess(self, cycles: Cycles) -> Floats:
-        """How far the worst cylinder is past it: negative within the limits, and NaN if invalid."""
-        return np.asarray(np.max([self.sign * (cycles[name] - self.value) for name in self.columns], axis=0))
-
-
-@dataclass(frozen=True)
 class Forecast:
     """What would follow from each of some steps."""
 
     risk: Floats
-    """[steps]: the probability of crossing any threshold."""
+    """[steps]: the probability of crossing any limit."""
     expected_crossings: Floats
-    """[steps, thresholds]: the cycles past each, if the predicted mean is right."""
+    """[steps, limits]: the cycles past each, if the predicted mean is right."""
     peaks: Floats
-    """[steps, thresholds]: the worst mean on the way, in the measurement's unit."""
+    """[steps, limits]: the worst mean on the way, in the measurement's unit."""
     information_gain: Floats
     """[steps]: log(1 + the model's variance along the step / the noise's)."""
 
@@ -65,13 +45,13 @@ class Forecast:
 class RiskModel:
     """A Bayesian regression for the mean margins, and models of the crossings about those means."""
 
-    def __init__(self, thresholds: Sequence[Threshold], bank: FeatureBank) -> None:
-        self.thresholds = thresholds
+    def __init__(self, limits: Sequence[GuardLimit], bank: FeatureBank) -> None:
+        self.limits = limits
         self.bank = bank
-        count = len(thresholds)
-        self._values = np.array([threshold.value for threshold in thresholds])
-        self._signs = np.array([threshold.sign for threshold in thresholds])
-        self._safe_distance = np.full(count, np.nan)  # from the safe point's value to each threshold
+        count = len(limits)
+        self._values = np.array([limit.value for limit in limits])
+        self._signs = np.array([limit.sign for limit in limits])
+        self._safe_distance = np.full(count, np.nan)  # from the safe point's value to each limit
         self._regression = BayesianRegression(bank.size, count)
         self._weights, self._covariance_root = self._regression.posterior()
         self._drift = np.zeros(count)
@@ -122,7 +102,7 @@ class RiskModel:
         # With the uncertainty of the mean, and without it.
         probabilities = self._exceedance(features, mean, np.stack([variance, np.zeros_like(variance)]))
 
-        shape = len(points), len(elapsed), len(self.thresholds)
+        shape = len(points), len(elapsed), len(self.limits)
         crossings, crossings_if_certain = durations @ probabilities.reshape(2, *shape)
         peak_margins = mean.reshape(shape).max(axis=1)
         return Forecast(
@@ -133,7 +113,7 @@ class RiskModel:
         )
 
     def _exceedance(self, features: Floats, mean: Floats, variances: Floats) -> Floats:
-        """[variances, cycles, thresholds]: the higher probability, by the scatter or by past crossings."""
+        """[variances, cycles, limits]: the higher probability, by the scatter or by past crossings."""
         design = self._design(features, mean)
         if self._scatter:
             probabilities = self._scatter.exceedance(design, 1 - mean, variances)
@@ -147,14 +127,15 @@ class RiskModel:
     def _normalized_margins(self, batch: CycleBatch, predicted: Floats) -> Floats:
         """In each undisturbed cycle. An invalid value that is no crossing gets the prediction."""
         margins = predicted.copy()
-        for index, threshold in enumerate(self.thresholds):
-            excess = threshold.excess(batch.columns)[batch.undisturbed]
+        for index, limit in enumerate(self.limits):
+            cylinders = np.array([batch.columns[name][batch.undisturbed] for name in limit.columns])
+            excess = (limit.sign * (cylinders - limit.value)).max(axis=0)  # of the worst; NaN if any is
             valid = np.isfinite(excess)
             if np.isnan(self._safe_distance[index]) and valid.any():
                 first = excess[valid][:SAFE_POINT_CYCLES]
                 self._safe_distance[index] = max(-np.median(first), 3 * first.std(), 1e-9)
             margins[valid, index] = np.clip(1 + excess[valid] / self._safe_distance[index], -10, MARGIN_CAP)
-            if threshold.invalid_crosses:
+            if limit.invalid_crosses:
                 margins[~valid, index] = MARGIN_CAP
         return margins
 

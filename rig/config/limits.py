@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from hcci.data.limits import Interval
+from hcci.identify.risk.guard_limit import GuardLimit
 from hcci.rig.config.config import Config
 
 
@@ -17,17 +18,6 @@ class SignalLimits:
     """Outside it a cycle has misfired: `cleaning.misfire`."""
     survey: Interval
     """What a stable point must keep to besides the guards: `survey.limits`."""
-
-
-@dataclass(frozen=True)
-class GuardLimit:
-    """The tightest limit that the guards put on one side of a measurement."""
-
-    guard: str
-    signal: str
-    sign: Literal[1, -1]
-    """1 for an upper limit, -1 for a lower one."""
-    value: float
 
 
 def signal_limits(config: Config, measurement: str) -> SignalLimits:
@@ -56,11 +46,14 @@ def step_limits(config: Config) -> list[GuardLimit]:
     for name, guard in config.guards.items():
         if guard.signal in config.conditions:
             continue
+        columns = tuple(config.sources(guard.signal))
         sides: dict[Literal[1, -1], float | None] = {1: guard.above, -1: guard.below}
         for sign, value in sides.items():
             known = tightest.get((guard.signal, sign))
             if value is not None and (known is None or sign * value < sign * known.value):
-                tightest[guard.signal, sign] = GuardLimit(name, guard.signal, sign, value)
+                tightest[guard.signal, sign] = GuardLimit(
+                    name, guard.signal, sign, value, columns, guard.invalid
+                )
     return list(tightest.values())
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hcci.identify.risk.features import CycleBatch, Cycles, FeatureBank
-from hcci.identify.risk.model import RiskModel, Threshold
+from hcci.identify.risk.model import RiskModel
 from hcci.identify.runs.cleaning import misfired
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import step_limits
@@ -75,7 +75,7 @@ class Excitation:
         return replace(step, status=convergence.status + drift)
 
     def _risk_model(self, earlier: Sequence[Cycles], survey: Cycles | None) -> RiskModel:
-        model = RiskModel(_thresholds(self._config), self._bank)
+        model = RiskModel(step_limits(self._config), self._bank)
         for cycles in earlier:
             for batch in self._batches(cycles):
                 model.learn(batch)
@@ -107,17 +107,3 @@ class Excitation:
             change = f"{trends[name].change:+.3g} {config.units[name]}".strip()
             self.notes.append({"event": "drift", "reason": f"{name} at the safe point has moved by {change}"})
         self._drifting = drifting
-
-
-def _thresholds(config: Config) -> list[Threshold]:
-    return [
-        Threshold(
-            name=limit.guard,
-            signal=limit.signal,
-            columns=tuple(config.sources(limit.signal)),
-            sign=limit.sign,
-            value=limit.value,
-            invalid_crosses=config.guards[limit.guard].invalid,
-        )
-        for limit in step_limits(config)
-    ]

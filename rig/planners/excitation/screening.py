@@ -182,11 +182,11 @@ class StepScreen:
         if crossings.sum() < accepted / 2:
             return None, f"too little is known of the way there ({chance})"
         worst = int(crossings.argmax())
-        threshold = self.model.thresholds[worst]
-        side = "above" if threshold.sign > 0 else "below"
-        crossing = f"{threshold.signal} may go {side} {threshold.value:g}"
+        limit = self.model.limits[worst]
+        side = "above" if limit.sign > 0 else "below"
+        crossing = f"{limit.signal} may go {side} {limit.value:g}"
         peak = forecast.peaks[index, worst]
-        return threshold.name, f"{crossing}: its mean would reach {peak:.3g} ({chance})"
+        return limit.guard, f"{crossing}: its mean would reach {peak:.3g} ({chance})"
 
     def _note_passed_over(self, point: Floats, guard: str | None, reason: str) -> None:
         levels = dict(zip(self._grid.names, self._grid.levels(point).tolist(), strict=True))

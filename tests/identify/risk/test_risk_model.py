@@ -5,7 +5,8 @@ import pytest
 
 from hcci.data.limits import Interval
 from hcci.identify.risk.features import FeatureBank
-from hcci.identify.risk.model import RiskModel, Threshold
+from hcci.identify.risk.guard_limit import GuardLimit
+from hcci.identify.risk.model import RiskModel
 
 HOLD = 25
 
@@ -23,7 +24,7 @@ def learned_model(seed, steps):
     random = np.random.default_rng(seed)
     fuel = np.repeat(np.r_[10, 10, 10, random.uniform(8, 12, steps)], HOLD)
     ca50 = settled_ca50(fuel) + random.normal(0, 0.5, len(fuel))
-    model = RiskModel([Threshold("late", "ca50", ("ca50",), 1, 21, invalid_crosses=True)], feature_bank())
+    model = RiskModel([GuardLimit("late", "ca50", 1, 21, ("ca50",), invalid_crosses=True)], feature_bank())
     cycles = {"cycle": np.arange(len(fuel)), "fuel": fuel, "ca50": ca50}
     model.learn(model.bank.follow(cycles, np.zeros(len(fuel), bool)))
     return model
