@@ -12,11 +12,13 @@ from hcci.cli.options import AsJson
 
 def command(
     config: ConfigName,
-    seconds: Annotated[float, Option(metavar="S", min=0.1, max=600, help="How long to listen.")] = 3.0,
+    seconds: Annotated[
+        float, Option(metavar="S", min=0.1, max=600, help="How many seconds to listen.")
+    ] = 3.0,
     step: Annotated[
         bool, Option("--step", help="Then step each actuator a little, once you have armed it at a prompt.")
     ] = False,
-    arm: Annotated[bool, Option("--arm", help="Make those steps without asking.")] = False,
+    arm: Annotated[bool, Option("--arm", help="Step each actuator without asking first.")] = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="Folder for the log of the steps.")] = None,
     sets: Sets = None,
     plant: Plant = None,
@@ -39,13 +41,13 @@ def command(
 
     if simulation := simulation_for(loaded, plant):
         with LockStepBus(simulation.controller) as bus:
-            found = check_wiring(simulation.config, bus, seconds=seconds, armed=step or arm, out=out)
+            result = check_wiring(simulation.config, bus, seconds=seconds, armed=step or arm, out=out)
     else:
         with open_buses(loaded) as buses:
             armed = arm or (step and ask)
-            found = check_wiring(
+            result = check_wiring(
                 loaded, *buses, seconds=seconds, armed=armed, out=out, show=True, around=stopping_on_signals
             )
-    show_result(found, check_lines(found), as_json)
-    if not found["ok"]:
+    show_result(result, check_lines(result), as_json)
+    if not result["ok"]:
         raise Exit(3)

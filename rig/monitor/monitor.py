@@ -1,4 +1,4 @@
-"""Attending a run: the live view, the keys and the telemetry. None of them is on the control path."""
+"""Monitoring a run: the live view, the keys and the telemetry. None of them is on the control path."""
 
 import asyncio
 import logging
@@ -15,8 +15,7 @@ from hcci.rig.monitor.status_builder import StatusBuilder
 from hcci.rig.monitor.terminal import open_terminal
 from hcci.rig.supervisor.inputs import KeyName
 
-REFRESH = 0.2
-"""Seconds."""
+REFRESH_S = 0.2
 KEYS: Mapping[str, KeyName] = {"p": "pause", "s": "skip", "q": "stop"}
 
 
@@ -29,43 +28,43 @@ async def monitor(
     if not (show or settings.host):
         yield
         return
-    follower = StatusBuilder(config, folder, loop)
-    publisher = Publisher(Broker(settings), follower.news("").status) if settings.host else None
-    loop.listeners.append(follower.heard.append)
+    builder = StatusBuilder(config, folder, loop)
+    publisher = Publisher(Broker(settings), builder.update("").status) if settings.host else None
+    loop.listeners.append(builder.inbox.append)
     try:
         with ExitStack() as stack:
-            typed = stack.enter_context(keyboard()) if show else None
-            hint = "p pause or go on · s skip this step · q stop" if typed else ""
-            screen = stack.enter_context(open_terminal(hint)) if show else None
+            read_keys = stack.enter_context(keyboard()) if show else None
+            hint = "p pause or go on · s skip this step · q stop" if read_keys else ""
+            terminal = stack.enter_context(open_terminal(hint)) if show else None
 
-            def tell() -> None:
+            def refresh() -> None:
                 try:
-                    news = follower.news(publisher.state if publisher else "")
+                    update = builder.update(publisher.state if publisher else "")
                 except Exception:  # the keys and the run must outlive a fault of the view
                     logging.getLogger(__name__).exception("The view could not be updated.")
                     return
                 if publisher:
-                    publisher.offer(news)
-                if screen:
-                    screen.show(news.status)
+                    publisher.offer(update)
+                if terminal:
+                    terminal.show(update.status)
 
-            async def follow() -> None:
+            async def keep_refreshing() -> None:
                 while True:
-                    await asyncio.sleep(follower.until_lull(REFRESH))
-                    for character in typed().lower() if typed else "":
+                    await asyncio.sleep(builder.wait_until_idle(REFRESH_S))
+                    for character in read_keys().lower() if read_keys else "":
                         if character in KEYS:
                             loop.press(KEYS[character])
-                    tell()
+                    refresh()
 
-            following = asyncio.create_task(follow())
+            refreshing = asyncio.create_task(keep_refreshing())
             try:
                 yield
             finally:
-                following.cancel()
+                refreshing.cancel()
                 with suppress(asyncio.CancelledError):
-                    await following
-                tell()
+                    await refreshing
+                refresh()
     finally:
-        loop.listeners.remove(follower.heard.append)
+        loop.listeners.remove(builder.inbox.append)
         if publisher:
             await asyncio.to_thread(publisher.close)

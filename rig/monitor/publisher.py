@@ -37,7 +37,7 @@ class Publisher:
 
     def offer(self, update: StatusUpdate) -> None:
         """Queue an update, and return at once."""
-        self._backlog.append(update._replace(reports=update.reports[-MAX_BATCH:]))
+        self._backlog.append(update._replace(cycles=update.cycles[-MAX_BATCH:]))
         self._status = update.status
         if self.state == CONNECTED:
             self._wake()
@@ -84,10 +84,16 @@ class Publisher:
             self._wakeup.clear()
             closing, status = self._closing, self._status
             for _ in range(len(self._backlog)):
-                _, reports, events = self._backlog.popleft()
+                _, cycles, events = self._backlog.popleft()
                 rows = [
-                    {"cycle": r.cycle, "time": r.time, "step": r.step, **r.values, "doubt": r.doubt}
-                    for r in reports
+                    {
+                        "cycle": cycle.cycle,
+                        "time": cycle.time,
+                        "step": cycle.step,
+                        **cycle.values,
+                        "doubt": cycle.doubt,
+                    }
+                    for cycle in cycles
                 ]
                 for name, batch in (("cycles", rows), ("events", events)):
                     if batch:

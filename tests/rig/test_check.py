@@ -1,5 +1,6 @@
 """`hcci init`, and `hcci check` against a controller whose wiring may differ from the config's."""
 
+import asyncio
 from pathlib import Path
 
 import can
@@ -7,7 +8,7 @@ import pytest
 
 from hcci.data.can.dbc_binding import ENABLE, DbcBinding
 from hcci.rig import check_wiring, load_config
-from hcci.simulator import Controller, LockStepBus, Server
+from hcci.simulator import Controller, LockStepBus, Server, run_simulated
 from hcci.simulator.settings import parse_fault
 
 NO_ECHO = {f"actuators.{name}.echo": None for name in ("fuel_mass", "ivo", "evc")}
@@ -147,3 +148,14 @@ def test_the_template_can_be_checked_without_a_safe_point_but_not_armed(hcci):
         bus = "--set", "bus.interface=socketcand", "--set", f"bus.port={server.port}"
         assert "nmep" in hcci("check", "cell", *bus, "--seconds", 0.5).stdout
         assert "safe_point.fuel_mass is not set" in hcci("check", "cell", *bus, "--arm").mistake
+
+
+def test_a_check_and_a_simulated_run_work_inside_a_running_event_loop(check, tmp_path):
+    async def notebook_cell():
+        found = check(armed=True)
+        sequence = Path(found["folder"], "sequence.csv")
+        return found, run_simulated("simulated", tmp_path / "run", sequence=sequence, fit=False)
+
+    found, summary = asyncio.run(notebook_cell())
+    assert found["ok"] and [step["latency"] for step in found["steps"]] == [1, 1, 1]
+    assert (summary["outcome"], summary["steps"]) == ("completed", 7)

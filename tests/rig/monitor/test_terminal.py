@@ -130,7 +130,7 @@ def test_without_a_terminal_there_are_plain_lines(cell, hcci):
 
 
 def test_a_fault_in_the_view_does_not_cost_the_run(cell, hcci, monkeypatch):
-    monkeypatch.setattr(StatusBuilder, "news", lambda *_: 1 / 0)
+    monkeypatch.setattr(StatusBuilder, "update", lambda *_: 1 / 0)
     cell.sets["bus.interface"] = "virtual"
     done = hcci(*cell.arguments, "--cycles", 100, "--json")
     assert done.json["outcome"] == "completed" and "view could not be updated" in done.stderr
