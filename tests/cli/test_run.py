@@ -7,6 +7,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from hcci.base.errors import InputError
+from hcci.rig import survey_from_points
 from hcci.simulator import run_simulated
 
 PLANTS = Path(__file__).parents[1] / "rig" / "telltale.py"
@@ -55,6 +57,14 @@ def test_an_envelope_from_a_table_of_points_replaces_the_survey(hcci, surveyed):
     summary = hcci("run", "paper", "--envelope", "mine", "--seed", 4, *SMALL).json
     assert list(cycles(summary["folder"]).phase.unique()[:2]) == ["start", "excite"]
     assert summary["outcome"] == "completed"
+
+
+def test_points_in_a_data_frame_give_the_envelope_of_their_file(surveyed, tmp_path):
+    from_file = survey_from_points("simulated", surveyed, tmp_path / "file")
+    from_frame = survey_from_points("simulated", pd.read_csv(surveyed / "points.csv"), tmp_path / "frame")
+    assert 0 < from_frame["share"] == pytest.approx(from_file["share"])
+    with pytest.raises(InputError, match="already holds files"):
+        survey_from_points("simulated", surveyed, tmp_path / "file")
 
 
 def test_a_crash_in_mid_line_costs_only_that_line_and_the_run_resumes(hcci, surveyed):
