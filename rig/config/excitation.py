@@ -18,11 +18,13 @@ class ExcitationSettings(Settings):
     risk: float = Field(default=0.01, gt=0, le=0.5)
     """The predicted chance of crossing a guard's limit up to which a step counts as safe."""
     most_risk: float = Field(default=0.05, gt=0, le=0.5)
-    """What that may rise to while coverage stalls or the steps are short."""
+    """The upper limit to which `risk` is raised while coverage stalls or the steps are short."""
     reference_every: int = Field(default=2500, ge=0)
     """Cycles between the screened strategy's returns to the safe point; 0 for none."""
     reference_hold: int = Field(default=75, ge=20, le=10_000)
+    """Cycles for which each of those returns is held."""
     until_converged: bool = False
+    """Stop once `enough_coverage` and `enough_gain` are both met."""
     enough_coverage: float = Field(default=0.9, ge=0, le=1)
     enough_gain: float = Field(default=0.02, gt=0, lt=1)
     """The data is enough once doubling it lowers the validation error by less than this share."""

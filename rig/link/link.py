@@ -22,7 +22,7 @@ MAX_INCOMPLETE = 5
 """Incomplete cycles in a row after which the engine goes to the safe point: its guards may be blind."""
 MAX_FAILED_SENDS = 5
 SEND_TIMEOUT_S = 0.005
-RETRY = 0.005
+RETRY_S = 0.005
 """Seconds before a bus that raised is read again. A dead one raises at once, every time."""
 MAX_FRAMES_WITHOUT_CYCLE = 50
 """Frames that may come without a report before a busy bus counts as silent."""
@@ -54,7 +54,7 @@ class Link:
         self._commands = list(binding.commands.values())
         self._recently_sent: deque[bytearray] = deque(maxlen=32 * len(self._commands))
         self._sent = 0
-        # Each of these counts in a row.
+        # These count consecutive occurrences.
         self._failed_sends = self._silences = self._incomplete = self._ignored = 0
         self._enabled = self._had_control = False
         self._last_cycle: CycleData | None = None
@@ -96,14 +96,16 @@ class Link:
         if not self._armed:
             return None
         values = dict(zip(self._binding.wiring.actuators, command.levels, strict=True))
-        values[ENABLE], values[FUEL_CUT] = command.enable, command.fuel_cut
+        values[ENABLE] = command.enable
+        values[FUEL_CUT] = command.fuel_cut
         self._enabled = command.enable and not command.fuel_cut
         self._sent += 1
         try:
             for message in self._commands:
                 for frame in message.encode(values, self._sent):
                     self._bus.send(frame, SEND_TIMEOUT_S)
-                    frame.timestamp, frame.is_rx = round(self._clock.now(), 6), False
+                    frame.timestamp = round(self._clock.now(), 6)
+                    frame.is_rx = False
                     self._recently_sent.append(frame.data)
                     self._assembler.take(message, frame, command.tag)
                     self._log_frame(frame)
@@ -113,7 +115,8 @@ class Link:
             return self._fault("commands cannot be sent") if self._failed_sends == MAX_FAILED_SENDS else None
         now = self._clock.now()
         self._longest_pause = max(self._longest_pause, now - (self._last_send or now))
-        self._failed_sends, self._last_send = 0, now
+        self._last_send = now
+        self._failed_sends = 0
         return None
 
     def _receive(self, timeout: float) -> can.Message | None:
@@ -122,8 +125,8 @@ class Link:
                 return self._receiver.receive(timeout)
             except BUS_ERRORS as error:
                 self._count_error("receive error", error)
-                self._clock.sleep(RETRY)
-                timeout -= RETRY
+                self._clock.sleep(RETRY_S)
+                timeout -= RETRY_S
                 if timeout <= 0:
                     return None
 

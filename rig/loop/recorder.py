@@ -14,7 +14,8 @@ from tempfile import TemporaryFile
 import can
 import yaml
 
-from hcci.base.json_files import to_json, write_text
+from hcci.base.json_files import to_json
+from hcci.base.output import write_text
 from hcci.data.can.assembly import CycleData
 from hcci.data.can.dbc_binding import CHANNELS, dbc_path
 from hcci.data.run_files import CONFIG, CYCLES, EVENTS, whole_lines

@@ -15,7 +15,7 @@ from hcci.data.can.message_codec import DamagedFrame
 from hcci.data.cycles import cycle_period
 from hcci.rig.config.config import Config
 from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
-from hcci.rig.link.link import RETRY
+from hcci.rig.link.link import RETRY_S
 
 RATE_TOLERANCE = 0.2
 """The share by which a per-cycle signal's rate may differ from the one that the speed gives."""
@@ -153,7 +153,7 @@ def _frames(buses: Sequence[can.BusABC], seconds: float, problems: Counter[str])
                     yield frame
             except BUS_ERRORS as error:
                 problems[f"receive error ({error})"] += 1
-                clock.sleep(RETRY)
+                clock.sleep(RETRY_S)
 
 
 def _measure(name: str, signal: str, unit: str, samples: Sequence[tuple[float, float]]) -> SignalCheck:
