@@ -8,7 +8,7 @@ from hcci.base.json_files import open_document, write_document
 
 
 def test_a_document_is_strict_json_and_opens_by_its_folder(tmp_path):
-    write_document(tmp_path / "model.json", "model", {"weights": np.array([0.1, np.nan])})
+    write_document(tmp_path / "model.json", "model", {"weights": np.array([0.1, np.nan])}, overwrite=False)
     assert json.loads((tmp_path / "model.json").read_text())["format_version"] == 1
     with open_document(tmp_path, "model") as body:
         assert body == {"weights": [0.1, None]}
