@@ -81,6 +81,7 @@ def _slices(coverage: Coverage, config: Config) -> go.Figure:
     # With every row and column named, a panel with few cells draws them at the same size.
     ticks = grid.levels(np.unique(grid.centers)[:, None])
     ranges = [(actuator.min, actuator.max) for actuator in config.actuators.values()]
+    y_axis: dict[str, Any]
     if len(names) > 1:
         x, y = levels[:, -2], levels[:, -1]
         x_ticks, y_ticks = ticks[:, -2], ticks[:, -1]
@@ -93,7 +94,8 @@ def _slices(coverage: Coverage, config: Config) -> go.Figure:
         y_axis = {"visible": False}
 
     fixed_levels, panel_of = np.unique(levels[:, :-2], axis=0, return_inverse=True)
-    traces, titles, axes = [], [], {}
+    traces, titles = [], []
+    axes: dict[str, Any] = {}
     cross = {"mode": "markers", "marker": {"symbol": "x", "color": RED, "size": 9}, "showlegend": False}
     for panel, values in enumerate(fixed_levels):
         suffix = str(panel + 1) if panel else ""

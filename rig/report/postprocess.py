@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hcci.base.errors import InputError
-from hcci.base.json_files import write_text
+from hcci.base.output import write_text
 from hcci.base.progress import Progress, silent
 from hcci.base.result_folder import REPORT, write_summary
 from hcci.data.run_files import CYCLES
