@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     from hcci.data.tables.settings import Reading
 
 MODELS = (
-    "auto, network_tool, quadratic, gp, gp_detail, gp_detail_warp, gp_detail_drift, gp_warp_drift, "
-    "exponential, mlp_tanh, mlp_logistic, rbf_gaussian, rbf_thin_plate, rbf_multiquadric, "
+    "The family: auto, network_tool, quadratic, gp, gp_detail, gp_detail_warp, gp_detail_drift, "
+    "gp_warp_drift, exponential, mlp_tanh, mlp_logistic, rbf_gaussian, rbf_thin_plate, rbf_multiquadric, "
     "rbf_inverse_multiquadric, rbf_pseudo_cubic, rbf_logarithmic, gaussian_bar or sigmoidal_bar."
 )
 
@@ -28,7 +28,7 @@ def command(
     search: Annotated[
         str, Option(metavar="NAME", help="How networks are fitted: gradient, genetic or hybrid.")
     ] = "gradient",
-    units: Annotated[int | None, Option(metavar="N", help="A network's hidden units.")] = None,
+    units: Annotated[int | None, Option(metavar="N", help="The number of a network's hidden units.")] = None,
     rows: Annotated[str | None, Option(metavar="A:B", help="Use only rows A to B-1, counted from 0.")] = None,
     test_rows: Annotated[
         str | None, Option(metavar="A:B", help="Score on these rows, and not by cross-validation.")
@@ -43,7 +43,7 @@ def command(
     drop_outliers: Annotated[
         bool, Option("--drop-outliers", help="Fit without the suspected outliers.")
     ] = False,
-    seed: Annotated[int, Option(metavar="N", help="Of the folds and the random starts.")] = 0,
+    seed: Annotated[int, Option(metavar="N", help="The seed of the folds and the random starts.")] = 0,
     scheduler: Scheduler = None,
     out: OutFolder = None,
     overwrite: Overwrite = False,
@@ -72,5 +72,5 @@ def command(
         result = identify_map(
             data, settings, test=test or (), reading=reading, scheduler=scheduler, progress=progress
         )
-    summary = write_map(result, folder)
+    summary = write_map(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)

@@ -11,7 +11,7 @@ from pymoo.optimize import minimize
 from pymoo.util.nds.non_dominated_sorting import NonDominatedSorting
 
 from hcci.base.arrays import Floats
-from hcci.identify.calibration.problem import Evaluation, TableCell, equalities, inequalities
+from hcci.identify.calibration.problem import MapEvaluation, TableCell, equalities, inequalities
 from hcci.identify.calibration.search import SettingSearch, slsqp_minimax
 from hcci.identify.data_hull import ranges
 
@@ -65,11 +65,11 @@ def pareto_front(search: SettingSearch) -> Floats:
     return _non_dominated(cell, np.array(members))
 
 
-def _weighted_sum(weights: Floats, evaluation: Evaluation) -> Floats:
+def _weighted_sum(weights: Floats, evaluation: MapEvaluation) -> Floats:
     return evaluation.costs() @ weights[:, None]
 
 
-def _achievement(reference: Floats, spans: Floats, weights: Floats, evaluation: Evaluation) -> Floats:
+def _achievement(reference: Floats, spans: Floats, weights: Floats, evaluation: MapEvaluation) -> Floats:
     """The terms of Wierzbicki's achievement function, whose minimum is the front's point by `reference`."""
     return np.asarray((evaluation.costs() - reference) / spans @ weights)
 

@@ -20,7 +20,7 @@ from hcci.base.settings import validate
 from hcci.data.limits import Interval
 from hcci.data.sequence_format import HOLD, RAMP
 from hcci.identify.calibration.goals import Goals
-from hcci.identify.calibration.problem import CHOSEN, STATUS, Evaluation, Problem, TableCell
+from hcci.identify.calibration.problem import CHOSEN, STATUS, MapEvaluation, Problem, TableCell
 from hcci.identify.calibration.search import Infeasible, SettingSearch
 from hcci.identify.calibration.smoothing import roughness, smooth_tables
 from hcci.identify.envelope.envelope import Envelope
@@ -199,7 +199,7 @@ def _solve(cell: TableCell) -> tuple[Floats, int]:
     if reason := cell.problem.out_of_range(cell.held):
         raise Infeasible(reason)
     if len(cell.problem.goals.objectives) == 1:
-        return SettingSearch(cell).best(Evaluation.costs)[None], 0
+        return SettingSearch(cell).best(MapEvaluation.costs)[None], 0
     from hcci.identify.calibration.front import compromise, pareto_front  # pymoo is slow to import
 
     front = pareto_front(SettingSearch(cell))

@@ -174,7 +174,7 @@ def _envelope_actuators(
     return indices, scales, offsets
 
 
-class Evaluation:
+class MapEvaluation:
     """Settings [rows, inputs] and what the model says of them. Each output is predicted once, when needed."""
 
     def __init__(self, problem: Problem, x: Floats) -> None:
@@ -223,7 +223,7 @@ class Evaluation:
         return worst
 
 
-CostFunction = Callable[[Evaluation], Floats]
+CostFunction = Callable[[MapEvaluation], Floats]
 """Gives [rows, costs]. A search minimizes the largest cost of a row."""
 
 
@@ -254,12 +254,12 @@ class TableCell:
         """The held inputs, and the others at their lowest."""
         return np.array([self.held.get(name, allowed.low) for name, allowed in self.problem.ranges.items()])
 
-    def evaluate(self, z: Floats) -> Evaluation:
+    def evaluate(self, z: Floats) -> MapEvaluation:
         """At z [rows, free inputs], or at one z [free inputs]."""
         z = np.atleast_2d(z)
         x = np.tile(self.origin, (len(z), 1))
         x[:, self.problem.free] = self.problem.box.clip(self.problem.box.from_unit(z))
-        return Evaluation(self.problem, x)
+        return MapEvaluation(self.problem, x)
 
     def unknowns(self, x: Floats) -> Floats:
         """The z that is nearest to each row of the settings `x`."""

@@ -13,7 +13,7 @@ from hcci.data.signals import scaled
 from hcci.identify.calibration.problem import (
     Constraint,
     CostFunction,
-    Evaluation,
+    MapEvaluation,
     TableCell,
     equalities,
     inequalities,
@@ -38,7 +38,7 @@ def _sobol(width: int, seed: int) -> Floats:
     return np.asarray(qmc.Sobol(width, seed=seed).random_base2(min(width + 5, 10)))
 
 
-def is_feasible(setting: Evaluation, constraints: Sequence[Constraint]) -> bool:
+def is_feasible(setting: MapEvaluation, constraints: Sequence[Constraint]) -> bool:
     """Whether one setting keeps all constraints."""
     within_limits = setting.worst_violation(inequalities(constraints))[0] <= 0
     return bool(within_limits and setting.worst_violation(equalities(constraints))[0] <= TARGET_TOLERANCE)
@@ -175,12 +175,12 @@ def _candidates(cell: TableCell) -> Floats:
     return np.asarray(z[excess <= max(0, np.sort(excess)[: 2 * STARTS][-1])])
 
 
-def _violation_costs(constraint: Constraint, evaluation: Evaluation) -> Floats:
+def _violation_costs(constraint: Constraint, evaluation: MapEvaluation) -> Floats:
     violations = evaluation.violations(constraint)
     return np.hstack([violations, -violations]) if constraint.is_target else violations
 
 
-def _reason(constraint: Constraint, earlier: Sequence[Constraint], nearest: Evaluation) -> str:
+def _reason(constraint: Constraint, earlier: Sequence[Constraint], nearest: MapEvaluation) -> str:
     if constraint.kind == "data":
         return "there is no data here"
     if constraint.kind == "envelope":

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.linalg import splu
 
 from hcci.base.arrays import Floats, Mask
-from hcci.identify.calibration.problem import Evaluation, TableCell, inequalities
+from hcci.identify.calibration.problem import MapEvaluation, TableCell, inequalities
 from hcci.identify.calibration.search import is_feasible, slsqp_minimax
 
 ROUNDS = 3
@@ -63,7 +63,7 @@ def smooth_tables(cells: Sequence[TableCell], best: Floats) -> tuple[Floats, Mas
 def _project(cell: TableCell, wanted: Floats, feasible: Floats) -> Floats:
     """The feasible z that is nearest to `wanted`, searched from one that is known."""
 
-    def distance(evaluation: Evaluation) -> Floats:
+    def distance(evaluation: MapEvaluation) -> Floats:
         return np.asarray(np.square(cell.unknowns(evaluation.x) - wanted).sum(axis=1, keepdims=True) / 2)
 
     found = slsqp_minimax(cell, feasible, distance, cell.constraints)

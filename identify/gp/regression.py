@@ -7,13 +7,13 @@ import numpy as np
 from scipy.linalg import blas, lapack
 
 from hcci.base.arrays import Floats
-from hcci.identify.gp.likelihood import search
+from hcci.identify.gp.hyperparameters import fit_hyperparameters
 from hcci.identify.surface.activations import center_factors, matern, squared_distances
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """A fitted process, in the units of its data."""
+    """A process given its points, in their units (Rasmussen and Williams, 2006, algorithm 2.1)."""
 
     points: Floats
     values: Floats
@@ -51,9 +51,9 @@ class Posterior:
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         """The function's expected value and deviation at each row of `x`. The latter leaves out `noise`."""
         correlations = self.correlations(x)
-        known = blas.dtrmm(1.0, self._whitener, correlations.T, lower=True)
-        unknown = np.maximum(1 - np.einsum("ij,ij->j", known, known), 0)
-        return self.values.mean() + correlations @ self.weights, self.signal * np.sqrt(unknown)
+        whitened = blas.dtrmm(1.0, self._whitener, correlations.T, lower=True)
+        variance = np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 0)
+        return self.values.mean() + correlations @ self.weights, self.signal * np.sqrt(variance)
 
     def precisions(self) -> Floats:
         """The inverse of the measurements' covariance matrix."""
@@ -63,9 +63,11 @@ class Posterior:
 def fit_gp(points: Floats, values: Floats) -> Posterior:
     """The most probable process through `values`."""
     points, values = np.asarray(points, float), np.asarray(values, float)
-    halves = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 2, 1.0)
+    half_ranges = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 2, 1.0)
     centered = values - values.mean()
-    found = search((points - points.mean(axis=0)) / halves, centered / (np.ptp(values) or 1.0))
-    shape = Posterior(points, values, found.lengths[0] * halves, 1.0, found.noise)
-    signal = max(float(centered @ shape.weights) / len(values), 1e-24) ** 0.5
-    return replace(shape, signal=signal, noise=signal * found.noise)
+    hyper = fit_hyperparameters(
+        (points - points.mean(axis=0)) / half_ranges, centered / (np.ptp(values) or 1.0)
+    )
+    unit_signal = Posterior(points, values, hyper.lengths[0] * half_ranges, 1.0, hyper.noise)
+    signal = max(float(centered @ unit_signal.weights) / len(values), 1e-24) ** 0.5
+    return replace(unit_signal, signal=signal, noise=signal * hyper.noise)

@@ -1,4 +1,4 @@
-"""Gaussian processes as surfaces: plain, with bent inputs and output, or with fine detail and drift."""
+"""Gaussian processes as surfaces: plain, with warped inputs and output, or with fine detail and drift."""
 
 from dataclasses import replace
 
@@ -6,35 +6,44 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from hcci.base.arrays import Floats
-from hcci.identify.gp.likelihood import search, unwarp
+from hcci.identify.gp.hyperparameters import fit_hyperparameters, row_order
 from hcci.identify.surface.activations import center_factors, matern, squared_distances
-from hcci.identify.surface.form import BLOCK_ROWS, Layer, Surface, warp
+from hcci.identify.surface.form import BLOCK_ROWS, Layer, Surface, unwarp, warp
 
 
-def fit_kriging(u: Floats, v: Floats, *, detail: bool, drift: bool, bends: bool) -> Surface:
-    """The mean of the most probable process. Drift along the rows is learned, and only its mean kept."""
-    order = np.linspace(-1, 1, len(v))[:, None]
+def fit_gp_surface(u: Floats, v: Floats, *, detail: bool, drift: bool, warped: bool) -> Surface:
+    """The posterior mean of the most probable process. Of a drift along the rows, only the mean is kept.
+
+    Unlike a `Posterior` it needs no variance, and so neither inverts nor keeps the covariances' factor.
+    """
+    order = row_order(len(v))
     drift = drift and not _follows_inputs(order, u)
-    found = search(u, v, detail=detail, drift=drift, bends=bends)
-    bent, t = warp(u, found.input_bends), unwarp(v, found.output_bend)
-    columns = [bent] * (1 + detail) + [order] * drift
-    matrix = np.diag(np.full(len(v), found.noise**2))
-    for points, lengths, size in zip(columns, found.lengths, found.sizes, strict=True):
-        means, factors = np.empty(len(v)), center_factors(points, 1 / lengths)
+    hyper = fit_hyperparameters(u, v, detail=detail, drift=drift, warped=warped)
+    warped_u = warp(u, hyper.input_bends)
+    t = unwarp(v, hyper.output_bend)
+    input_processes = range(2 if detail else 1)
+    covariance = np.diag(np.full(len(v), hyper.noise**2))
+    mean_drift_covariance = np.zeros(len(v))
+    for process, (lengths, amplitude) in enumerate(zip(hyper.lengths, hyper.amplitudes, strict=True)):
+        points = warped_u if process in input_processes else order
+        factors = center_factors(points, 1 / lengths)
         for start in range(0, len(v), BLOCK_ROWS):
             rows = slice(start, start + BLOCK_ROWS)
-            covariances = size**2 * matern(squared_distances(points[rows], factors))
-            matrix[rows] += covariances
-            means[rows] = covariances.mean(axis=1)
-    weights = cho_solve(cho_factor(matrix.T, overwrite_a=True), t - t.mean())
+            block = amplitude**2 * matern(squared_distances(points[rows], factors))
+            covariance[rows] += block
+            if process not in input_processes:
+                mean_drift_covariance[rows] = block.mean(axis=1)
+    alpha = cho_solve(cho_factor(covariance.T, overwrite_a=True), t - t.mean())
     return replace(
         Surface.flat(u.shape[1]),
-        input_bends=found.input_bends,
-        output_bend=float(found.output_bend),
-        constant=float(t.mean() + (means @ weights if drift else 0)),
+        input_bends=hyper.input_bends,
+        output_bend=float(hyper.output_bend),
+        constant=float(t.mean() + mean_drift_covariance @ alpha),
         layers=tuple(
-            Layer("matern", bent, 1 / found.lengths[k][None], found.sizes[k] ** 2 * weights)
-            for k in range(1 + detail)
+            Layer(
+                "matern", warped_u, 1 / hyper.lengths[process][None], hyper.amplitudes[process] ** 2 * alpha
+            )
+            for process in input_processes
         ),
     )
 

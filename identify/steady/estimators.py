@@ -11,12 +11,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError, suggest
 from hcci.data.signals import Signal, scaled
-from hcci.identify.gp.surface import fit_kriging
-from hcci.identify.steady.network import FIRST_DECAY, Network, descend, evolve
+from hcci.identify.gp.surface import fit_gp_surface
+from hcci.identify.steady.network import START_DECAY, Network, genetic_search, levenberg_marquardt
 from hcci.identify.steady.settings import BARS, BASES, PROCESSES, RIDGES, SEARCHES
 from hcci.identify.surface.form import Surface
 
-MOST_PARAMETERS = 400  # of a network of default size, whose cost grows with their square
+MAX_DEFAULT_PARAMETERS = 400  # a network's cost grows with their square
 
 
 class TooFewPoints(InputError):
@@ -24,7 +24,8 @@ class TooFewPoints(InputError):
 
 
 def _require_points(parameters: int, u: Floats) -> None:
-    if parameters > (distinct := _distinct(u)):
+    distinct = _distinct(u)
+    if parameters > distinct:
         raise TooFewPoints(
             f"{parameters} parameters, but only {distinct} different points in {len(u)} samples"
         )
@@ -41,9 +42,10 @@ class SurfaceRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         raise NotImplementedError
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit to inputs [points, inputs] and one output. An input that never moved has no effect."""
+        """Fit to `X` [points, inputs] and `y` [points], in any units. A constant input has no effect."""
         x, values = validate_data(self, X, y, dtype=float, y_numeric=True, ensure_min_samples=2)
-        inputs, output = [Signal.of("", "", column) for column in x.T], Signal.of("", "", values)
+        inputs = [Signal.of("", "", column) for column in x.T]
+        output = Signal.of("", "", values)
         surface = self._fit_scaled(scaled(x, inputs), scaled(values, [output]))
         half = (output.maximum - output.minimum) / 2
         self.surface_ = replace(
@@ -56,13 +58,13 @@ class SurfaceRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """The output at each row of `X`."""
+        """The output [rows] at `X` [rows, inputs], in the units of the fit."""
         check_is_fitted(self)
         return self.surface_(validate_data(self, X, dtype=float, reset=False))
 
 
 class Quadratic(SurfaceRegressor):
-    """A full quadratic, by least squares."""
+    """A full quadratic, by least squares. For n inputs it needs (n + 1)(n + 2) / 2 different points."""
 
     def _fit_scaled(self, u: Floats, v: Floats) -> Surface:
         width, moving = u.shape[1], int(np.count_nonzero(u.any(axis=0)))
@@ -80,8 +82,10 @@ class Quadratic(SurfaceRegressor):
 class GaussianProcess(SurfaceRegressor):
     """A Matérn 5/2 process with a length scale per input.
 
-    `warp` also learns a logarithmic stretch of each input and of the output. `detail` adds a second process
-    with shorter lengths. `drift` takes the rows as measured in order, and sets aside what changed slowly.
+    Args:
+        warp: Also learn a logarithmic stretch of each input and of the output.
+        detail: Add a second process with shorter length scales.
+        drift: Take the rows as measured in order, and set aside what changed slowly along them.
     """
 
     def __init__(self, *, warp: bool = False, detail: bool = False, drift: bool = False) -> None:
@@ -90,17 +94,14 @@ class GaussianProcess(SurfaceRegressor):
         self.drift = drift
 
     def _fit_scaled(self, u: Floats, v: Floats) -> Surface:
-        return fit_kriging(u, v, detail=self.detail, drift=self.drift, bends=self.warp)
+        return fit_gp_surface(u, v, detail=self.detail, drift=self.drift, warped=self.warp)
 
 
 class NetworkRegressor(SurfaceRegressor):
-    """One hidden layer of `units` units of the kind `unit`; by default fewer where points are few.
-
-    `search` is "gradient" (the best of some `starts`), "genetic" (as in the paper), or "hybrid" (both).
-    """
+    """One hidden layer, and a linear output."""
 
     kinds: ClassVar[tuple[str, ...]]
-    usual_units: ClassVar[int | None] = None
+    default_units: ClassVar[int | None] = None
     """None for twice the inputs and one."""
     one_width: ClassVar[bool] = False
     linear: ClassVar[bool] = False
@@ -114,6 +115,15 @@ class NetworkRegressor(SurfaceRegressor):
         starts: int = 4,
         random_state: int | None = 0,
     ) -> None:
+        """Set the structure and the search.
+
+        Args:
+            unit: The kind of hidden unit, one of the class's `kinds`. By default the first.
+            units: How many. By default the paper's number, or fewer where points are few.
+            search: "gradient" (Levenberg–Marquardt), "genetic" (as in the paper), or "hybrid" (both).
+            starts: Random starts of the gradient search, of which the best is kept.
+            random_state: The seed of the starts, or None for new ones at each fit.
+        """
         self.unit = unit
         self.units = units
         self.search = search
@@ -121,51 +131,57 @@ class NetworkRegressor(SurfaceRegressor):
         self.random_state = random_state
 
     def _fit_scaled(self, u: Floats, v: Floats) -> Surface:
-        unit, spread = self.unit or self.kinds[0], float(v.std()) or 1.0
+        unit = self.unit or self.kinds[0]
+        spread = float(v.std()) or 1.0
         for name, choices in ((unit, self.kinds), (self.search, SEARCHES)):
             if name not in choices:
                 raise InputError(f"{type(self).__name__} has no {name!r}. {suggest(name, choices)}")
         network = Network(unit, self._size(u), self.one_width, self.linear, u, v / spread)
         rng = np.random.default_rng(self.random_state)
         if self.search == "gradient":
-            starts = [network.random_genes(rng) for _ in range(self.starts)]
+            starts = [network.random_start(rng) for _ in range(self.starts)]
         else:
-            starts = [evolve(network, rng)]
-        genes, decay = starts[0], FIRST_DECAY
-        if self.search != "genetic":
-            _, genes, decay = min((descend(network, start) for start in starts), key=lambda end: end[0])
-        return network.surface(genes, decay).times(spread)
+            starts = [genetic_search(network, rng)]
+        if self.search == "genetic":
+            return network.surface(starts[0], START_DECAY).times(spread)
+        trained = [levenberg_marquardt(network, start) for start in starts]
+        _, hidden, decay = min(trained, key=lambda result: result[0])
+        return network.surface(hidden, decay).times(spread)
 
     def _size(self, u: Floats) -> int:
         width = max(int(np.count_nonzero(u.any(axis=0))), 1)
-        each = width + 2 if self.one_width or self.kinds == RIDGES else 2 * width + 1
-        shared = 1 + width * self.linear
-        affordable = (min(_distinct(u), MOST_PARAMETERS) - shared) // each
-        units = self.units or max(min(self.usual_units or 2 * width + 1, affordable), 1)
-        _require_points(shared + units * each, u)
+        per_unit = width + 2 if self.one_width or self.kinds == RIDGES else 2 * width + 1
+        shared = 1 + width if self.linear else 1
+        affordable = (min(_distinct(u), MAX_DEFAULT_PARAMETERS) - shared) // per_unit
+        units = self.units or max(min(self.default_units or 2 * width + 1, affordable), 1)
+        _require_points(shared + units * per_unit, u)
         return units
 
 
 class CombinedExponential(NetworkRegressor):
     """A plane plus ten Gaussian peaks, each with a width per input."""
 
-    kinds, usual_units, linear = ("gaussian",), 10, True
+    kinds = ("gaussian",)
+    default_units = 10
+    linear = True
 
 
 class RBFNetwork(NetworkRegressor):
     """Twenty radial basis functions, each with one width."""
 
-    kinds, usual_units, one_width = BASES, 20, True
+    kinds = BASES
+    default_units = 20
+    one_width = True
 
 
 class MLP(NetworkRegressor):
-    """A perceptron with tanh or logistic units."""
+    """A perceptron with 2n + 1 units for n inputs, of the kind "tanh" or "logistic"."""
 
     kinds = RIDGES
 
 
 class BarNetwork(NetworkRegressor):
-    """Units that sum a Gaussian or a sigmoidal bar over the inputs."""
+    """2n + 1 units that each sum a "gaussian_bar" or a "sigmoidal_bar" over the n inputs."""
 
     kinds = BARS
 
@@ -182,5 +198,5 @@ def estimator(family: str, **network: object) -> SurfaceRegressor:
         networks[family].set_params(**network)
         return networks[family]
     if family in PROCESSES:
-        return GaussianProcess(**dict.fromkeys(family.split("_")[1:], True))
-    return {"quadratic": Quadratic()}[family]
+        return GaussianProcess(warp="warp" in family, detail="detail" in family, drift="drift" in family)
+    return Quadratic()

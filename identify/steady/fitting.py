@@ -1,8 +1,8 @@
 """From steady-state points to a scored map: look for outliers, choose each output's model, and test once."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -22,13 +22,13 @@ from hcci.identify.steady.estimators import TooFewPoints
 from hcci.identify.steady.folds import group_folds, score
 from hcci.identify.steady.model import OutputMap, SteadyModel
 from hcci.identify.steady.outliers import find_outliers
-from hcci.identify.steady.points import Points
-from hcci.identify.steady.selection import MapChoice, NetworkTrial, Sample, cross_validate, network_tool
+from hcci.identify.steady.points import MapPoints
+from hcci.identify.steady.selection import FitJob, MapChoice, OutputPoints, cross_validate, network_tool
 from hcci.identify.steady.settings import MapSettings
 from hcci.identify.surface.form import Surface
 
-LONG_SEARCH = 300  # measured values
-REFERENCE_POINTS = 1500  # a deviation costs their square; with fewer than all, it errs on the safe side
+MIN_PARALLEL_VALUES = 300  # measured values, from which a search repays the start of worker processes
+MAX_REFERENCE_POINTS = 1500  # a deviation costs their square, and with fewer than all it is too large
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,11 @@ class OutputFit:
 
 @dataclass(frozen=True)
 class MapFit:
-    """A steady-state model, how it was chosen, and its scores."""
+    """What `identify_map` gives: the `model`, and in `summary` its scores and how it was chosen."""
 
     model: SteadyModel
     settings: MapSettings
-    points: Points
+    points: MapPoints
     outputs: tuple[OutputFit, ...]
 
     @property
@@ -84,12 +84,60 @@ def fit_map(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     model: str = "auto",
+    search: str = "gradient",
+    units: int | None = None,
+    keep: Sequence[str] = (),
+    drop_outliers: bool = False,
+    seed: int = 0,
+    rows: str | None = None,
+    test_rows: str | None = None,
+    test: Source | Sequence[Source] = (),
     reading: Reading | None = None,
-    **options: Any,
+    scheduler: str | None = None,
+    progress: Progress = silent,
 ) -> SteadyModel:
-    """Fit a steady-state model to tables, files or surveys. `options` are the other keys of `MapSettings`."""
-    given = {"inputs": inputs, "outputs": outputs, "model": model, **options}
-    return identify_map(data, validate(MapSettings, given, "fit_map"), reading=reading).model
+    """Fit a steady-state model to settled points. `identify_map` gives its scores too.
+
+    Args:
+        data: A survey's folder, a file or a DataFrame with one row for each point, or a list of them.
+        inputs: The columns that were set.
+        outputs: The columns to map.
+        model: A family, such as "gp" or "quadratic". "auto" blends the best by cross-validation, and
+            "network_tool" chooses among the paper's ten networks.
+        search: How networks are fitted: "gradient", "genetic" or "hybrid".
+        units: A network's hidden units, if not the paper's number.
+        keep: Rules such as "speed>=1500", which a row must meet to be fitted or scored.
+        drop_outliers: Fit without the suspected outliers.
+        seed: Seeds the folds and the random starts. The same seed gives the same model.
+        rows: "A:B" uses only rows A to B-1 of each table, counted from 0.
+        test_rows: "A:B" keeps these rows for the test. By default the map uses every point.
+        test: Other data to test on, of the same kinds as `data`.
+        reading: How to read the files, where that cannot be told from them.
+        scheduler: The address of a Dask scheduler, to fit on its cluster.
+        progress: Called as `progress(stage, done, total)` during a search.
+
+    Returns:
+        The model, which works in the units of the first table.
+
+    Example:
+        model = fit_map("points.csv", inputs=["speed", "load"], outputs=["bsfc"])
+    """
+    given = {
+        "inputs": inputs,
+        "outputs": outputs,
+        "model": model,
+        "search": search,
+        "units": units,
+        "keep": keep,
+        "drop_outliers": drop_outliers,
+        "seed": seed,
+        "rows": rows,
+        "test_rows": test_rows,
+    }
+    settings = validate(MapSettings, given, "fit_map")
+    return identify_map(
+        data, settings, test=test, reading=reading, scheduler=scheduler, progress=progress
+    ).model
 
 
 def identify_map(
@@ -101,70 +149,85 @@ def identify_map(
     scheduler: str | None = None,
     progress: Progress = silent,
 ) -> MapFit:
-    """Fit and score a steady-state model. The keywords mean what the options of `hcci map` mean."""
-    points = Points.read(data, test, settings, reading)
-    with cluster(scheduler) if scheduler else _processes(points, settings):
-        fits = tuple(_fit_output(points, place, settings, progress) for place in range(len(points.outputs)))
+    """Fit and score a steady-state model, as `hcci map` does.
+
+    Args:
+        data: A survey's folder, a file or a DataFrame with one row for each point, or a list of them.
+        settings: What to map, and with which model.
+        test: Other data to score on. Without it or `settings.test_rows`, the score is cross-validated.
+        reading: How to read the files, where that cannot be told from them.
+        scheduler: The address of a Dask scheduler, to fit on its cluster.
+        progress: Called as `progress(stage, done, total)` during a search.
+
+    Returns:
+        The `model`, and a `summary` with each output's RMSE in its own unit. `write_map` stores both.
+    """
+    points = MapPoints.read(data, test, settings, reading)
+    with cluster(scheduler) if scheduler else _parallel_backend(points, settings):
+        fits = tuple(_fit_output(points, column, settings, progress) for column in range(len(points.outputs)))
     maps = tuple(fit.map for fit in fits)
     x = points.training.inputs
     model = SteadyModel(points.inputs, points.outputs, maps, x, points.conditions, points.columns)
     return MapFit(model, settings, points, fits)
 
 
-@contextmanager
-def _processes(points: Points, settings: MapSettings) -> Iterator[None]:
+def _parallel_backend(points: MapPoints, settings: MapSettings) -> AbstractContextManager[object]:
     """SciPy's factorizations hold the interpreter lock, so a long search gets processes and not threads."""
     searches = settings.model in ("auto", "network_tool") or settings.search != "gradient"
-    long = points.training.outputs.size >= (LONG_SEARCH if searches else 5 * LONG_SEARCH)
-    with joblib.parallel_config(backend="loky" if long else "sequential"):
-        yield
+    threshold = MIN_PARALLEL_VALUES if searches else 5 * MIN_PARALLEL_VALUES
+    backend = "loky" if points.training.outputs.size >= threshold else "sequential"
+    config: AbstractContextManager[object] = joblib.parallel_config(backend=backend)
+    return config
 
 
-def _fit_output(points: Points, place: int, settings: MapSettings, progress: Progress) -> OutputFit:
-    name, training = points.outputs[place].name, points.training
-    everything = Sample(name, training.inputs, training.outputs[:, place], repeat_groups(training.inputs))
-    used = np.isfinite(everything.y)
+def _fit_output(points: MapPoints, column: int, settings: MapSettings, progress: Progress) -> OutputFit:
+    name = points.outputs[column].name
+    training = points.training
+    all_points = OutputPoints(
+        name, training.inputs, training.outputs[:, column], repeat_groups(training.inputs)
+    )
+    used = np.isfinite(all_points.y)
     expected = np.full(len(used), np.nan)
-    expected[used] = find_outliers(everything.x[used], everything.y[used])
+    expected[used] = find_outliers(all_points.x[used], all_points.y[used])
     outliers = [
-        {"row": int(training.numbers[row]), "measured": everything.y[row], "expected": expected[row]}
+        {"row": int(training.numbers[row]), "measured": all_points.y[row], "expected": expected[row]}
         for row in np.flatnonzero(np.isfinite(expected))
     ]
     if settings.drop_outliers:
         used &= np.isnan(expected)
 
     if points.test is not None:
-        known = np.isfinite(points.test.outputs[:, place])
+        known = np.isfinite(points.test.outputs[:, column])
         rows, x = points.test.numbers[known], points.test.inputs[known]
-        test = Sample(name, x, points.test.outputs[known, place], rows)
+        test = OutputPoints(name, x, points.test.outputs[known, column], rows)
     else:
         scored = used.copy()
         if settings.model == "network_tool":
-            scored &= group_folds(everything.groups, 4, settings.seed) == 0
+            scored &= group_folds(all_points.groups, 4, settings.seed) == 0
             used &= ~scored
-        rows, test = training.numbers[scored], everything[scored]
+        rows, test = training.numbers[scored], all_points[scored]
 
-    sample = everything[used]
+    sample = all_points[used]
     if settings.model == "network_tool":
         choice = network_tool(sample, test, settings, progress)
     else:
         choice = cross_validate(sample, settings, progress)
-    few = np.sort(np.random.default_rng(0).permutation(len(sample.y))[:REFERENCE_POINTS])
+    reference_rows = np.sort(np.random.default_rng(0).permutation(len(sample.y))[:MAX_REFERENCE_POINTS])
     output = OutputMap(
         " + ".join(choice.shares),
         _surfaces(sample, choice, settings),
-        fit_gp(sample.x[few], sample.y[few]),
+        fit_gp(sample.x[reference_rows], sample.y[reference_rows]),
         tuple(np.flatnonzero(~used).tolist()),
     )
-    fit = OutputFit(output, choice, rows, test.x, test.y, choice.held_out, outliers)
-    crossed = points.test is None and settings.model != "network_tool"
-    return fit if crossed else replace(fit, predicted=output(test.x))
+    cross_validated = points.test is None and settings.model != "network_tool"
+    predicted = choice.held_out if cross_validated else output(test.x)
+    return OutputFit(output, choice, rows, test.x, test.y, predicted, outliers)
 
 
-def _surfaces(sample: Sample, choice: MapChoice, settings: MapSettings) -> tuple[Surface, ...]:
-    trials = [NetworkTrial.of(family, settings, sample.x, sample.y) for family in choice.shares]
+def _surfaces(sample: OutputPoints, choice: MapChoice, settings: MapSettings) -> tuple[Surface, ...]:
+    jobs = [FitJob.of(family, settings, sample.x, sample.y) for family in choice.shares]
     surfaces = []
-    fits = run_jobs(NetworkTrial.run, trials)
+    fits = run_jobs(FitJob.run, jobs)
     for (family, share), fit in zip(choice.shares.items(), fits, strict=True):
         if isinstance(fit, TooFewPoints):
             raise InputError(

@@ -7,8 +7,8 @@ from hcci.base.arrays import Floats, Ints
 
 def group_folds(groups: Ints, folds: int, seed: int) -> Ints:
     """A fold for each row, at random but the same for a whole group."""
-    names, members = np.unique(groups, return_inverse=True)
-    return np.random.default_rng(seed).permutation(len(names))[members] % folds
+    distinct, members = np.unique(groups, return_inverse=True)
+    return np.random.default_rng(seed).permutation(len(distinct))[members] % folds
 
 
 def score(measured: Floats, predicted: Floats) -> dict[str, float]:

@@ -29,7 +29,7 @@ class OutputMap:
     family: str
     surfaces: tuple[Surface, ...]
     reference: Posterior
-    """Judges how sure the surfaces are, whatever their family. It has no part in the prediction."""
+    """Gives the surfaces' uncertainty, whatever their family. It has no part in the prediction."""
     missing: tuple[int, ...]
     """The model's points at which this output was not measured."""
 
@@ -73,10 +73,16 @@ class SteadyModel:
     """How the columns of the user's table became its signals."""
 
     def predict(self, table: pd.DataFrame, *, details: bool = False) -> pd.DataFrame:
-        """`<output>_predicted` for each row of `table`; empty where an input is.
+        """Predict the settled outputs.
 
-        `details` adds `<output>_deviation`, the map's own standard error; `<output>_lower` and
-        `<output>_upper`, which hold 95% of the measurements; and `outside_training_range`.
+        Args:
+            table: A row for each setting, with a column for each input, in the model's units unless the
+                table states others.
+            details: Add `<output>_deviation`, the map's own standard error; `<output>_lower` and
+                `<output>_upper`, which hold 95% of the measurements; and `outside_training_range`.
+
+        Returns:
+            `<output>_predicted` in each output's unit, with the index of `table`. Empty where an input is.
         """
         units = {signal.name: signal.unit for signal in self.inputs}
         x = take_columns(table, list(units), columns=self.columns, units=units).to_numpy()
@@ -86,23 +92,24 @@ class SteadyModel:
                 columns[f"{signal.name}_predicted"] = output(x)
                 continue
             predicted, deviation = output.with_deviation(x)
-            half = 1.96 * np.hypot(deviation, output.reference.noise)
-            parts = {"predicted": predicted, "deviation": deviation}
-            parts |= {"lower": predicted - half, "upper": predicted + half}
-            columns |= {f"{signal.name}_{part}": values for part, values in parts.items()}
+            half_width = 1.96 * np.hypot(deviation, output.reference.noise)
+            columns[f"{signal.name}_predicted"] = predicted
+            columns[f"{signal.name}_deviation"] = deviation
+            columns[f"{signal.name}_lower"] = predicted - half_width
+            columns[f"{signal.name}_upper"] = predicted + half_width
         if details:
             columns["outside_training_range"] = self.data_region().excess(x) > 0
         return pd.DataFrame(columns, index=table.index)
 
     def data_region(self, outputs: Collection[str] | None = None) -> DataRegion:
-        """Where these outputs, or all, were measured."""
+        """The settings around which the named `outputs`, by default all, were measured."""
         maps = [
             output
             for signal, output in zip(self.outputs, self.maps, strict=True)
             if outputs is None or signal.name in outputs
         ]
-        sets = {output.missing for output in maps} or {()}
-        return DataRegion([np.delete(self.points, list(missing), axis=0) for missing in sorted(sets)])
+        missing_sets = {output.missing for output in maps} or {()}
+        return DataRegion([np.delete(self.points, list(missing), axis=0) for missing in sorted(missing_sets)])
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as plain JSON.

@@ -10,15 +10,20 @@ from hcci.identify.surface.activations import ACTIVATIONS, activations, argument
 from hcci.identify.surface.form import Layer, Surface
 
 ITERATIONS = 40
-POPULATION, GENERATIONS = 60, 80
-FIRST_DECAY = 0.01  # weight decay, for standardized values, until the data have had their say
+DECAY_UPDATE_INTERVAL = 5  # iterations
+MAX_DAMPING_RETRIES = 6
+POPULATION = 60
+GENERATIONS = 80
+START_DECAY = 0.01  # weight decay, for standardized values, until the evidence sets it
 DECAY_BOUNDS = 1e-8, 1e4  # reached with no noise at all, and with nothing but noise
-CENTER_BOUND, GAIN_BOUND = 1.5, 6.0  # the genes' ranges, for inputs in [−1, 1]
+MAX_CENTER = 1.5  # in the genetic search, for inputs in [−1, 1]
+MAX_GAIN = 6.0
+BIAS_INPUT = 100.0  # so large that weight decay hardly touches the bias
 
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """A structure and the points to fit it to. Its genes are its centers and then its gains, unit by unit."""
+    """A structure and the points to fit it to. Its `hidden` parameters are the centers and then the gains."""
 
     unit: str
     units: int
@@ -31,14 +36,14 @@ class Network:
 
     @cached_property
     def _bypass(self) -> Floats:
-        # The large constant column keeps weight decay off the bias.
-        return np.column_stack([np.full(len(self.u), 100.0), *([self.u] if self.linear else [])])
+        bias = np.full((len(self.u), 1), BIAS_INPUT)
+        return np.hstack([bias, self.u]) if self.linear else bias
 
-    def _split(self, genes: Floats) -> tuple[Floats, Floats]:
+    def _split(self, hidden: Floats) -> tuple[Floats, Floats]:
         count = self.units * self.u.shape[1]
-        return genes[:count].reshape(self.units, -1), genes[count:].reshape(self.units, -1)
+        return hidden[:count].reshape(self.units, -1), hidden[count:].reshape(self.units, -1)
 
-    def random_genes(self, rng: np.random.Generator) -> Floats:
+    def random_start(self, rng: np.random.Generator) -> Floats:
         """Units at some of the points, wide enough to overlap."""
         width = self.u.shape[1]
         centers = self.u[rng.choice(len(self.u), self.units, replace=False)]
@@ -48,33 +53,36 @@ class Network:
         gains = spread * (rng.normal(size=shape) if ridge else rng.uniform(0.5, 1.5, shape))
         return np.append(centers + rng.normal(0, 0.05, centers.shape), gains)
 
-    def solve(self, genes: Floats, decay: float) -> tuple[float, Floats, Floats]:
+    def solve(self, hidden: Floats, decay: float) -> tuple[float, Floats, Floats]:
         """The penalized sum of squares, the weights that give it, and the terms that they multiply."""
-        terms = np.hstack([activations(ACTIVATIONS[self.unit], self.u, *self._split(genes)), self._bypass])
+        terms = np.hstack([activations(ACTIVATIONS[self.unit], self.u, *self._split(hidden)), self._bypass])
         weights = np.linalg.solve(_ridged(terms.T @ terms, decay), self.v @ terms)
         errors = self.v - terms @ weights
-        return errors @ errors + decay * (weights @ weights + genes @ genes), weights, terms
+        return errors @ errors + decay * (weights @ weights + hidden @ hidden), weights, terms
 
-    def sensitivities(self, genes: Floats, weights: Floats) -> Floats:
-        """The derivative of the output at each point by each gene."""
-        unit, (centers, gains) = ACTIVATIONS[self.unit], self._split(genes)
+    def jacobian(self, hidden: Floats, weights: Floats) -> Floats:
+        """The derivative of the output at each point by each hidden parameter."""
+        unit = ACTIVATIONS[self.unit]
+        centers, gains = self._split(hidden)
         argument = arguments(unit, self.u, centers, gains)
-        by_z = (unit.slope(argument, unit.function(argument)) * weights[: self.units]).T
+        by_z = (unit.derivative(argument, unit.function(argument)) * weights[: self.units]).T
         by_z = by_z if unit.shape == "bar" else by_z[..., None]
         by_z = np.ascontiguousarray(by_z.transpose(0, 2, 1))  # [units, inputs or 1, points]
-        offsets, gains = np.ascontiguousarray(self.u.T) - centers[..., None], gains[..., None]
+        offsets = np.ascontiguousarray(self.u.T) - centers[..., None]
+        gains = gains[..., None]
         if unit.shape != "ridge":
             by_z = by_z * (2 * gains) * offsets
         by_gain = (by_z * offsets).sum(axis=1) if self.one_width else by_z * offsets
         return np.vstack([(by_z * -gains).reshape(-1, len(self.u)), by_gain.reshape(-1, len(self.u))]).T
 
-    def surface(self, genes: Floats, decay: float) -> Surface:
-        """The fitted form for these genes."""
-        (centers, gains), flat = self._split(genes), Surface.flat(self.u.shape[1])
-        weights, bias, slopes = np.split(self.solve(genes, decay)[1], [self.units, self.units + 1])
+    def surface(self, hidden: Floats, decay: float) -> Surface:
+        """The fitted form for these hidden parameters."""
+        centers, gains = self._split(hidden)
+        flat = Surface.flat(self.u.shape[1])
+        weights, bias, slopes = np.split(self.solve(hidden, decay)[1], [self.units, self.units + 1])
         return replace(
             flat,
-            constant=float(bias[0] * self._bypass[0, 0]),
+            constant=float(bias[0] * BIAS_INPUT),
             linear=slopes if self.linear else flat.linear,
             layers=(Layer(self.unit, centers, gains * np.ones_like(centers), weights),),
         )
@@ -84,43 +92,48 @@ def _ridged(matrix: Floats, amount: float) -> Floats:
     return matrix + amount * np.eye(len(matrix))
 
 
-def descend(network: Network, genes: Floats) -> tuple[float, Floats, float]:
-    """Levenberg–Marquardt from `genes`, with the weight decay set by the evidence (MacKay, 1992).
+def levenberg_marquardt(network: Network, hidden: Floats) -> tuple[float, Floats, float]:
+    """Train from `hidden`, with the weight decay set by the evidence (MacKay, 1992).
 
-    Gives the estimated noise variance, by which starts can be compared, the genes and the decay.
+    The output weights are solved anew after each step (variable projection). Gives the estimated noise
+    variance, by which starts can be compared, the hidden parameters and the decay.
     """
-    decay, damping, count = FIRST_DECAY, 1.0, len(network.v)
-    cost, weights, terms = network.solve(genes, decay)
+    decay = START_DECAY
+    damping = 1.0
+    cost, weights, terms = network.solve(hidden, decay)
     for iteration in range(1, ITERATIONS + 1):
-        jacobian = np.hstack([network.sensitivities(genes, weights), terms])
-        errors, everything = network.v - terms @ weights, np.append(genes, weights)
-        curvature = jacobian.T @ jacobian
-        if iteration % 5 == 0:
-            determined = len(everything) - decay * np.trace(np.linalg.inv(_ridged(curvature, decay)))
-            variance = errors @ errors / max(count - determined, 1)
-            decay = np.clip(variance * determined / (everything @ everything + 1e-12), *DECAY_BOUNDS)
-            cost = errors @ errors + decay * everything @ everything
-        downhill = errors @ jacobian - decay * everything
-        for _ in range(6):
-            trial = genes + np.linalg.solve(_ridged(curvature, decay + damping), downhill)[: len(genes)]
-            if (solved := network.solve(trial, decay))[0] < cost:
-                genes, (cost, weights, terms), damping = trial, solved, damping / 4
+        jacobian = np.hstack([network.jacobian(hidden, weights), terms])
+        hessian = jacobian.T @ jacobian
+        errors = network.v - terms @ weights
+        parameters = np.append(hidden, weights)
+        if iteration % DECAY_UPDATE_INTERVAL == 0:
+            effective_count = len(parameters) - decay * np.trace(np.linalg.inv(_ridged(hessian, decay)))
+            variance = errors @ errors / max(len(errors) - effective_count, 1)
+            decay = np.clip(variance * effective_count / (parameters @ parameters + 1e-12), *DECAY_BOUNDS)
+            cost = errors @ errors + decay * parameters @ parameters
+        descent = errors @ jacobian - decay * parameters
+        for _ in range(MAX_DAMPING_RETRIES):
+            trial = hidden + np.linalg.solve(_ridged(hessian, decay + damping), descent)[: len(hidden)]
+            trial_cost, trial_weights, trial_terms = network.solve(trial, decay)
+            if trial_cost < cost:
+                hidden, cost, weights, terms = trial, trial_cost, trial_weights, trial_terms
+                damping /= 4
                 break
             damping *= 4
-    return float(variance), genes, decay
+    return float(variance), hidden, decay
 
 
-def evolve(network: Network, rng: np.random.Generator) -> Floats:
-    """The best genes that a real-coded genetic algorithm finds."""
+def genetic_search(network: Network, rng: np.random.Generator) -> Floats:
+    """The best hidden parameters that a real-coded genetic algorithm finds."""
     from pymoo.algorithms.soo.nonconvex.ga import GA
     from pymoo.optimize import minimize
     from pymoo.problems.functional import FunctionalProblem
 
-    population = np.array([network.random_genes(rng) for _ in range(POPULATION)])
+    population = np.array([network.random_start(rng) for _ in range(POPULATION)])
     is_center = np.arange(population.shape[1]) < network.units * network.u.shape[1]
-    bound = np.where(is_center, CENTER_BOUND, GAIN_BOUND)
+    bound = np.where(is_center, MAX_CENTER, MAX_GAIN)
     problem = FunctionalProblem(
-        len(bound), lambda genes: network.solve(genes, FIRST_DECAY)[0], xl=-bound, xu=bound
+        len(bound), lambda hidden: network.solve(hidden, START_DECAY)[0], xl=-bound, xu=bound
     )
     algorithm = GA(POPULATION, sampling=population.clip(-bound, bound), eliminate_duplicates=False)
     best = minimize(problem, algorithm, ("n_gen", GENERATIONS), seed=int(rng.integers(2**31)))

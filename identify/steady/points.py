@@ -1,7 +1,7 @@
 """Tables and surveys as steady-state points, for training and for the test."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -9,26 +9,27 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hcci.base.arrays import Mask
+from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.data.run_files import CONFIG, CYCLES
 from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_column, source_of
+from hcci.data.tables.metadata import metadata, with_metadata
 from hcci.data.tables.reader import Source, load_table
 from hcci.data.tables.settings import Column, Reading
 from hcci.identify.data_hull import repeat_groups
 from hcci.identify.dataset.dataset import Dataset, split
+from hcci.identify.dataset.settings import DatasetSettings
 from hcci.identify.dataset.sources import Sources
-from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.runs.folder import RunFolder
 from hcci.identify.steady.settings import MAX_POINTS, MapSettings
 
 POINTS = "points.csv"
-FEWEST_POINTS = 5
+MIN_POINTS = 5
 
 
 @dataclass(frozen=True)
-class Points:
+class MapPoints:
     """The rows that have every input and an output, under the model's names."""
 
     training: Dataset
@@ -48,49 +49,57 @@ class Points:
         settings: MapSettings,
         reading: Reading | None,
     ) -> Self:
-        tables, tested = (_tables(part, reading, settings.outputs) for part in (data, test))
+        tables = _tables(data, reading, settings.outputs)
+        test_tables = _tables(test, reading, settings.outputs)
+        keep = settings.keep
         # A survey marks the points from which it turned back before they had settled.
-        keep, named = settings.keep, settings.inputs + settings.outputs
-        if "stable" not in named and any(_unstable(table).any() for table in (*tables, *tested)):
-            tables, tested = (
-                [one.assign(stable=1 - _unstable(one)) for one in part] for part in (tables, tested)
-            )
+        has_unstable = any(_unstable(table).any() for table in (*tables, *test_tables))
+        if has_unstable and "stable" not in settings.inputs + settings.outputs:
+            tables = [table.assign(stable=1 - _unstable(table)) for table in tables]
+            test_tables = [table.assign(stable=1 - _unstable(table)) for table in test_tables]
             keep += ("stable=1",)
-        names = ModelSettings(inputs=settings.inputs, outputs=settings.outputs, keep=keep)
-        sources = Sources.read(tables, tested, names, None)
-        if tested or settings.test_rows:
-            parts = [*split(sources.data, sources.test, settings.rows, settings.test_rows)]
+        wanted = DatasetSettings(inputs=settings.inputs, outputs=settings.outputs, keep=keep)
+        sources = Sources.read(tables, test_tables, wanted, None)
+        if test_tables or settings.test_rows:
+            parts = list(split(sources.data, sources.test, settings.rows, settings.test_rows))
         else:
+            # Given a test set, `split` holds back none of the data.
             parts = [split(sources.data, sources.data, settings.rows, None)[0]]
-        counts = Dataset.joined(parts).counts()
-        del counts["gaps"], counts["records"]
-        training, *testing = (part[part.usable] for part in parts)
+        training = parts[0][parts[0].usable]
+        testing = parts[1][parts[1].usable] if len(parts) > 1 else None
         _check_counts(source_of(tables[0]), training, sources.outputs)
-        if testing and not len(testing[0]):
+        if testing is not None and not len(testing):
             raise InputError("No test row has every input and an output. Change --test or --test-rows.")
-        inputs, outputs, conditions = (
-            tuple(
-                Signal.of(name, sources.units.get(name, ""), column)
-                for name, column in zip(labels, values.T, strict=True)
-                if np.isfinite(column).any()
-            )
-            for labels, values in (
-                (sources.inputs, training.inputs),
-                (sources.outputs, training.outputs),
-                (sources.conditions, training.conditions),
-            )
-        )
+        outputs = _signals(sources.outputs, training.outputs, sources.units)
         for signal in outputs:
             if not signal.gain:
                 raise InputError(
                     f"The output {signal.name!r} is constant ({signal.mean:g}), so there is nothing to map. "
                     "Leave it out of --outputs, or check the column."
                 )
-        conditions = tuple(one for one in conditions if one.name not in sources.inputs + sources.outputs)
-        counts |= {"training": len(training), "test": sum(map(len, testing))}
+        conditions = _signals(sources.conditions, training.conditions, sources.units)
+        counts = Dataset.joined(parts).counts()
+        del counts["gaps"], counts["records"]
         return cls(
-            training, next(iter(testing), None), inputs, outputs, conditions, {**sources.columns}, counts
+            training=training,
+            test=testing,
+            inputs=_signals(sources.inputs, training.inputs, sources.units),
+            outputs=outputs,
+            conditions=tuple(
+                each for each in conditions if each.name not in sources.inputs + sources.outputs
+            ),
+            columns=dict(sources.columns),
+            counts=counts | {"training": len(training), "test": len(testing) if testing else 0},
         )
+
+
+def _signals(names: Sequence[str], values: Floats, units: Mapping[str, str]) -> tuple[Signal, ...]:
+    """One for each column of `values` that is not all empty."""
+    return tuple(
+        Signal.of(name, units.get(name, ""), column)
+        for name, column in zip(names, values.T, strict=True)
+        if np.isfinite(column).any()
+    )
 
 
 def _tables(
@@ -102,11 +111,13 @@ def _tables(
             tables.append(load_table(source, reading))
             continue
         path = Path(source)
-        if path.is_dir() and not (path := path / POINTS).is_file():
-            raise InputError(f"{source}: no {POINTS} here. Give a survey's folder, or a table of points.")
+        if path.is_dir():
+            path /= POINTS
+            if not path.is_file():
+                raise InputError(f"{source}: no {POINTS} here. Give a survey's folder, or a table of points.")
         table = load_table(path, reading, outputs)
         if path.name == POINTS and all((path.parent / name).is_file() for name in (CONFIG, CYCLES)):
-            table.attrs["units"] = RunFolder(path.parent).wiring.units | table.attrs.get("units", {})
+            with_metadata(table, units=RunFolder(path.parent).wiring.units | metadata(table).get("units", {}))
         tables.append(table)
     return tables
 
@@ -128,14 +139,15 @@ def _check_counts(source: str, training: Dataset, outputs: Sequence[str]) -> Non
     for name, values in zip(outputs, training.outputs.T, strict=True):
         x = training.inputs[np.isfinite(values)]
         moving = np.count_nonzero(np.ptp(x, axis=0)) if len(x) else 0
-        if len(x) >= FEWEST_POINTS and not moving:
+        if len(x) >= MIN_POINTS and not moving:
             raise InputError(
                 f"{source}: every input is constant in the rows that have {name!r}. Give one that moves."
             )
-        count, least = repeat_groups(x).max() + 1 if len(x) else 0, max(FEWEST_POINTS, moving + 2)
-        if count < least:
+        count = repeat_groups(x).max() + 1 if len(x) else 0
+        needed = max(MIN_POINTS, moving + 2)
+        if count < needed:
             raise InputError(
                 f"{source}: too few points. {name!r} has {count} different ones in {len(x)} rows, and needs "
-                f"at least {least}. A row counts if it has every input and is not left out or kept for the "
+                f"at least {needed}. A row counts if it has every input and is not left out or kept for the "
                 "test. Measure more points, or give fewer inputs."
             )

@@ -1,6 +1,8 @@
 """The report of a steady-state fit."""
 
+import math
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -8,45 +10,58 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hcci.base.arrays import Floats
-from hcci.base.json_files import to_json, write_text
 from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label
-from hcci.base.pages.page import Section, Table, write_page
+from hcci.base.pages.page import Section, Table
+from hcci.base.result_folder import write_results
 from hcci.data.signals import Signal, scaled
 from hcci.identify.data_hull import DataRegion
 from hcci.identify.steady.fitting import MapFit, OutputFit
 from hcci.identify.steady.model import OutputMap, SteadyModel
 from hcci.identify.steady.selection import SPREAD
-from hcci.identify.steady.summary_text import recipe, verdict
+from hcci.identify.steady.summary_text import describe_blend, verdict
 
-STEPS = 41
-MOST_SURFACES = 12  # browsers keep about 16 WebGL figures at a time
-MOST_SLICES = 8
+AXIS_POINTS = 41
+MAX_SURFACES = 12  # browsers keep about 16 WebGL figures at a time
+MAX_SLICES = 8
 
 
-def write_map(result: MapFit, folder: str | os.PathLike[str]) -> dict[str, Any]:
-    """Write model.json, summary.json and report.html into a folder, and return the summary."""
-    folder = Path(folder)
-    folder.mkdir(parents=True, exist_ok=True)
-    result.model.save(folder / "model.json", overwrite=True)
+def write_map(result: MapFit, folder: str | os.PathLike[str], *, overwrite: bool = False) -> dict[str, Any]:
+    """Write model.json, summary.json and report.html, as `hcci map` does.
+
+    Args:
+        result: What `identify_map` gave.
+        folder: Where to write. It is made if need be.
+        overwrite: Replace these files if they are there.
+
+    Returns:
+        The content of summary.json.
+    """
     summary = {
         "outcome": "completed",
         "reason": "the map was fitted",
-        "folder": str(folder),
+        "folder": str(Path(folder)),
         **result.summary,
     }
-    write_text(folder / "summary.json", to_json(summary, indent=2) + "\n")
-    title = f"Steady-state map of {', '.join(summary['outputs'])}"
-    write_page(folder / "report.html", title, verdict(result), sections(result))
+    write_results(
+        folder,
+        summary,
+        title=f"Steady-state map of {', '.join(summary['outputs'])}",
+        verdict=verdict(result),
+        sections=sections(result),
+        files={"model.json": partial(result.model.save, overwrite=overwrite)},
+        overwrite=overwrite,
+    )
     return summary
 
 
 def sections(result: MapFit) -> list[Section]:
     """For each output: the ranking, the errors, and the map's shape."""
-    model, found = result.model, []
-    ground = model.data_region()
-    surfaces = MOST_SURFACES // len(model.outputs)
-    for place, (signal, fit) in enumerate(zip(model.outputs, result.outputs, strict=True)):
-        pictures = _pictures(model, place, result.points.training.outputs[:, place], ground, surfaces)
+    model = result.model
+    found = []
+    region = model.data_region()
+    surfaces = MAX_SURFACES // len(model.outputs)
+    for column, (signal, fit) in enumerate(zip(model.outputs, result.outputs, strict=True)):
+        pictures = _map_charts(model, column, result.points.training.outputs[:, column], region, surfaces)
         found += [
             Section(f"{signal.name}: ranking and errors", [*_ranking(fit), *_errors(result, signal, fit)]),
             Section(f"{signal.name}: the map", pictures),
@@ -59,25 +74,27 @@ def sections(result: MapFit) -> list[Section]:
 
 
 def _ranking(fit: OutputFit) -> list[str | Table]:
-    ranking, shares = fit.choice.ranking, {name: f"{share:.0%}" for name, share in fit.choice.shares.items()}
+    ranking = fit.choice.ranking
+    shares = {name: f"{share:.0%}" for name, share in fit.choice.shares.items()}
     if "test_nmse" in ranking[0]:
         rows = [(rank["family"], rank["nmse"], *rank["test_nmse"].values()) for rank in ranking]
         header = ("structure", "validation NMSE", *(f"test NMSE, {name}" for name in SPREAD))
         return [
-            f"Ten runs of each structure. The validation points chose {recipe(fit)}.",
+            f"Ten runs of each structure. The validation points chose {describe_blend(fit)}.",
             Table(header, rows, 0),
         ]
     rows = [
         (
-            one["family"],
-            one.get("rmse"),
-            one.get("nmse"),
-            shares.get(one["family"], ""),
-            one.get("left_out", ""),
+            rank["family"],
+            rank.get("rmse"),
+            rank.get("nmse"),
+            shares.get(rank["family"], ""),
+            rank.get("left_out", ""),
         )
-        for one in ranking
+        for rank in ranking
     ]
-    header = ("family", "RMSE", "NMSE", "share in the map", "left out because" * any(row[-1] for row in rows))
+    any_left_out = any("left_out" in rank for rank in ranking)
+    header = ("family", "RMSE", "NMSE", "share in the map", "left out because" if any_left_out else "")
     text = (
         "By cross-validation on the training points. NMSE is the RMSE over the output's standard deviation."
     )
@@ -85,8 +102,9 @@ def _ranking(fit: OutputFit) -> list[str | Table]:
 
 
 def _errors(result: MapFit, signal: Signal, fit: OutputFit) -> list[str | Table | go.Figure]:
-    name, errors = label(signal.name, signal.unit), fit.measured - fit.predicted
-    suspected = np.isin(fit.rows, [one["row"] for one in fit.outliers]) & (result.points.test is None)
+    name = label(signal.name, signal.unit)
+    errors = fit.measured - fit.predicted
+    suspected = np.isin(fit.rows, [outlier["row"] for outlier in fit.outliers]) & (result.points.test is None)
 
     def dots(x: Floats, y: Floats) -> go.Scatter:
         marker = {"color": np.where(suspected, RED, BLUE).tolist(), "size": 5, "opacity": 0.7}
@@ -107,20 +125,21 @@ def _errors(result: MapFit, signal: Signal, fit: OutputFit) -> list[str | Table 
     ]
     blocks: list[str | Table | go.Figure] = [chart(*figure, showlegend=False) for figure in figures]
     if fit.outliers:
-        rows = [(str(one["row"]), one["measured"], one["expected"]) for one in fit.outliers]
+        rows = [(str(outlier["row"]), outlier["measured"], outlier["expected"]) for outlier in fit.outliers]
         blocks += ["Suspected outliers:", Table(("row", "measured", "the other points predict"), rows)]
     return blocks
 
 
-def _pictures(
-    model: SteadyModel, place: int, measured: Floats, ground: DataRegion, surfaces: int
+def _map_charts(
+    model: SteadyModel, column: int, measured: Floats, region: DataRegion, surfaces: int
 ) -> list[str | Table | go.Figure]:
     """Surfaces and slices through the most central point, over the inputs that matter most."""
-    output, name = model.maps[place], label(model.outputs[place].name, model.outputs[place].unit)
+    output = model.maps[column]
+    name = label(model.outputs[column].name, model.outputs[column].unit)
     u = scaled(model.points, model.inputs)
     center = model.points[np.square(u - np.median(u, axis=0)).sum(axis=1).argmin()]
     moving = [j for j, signal in enumerate(model.inputs) if signal.gain]
-    order = sorted(moving, key=lambda j: -_effect(output, model.points, j))
+    order = sorted(moving, key=lambda j: -_permutation_importance(output, model.points, j))
     pairs = [(order[0], other) for other in order[1:3]][:surfaces]
     at = ", ".join(f"{s.name} {value:.4g}" for s, value in zip(model.inputs, center, strict=True))
     blocks: list[str | Table | go.Figure] = []
@@ -129,22 +148,22 @@ def _pictures(
             f"The other inputs are held at a central point ({at}), and a surface ends where the data does. "
             "Each measured point is moved to those held values along the map, so that it keeps its residual."
         )
-        blocks += [_surface(model, output, name, measured, ground, center, pair) for pair in pairs]
+        blocks += [_surface(model, output, name, measured, region, center, pair) for pair in pairs]
     blocks.append(
         "Slices through that point, with two standard errors of the map. Dotted where there is no data."
     )
-    return blocks + [_slice(model, output, name, ground, center, j) for j in order[:MOST_SLICES]]
+    return blocks + [_slice(model, output, name, region, center, j) for j in order[:MAX_SLICES]]
 
 
-def _effect(output: OutputMap, points: Floats, j: int) -> float:
-    some = points[:: -(-len(points) // 200)]
+def _permutation_importance(output: OutputMap, points: Floats, j: int) -> float:
+    some = points[:: math.ceil(len(points) / 200)]
     shuffled = some.copy()
     shuffled[:, j] = np.random.default_rng(0).permutation(some[:, j])
     return float(np.std(output(shuffled) - output(some)))
 
 
 def _axis(signal: Signal) -> Floats:
-    return np.linspace(signal.minimum, signal.maximum, STEPS)
+    return np.linspace(signal.minimum, signal.maximum, AXIS_POINTS)
 
 
 def _surface(
@@ -152,14 +171,14 @@ def _surface(
     output: OutputMap,
     name: str,
     measured: Floats,
-    ground: DataRegion,
+    region: DataRegion,
     center: Floats,
     pair: tuple[int, int],
 ) -> go.Figure:
     first, second = (model.inputs[j] for j in pair)
-    mesh = np.tile(center, (STEPS**2, 1))
+    mesh = np.tile(center, (AXIS_POINTS**2, 1))
     mesh[:, pair] = np.reshape(np.meshgrid(_axis(first), _axis(second)), (2, -1)).T
-    heights = np.where(ground.excess(mesh) <= 0, output(mesh), np.nan).reshape(STEPS, STEPS)
+    heights = np.where(region.excess(mesh) <= 0, output(mesh), np.nan).reshape(AXIS_POINTS, AXIS_POINTS)
     moved = np.tile(center, (len(measured), 1))
     moved[:, pair] = model.points[:, pair]
     levels = measured - output(model.points) + output(moved)
@@ -183,15 +202,17 @@ def _surface(
 
 
 def _slice(
-    model: SteadyModel, output: OutputMap, name: str, ground: DataRegion, center: Floats, j: int
+    model: SteadyModel, output: OutputMap, name: str, region: DataRegion, center: Floats, j: int
 ) -> go.Figure:
-    signal, line = model.inputs[j], np.tile(center, (STEPS, 1))
-    line[:, j] = x = _axis(signal)
+    signal = model.inputs[j]
+    x = _axis(signal)
+    line = np.tile(center, (AXIS_POINTS, 1))
+    line[:, j] = x
     y, deviation = output.with_deviation(line)
     band = np.append(y + 2 * deviation, (y - 2 * deviation)[::-1])
     traces = [
         go.Scatter(x=np.append(x, x[::-1]), y=band, mode="none", fill="toself", fillcolor=BLUE, opacity=0.2),
         go.Scatter(x=x, y=y, mode="lines", line={"color": BLUE, "dash": "dot", "width": 1}),
-        go.Scatter(x=x, y=np.where(ground.excess(line) <= 0, y, np.nan), mode="lines", line_color=BLUE),
+        go.Scatter(x=x, y=np.where(region.excess(line) <= 0, y, np.nan), mode="lines", line_color=BLUE),
     ]
     return chart(f"Along {signal.name}", label(signal.name, signal.unit), name, traces, showlegend=False)

@@ -16,15 +16,15 @@ from hcci.identify.steady.settings import FAMILIES, STRUCTURES, MapSettings
 from hcci.identify.surface.form import Surface
 
 FOLDS = 5
-FEW_POINTS = 30  # up to here a named family is scored by leaving out one point at a time
-SMALLEST_SHARE = 0.08
-WORTHWHILE = 0.995  # a blend must bring the best family's error down to this share
+MAX_LEAVE_ONE_OUT = 30  # points, up to which a named family is scored by leaving out one at a time
+MIN_SHARE = 0.08
+MAX_BLEND_ERROR = 0.995  # a blend must bring the best family's error down to this share
 RUNS = 10
 SPREAD = ("mean", "deviation", "minimum", "maximum")
 
 
 @dataclass(frozen=True)
-class Sample:
+class OutputPoints:
     """The measured points of one output."""
 
     name: str
@@ -33,13 +33,13 @@ class Sample:
     groups: Ints
     """A number for each row, which the repeats of a point share."""
 
-    def __getitem__(self, chosen: Mask) -> "Sample":
-        return Sample(self.name, self.x[chosen], self.y[chosen], self.groups[chosen])
+    def __getitem__(self, chosen: Mask) -> "OutputPoints":
+        return OutputPoints(self.name, self.x[chosen], self.y[chosen], self.groups[chosen])
 
 
 @dataclass(frozen=True)
 class MapChoice:
-    """The families to average for one output, and the grounds for them."""
+    """The families to average for one output, and the scores that chose them."""
 
     shares: dict[str, float]
     ranking: list[dict[str, Any]]
@@ -49,7 +49,7 @@ class MapChoice:
 
 
 @dataclass(frozen=True)
-class NetworkTrial:
+class FitJob:
     """One fit, as a job that can be sent to another machine."""
 
     regressor: SurfaceRegressor
@@ -57,7 +57,7 @@ class NetworkTrial:
     y: Floats
 
     @classmethod
-    def of(cls, family: str, settings: MapSettings, x: Floats, y: Floats, **network: int) -> "NetworkTrial":
+    def of(cls, family: str, settings: MapSettings, x: Floats, y: Floats, **network: int) -> "FitJob":
         options = {"search": settings.search, "units": settings.units, "random_state": settings.seed}
         return cls(estimator(family, **options | network), x, y)
 
@@ -68,19 +68,22 @@ class NetworkTrial:
             return error
 
 
-def cross_validate(sample: Sample, settings: MapSettings, progress: Progress) -> MapChoice:
+def cross_validate(sample: OutputPoints, settings: MapSettings, progress: Progress) -> MapChoice:
     """Rank all families and blend the best, or only score the one that is named."""
-    auto, count = settings.model == "auto", len(np.unique(sample.groups))
-    families, options = (FAMILIES, {"starts": 1}) if auto else ((settings.model,), {})
-    folds = group_folds(sample.groups, FOLDS if auto or count > FEW_POINTS else count, settings.seed)
-    jobs = [(family, folds == fold) for family in families for fold in np.unique(folds)]
-    trials = [
-        NetworkTrial.of(family, settings, sample.x[~held], sample.y[~held], **options)
-        for family, held in jobs
+    count = len(np.unique(sample.groups))
+    if settings.model == "auto":
+        families, options, fold_count = FAMILIES, {"starts": 1}, FOLDS
+    else:
+        families, options, fold_count = (settings.model,), {}, FOLDS if count > MAX_LEAVE_ONE_OUT else count
+    folds = group_folds(sample.groups, fold_count, settings.seed)
+    splits = [(family, folds == fold) for family in families for fold in np.unique(folds)]
+    jobs = [
+        FitJob.of(family, settings, sample.x[~held], sample.y[~held], **options) for family, held in splits
     ]
-    held_out, left_out = {family: np.empty(len(folds)) for family in families}, {}
-    fits = run_jobs(NetworkTrial.run, trials, f"Cross-validating {sample.name}", progress)
-    for (family, held), fit in zip(jobs, fits, strict=True):
+    fits = run_jobs(FitJob.run, jobs, f"Cross-validating {sample.name}", progress)
+    held_out = {family: np.empty(len(folds)) for family in families}
+    left_out = {}
+    for (family, held), fit in zip(splits, fits, strict=True):
         if isinstance(fit, TooFewPoints):
             left_out[family] = f"{fit} in a fold"
             held_out.pop(family, None)
@@ -103,45 +106,48 @@ def cross_validate(sample: Sample, settings: MapSettings, progress: Progress) ->
 def blend(errors: Floats) -> Floats:
     """The shares, which sum to 1, whose average has the least of the held-out `errors` [points, families].
 
-    This is stacked regression (Breiman, 1996), without the parts that do not pay for their size.
+    This is stacked regression (Breiman, 1996), without the families whose share is below `MIN_SHARE`.
     """
-    sizes = np.linalg.norm(errors, axis=0)
-    best = np.eye(len(sizes))[sizes.argmin()]
-    if not sizes.min():
+    norms = np.linalg.norm(errors, axis=0)
+    best = np.eye(len(norms))[norms.argmin()]
+    if not norms.min():
         return np.asarray(best)
-    errors, used = errors / sizes.min(), np.ones(len(sizes), bool)
+    errors = errors / norms.min()
+    used = np.ones(len(norms), bool)
     while True:
-        shares = np.zeros(len(sizes))
+        shares = np.zeros(len(norms))
         # The last row fixes the sum of the shares; scaled to 1 afterwards, they solve the exact problem.
-        rows = np.vstack([errors, np.ones(len(sizes))])[:, used]
+        rows = np.vstack([errors, np.ones(len(norms))])[:, used]
         shares[used] = nnls(rows, np.append(np.zeros(len(errors)), 1.0))[0]
         shares /= shares.sum()
         used = shares > 0
-        if shares[used].min() >= SMALLEST_SHARE:
-            return shares if np.linalg.norm(errors @ shares) < WORTHWHILE else best
+        if shares[used].min() >= MIN_SHARE:
+            return shares if np.linalg.norm(errors @ shares) < MAX_BLEND_ERROR else best
         used &= shares > shares[used].min()
 
 
-def network_tool(sample: Sample, test: Sample, settings: MapSettings, progress: Progress) -> MapChoice:
+def network_tool(
+    sample: OutputPoints, test: OutputPoints, settings: MapSettings, progress: Progress
+) -> MapChoice:
     """Ten runs of ten structures on two thirds of `sample`. The last third chooses; `test` is only shown."""
     held = group_folds(sample.groups, 3, settings.seed) == 0
     x, y = sample.x[~held], sample.y[~held]
-    trials = [
-        NetworkTrial.of(structure, settings, x, y, starts=1, random_state=settings.seed * RUNS + run)
+    jobs = [
+        FitJob.of(structure, settings, x, y, starts=1, random_state=settings.seed * RUNS + run)
         for structure in STRUCTURES
         for run in range(RUNS)
     ]
-    fits = run_jobs(NetworkTrial.run, trials, f"Training networks for {sample.name}", progress)
+    fits = run_jobs(FitJob.run, jobs, f"Training networks for {sample.name}", progress)
     ranking: list[dict[str, Any]] = []
     for number, structure in enumerate(STRUCTURES):
-        runs = [fit for fit in fits[number * RUNS :][:RUNS] if isinstance(fit, Surface)]
+        runs = [fit for fit in fits[number * RUNS : (number + 1) * RUNS] if isinstance(fit, Surface)]
         if not runs:
             raise InputError(
                 f"{sample.name!r} has too few points for the network tool, which trains on half of them: "
                 f"{structure} has {fits[number * RUNS]}. Measure more points, or use --model gp."
             )
         validation = [score(sample.y[held], run(sample.x[held])) for run in runs]
-        means = {key: float(np.mean([one[key] for one in validation])) for key in ("rmse", "nmse")}
+        means = {key: float(np.mean([scores[key] for scores in validation])) for key in ("rmse", "nmse")}
         tests = np.array([score(test.y, run(test.x))["nmse"] for run in runs])
         spread = tests.mean(), tests.std(ddof=1), tests.min(), tests.max()
         ranking.append({"family": structure, **means, "test_nmse": dict(zip(SPREAD, spread, strict=True))})

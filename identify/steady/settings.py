@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from hcci.base.errors import suggest
 from hcci.base.settings import Settings
@@ -17,7 +17,7 @@ STRUCTURES = (*(f"mlp_{unit}" for unit in RIDGES), *(f"rbf_{basis}" for basis in
 """The ten structures of the paper's network tool."""
 FAMILIES = ("quadratic", *PROCESSES, "exponential", *STRUCTURES)
 MODELS = ("auto", "network_tool", *FAMILIES)
-SHORT_NAMES = {
+ALIASES = {
     "rbf": "rbf_gaussian",
     "mlp": "mlp_tanh",
     "gaussian_process": "gp",
@@ -29,7 +29,7 @@ MAX_POINTS = 10_000  # a Gaussian process holds their square
 
 
 class MapSettings(Settings):
-    """What to map, and with which model. Each key means what the option of `hcci map` means."""
+    """What to map, and with which model. Each key means what the parameter of `fit_map` means."""
 
     inputs: tuple[str, ...] = Field(default=(), max_length=MAX_INPUTS)
     outputs: tuple[str, ...] = ()
@@ -47,13 +47,17 @@ class MapSettings(Settings):
     @field_validator("inputs", "outputs", "keep", mode="before")
     @classmethod
     def _one_or_more(cls, given: Any) -> Any:
-        return (given,) if isinstance(given, str) else () if given is None else given
+        if given is None:
+            return ()
+        return (given,) if isinstance(given, str) else given
 
     @field_validator("model", "search")
     @classmethod
-    def _known(cls, given: str, info: Any) -> str:
-        name, known = given.lower().replace("-", "_"), MODELS if info.field_name == "model" else SEARCHES
-        if (name := SHORT_NAMES.get(name, name)) not in known:
+    def _known(cls, given: str, info: ValidationInfo) -> str:
+        known = MODELS if info.field_name == "model" else SEARCHES
+        name = given.lower().replace("-", "_")
+        name = ALIASES.get(name, name)
+        if name not in known:
             raise ValueError(f"there is no {info.field_name} {given!r}. {suggest(given, known)}")
         return name
 

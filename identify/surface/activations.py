@@ -20,7 +20,7 @@ class Activation:
 
     shape: Literal["radial", "ridge", "bar"]
     function: Callable[[Floats], Floats]
-    slope: Callable[[Floats, Floats], Floats]
+    derivative: Callable[[Floats, Floats], Floats]
     """The derivative of f, from its argument and its value."""
 
 
@@ -76,7 +76,8 @@ def center_factors(centers: Floats, gains: Floats) -> Floats:
     """The other half of `row_factors`. Rounding in their product is small only for inputs near zero."""
     width, squares = centers.shape[1], gains * gains
     factors = np.empty((len(centers), 2 * width + 1))
-    factors[:, :width], factors[:, width:-1] = squares, -2 * squares * centers
+    factors[:, :width] = squares
+    factors[:, width:-1] = -2 * squares * centers
     factors[:, -1] = np.einsum("ij,ij->i", squares * centers, centers)
     return factors
 
@@ -97,6 +98,6 @@ def arguments(unit: Activation, x: Floats, centers: Floats, gains: Floats) -> Fl
 
 
 def activations(unit: Activation, x: Floats, centers: Floats, gains: Floats) -> Floats:
-    """Each unit's answer [rows, units] to each row of `x`."""
+    """Each unit's output [rows, units] at each row of `x`."""
     values = unit.function(arguments(unit, x, centers, gains))
     return np.asarray(values.sum(axis=0)) if unit.shape == "bar" else values

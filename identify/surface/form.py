@@ -9,16 +9,28 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.identify.surface.activations import ACTIVATIONS, activations, center_factors, squared_distances
 
-MAX_EXPONENT = 15.0  # keeps a bend finite for inputs far outside the data
-BLOCK_ROWS = 256  # rows evaluated at once, so that the units' answers stay in the cache
+MAX_EXPONENT = 15.0  # keeps a warp finite for inputs far outside the data
+BLOCK_ROWS = 256  # rows evaluated at once, so that the activations stay in the cache
 
 
 def warp(values: Floats, bends: Floats | float) -> Floats:
-    """(exp(b·v) − 1) / b: the identity at b = 0, and otherwise the inverse of a shifted logarithm."""
+    """(exp(b·v) − 1) / b for a bend b: the identity at b = 0, else the inverse of a shifted logarithm."""
     if not np.count_nonzero(bends):
         return values
-    straight, exponents = np.equal(bends, 0), np.minimum(bends * values, MAX_EXPONENT)
+    straight = np.equal(bends, 0)
+    exponents = np.minimum(bends * values, MAX_EXPONENT)
     return np.where(straight, values, np.expm1(exponents) / np.where(straight, 1, bends))
+
+
+def unwarp(values: Floats, bend: float) -> Floats:
+    """The inverse of `warp`."""
+    return np.log1p(bend * values) / bend if bend else values
+
+
+def warp_derivative(values: Floats, bends: Floats | float) -> Floats:
+    """The derivative of `warp` by the bend."""
+    bends = np.where(np.abs(bends) < 1e-6, 1e-6, bends)
+    return (values * np.exp(bends * values) - warp(values, bends)) / bends
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,9 +59,9 @@ class Layer:
 class Surface:
     """An output as a function of the inputs x, both in physical units.
 
-    u = bend((x − input_centers) · input_gains, input_bends)
+    u = warp((x − input_centers) · input_gains, input_bends)
     t = constant + linear · u + uᵀ quadratic u + the layers at u
-    y = offset + scale · bend(t, output_bend)
+    y = offset + scale · warp(t, output_bend)
     """
 
     input_centers: Floats

@@ -20,6 +20,10 @@ def model(family, test_bed):
     return fit_map(test_bed(), inputs=INPUTS, outputs="bsfc", model=family, units=4)
 
 
+def rms(errors):
+    return np.sqrt(np.mean(np.square(errors)))
+
+
 def quick(family):
     return estimator(family, units=3, starts=1)
 
@@ -28,7 +32,7 @@ def test_predicts_new_points(family, model, test_bed):
     truth = test_bed(200, noise=0, seed=1)
     errors = model.predict(truth)["bsfc_predicted"] - truth["bsfc"]
     # Bars add up the inputs' effects, and a quadratic has one bend, so neither can match this engine.
-    assert errors.std() / truth["bsfc"].std() < (0.3 if "bar" in family or family == "quadratic" else 0.12)
+    assert rms(errors) / truth["bsfc"].std() < (0.3 if "bar" in family or family == "quadratic" else 0.12)
 
 
 def test_interval_holds_about_95_percent_of_new_measurements(model, test_bed):
@@ -78,7 +82,7 @@ def test_a_constant_input_has_no_effect_and_repeats_are_welcome(family, test_bed
     fitted = quick(family).fit(table[[*INPUTS, "oil"]], table["bsfc"])
     predicted = fitted.predict(table[[*INPUTS, "oil"]])
     np.testing.assert_array_equal(fitted.predict(table[INPUTS].assign(oil=20.0)), predicted)
-    assert np.std(predicted - table["bsfc"]) < 0.3 * table["bsfc"].std()
+    assert rms(predicted - table["bsfc"]) < 0.3 * table["bsfc"].std()
 
 
 def test_a_clone_fits_the_same(family, test_bed):

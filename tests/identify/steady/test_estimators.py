@@ -16,7 +16,7 @@ from hcci.identify import (
     Quadratic,
     RBFNetwork,
 )
-from hcci.identify.gp import likelihood
+from hcci.identify.gp import hyperparameters
 from hcci.identify.gp.regression import fit_gp
 from hcci.identify.steady.network import Network
 from hcci.identify.surface.activations import ACTIVATIONS, activations
@@ -52,11 +52,11 @@ def test_units_are_those_of_the_paper(unit):
 @pytest.mark.parametrize(
     ("unit", "one_width"), [*((unit, False) for unit in ACTIVATIONS), ("thin_plate", True)]
 )
-def test_sensitivities_match_differences(unit, one_width):
+def test_jacobian_matches_differences(unit, one_width):
     network, weights = Network(unit, 4, one_width, False, X, Y), np.arange(1.0, 6.0)
-    genes = network.random_genes(np.random.default_rng(1))
-    differences = approx_fprime(genes, lambda genes: network.solve(genes, 1.0)[2] @ weights, 1e-7)
-    np.testing.assert_allclose(network.sensitivities(genes, weights), differences, atol=1e-3, rtol=1e-4)
+    hidden = network.random_start(np.random.default_rng(1))
+    differences = approx_fprime(hidden, lambda hidden: network.solve(hidden, 1.0)[2] @ weights, 1e-7)
+    np.testing.assert_allclose(network.jacobian(hidden, weights), differences, atol=1e-3, rtol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -115,18 +115,15 @@ def test_process_agrees_with_scikit_learn_and_is_as_likely():
     assert ours.lengths[2] > 10 * ours.lengths[0]
 
 
-def test_gradient_of_the_full_likelihood_matches_differences(monkeypatch):
-    def check(expansion, first, lowest, highest):
-        point = np.random.default_rng(0).uniform(0.1, 0.3, len(first))
-        differences = approx_fprime(point, lambda surprises: expansion(surprises)[0], 1e-6)
-        _, slope, curvature = expansion(point)
-        np.testing.assert_allclose(slope, differences, atol=1e-3)
-        assert np.linalg.eigvalsh(curvature).min() > 0.999
-        raise StopIteration
-
-    monkeypatch.setattr(likelihood, "_newton", check)
-    with pytest.raises(StopIteration):
-        likelihood.search(X, Y / np.abs(Y).max(), detail=True, drift=True, bends=True)
+def test_gradient_of_the_full_likelihood_matches_differences():
+    objective = hyperparameters.NegativeLogPosterior(
+        X, Y / np.abs(Y).max(), detail=True, drift=True, warped=True
+    )
+    theta = np.random.default_rng(0).uniform(0.1, 0.3, len(objective.start))
+    differences = approx_fprime(theta, lambda theta: objective(theta)[0], 1e-6)
+    _, gradient, hessian = objective(theta)
+    np.testing.assert_allclose(gradient, differences, atol=1e-3)
+    assert np.linalg.eigvalsh(hessian).min() > 0.999
 
 
 def test_fine_structure_is_not_taken_for_noise():
@@ -138,19 +135,19 @@ def test_warping_helps_with_an_output_that_spans_decades():
     y, fresh = np.exp(2.5 * X[:, 0] + X[:, 1]), X[::-1, ::-1] * 0.9
     truth = np.exp(2.5 * fresh[:, 0] + fresh[:, 1])
     plain, warped = (GaussianProcess(warp=warp).fit(X, y).predict(fresh) for warp in (False, True))
-    assert np.std(warped - truth) < 0.5 * np.std(plain - truth)
+    assert np.linalg.norm(warped - truth) < 0.5 * np.linalg.norm(plain - truth)
 
 
 def test_drift_is_set_aside_unless_the_rows_are_sorted():
     drifted = Y + np.linspace(-1, 1, len(Y))
     plain, layered = (GaussianProcess(drift=drift).fit(X, drifted).predict(X) for drift in (False, True))
-    assert np.std(layered - Y) < 0.4 * np.std(plain - Y)
+    assert np.linalg.norm(layered - Y) < 0.4 * np.linalg.norm(plain - Y)
     x = np.sort(X[:, :1], axis=0)
     np.testing.assert_allclose(GaussianProcess(drift=True).fit(x, x[:, 0]).predict(x), x[:, 0], atol=1e-2)
 
 
 def test_more_points_than_the_search_takes_are_all_used(monkeypatch):
-    monkeypatch.setattr(likelihood, "SEARCH_POINTS", 40)
+    monkeypatch.setattr(hyperparameters, "MAX_SEARCH_POINTS", 40)
     fitted = GaussianProcess().fit(X, Y)
     assert len(fitted.surface_.layers[0].weights) == len(X)
     assert fitted.score(X, Y) > 0.99

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcci.identify import MapSettings, identify_map
+from hcci.identify import InputError, MapSettings, fit_map, identify_map, write_map
 from hcci.identify.data_hull import DataRegion, repeat_groups
 from hcci.identify.steady import fitting
 from hcci.identify.steady.folds import group_folds, score
@@ -86,30 +86,55 @@ def test_outliers_are_found_and_sound_points_are_not(test_bed, seed):
     np.testing.assert_allclose(expected[[7, 30]], table["bsfc"][[7, 30]], atol=2)
 
 
-def test_ground_leaves_out_corners_and_holes():
+def test_data_region_leaves_out_corners_and_holes():
     x = np.random.default_rng(0).uniform(-1, 1, (900, 2))
     radius = np.linalg.norm(x, axis=1)
     ring = DataRegion([x[(radius > 0.55) & (radius < 1)]])
     assert (ring.excess(np.array([[0.8, 0], [-0.5, 0.6], [0, 0], [0.9, 0.9]])) <= 0).tolist() == [1, 1, 0, 0]
 
 
-def test_ground_spans_the_levels_of_a_test_plan():
+def test_data_region_spans_the_levels_of_a_test_plan():
     sweeps = np.array(list(itertools.product([1000, 2000, 3000, 4000], np.linspace(0, 40, 200))))
     between = np.column_stack([np.linspace(1000, 4000, 50), np.linspace(0, 40, 50)])
     assert (DataRegion([sweeps]).excess(between) <= 0).all()
 
 
 @pytest.mark.parametrize("width", [2, 5, 8, 14])
-def test_ground_follows_inputs_that_moved_together(width):
+def test_data_region_follows_inputs_that_moved_together(width):
     x = np.random.default_rng(0).uniform(size=(80, width))
     x[:, 1] = x[:, 0]
-    ground, apart = DataRegion([x]), x[:1].copy()
+    region, apart = DataRegion([x]), x[:1].copy()
     apart[0, :2] = 0.4, 0.5
-    assert (ground.excess(x) <= 0).all() and ground.excess(apart) > 0
+    assert (region.excess(x) <= 0).all() and region.excess(apart) > 0
 
 
 def test_processes_give_the_same_map(test_bed, monkeypatch):
     alone = mapped(test_bed(12))
-    monkeypatch.setattr(fitting, "LONG_SEARCH", 0)
+    monkeypatch.setattr(fitting, "MIN_PARALLEL_VALUES", 0)
     shared = mapped(test_bed(12))
     pd.testing.assert_frame_equal(shared.model.predict(test_bed()), alone.model.predict(test_bed()))
+
+
+def test_fit_map_takes_a_test_and_reports_progress(test_bed):
+    stages = []
+    model = fit_map(
+        test_bed(40),
+        inputs=["speed", "load"],
+        outputs="bsfc",
+        model="quadratic",
+        test=test_bed(10, seed=1),
+        progress=lambda *stage: stages.append(stage),
+    )
+    assert len(model.points) == 40
+    assert stages[-1] == ("Cross-validating bsfc", 5, 5)
+
+
+def test_a_map_replaces_another_only_when_asked(test_bed, tmp_path):
+    first, second = (mapped(test_bed(20, seed=seed), model="quadratic") for seed in (0, 1))
+    write_map(first, tmp_path)
+    stored = (tmp_path / "model.json").read_bytes()
+    with pytest.raises(InputError, match="overwrite=True"):
+        write_map(second, tmp_path)
+    assert (tmp_path / "model.json").read_bytes() == stored
+    write_map(second, tmp_path, overwrite=True)
+    assert (tmp_path / "model.json").read_bytes() != stored
