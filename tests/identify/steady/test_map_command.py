@@ -23,7 +23,7 @@ def run_map(hcci):
 
 
 def test_help_names_every_model():
-    assert set(HELP.replace(" or", ",").strip(".").split(", ")) == set(MODELS)
+    assert set(HELP.removeprefix("The family: ").replace(" or", ",").strip(".").split(", ")) == set(MODELS)
 
 
 def test_writes_its_folder_and_scores_by_cross_validation(run_map, test_bed):
