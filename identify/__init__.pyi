@@ -28,6 +28,7 @@ from .steady.estimators import CombinedExponential as CombinedExponential
 from .steady.estimators import GaussianProcess as GaussianProcess
 from .steady.estimators import Quadratic as Quadratic
 from .steady.estimators import RBFNetwork as RBFNetwork
+from .steady.fitting import MapFit as MapFit
 from .steady.fitting import fit_map as fit_map
 from .steady.fitting import identify_map as identify_map
 from .steady.model import SteadyModel as SteadyModel

@@ -133,7 +133,7 @@ def optimize(
         InputError: If the goals do not fit the model, or no cell has a feasible setting.
 
     Example:
-        >>> optimize("map", minimize="bsfc", limits={"nox": (None, 4)}, grid={"speed": [1500, 2000]}).tables
+        optimize("map", minimize="bsfc", limits={"nox": (None, 4)}, grid={"speed": [1500, 2000]}).tables
     """
     given = {
         "minimize": minimize,
