@@ -14,7 +14,7 @@ from hcci.base.errors import InputError
 from hcci.data.tables.cells import cell_kind, parse_number, proven_marks
 from hcci.data.tables.columns import name_and_unit, normalize_name
 from hcci.data.tables.header import Header, header_text
-from hcci.data.tables.metadata import with_metadata
+from hcci.data.tables.metadata import metadata, with_metadata
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +49,9 @@ def named_table(
         label: units[position] or name_and_unit(names[position])[1] for position, label in labels.items()
     }
     stated = {label: unit for label, unit in stated.items() if unit}
-    return with_metadata(table, source=source, units=stated, repeated=repeated)
+    if repeated:
+        metadata(table)["repeated"] = repeated
+    return with_metadata(table, source=source, units=stated)
 
 
 def _leading_remarks(rows: pd.DataFrame, labeled: bool) -> list[int]:
@@ -202,7 +204,12 @@ def clean_table(
         names.append(name)
         values.append(cells)
         units.append(header_units.get(position, ""))
-    return with_metadata(named_table(names, values, units, source), faults=faults, hint=_hint(header))
+    table = named_table(names, values, units, source)
+    if faults:
+        metadata(table)["faults"] = faults
+    if hint := _hint(header):
+        metadata(table)["hint"] = hint
+    return table
 
 
 def _hint(header: Header) -> str:
