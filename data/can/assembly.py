@@ -56,11 +56,8 @@ class Assembler:
         self._speed = wiring.link.speed
         self._actuators = list(wiring.actuators)
         self._echoed = all(actuator.echo for actuator in wiring.actuators.values())
-        self._cylinder_columns = {
-            name: list(wiring.sources(name))
-            for name in wiring.measurements
-            if name not in wiring.sources(name)
-        }
+        sources = {name: list(wiring.sources(name)) for name in wiring.measurements}
+        self._cylinder_columns = {name: columns for name, columns in sources.items() if len(columns) > 1}
         self._blank = dict.fromkeys(wiring.units, math.nan)
         self._delay = binding.delay
         self._all_counted = all(message.counted for message in binding.cyclic.values())
@@ -89,9 +86,8 @@ class Assembler:
         """Take any frame that was on the bus. Returns the cycles that it closes."""
         if frame.is_error_frame:
             self.problems["error frame"] += 1
-            self._pairing.distrust(
-                self._last_closed, self._last_closed + self._binding.wiring.link.latency + 2
-            )
+            latency = self._binding.wiring.link.latency
+            self._pairing.distrust(self._last_closed, self._last_closed + latency + 2)
         message = self._binding.find(frame)
         return self.take(message, frame) if message else []
 

@@ -144,11 +144,7 @@ class DbcBinding:
     ) -> tuple[MessageCodec, SignalCodec]:
         name, dot, signal = source.partition(".")
         if not dot:
-            known = [
-                f"{message.name}.{entry.name}"
-                for message in self._messages.values()
-                for entry in message.signals
-            ]
+            known = [f"{m.name}.{s.name}" for m in self._messages.values() for s in m.signals]
             raise InputError(f"{key}: write {source!r} as Message.Signal. {suggest(source, known)}")
         if name not in codecs:
             codecs[name] = MessageCodec(self._message(name, key), self._settings.get(name, MessageSettings()))

@@ -33,9 +33,8 @@ class MessageCodec:
         )
         self.counted = bool(self.cycle) and not settings.own_counter
         """Whether it carries the controller's cycle number."""
-        self._counters = [
-            (counter, int(counter.lowest), counter.modulus) for counter in (self.cycle, self.alive) if counter
-        ]
+        counters = filter(None, (self.cycle, self.alive))
+        self._counters = [(counter, int(counter.lowest), counter.modulus) for counter in counters]
         self._checksum_at: int | None = None
         if checksum_signal:
             if checksum_signal.mask != 0xFF or checksum_signal.shift % 8:
@@ -66,9 +65,7 @@ class MessageCodec:
         if selectors := self._selectors_of(field.signal):
             self._selectors[field.signal] = selectors
         pages = [tuple((mux, ids[0]) for mux, ids in chain) for chain in self._selectors.values()] or [()]
-        self._pages = {
-            page: [field for field in self.fields if self._is_on(page, field.signal)] for page in pages
-        }
+        self._pages = {page: [f for f in self.fields if self._is_on(page, f.signal)] for page in pages}
         self._blanks = [(fields, self._blank(page)) for page, fields in self._pages.items()]
 
     def _blank(self, page: Page) -> list[int]:
@@ -110,8 +107,8 @@ class MessageCodec:
                 )
             if unset := [signal for signal in sent if not uses[signal]]:
                 raise InputError(
-                    f"{self._key}.constants: the rig sends {name}, so give a value for its other "
-                    f"signals: {', '.join(unset)}."
+                    f"{self._key}.constants: the rig sends {name}, "
+                    f"so give a value for its other signals: {', '.join(unset)}."
                 )
 
     def decode(self, frame: can.Message) -> tuple[dict[str, float], Words]:

@@ -138,9 +138,8 @@ class PressureAnalysis:
         misfire = gmep < settings.misfire_below
 
         # Recompression around gas-exchange top dead center lies outside this part.
-        closed = Interval(
-            settings.compression[1] - 10 - _FILTER_MARGIN, settings.expansion[1] + _FILTER_MARGIN
-        ).contains(self.angles)
+        first, last = settings.compression[1] - 10, settings.expansion[1]
+        closed = Interval(first - _FILTER_MARGIN, last + _FILTER_MARGIN).contains(self.angles)
         pressure = low_pass(self.pegged(traces)[:, closed], step, settings.smoothing)
         angles = self.angles[closed]
         burned, total = self._heat_release(pressure, angles)
@@ -189,8 +188,7 @@ def motored_offset(analysis: PressureAnalysis, mean: Floats) -> tuple[float, flo
     rates = volume_derivative(grid, settings) / volume(grid, settings)
     steepest, loss = grid[rates.argmax()], 0.0
     for _ in range(3):
-        slopes = [
-            local_fit(angle).deriv()(angle) for angle in (peak + loss - steepest, peak + loss + steepest)
-        ]
+        tdc = peak + loss
+        slopes = [local_fit(angle).deriv()(angle) for angle in (tdc - steepest, tdc + steepest)]
         loss = float(-2 * np.mean(slopes) / analysis.compression / (rates[0] / grid[0]))
     return -peak - loss, loss

@@ -74,12 +74,8 @@ def _from_table(table: pd.DataFrame, source: str) -> TraceGrid:
 
 
 def _from_mat(path: Path, reading: Reading, channel: str | None) -> TraceGrid:
-    variables = {variable.name: variable for variable in mat_variables(path, reading.sheet)}
-    matrices = [
-        name
-        for name, variable in variables.items()
-        if len(variable.shape) == 2 and max(variable.shape) >= 360
-    ]
+    variables = {var.name: var for var in mat_variables(path, reading.sheet)}
+    matrices = [name for name, var in variables.items() if len(var.shape) == 2 and max(var.shape) >= 360]
     if not matrices:
         return _from_table(load_table(path, reading, [channel] if channel else []), str(path))
     if channel is None and len(matrices) > 1:
@@ -88,9 +84,7 @@ def _from_mat(path: Path, reading: Reading, channel: str | None) -> TraceGrid:
         raise InputError(f"{path}: no matrix {channel!r}. {suggest(str(channel), matrices)}")
     matrix = variables[name]
     vectors = [
-        variable.values()
-        for variable in variables.values()
-        if variable.shape in (matrix.shape[:1], matrix.shape[1:])
+        var.values() for var in variables.values() if var.shape in (matrix.shape[:1], matrix.shape[1:])
     ]
     if len(matrix.stored.shape) != 2:
         return _from_array(str(path), matrix.values, vectors=vectors, unit=matrix.unit)
@@ -168,10 +162,8 @@ def _from_text(path: Path, reading: Reading, spool: Path) -> TraceGrid:
             raise InputError(f"{source} has no rows of numbers. Export it again.")
         number, rows = dialect.skipped + 1, 0
         while lines := file.readlines(_BATCH_CHARACTERS):
-            if (
-                not lines[-1].endswith("\n")
-                and len(next(split_rows(lines[-1:], dialect.separator))[1]) <= used[-1]
-            ):
+            ended = lines[-1].endswith("\n")
+            if not ended and len(next(split_rows(lines[-1:], dialect.separator))[1]) <= used[-1]:
                 log.info("%s: left out the last line, which is incomplete.", source)
                 lines.pop()
             if any(map(str.strip, lines)):

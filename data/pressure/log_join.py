@@ -19,8 +19,8 @@ def _by_cycle(logged: pd.DataFrame, counter: str) -> pd.DataFrame:
     steps = counter_steps(counts[known])
     if not known.any() or (steps <= 0).any() or (counts[known] % 1).any():
         raise InputError(
-            f"{source_of(logged)}: {counter!r} must be a whole number that rises from row to row, to join by "
-            f"it. If each cycle has several rows, give --grid {counter!r}."
+            f"{source_of(logged)}: {counter!r} must be a whole number that rises from row to row, "
+            f"to join by it. If each cycle has several rows, give --grid {counter!r}."
         )
     numbers = counts[known][0] + np.append(0, np.cumsum(steps))
     return logged[known].drop(columns=counter).set_axis(numbers.astype(int))
@@ -61,14 +61,12 @@ def join_log(results: pd.DataFrame, logged: pd.DataFrame, *, by_file: bool, by_u
         log.info(
             "%s lacks %d of the traces' cycles. Their inputs are left empty.", source, len(cycles) - matched
         )
-    result_names = set(map(normalize_name, results.columns))
+    taken = set(map(normalize_name, results.columns))
     renamed = {
-        name: f"{name}_logged" if normalize_name(str(name)) in result_names else name
-        for name in logged.columns
+        name: f"{name}_logged" if normalize_name(str(name)) in taken else name for name in logged.columns
     }
-    units = {
-        renamed[name]: unit for name, unit in metadata(logged).get("units", {}).items() if name in renamed
-    }
+    stated = metadata(logged).get("units", {})
+    units = {renamed[name]: unit for name, unit in stated.items() if name in renamed}
     left = logged.rename(columns=renamed).loc[cycles[0] : cycles[-1]]
     joined = left.join(results.drop(columns="cycle").set_axis(cycles), how="outer")
     joined = joined.rename_axis("cycle").reset_index()

@@ -75,8 +75,8 @@ def _unit(grid: TraceGrid, columns: Sequence[int] | Ints) -> str:
     units = {grid.units[column] for column in columns} - {""} if grid.units else set()
     if len(units) > 1:
         raise InputError(
-            f"{grid.source} has columns in {' and '.join(sorted(units)[:3])}. Choose with --channel, or "
-            "export one cylinder's pressure alone."
+            f"{grid.source} has columns in {' and '.join(sorted(units)[:3])}. Choose with --channel, "
+            "or export one cylinder's pressure alone."
         )
     return units.pop() if units else grid.unit
 
@@ -86,9 +86,8 @@ def _from_columns(grid: TraceGrid, angles: Floats, first: int, channel: str | No
     if grid.names:
         names = grid.names[first:]
         others = [bool(STATISTIC.fullmatch(name) or _NOT_PRESSURE.search(name)) for name in names]
-        columns = columns[
-            [channel.lower() in name.lower() for name in names] if channel else np.invert(others)
-        ]
+        chosen = [channel.lower() in name.lower() for name in names] if channel else np.invert(others)
+        columns = columns[chosen]
     if not len(columns):
         raise InputError(f"{grid.source}: no column of pressures. {suggest(channel or '?', grid.names)}")
     samples = _samples_in_cycle(angles)
@@ -118,10 +117,8 @@ def _from_rows(grid: TraceGrid, angles: Floats, first_row: int) -> Traces:
 
 def _every_nth(grid: TraceGrid, column: int, start: int, stop: int, step: int) -> Floats:
     """Every `step`th value of a column, read in parts: a mapped file gives a whole page for each."""
-    starts = range(start, stop, 256 * step)
-    return np.concatenate(
-        [_column(grid, column, slice(at, min(at + 256 * step, stop), step)) for at in starts]
-    )
+    parts = (slice(row, min(row + 256 * step, stop), step) for row in range(start, stop, 256 * step))
+    return np.concatenate([_column(grid, column, rows) for rows in parts])
 
 
 def _pressure_column(grid: TraceGrid, head: Floats, channel: str | None) -> int:
@@ -173,12 +170,8 @@ def _from_stream(grid: TraceGrid, head: Floats, angle: int, settings: IndicateSe
             "%s: left out %d samples of incomplete cycles.", grid.source, grid.shape[0] - count * samples
         )
     counters = [column for column, name in enumerate(grid.names) if _CYCLE.search(name) and column != angle]
-    middle = first + samples // 2
-    cycles = (
-        _cycle_numbers(_every_nth(grid, counters[0], middle, first + count * samples, samples))
-        if counters
-        else None
-    )
+    middles = first + samples // 2, first + count * samples, samples
+    cycles = _cycle_numbers(_every_nth(grid, counters[0], *middles)) if counters else None
     return Traces(grid.source, pattern[:used], count, read, cycles, _unit(grid, [pressure]))
 
 
@@ -196,9 +189,8 @@ def _with_angles(grid: TraceGrid, settings: IndicateSettings) -> Traces | None:
     if MIN_SAMPLES <= columns <= MAX_SAMPLES + _MAX_LEADING_COLUMNS:
         in_names = np.array([_number_in(name) for name in grid.names])
         for first_row, labels in enumerate((in_names, grid.cut(slice(1), _ALL)[0])):
-            if found := [
-                labels[n:] for n in range(_MAX_LEADING_COLUMNS + 1) if _samples_in_cycle(labels[n:])
-            ]:
+            tails = (labels[leading:] for leading in range(_MAX_LEADING_COLUMNS + 1))
+            if found := list(filter(_samples_in_cycle, tails)):
                 options.append((found[0][0], partial(_from_rows, grid, found[0], first_row)))
     if options:  # Rows or cycles that are counted up to 720 look like angles too, but never start below 0.
         _, read_traces = min(options, key=lambda option: option[0])
@@ -225,23 +217,20 @@ def _without_angles(grid: TraceGrid, start: float, settings: IndicateSettings) -
     samples = grid.shape[0 if cycles_are_columns else 1]
     if samples % 360 > 1 or not MIN_SAMPLES <= samples <= MAX_SAMPLES:
         raise InputError(
-            f"{grid.source}: {samples:,} samples are not one cycle in even steps. Leave only pressures in "
-            "the file, or add their angles. For one long column, give --step."
+            f"{grid.source}: {samples:,} samples are not one cycle in even steps. "
+            "Leave only pressures in the file, or add their angles. For one long column, give --step."
         )
     angles = start + np.arange(samples) * 720 / (samples - samples % 360)
-    return (
-        _from_columns(grid, angles, 0, settings.channel)
-        if cycles_are_columns
-        else _from_rows(grid, angles, 0)
-    )
+    if cycles_are_columns:
+        return _from_columns(grid, angles, 0, settings.channel)
+    return _from_rows(grid, angles, 0)
 
 
 def _evenly_spaced(traces: Traces) -> Traces:
     """Indicating systems often sample finely around top dead center only. Take that step everywhere."""
     steps = np.diff(traces.angles)
-    samples = (
-        len(traces.angles) if np.ptp(steps) < 0.2 * steps.mean() else min(round(720 / steps.min()), 14_400)
-    )
+    is_even = np.ptp(steps) < 0.2 * steps.mean()
+    samples = len(traces.angles) if is_even else min(round(720 / steps.min()), 14_400)
     even = traces.angles[0] + np.arange(samples) * 720 / samples
     if samples == len(traces.angles):
         return replace(traces, angles=even)
@@ -260,8 +249,8 @@ def find_traces(grid: TraceGrid, settings: IndicateSettings) -> Traces:
     if (traces := _with_angles(grid, settings)) is None:
         if settings.start is None:
             raise InputError(
-                f"{grid.source}: no crank angles that span 720° in steps of 2° or less. If it has pressures "
-                "only, give the first one's angle, as in --start -360."
+                f"{grid.source}: no crank angles that span 720° in steps of 2° or less. "
+                "If it has pressures only, give the first one's angle, as in --start -360."
             )
         traces = _without_angles(grid, settings.start, settings)
     if not traces.count:

@@ -75,11 +75,8 @@ def _parameter_group(identifier: int) -> int:
 def _group_by_sender(frames: Iterator[can.Message], messages: Sequence[Message]) -> dict[_Sender, _Frames]:
     """The frames of each sender that the DBC knows."""
     exact = {(message.frame_id, message.is_extended_frame): message for message in messages}
-    groups = {
-        _parameter_group(message.frame_id): message
-        for message in messages
-        if message.protocol == "j1939" and message.is_extended_frame
-    }
+    j1939 = [message for message in messages if message.protocol == "j1939" and message.is_extended_frame]
+    groups = {_parameter_group(message.frame_id): message for message in j1939}
     senders: dict[_Sender, _Frames | None] = {}
     for frame in frames:
         if frame.is_error_frame or frame.is_remote_frame:

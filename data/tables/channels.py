@@ -53,12 +53,10 @@ def _rows_of_cyclic(times: Floats, grid: Floats) -> Floats | None:
     # In seconds, so that the sample of a cycle that the grid lacks finds no row.
     period = np.median(np.diff(grid))
     rows = np.clip(np.nan_to_num(np.round(positions - lag), nan=-1), 0, len(grid) - 1).astype(int)
-    local_periods = np.minimum(
-        np.diff(grid, prepend=grid[0] - period), np.diff(grid, append=grid[-1] + period)
-    )
-    aligned = times - lag * local_periods[rows]
+    spacing = np.minimum(np.diff(grid, prepend=grid[0] - period), np.diff(grid, append=grid[-1] + period))
+    aligned = times - lag * spacing[rows]
     nearest = np.searchsorted((grid[1:] + grid[:-1]) / 2, aligned)
-    near = np.abs(aligned - grid[nearest]) < 0.5 * np.maximum(local_periods[nearest], period / 4)
+    near = np.abs(aligned - grid[nearest]) < 0.5 * np.maximum(spacing[nearest], period / 4)
     return np.where(near, nearest, np.nan)
 
 

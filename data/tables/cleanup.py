@@ -31,23 +31,21 @@ def named_table(
     names: Sequence[str], values: Sequence[Any], units: Sequence[str], source: str
 ) -> pd.DataFrame:
     """A table with its source and units. Different columns of one name become `name #1`, `name #2`, …"""
-    positions = defaultdict(list)
-    for position, name in enumerate(names):
-        positions[name].append(position)
+    indices = defaultdict(list)
+    for index, name in enumerate(names):
+        indices[name].append(index)
     labels: dict[int, str] = {}
     repeated = {}
-    for name, (first, *others) in positions.items():
+    for name, (first, *others) in indices.items():
         if all(pd.Series(values[first]).equals(pd.Series(values[other])) for other in others):
             labels[first] = name
             continue
-        unused = (f"{name} #{n}" for n in range(1, 2 * len(names) + 1) if f"{name} #{n}" not in positions)
-        numbered = dict(zip(positions[name], unused, strict=False))
+        unused = (f"{name} #{n}" for n in range(1, 2 * len(names) + 1) if f"{name} #{n}" not in indices)
+        numbered = dict(zip(indices[name], unused, strict=False))
         labels |= numbered
         repeated[normalize_name(name_and_unit(name)[0])] = list(numbered.values())
-    table = pd.DataFrame({labels[position]: values[position] for position in sorted(labels)}, copy=False)
-    stated = {
-        label: units[position] or name_and_unit(names[position])[1] for position, label in labels.items()
-    }
+    table = pd.DataFrame({labels[index]: values[index] for index in sorted(labels)}, copy=False)
+    stated = {label: units[index] or name_and_unit(names[index])[1] for index, label in labels.items()}
     stated = {label: unit for label, unit in stated.items() if unit}
     if repeated:
         metadata(table)["repeated"] = repeated
@@ -99,10 +97,8 @@ def _without_interruptions(body: pd.DataFrame, header: Header) -> pd.DataFrame:
     first = body.iloc[:, 0]
     if first.dtype.kind != "O":
         return body
-    alone = body.iloc[:, 1:].isna().all(axis=1).to_numpy() if body.shape[1] > 1 else np.zeros(len(body), bool)
-    comments = [
-        line for line, cell in first[alone].items() if cell_kind(cell) == "text" and str(cell)[0] == "#"
-    ]
+    alone = first[body.iloc[:, 1:].isna().all(axis=1)] if body.shape[1] > 1 else first[:0]
+    comments = [line for line, cell in alone.items() if cell_kind(cell) == "text" and str(cell)[0] == "#"]
     body = body.drop(comments) if comments else body
     if not (header.names and header.names[0]):
         return body
@@ -181,12 +177,8 @@ def clean_table(
 
     `marks` are the decimal marks that the file is known to use, and `decimal` is the one that the user gave.
     """
-    header_names: Mapping[Any, str] = dict(enumerate(header.names))
-    unused = [
-        position
-        for position in body.columns
-        if not header_names.get(position) and body[position].isna().all()
-    ]
+    named: Mapping[Any, str] = dict(enumerate(header.names))
+    unused = [index for index in body.columns if not named.get(index) and body[index].isna().all()]
     if not len(body) or len(unused) == body.shape[1]:
         raise InputError(f"{source} has names but no rows of data. Export it again.")
     body = body.drop(columns=unused) if unused else body
@@ -194,8 +186,8 @@ def clean_table(
     names, values, units = [], [], []
     faults: dict[str, str] = {}
     header_units: Mapping[Any, str] = dict(enumerate(header.units))
-    for position, column in body.items():
-        name = header_names.get(position) or f"column_{cast(int, position) + 1}"
+    for index, column in body.items():
+        name = named.get(index) or f"column_{cast(int, index) + 1}"
         cells, fault = column.array, ""
         if column.dtype.kind == "O":
             cells, fault = _as_numbers(column, f"{source}: column {name!r}", marks, decimal)
@@ -203,7 +195,7 @@ def clean_table(
             faults[name] = fault
         names.append(name)
         values.append(cells)
-        units.append(header_units.get(position, ""))
+        units.append(header_units.get(index, ""))
     table = named_table(names, values, units, source)
     if faults:
         metadata(table)["faults"] = faults

@@ -95,8 +95,8 @@ def _as_floats(table: pd.DataFrame, column: str) -> Floats:
         if len(wrong):
             raise InputError(
                 metadata(table).get("faults", {}).get(column)
-                or f"{where} has {str(cells.iloc[wrong[0]])[:40]!r} on row {wrong[0]} (from 0), which is not "
-                "a number. Correct the cell or empty it."
+                or f"{where} has {str(cells.iloc[wrong[0]])[:40]!r} on row {wrong[0]} (from 0), "
+                "which is not a number. Correct the cell or empty it."
             )
         cells = parsed
     values = cells.to_numpy(float, na_value=np.nan)
@@ -125,14 +125,13 @@ def map_columns(table: pd.DataFrame, columns: Mapping[str, Column], *, strict: b
             target_unit = STANDARD_UNITS.get(name, source_unit)
         if strict and column.unit and not (source_unit or rescaled):
             raise InputError(
-                f"{source_of(table)} states no unit for {source!r}, so it cannot be converted. Give it, as "
-                f"in --column '{name}[{target_unit}]={column.source}[{target_unit}]'."
+                f"{source_of(table)} states no unit for {source!r}, so it cannot be converted. Give it, "
+                f"as in --column '{name}[{target_unit}]={column.source}[{target_unit}]'."
             )
         if rescaled:
             # A scale is the user's own conversion: it holds for the unit that it was given for.
-            scale, offset = conversion(
-                source_unit, source_unit if strict else column.source_unit, repr(source)
-            )
+            scaled_unit = source_unit if strict else column.source_unit
+            scale, offset = conversion(source_unit, scaled_unit, repr(source))
         else:
             scale, offset = conversion(source_unit, target_unit, f"{source_of(table)}: {source!r}")
         values[name] = (_as_floats(table, source) * scale + offset) * column.scale + column.offset
@@ -227,21 +226,16 @@ def cycle_counter(table: pd.DataFrame) -> str | None:
     if (chosen := metadata(table).get("counter")) in table.columns:
         return str(chosen)
     for label, dtype in table.dtypes.items():
-        candidate = (
-            dtype.kind in "fiu" and isinstance(label, str) and _COUNTER_NAME.search(normalize_name(label))
-        )
-        if candidate and counts_cycles(str(label), _as_floats(table, str(label))):
+        named_so = isinstance(label, str) and _COUNTER_NAME.search(normalize_name(label))
+        if named_so and dtype.kind in "fiu" and counts_cycles(str(label), _as_floats(table, str(label))):
             return str(label)
     return None
 
 
 def cycle_jumps(table: pd.DataFrame, columns: Mapping[str, Column] | None = None) -> Mask:
     """The rows that, by the table's cycle counter, do not follow the row before them."""
-    counters = {
-        name: column
-        for name, column in (columns or {}).items()
-        if "cycle" in (name, normalize_name(column.source))
-    }
+    mapped = (columns or {}).items()
+    counters = {name: column for name, column in mapped if "cycle" in (name, normalize_name(column.source))}
     table = map_columns(table, counters, strict=False)
     jumps = np.zeros(len(table), bool)
     if (counter := cycle_counter(table)) is None:
@@ -257,7 +251,7 @@ def cycle_jumps(table: pd.DataFrame, columns: Mapping[str, Column] | None = None
             else "Put the rows in the order of their cycles."
         )
         raise InputError(
-            f"{source_of(table)}: {counter!r} does not go up by one from row to row. {fix} If it does not "
-            f"count engine cycles, rename it: --column 'other={counter}'."
+            f"{source_of(table)}: {counter!r} does not go up by one from row to row. "
+            f"{fix} If it does not count engine cycles, rename it: --column 'other={counter}'."
         )
     return jumps

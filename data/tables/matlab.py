@@ -1,6 +1,7 @@
 """MAT files: the vectors in them, also inside structs."""
 
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -38,10 +39,6 @@ class Variable:
         return self.path[-1]
 
     @property
-    def full_name(self) -> str:
-        return ".".join(self.path)
-
-    @property
     def shape(self) -> tuple[int, ...]:
         """Without the axes of length 1."""
         return tuple(length for length in reversed(self.stored.shape) if length != 1)
@@ -66,9 +63,7 @@ def _from_hdf5(node: Any, h5py: Any, visited: set[Any], depth: int = 0) -> Any:
         ]
         fields = {name: _from_hdf5(node[name], h5py, visited, depth + 1) for name in inside}
         if fields and all(isinstance(field, list) for field in fields.values()):
-            return [
-                dict(zip(fields, element, strict=True)) for element in zip(*fields.values(), strict=False)
-            ]
+            return [dict(zip(fields, row, strict=True)) for row in zip(*fields.values(), strict=False)]
         return None if "MATLAB_sparse" in node.attrs else fields
     if node.external or node.is_virtual or node.attrs.get("MATLAB_empty"):
         return None
@@ -84,9 +79,7 @@ def _variables(value: Any, path: tuple[str, ...], unit: str = "") -> Iterator[Va
         return
     if isinstance(value, dict):
         fields = {key.lower(): field for key, field in value.items()}
-        name = next(
-            (fields[key] for key in _NAME_FIELDS if isinstance(fields.get(key), str) and fields[key]), ""
-        )
+        name = next((text for text in map(fields.get, _NAME_FIELDS) if isinstance(text, str) and text), "")
         data = next((key for key in _VALUE_FIELDS if key in fields), None)
         if name and data and path:
             stated = fields.get("unit", fields.get("units"))
@@ -115,24 +108,19 @@ def mat_variables(path: Path, within: str | None) -> list[Variable]:
             content = _from_hdf5(h5py.File(path, "r")["/"], h5py, set()) or {}
         else:
             for name, shape, _ in matlab.whosmat(path, appendmat=False):
-                check_shape(int(np.prod(shape)), 1, f"{path}: {name}")
+                check_shape(math.prod(shape), 1, f"{path}: {name}")
             content = matlab.loadmat(path, appendmat=False, simplify_cells=True)
         variables = list(_variables(content, ()))
     if within is not None:
-        known = sorted(
-            {
-                ".".join(variable.path[:depth])
-                for variable in variables
-                for depth in range(1, len(variable.path) + 1)
-            }
-        )
+        paths = {variable.path[:depth] for variable in variables for depth in range(1, MAX_DEPTH + 1)}
+        known = sorted(map(".".join, paths))
         if (chosen := find_name(within, known, str(path))) is None:
             raise InputError(f"{path}: no variable {within!r} with numbers in it. {suggest(within, known)}")
-        variables = [variable for variable in variables if f"{variable.full_name}.".startswith(f"{chosen}.")]
+        variables = [var for var in variables if f"{'.'.join(var.path)}.".startswith(f"{chosen}.")]
     if not variables:
         raise InputError(
-            f"{path} has no numeric vectors. Only MATLAB can open its tables and timeseries: save them as "
-            "s = table2struct(t, 'ToScalar', true), or with writetable."
+            f"{path} has no numeric vectors. Only MATLAB can open its tables and timeseries: save them as s "
+            "= table2struct(t, 'ToScalar', true), or with writetable."
         )
     return variables
 
@@ -143,33 +131,31 @@ def read_mat(path: Path, within: str | None, wanted: Sequence[str]) -> pd.DataFr
     A vector goes by its own name, with its struct's in front where two share one.
     """
     found = mat_variables(path, within)
-    shared = Counter(variable.name for variable in found)
-    variables = {
-        variable.full_name if shared[variable.name] > 1 else variable.name: variable for variable in found
-    }
-    lengths = Counter(max(variable.shape) for variable in found)
+    shared = Counter(var.name for var in found)
+    variables = {".".join(var.path) if shared[var.name] > 1 else var.name: var for var in found}
+    lengths = Counter(max(var.shape) for var in found)
     rows = max(lengths, key=lambda length: (lengths[length], length))
-    if key := next(filter(None, (find_name(name, variables, str(path)) for name in wanted)), None):
-        rows = max(variables[key].shape)
+    for name in wanted:
+        if key := find_name(name, variables, str(path)):
+            rows = max(variables[key].shape)
+            break
     # A matrix beside the vectors is taken as columns, unless it is as wide as a pressure trace.
-    only_matrices = not any(variable.shape == (rows,) for variable in found)
+    only_matrices = not any(var.shape == (rows,) for var in found)
     taken = {
-        name: variable
-        for name, variable in variables.items()
-        if rows in variable.shape and (only_matrices or np.prod(variable.shape) <= 64 * rows)
+        name: var
+        for name, var in variables.items()
+        if rows in var.shape and (only_matrices or math.prod(var.shape) <= 64 * rows)
     }
-    check_shape(rows, sum(int(np.prod(variable.shape)) // rows for variable in taken.values()), path)
+    check_shape(rows, sum(math.prod(var.shape) // rows for var in taken.values()), path)
     names, values, units = [], [], []
     with wrap_read_errors(path, "a MAT file"):
-        for name, variable in taken.items():
-            block = variable.values()
+        for name, var in taken.items():
+            block = var.values()
             columns = np.atleast_2d(block.T if len(block) == rows else block)
             names += [name] if block.ndim == 1 else [f"{name}_{n + 1}" for n in range(len(columns))]
             values += list(columns.astype(float if block.dtype.kind == "f" else np.int64))
-            units += [variable.unit] * len(columns)
-    left_out = {
-        name: "×".join(map(str, variable.shape)) for name, variable in variables.items() if name not in taken
-    }
+            units += [var.unit] * len(columns)
+    left_out = {name: "×".join(map(str, var.shape)) for name, var in variables.items() if name not in taken}
     table = named_table(names, values, units, str(path))
     if not left_out:
         return table

@@ -86,11 +86,8 @@ def read_mdf(path: Path, *, frames_wanted: bool) -> list[Channel] | None:
     with _open_mdf(path) as mdf:
         has_frames = "CAN_DataFrame" in mdf.channels_db
         channels = [] if has_frames and frames_wanted else list(_channels(mdf, path))
-    measured = [
-        channel
-        for channel in channels
-        if not channel.name.startswith(("CAN_", "LIN_")) and len(channel.times)
-    ]
+    sampled = [channel for channel in channels if len(channel.times)]
+    measured = [channel for channel in sampled if not channel.name.startswith(("CAN_", "LIN_"))]
     return None if has_frames and not measured else measured
 
 
@@ -116,9 +113,6 @@ def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
 def mdf_frames(path: Path) -> Iterator["Message"]:
     """The CAN frames of a bus log, in order. python-can's reader takes ten times as long."""
     with _open_mdf(path) as mdf:
-        groups = [
-            (name, group)
-            for name in ("CAN_DataFrame", "CAN_ErrorFrame")
-            for group, _ in mdf.channels_db.get(name, ())
-        ]
+        names = "CAN_DataFrame", "CAN_ErrorFrame"
+        groups = [(name, group) for name in names for group, _ in mdf.channels_db.get(name, ())]
         yield from heapq.merge(*(_group_frames(mdf, *group) for group in groups), key=attrgetter("timestamp"))
