@@ -29,7 +29,7 @@ GRID = SvrGrid(orders=(1, 2, 3), Cs=(0.1, 1.0, 10.0), gammas=(0.01, 0.1, 1.0), n
 
 
 def run(bench: Bench) -> None:
-    search_svr(_task(svr_rows.simulated(300), brief=True))
+    search_svr(_task(svr_rows.simulated(300), short_search=True))
     cycles = 300 if bench.quick else 6000
     records = {"simulated": svr_rows.simulated(cycles)}
     if bench.data:
@@ -43,10 +43,10 @@ def run(bench: Bench) -> None:
     _growth(bench)
 
 
-def _task(record: Record, *, brief: bool) -> Task:
+def _task(record: Record, *, short_search: bool) -> Task:
     training, validation = hold_out([record], WARMUP, 4)
     outputs = [Signal.of(f"y{j}", "", column) for j, column in enumerate(record.outputs.T)]
-    return Task([record], training, validation, outputs, WARMUP, 0, brief, silent)
+    return Task([record], training, validation, outputs, WARMUP, 0, short_search, silent)
 
 
 def _of_order(regressors: Floats, order: int, inputs: int) -> Floats:
@@ -54,7 +54,7 @@ def _of_order(regressors: Floats, order: int, inputs: int) -> Floats:
 
 
 def _beside_the_peer(bench: Bench, record: Record) -> list[float]:
-    task = _task(Record(record.inputs, record.outputs[:, 1:].copy()), brief=False)
+    task = _task(Record(record.inputs, record.outputs[:, 1:].copy()), short_search=False)
     start = time.perf_counter()
     (chosen,) = staged_search(task, GRID, by_free_run=False).chosen
     seconds, rmse = time.perf_counter() - start, chosen.validation_mse**0.5
@@ -84,7 +84,7 @@ def _growth(bench: Bench) -> None:
     lines = []
     for cycles in sizes:
         part = record[:cycles]
-        share = bench.seconds(partial(search_svr, _task(part, brief=True)))
+        share = bench.seconds(partial(search_svr, _task(part, short_search=True)))
         command = None
         if cycles <= 30_000:
             columns = ["fuel_mass", "ivo", "evc", "coolant_temp", "intake_temp", "nmep", "ca50"]

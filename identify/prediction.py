@@ -11,7 +11,7 @@ from hcci.data.tables.columns import cycle_counter, source_of, take_columns
 from hcci.data.tables.metadata import with_metadata
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
-from hcci.identify.dataset.sources import Recording
+from hcci.identify.dataset.sources import SourceTable
 from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.model import DynamicModel
 
@@ -47,10 +47,10 @@ def predict_table(
     outputs = [signal.name for signal in model.outputs]
     units = {signal.name: signal.unit for signal in (*model.inputs, *model.outputs)}
     output_columns = [model.columns[name].source if name in model.columns else name for name in outputs]
-    recording = Recording.open(data, reading, output_columns)
-    table = recording.table
+    source_table = SourceTable.open(data, reading, output_columns)
+    table = source_table.table
     logged = take_columns(table, inputs, optional=outputs, columns=model.columns, units=units)
-    removed = recording.cleaned_out()
+    removed = source_table.removed_by_cleaning()
     if removed.any():
         table = table.assign(**{name: table[name].mask(removed) for name in outputs if name in table})
 

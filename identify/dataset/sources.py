@@ -27,7 +27,7 @@ from hcci.identify.runs.folder import RunFolder
 
 
 @dataclass(frozen=True)
-class Recording:
+class SourceTable:
     """One table, and the run folder that it came from, if any."""
 
     table: pd.DataFrame
@@ -41,7 +41,7 @@ class Recording:
         table = run.cycles.copy(deep=False)
         return cls(with_metadata(table, source=str(run.path / CYCLES), units=run.wiring.units), run)
 
-    def cleaned_out(self) -> Mask:
+    def removed_by_cleaning(self) -> Mask:
         """The rows that a run's cleaning rule removes. Another engine's table has other limits, so none."""
         return np.zeros(len(self.table), bool) if self.run is None else (clean(self.run) != "").to_numpy()
 
@@ -69,16 +69,16 @@ class Sources:
         reading: Reading | None,
     ) -> Self:
         filters = parse_filters(settings.keep)
-        fitted = [Recording.open(source, reading, settings.outputs) for source in _as_list(data)]
-        tested = [Recording.open(source, reading, settings.outputs) for source in _as_list(test)]
-        if not fitted:
+        data_tables = [SourceTable.open(source, reading, settings.outputs) for source in _as_list(data)]
+        test_tables = [SourceTable.open(source, reading, settings.outputs) for source in _as_list(test)]
+        if not data_tables:
             raise InputError("There is no data to fit. Give a run folder or a table.")
-        inputs, outputs, conditions = _signal_names(fitted[0], settings)
+        inputs, outputs, conditions = _signal_names(data_tables[0], settings)
         units: dict[str, str] = {}
         columns: dict[str, Column] = {}
         datasets = []
-        for recording in (*fitted, *tested):
-            table = recording.table
+        for source_table in (*data_tables, *test_tables):
+            table = source_table.table
             taken = take_columns(table, inputs + outputs, units=units)
             units = metadata(taken)["units"] | {name: unit for name, unit in units.items() if unit}
             columns = metadata(taken)["columns"] | columns
@@ -89,21 +89,21 @@ class Sources:
                     inputs=values[:, : len(inputs)],
                     outputs=values[:, len(inputs) :],
                     conditions=_conditions(table, conditions, units),
-                    removed=recording.cleaned_out() | failing(table, filters, settings.drop_after),
+                    removed=source_table.removed_by_cleaning() | failing(table, filters, settings.drop_after),
                     table_starts=numbers == 0,
                     jumps=cycle_jumps(table),
                     numbers=numbers,
                 )
             )
         return cls(
-            data=Dataset.joined(datasets[: len(fitted)]),
-            test=Dataset.joined(datasets[len(fitted) :]) if tested else None,
+            data=Dataset.joined(datasets[: len(data_tables)]),
+            test=Dataset.joined(datasets[len(data_tables) :]) if test_tables else None,
             inputs=inputs,
             outputs=outputs,
             conditions=conditions,
             units=units,
             columns=columns,
-            from_runs=all(recording.run for recording in fitted),
+            from_runs=all(source_table.run for source_table in data_tables),
         )
 
 
@@ -112,7 +112,7 @@ def _as_list(sources: Source | Sequence[Source]) -> Sequence[Source]:
 
 
 def _signal_names(
-    first: Recording, settings: DatasetSettings
+    first: SourceTable, settings: DatasetSettings
 ) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
     """The inputs, outputs and conditions. A run's config fills in what was not given."""
     inputs, outputs = settings.inputs, settings.outputs

@@ -28,7 +28,7 @@ class Task:
     outputs: Sequence[Signal]
     warmup: int
     seed: int
-    brief: bool
+    short_search: bool
     """Several families compete, so that a costly one should cap its rows and its search."""
     progress: Progress
 
@@ -48,10 +48,10 @@ class Task:
 
 @dataclass(frozen=True)
 class Fitted:
-    """A final form, with plain facts for `summary.json` and, when asked, sections for the report."""
+    """A final form, with its structure for `summary.json` and, when asked, sections for the report."""
 
     form: Form
-    facts: Mapping[str, Any] = field(default_factory=dict)
+    structure: Mapping[str, Any] = field(default_factory=dict)
     sections: Callable[[], Sequence["Section"]] = tuple
 
 
@@ -60,7 +60,7 @@ class Candidate:
     """A family's best form from the training rows, and how to fit it to all rows if it is chosen."""
 
     form: Form
-    finish: Callable[[], Fitted]
+    refit: Callable[[], Fitted]
 
 
 Family = Callable[[Task], Candidate]

@@ -69,7 +69,7 @@ class Identification:
             "warmup": model.warmup,
             "scores": self.test.scores(),
             "rows": {**self.counts, "training": len(training), "test": len(self.test.data)},
-            "structure": dict(self.choice.fitted.facts),
+            "structure": dict(self.choice.fitted.structure),
             "ranking": [asdict(entry) for entry in self.choice.ranking],
             "weak_inputs": [{"name": name, "reason": reason} for name, reason in weak.items()],
         }
@@ -174,9 +174,17 @@ def identify_dynamics(
     _require_rows(after_warmup, sources.outputs, MIN_TRAINING_ROWS, "training")
 
     blocks = 1 if settings.model == "paper" else VALIDATION_BLOCKS
-    fitted, validation = hold_out(records, settings.warmup, blocks)
-    brief = settings.model == "auto"
-    task = Task(records, fitted, validation, outputs, settings.warmup, settings.seed, brief, progress)
+    estimation, validation = hold_out(records, settings.warmup, blocks)
+    task = Task(
+        records=records,
+        training=estimation,
+        validation=validation,
+        outputs=outputs,
+        warmup=settings.warmup,
+        seed=settings.seed,
+        short_search=settings.model == "auto",
+        progress=progress,
+    )
     with cluster(scheduler):
         choice = choose_family(task, settings.model)
 
@@ -193,15 +201,15 @@ def identify_dynamics(
         conditions=conditions,
         columns=sources.columns,
     )
-    trained = Evaluation.of(model, training)
+    on_training = Evaluation.of(model, training)
     validation_errors = choice.validation_errors / [signal.gain for signal in outputs]
     model = replace(
         model,
-        noise=tuple(np.fmin(trained.noise_floor(), rms(trained.residuals)).tolist()),
-        intervals=tuple(map(_prediction_interval, validation_errors.T, trained.errors.T)),
+        noise=tuple(np.fmin(on_training.noise_floor(), rms(on_training.residuals)).tolist()),
+        intervals=tuple(map(_prediction_interval, validation_errors.T, on_training.errors.T)),
     )
     counts = Dataset.joined([training, testing]).counts()
-    return Identification(choice, replace(trained, model=model), Evaluation.of(model, testing), counts)
+    return Identification(choice, replace(on_training, model=model), Evaluation.of(model, testing), counts)
 
 
 def _delays(records: Sequence[Record], sources: Sources, settings: ModelSettings) -> tuple[int, ...]:

@@ -92,7 +92,7 @@ def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[
 def choose_family(task: Task, model: str) -> FamilyChoice:
     """Fit the family called `model`, or all of them for `auto`, and retrain the winner on all rows."""
     candidates: dict[str, Candidate] = {}
-    errors: dict[str, Floats] = {}
+    validation_errors: dict[str, Floats] = {}
     ranking = []
     for name in AUTO if model == "auto" else [model]:
         try:
@@ -100,18 +100,18 @@ def choose_family(task: Task, model: str) -> FamilyChoice:
         except InputError as error:
             ranking.append(RankingEntry(name, str(error)))
             continue
-        errors[name] = free_run_errors(candidates[name].form, task.validation, task.warmup)
-        ranking.append(_ranking_entry(task, name, candidates[name].form, errors[name]))
+        validation_errors[name] = free_run_errors(candidates[name].form, task.validation, task.warmup)
+        ranking.append(_ranking_entry(task, name, candidates[name].form, validation_errors[name]))
     ranking.sort(key=lambda entry: entry.loss)
     if ranking[0].problem:
         raise InputError(ranking[0].problem)
     tied = [entry for entry in ranking if entry.loss <= TIE_FACTOR * ranking[0].loss]
-    name = min(tied, key=lambda entry: entry.multiply_adds or 0).family
-    fitted = candidates[name].finish()
+    winner = min(tied, key=lambda entry: entry.multiply_adds or 0).family
+    fitted = candidates[winner].refit()
     if task.diverges(fitted.form):
         log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
-        fitted = replace(fitted, form=candidates[name].form)
-    return FamilyChoice(name, fitted, ranking, errors[name])
+        fitted = replace(fitted, form=candidates[winner].form)
+    return FamilyChoice(winner, fitted, ranking, validation_errors[winner])
 
 
 def _ranking_entry(task: Task, family: str, form: Form, scaled_errors: Floats) -> RankingEntry:

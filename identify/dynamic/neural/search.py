@@ -90,7 +90,7 @@ def search_neural(task: Task) -> Candidate:
     errors = [validation_errors(start) for start in starts]
     ensemble = starts[: _ensemble_size([start.member for start in starts], errors)]
 
-    def finish() -> Fitted:
+    def refit() -> Fitted:
         retrained = train(ensemble, all_rows, 12, "all rows")
         pairs = zip(ensemble, retrained, multistable(retrained), strict=True)
         kept = [old if flagged else new for old, new, flagged in pairs]
@@ -103,7 +103,7 @@ def search_neural(task: Task) -> Candidate:
 
         return [tuning_section(rounds, len(ensemble))]
 
-    return Candidate(_average_with_observers(ensemble, task.training, task.warmup), finish)
+    return Candidate(_average_with_observers(ensemble, task.training, task.warmup), refit)
 
 
 def _random_starts(task: Task, rows: StackedRecords, count: int, values: int) -> Starts:

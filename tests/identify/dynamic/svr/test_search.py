@@ -30,9 +30,11 @@ def record(rows):
     return Record(u[:, None], y[:, None])
 
 
-def task_of(one, *, brief=False):
+def task_of(one, *, short_search=False):
     training, validation = hold_out([one], 10, 4)
-    return Task([one], training, validation, [Signal.of("y", "", one.outputs[:, 0])], 10, 0, brief, silent)
+    return Task(
+        [one], training, validation, [Signal.of("y", "", one.outputs[:, 0])], 10, 0, short_search, silent
+    )
 
 
 @pytest.fixture(scope="module")
@@ -84,13 +86,13 @@ def test_the_knee_is_where_more_support_vectors_stop_paying(errors, nu):
 
 
 def test_the_winner_is_retrained_with_the_validation_rows_but_capped_where_families_compete(monkeypatch):
-    monkeypatch.setattr(family, "BRIEF_ROWS", 250)
+    monkeypatch.setattr(family, "SHORT_SEARCH_ROWS", 250)
     small = task_of(record(400))
-    fitted = family.search_svr(small).finish()
-    (machine,) = fitted.facts["machines"]
-    assert fitted.facts["rows"] == 400 - machine["order"]
-    assert machine["sparseness"] == len(fitted.form.machines[0].weights) / fitted.facts["rows"]
-    assert family.search_svr(replace(small, brief=True)).finish().facts["rows"] == 250
+    fitted = family.search_svr(small).refit()
+    (machine,) = fitted.structure["machines"]
+    assert fitted.structure["rows"] == 400 - machine["order"]
+    assert machine["sparseness"] == len(fitted.form.machines[0].weights) / fitted.structure["rows"]
+    assert family.search_svr(replace(small, short_search=True)).refit().structure["rows"] == 250
 
 
 def test_frequent_gaps_rule_out_high_orders_and_then_the_family():
