@@ -11,7 +11,7 @@ from typing import Any
 from hcci.base.errors import InputError
 from hcci.data.can.assembly import CycleData
 from hcci.rig.link.link import Link
-from hcci.rig.loop.planner_runner import PlannerResult, PlannerRunner
+from hcci.rig.loop.planner_runner import PlannerJob, PlannerRunner
 from hcci.rig.loop.recorder import Recorder
 from hcci.rig.supervisor.inputs import Fault, Finish, Key, KeyName, Plan, Start, SupervisorInput
 from hcci.rig.supervisor.modes import DURATIONS, Mode
@@ -23,6 +23,8 @@ HEARTBEAT_TIMEOUT_S = 2.0
 """For how long a run goes on without a heartbeat from the caller's event loop."""
 HEARTBEAT_TIMEOUT_CYCLES = 30
 """These must pass too, so that a stall of the whole process is not taken for a hung event loop."""
+RELEASE_INTERVAL_S = 0.01
+"""Between the commands that hand back the engine after a failure, when no report paces them."""
 
 
 class CycleLoop:
@@ -43,7 +45,7 @@ class CycleLoop:
         """Each is given every cycle and event. They are called in the loop, and must return at once."""
         self._supervisor = supervisor
         self._planner_runner = planner_runner
-        self._planner_jobs: list[Callable[[], PlannerResult]] = []
+        self._planner_jobs: list[PlannerJob] = []
         self.heartbeat()
 
     def press(self, key: KeyName, reason: str = "") -> None:
@@ -103,9 +105,10 @@ class CycleLoop:
         for _ in range(DURATIONS[Mode.RELEASE]):
             with suppress(Exception):
                 link.send(release)
-            time.sleep(0.01)
+            time.sleep(RELEASE_INTERVAL_S)
 
     def _take_inputs(self) -> None:
+        """Decide on the queued inputs. In lock-step, that includes waiting for the planner's answer."""
         while self.inputs or (self.lock_step and self._planner_jobs):
             if self.inputs:
                 self._decide(self.inputs.popleft())
@@ -131,7 +134,7 @@ class CycleLoop:
         if job := self._planner_runner.observe(given, decision):
             self._planner_jobs.append(job)
 
-    def _ask_planner(self, job: Callable[[], PlannerResult]) -> None:
+    def _ask_planner(self, job: PlannerJob) -> None:
         answer, notes = job()
         for note in notes:
             self._log("planner", **note)

@@ -17,6 +17,8 @@ from hcci.rig.supervisor.state import Decision
 
 PlannerResult = tuple[Plan | Finish, list[dict[str, Any]]]
 """A planner's answer, and its notes for the log."""
+PlannerJob = Callable[[], PlannerResult]
+"""One call of the planner, with its observations bound, so that another thread can make it."""
 
 
 class PlannerRunner:
@@ -25,16 +27,14 @@ class PlannerRunner:
         self._columns = ["cycle", "step", *wiring.units]
         self._rows: list[tuple[float, ...]] = []
         self._step_results: list[StepResult] = []
-        self._threads = ThreadpoolController()
+        self._thread_pools = ThreadpoolController()
 
-    def observe(
-        self, given: CycleData | SupervisorInput, decision: Decision
-    ) -> Callable[[], PlannerResult] | None:
+    def observe(self, given: CycleData | SupervisorInput, decision: Decision) -> PlannerJob | None:
         """Collect an input and its decision. If a step is needed, return the job that asks the planner."""
         if isinstance(given, CycleData):
             self._rows.append((given.cycle, given.step, *given.values.values()))
         self._step_results += decision.step_results
-        if not decision.ask:
+        if not decision.ask_planner:
             return None
         job = partial(self._ask, self._rows, tuple(self._step_results), decision.state.levels)
         self._rows, self._step_results = [], []
@@ -47,7 +47,7 @@ class PlannerRunner:
         observations = Observations(dict(zip(self._columns, table.T, strict=True)), step_results, levels)
         try:
             # Planners' matrices are small, and idle BLAS threads would spin on the cycle loop's core.
-            with self._threads.limit(limits=1, user_api="blas"):
+            with self._thread_pools.limit(limits=1, user_api="blas"):
                 answer = self.planner.next_step(observations)
         except (InputError, OSError) as error:
             answer = Finished("failed", str(error))

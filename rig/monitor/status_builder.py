@@ -83,7 +83,7 @@ class StatusBuilder:
             outcome=self._end.get("outcome", state.outcome),
             reason=self._end.get("reason", state.reason or state.awaited),
             cycle=state.cycle,
-            step=state.number,
+            step=state.step_number,
             advice=state.step.status if state.step else "",
             progress=progress,
             seconds_left=self._seconds_left(state, progress, rate),
@@ -138,7 +138,7 @@ class StatusBuilder:
 
     def _seconds_left(self, state: State, progress: float | None, rate: float) -> float | None:
         """The time to the end of the survey, or of what follows it."""
-        if progress is None or not state.number or state.outcome or state.paused or rate <= 0:
+        if progress is None or not state.step_number or state.outcome or state.paused or rate <= 0:
             return None
         if state.phase != self._phase_start[0]:
             self._phase_start = state.phase, state.cycle, progress

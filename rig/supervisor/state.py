@@ -32,7 +32,7 @@ class State:
 
     step: Step | None = None
     """The last one that began."""
-    number: int = 0
+    step_number: int = 0
     """Of the last step that began or was dropped."""
     queued: Plan | Finish | None = None
     """The planner's answer, until the present step is over."""
@@ -75,5 +75,4 @@ class Decision:
     state: State
     events: list[Event] = field(default_factory=list)
     step_results: list[StepResult] = field(default_factory=list)
-    ask: bool = False
-    """The planner is to be asked for a step."""
+    ask_planner: bool = False

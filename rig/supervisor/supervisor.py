@@ -30,6 +30,8 @@ QUIET_CYCLES = 5
 
 
 class Supervisor:
+    """Holds only what a config fixes. All that changes in a run is in the `State` that it is given."""
+
     def __init__(self, config: Config) -> None:
         self.config = config
         self.safe = config.safe_levels
@@ -57,7 +59,7 @@ class Supervisor:
     def tag(self, state: State) -> tuple[str, int]:
         """The phase and step of cycles that are commanded in this state."""
         phase = SURVEY if state.phase == SURVEY else PHASES[state.mode]
-        return phase, state.number if state.mode is Mode.HOLD else 0
+        return phase, state.step_number if state.mode is Mode.HOLD else 0
 
     def clip(self, levels: Levels) -> Levels:
         """Levels within the actuators' limits. NaN becomes the safe point's level."""
@@ -110,7 +112,7 @@ class _Transition:
         if step not in (0, state.last_tripped_step):
             state.last_tripped_step = step
             state.skips_in_a_row += 1
-        if state.mode is Mode.HOLD and step == state.number:
+        if state.mode is Mode.HOLD and step == state.step_number:
             self.log("skip", trip.reason, guard=trip.guard, number=step)
             self.end_step("tripped", trip.guard)
         # A skip is enough only if the levels that tripped the guard are no longer commanded.
@@ -133,7 +135,7 @@ class _Transition:
         elif state.mode in RAMPING:
             if state.levels == self.supervisor.safe and state.mode is not Mode.PAUSE:
                 self.fire(Trigger.READY)
-            self.ramp()
+            self.ramp_to_safe_point()
         elif state.elapsed >= DURATIONS.get(state.mode, math.inf):
             self.fire(Trigger.READY)
 
@@ -148,7 +150,7 @@ class _Transition:
                 known[actuator] = data.values[actuator]
         return tuple(known.values())
 
-    def ramp(self) -> None:
+    def ramp_to_safe_point(self) -> None:
         """One cycle along the straight line to the safe point, as fast as the slowest actuator allows."""
         supervisor = self.supervisor
         self.state.levels = ramp_once(self.state.levels, supervisor.safe, supervisor.ramp_rates)
@@ -156,13 +158,15 @@ class _Transition:
     def hold(self, data: CycleData) -> None:
         state = self.state
         assert state.step
-        in_force = state.reported_step == state.number
+        in_force = state.reported_step == state.step_number
         name = self.supervisor.guards.first_outside(state.step.bounds, data) if in_force else ""
         if name:
-            self.log("turn_back", f"{name} is {data.values[name]:g}, past its margin", number=state.number)
+            self.log(
+                "turn_back", f"{name} is {data.values[name]:g}, past its margin", number=state.step_number
+            )
             self.end_step("turned_back", name)
         elif state.elapsed >= state.step.hold + sum(cycles for _, cycles in state.step.via):
-            self.log("held", "its hold is over", number=state.number)
+            self.log("held", "its hold is over", number=state.step_number)
             self.end_step("held")
         elif state.step.via:
             self.follow_step()
@@ -221,7 +225,7 @@ class _Transition:
             case Key(key="pause"):
                 state.paused = not state.paused
             case Key(key="skip") if state.mode is Mode.HOLD:
-                self.log("skip", given.reason, number=state.number)
+                self.log("skip", given.reason, number=state.step_number)
                 self.end_step("skipped")
             case Key(key="stop"):
                 self.stop("stopped", given.reason)
@@ -240,7 +244,7 @@ class _Transition:
         """Reset the state, except for the run's place in its sequence of steps."""
         if self.state.mode is Mode.HOLD:
             self.end_step("skipped")
-        kept = ("cycles_counted", "step", "number", "queued", "awaiting_plan")
+        kept = ("cycles_counted", "step", "step_number", "queued", "awaiting_plan")
         fresh = vars(self.supervisor.initial) | {name: getattr(self.state, name) for name in kept}
         vars(self.state).update(fresh, cycle=given.cycle, phase=given.phase, conditions=given.conditions)
 
@@ -262,25 +266,26 @@ class _Transition:
                 self.begin_step(queued)
         planning_ahead = state.mode is Mode.HOLD and state.step and state.step.ahead
         if (state.mode is Mode.WAIT or planning_ahead) and not state.queued and not state.awaiting_plan:
-            state.awaiting_plan = self.decision.ask = True
+            state.awaiting_plan = True
+            self.decision.ask_planner = True
 
     def begin_step(self, plan: Plan) -> None:
         state, step = self.state, plan.step
-        state.number += 1
+        state.step_number += 1
         from_any_origin = step.ahead or (state.step and state.step.ahead)
         if plan.origin != state.levels and not from_any_origin:
-            self.log("dropped", "it was chosen for other levels than these", number=state.number)
-            self.decision.step_results.append(StepResult(state.number, step, "dropped"))
+            self.log("dropped", "it was chosen for other levels than these", number=state.step_number)
+            self.decision.step_results.append(StepResult(state.step_number, step, "dropped"))
             return
         state.step, state.phase = step, step.phase
         self.fire(Trigger.READY)
         self.follow_step()
-        self.log("step", step.label or "next step", number=state.number)
+        self.log("step", step.label or "next step", number=state.step_number)
 
     def end_step(self, how: Literal["held", "turned_back", "tripped", "skipped"], reason: str = "") -> None:
         state = self.state
         assert state.step
-        self.decision.step_results.append(StepResult(state.number, state.step, how, reason))
+        self.decision.step_results.append(StepResult(state.step_number, state.step, how, reason))
         state.cut_short = how != "held"
         if state.cut_short:
             state.levels = self.supervisor.clip(state.step.fallback or self.supervisor.safe)
@@ -319,7 +324,7 @@ class _Transition:
             return False
         if state.mode is Mode.HOLD and mode is not Mode.WAIT:
             assert state.step
-            self.decision.step_results.append(StepResult(state.number, state.step, "skipped"))
+            self.decision.step_results.append(StepResult(state.step_number, state.step, "skipped"))
         state.mode = mode
         state.elapsed = state.cycles_healthy = state.cycles_unhealthy = 0
         state.fuel_cut |= mode is Mode.CUT

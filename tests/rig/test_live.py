@@ -199,7 +199,7 @@ def own_program(cell, tmp_path, rig_kit):
 
 
 async def some_steps(experiment):
-    while experiment.loop.state.number < 4:
+    while experiment.loop.state.step_number < 4:
         await asyncio.sleep(0.02)
 
 
@@ -208,7 +208,7 @@ def test_a_slow_disk_delays_no_command_and_loses_no_row(cell, own_program, recor
     sync = os.fsync
 
     def stuck(descriptor):
-        if experiment.loop.state.number:
+        if experiment.loop.state.step_number:
             wait_for(lambda: experiment.loop.state.mode == "done")
         sync(descriptor)
 

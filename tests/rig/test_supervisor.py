@@ -53,7 +53,7 @@ class Harness:
 
     def plan(self, levels, hold=10, **more):
         self.give(Plan(Step(levels, hold, ahead=True, **more), SAFE))
-        self.in_flight[-1] = self.command, self.state.number
+        self.in_flight[-1] = self.command, self.state.step_number
 
     def cycle(self, **changes):
         self.in_force, self.steps_begun_then = self.in_flight.pop(0)
@@ -61,7 +61,7 @@ class Harness:
         values = dict.fromkeys(self.supervisor.config.units, math.nan)
         values |= dict(zip(self.supervisor.config.actuators, levels, strict=True)) | HEALTHY | changes
         self.give(CycleData(self.state.cycle + 1, 0.0, values, tag=tag))
-        self.in_flight.append((self.command, self.state.number))
+        self.in_flight.append((self.command, self.state.step_number))
 
     def logged(self, kind):
         return [event for event in self.events if event["event"] == kind]
@@ -204,6 +204,6 @@ def test_no_command_leaves_the_limits_and_every_trip_is_answered_at_once(latency
             assert command.levels == SAFE
         elif not values["ca50"] <= 21:
             step_in_force = harness.in_force.tag[1] if harness.in_force else 0
-            moved_on = harness.state.number > harness.steps_begun_then
+            moved_on = harness.state.step_number > harness.steps_begun_then
             fell_back = harness.state.cut_short and step_in_force and command.tag[1] == 0
             assert command.levels == SAFE or moved_on or fell_back
