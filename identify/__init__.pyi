@@ -3,11 +3,6 @@ from .calibration.optimize import optimize as optimize
 from .calibration.result_files import write_calibration as write_calibration
 from .control.linearization import linearize as linearize
 from .control.stepper import Stepper as Stepper
-from .data_api import InputError as InputError
-from .data_api import Reading as Reading
-from .data_api import indicate as indicate
-from .data_api import read_table as read_table
-from .data_api import write_table as write_table
 from .dynamic.fitting import Identification as Identification
 from .dynamic.fitting import fit as fit
 from .dynamic.fitting import identify_dynamics as identify_dynamics
@@ -20,8 +15,13 @@ from .dynamic.svr.estimator import NuSVR as NuSVR
 from .envelope.envelope import Envelope as Envelope
 from .envelope.fitting import fit_envelope as fit_envelope
 from .export.export import export_model as export_model
-from .models import load_model as load_model
+from .model_loading import load_model as load_model
 from .prediction import predict_table as predict_table
+from .reexports import InputError as InputError
+from .reexports import Reading as Reading
+from .reexports import indicate as indicate
+from .reexports import read_table as read_table
+from .reexports import write_table as write_table
 from .steady.estimators import MLP as MLP
 from .steady.estimators import BarNetwork as BarNetwork
 from .steady.estimators import CombinedExponential as CombinedExponential

@@ -15,6 +15,6 @@ from .planners.planner import StepResult as StepResult
 from .planners.survey.criteria import envelope_from_table as envelope_from_table
 from .replay import Replay as Replay
 from .replay import replay as replay
-from .report.points import survey_from_points as survey_from_points
 from .report.postprocess import conclude as conclude
+from .report.survey_from_points import survey_from_points as survey_from_points
 from .wiring_check.check import check_wiring as check_wiring

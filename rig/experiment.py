@@ -118,6 +118,7 @@ class Experiment:
         self.loop = CycleLoop(Supervisor(config), PlannerRunner(config, planner), lock_step=lock_step)
         self._start = Start(-1, planner.phase, dict(planner.conditions), job)
         self._record_number = 1
+        """Goes up each time that the run is resumed."""
         self._files_to_copy: dict[str, Path] = {}
         self._logged_bytes = 0
         """The size of cycles.csv when a run to resume was read."""
@@ -159,16 +160,22 @@ class Experiment:
         if envelope and envelope.is_dir():
             envelope /= "envelope.json"
         sequence = Path(sequence) if sequence else None
-        runs = [Path(path).absolute() for path in earlier]
+        earlier_runs = [Path(path).absolute() for path in earlier]
+        # Logged with the start event, from which `resumed` makes the same planner again.
         job: dict[str, Any] = {
             "survey_only": survey_only,
-            "earlier": runs,
+            "earlier": earlier_runs,
             "envelope": "envelope.json" if envelope else None,
             "sequence": f"sequence{sequence.suffix}" if sequence else None,
             "own_planner": bool(planner),
         }
         planner = planner or make_planner(
-            config, folder, envelope=envelope, sequence=sequence, survey_only=survey_only, earlier=runs
+            config,
+            folder,
+            envelope=envelope,
+            sequence=sequence,
+            survey_only=survey_only,
+            earlier=earlier_runs,
         )
         experiment = cls(config, folder, planner, job, lock_step=lock_step)
         if envelope:
@@ -194,7 +201,8 @@ class Experiment:
         starts = [event for event in folder.events if event["event"] == "start"]
         if not starts:
             raise InputError(f"{run}: this run never began. Start a new one with `hcci run`.")
-        if folder.ending[0] in ("completed", "converged"):
+        outcome, _ = folder.ending
+        if outcome in ("completed", "converged"):
             raise InputError(f"{run}: this run is complete. Refit it with `hcci fit`, or start a new one.")
         job = starts[0]["job"]
         if job["own_planner"]:
@@ -252,7 +260,8 @@ class Experiment:
             if not armed:
                 self.press("stop", "the run was not armed, so nothing was sent")
             with nullcontext() if self.loop.lock_step else _low_latency_interpreter():
-                await self._wait_for(asyncio.create_task(asyncio.to_thread(self._run_loop, buses, armed)))
+                running = asyncio.create_task(asyncio.to_thread(self._run_loop, buses, armed))
+                await self._wait_with_heartbeat(running)
 
     def record_blocking(self, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False) -> None:
         """`record` for a caller that is no coroutine. Ctrl-C stops the run in good order."""
@@ -276,7 +285,7 @@ class Experiment:
         elif (self.folder / CYCLES).stat().st_size != self._logged_bytes:
             raise InputError(f"{self.folder}: this run is still going. Stop it first.")
 
-    async def _wait_for(self, running: asyncio.Task[None]) -> None:
+    async def _wait_with_heartbeat(self, running: asyncio.Task[None]) -> None:
         """A cancellation is held back until the cycle loop has handed back the engine."""
         cancelled = None
         while not running.done():
@@ -303,6 +312,7 @@ class Experiment:
 
 
 def resumed_config(run: str | Path, overrides: Mapping[str, Any]) -> Config:
+    """The config of the run folder `run`, with `overrides` by dotted key within `RESUMABLE_SECTIONS`."""
     for key in overrides:
         if key.partition(".")[0] not in RESUMABLE_SECTIONS:
             raise InputError(f"--set {key}: a resumed run can change only {', '.join(RESUMABLE_SECTIONS)}.")

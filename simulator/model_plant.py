@@ -8,7 +8,7 @@ import numpy as np
 from hcci.base.errors import InputError
 from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.models import load_model
+from hcci.identify.model_loading import load_model
 
 
 class ModelPlant:

@@ -35,7 +35,7 @@ def command(
     from hcci.base.output import reserve_output_file
     from hcci.data.tables.csv_writer import write_table
     from hcci.data.tables.metadata import metadata
-    from hcci.identify.models import load_model
+    from hcci.identify.model_loading import load_model
     from hcci.identify.prediction import predict_table
 
     if out.resolve() in (data.resolve(), (data / "cycles.csv").resolve()):

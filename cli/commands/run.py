@@ -38,9 +38,10 @@ def command(
 
     Example: hcci run simulated --cycles 5000 --out runs/first
     """
-    converging = {"excitation.until_converged": until_converged or None}
-    loaded = configure(config, sets, seed=seed, cycles=cycles, **converging)
-    limit = loaded.cycles if cycles or "cycles" in parse_sets(sets) else None
+    options = {"seed": seed, "cycles": cycles, "excitation.until_converged": until_converged or None}
+    loaded = configure(config, sets, **options)
+    # Only a number given on the command line cuts a sequence short; the config file's does not.
+    given_cycles = loaded.cycles if cycles or "cycles" in parse_sets(sets) else None
 
     from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment
@@ -50,7 +51,7 @@ def command(
         lambda config, lock_step: Experiment.new(
             config,
             out,
-            cycles=limit,
+            cycles=given_cycles,
             envelope=envelope,
             sequence=sequence,
             earlier=earlier or (),

@@ -40,7 +40,7 @@ def command(
         if plant or arm:
             raise InputError("--points runs no engine. Leave out --plant and --arm.")
 
-        from hcci.rig.report.points import points_verdict, survey_from_points
+        from hcci.rig.report.survey_from_points import points_verdict, survey_from_points
 
         summary = survey_from_points(loaded, points, out, reading=reading)
         lines = [points_verdict(summary), f"Envelope: {summary['envelope']}", f"Report: {summary['report']}"]

@@ -24,7 +24,7 @@ from hcci.identify.calibration.problem import CHOSEN, STATUS, MapEvaluation, Pro
 from hcci.identify.calibration.search import Infeasible, SettingSearch
 from hcci.identify.calibration.smoothing import roughness, smooth_tables
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.models import load_model
+from hcci.identify.model_loading import load_model
 from hcci.identify.steady.model import SteadyModel
 
 OK = "ok"

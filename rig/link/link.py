@@ -53,9 +53,9 @@ class Link:
         self._assembler = Assembler(binding, first_cycle=first_cycle)
         self._commands = list(binding.commands.values())
         self._recently_sent: deque[bytearray] = deque(maxlen=32 * len(self._commands))
-        self._sent = 0
+        self._alive_counter = 0
         # These count consecutive occurrences.
-        self._failed_sends = self._silences = self._incomplete = self._ignored = 0
+        self._failed_sends = self._silences = self._incomplete_cycles = self._ignored_cycles = 0
         self._enabled = self._had_control = False
         self._last_cycle: CycleData | None = None
         self._last_error = ""
@@ -99,10 +99,10 @@ class Link:
         values[ENABLE] = command.enable
         values[FUEL_CUT] = command.fuel_cut
         self._enabled = command.enable and not command.fuel_cut
-        self._sent += 1
+        self._alive_counter += 1
         try:
             for message in self._commands:
-                for frame in message.encode(values, self._sent):
+                for frame in message.encode(values, self._alive_counter):
                     self._bus.send(frame, SEND_TIMEOUT_S)
                     frame.timestamp = round(self._clock.now(), 6)
                     frame.is_rx = False
@@ -143,10 +143,10 @@ class Link:
         cycles = self._assembler.take(message, frame) if message else self._assembler.receive(frame)
         for data in cycles:
             inputs.append(data)
-            was_blind = self._incomplete >= MAX_INCOMPLETE
+            was_blind = self._incomplete_cycles >= MAX_INCOMPLETE
             if reason := self._check_health(data):
                 inputs.append(self._fault(reason))
-            elif self._incomplete >= MAX_INCOMPLETE and not was_blind:
+            elif self._incomplete_cycles >= MAX_INCOMPLETE and not was_blind:
                 inputs.append(Silence("reports are incomplete"))
         return inputs
 
@@ -156,12 +156,12 @@ class Link:
         period = self._assembler.counter.period
         lost = data.cycle - self._last_cycle.cycle - 1 if self._last_cycle else 0
         incomplete = data.doubt in (FRAME_LOST, "counters out of step")
-        gap = self._incomplete + lost + int(incomplete)
-        self._incomplete = gap if incomplete else 0
+        gap = self._incomplete_cycles + lost + int(incomplete)
+        self._incomplete_cycles = gap if incomplete else 0
         self._last_cycle = data
         self._silences = 0
         following = data.obeyed and data.in_control is not False
-        self._ignored = self._ignored + 1 if self._enabled and not following else 0
+        self._ignored_cycles = self._ignored_cycles + 1 if self._enabled and not following else 0
         if first and self._settings.timeout < MIN_TIMEOUT_CYCLES * period:
             return (
                 f"link.timeout is too short for cycles of {period:.3g} s. Check the engine's speed, "
@@ -175,8 +175,8 @@ class Link:
         self._had_control |= self._enabled and bool(data.in_control)
         if gap > self._settings.max_lost:
             return f"{gap} cycles in a row were lost or incomplete"
-        if self._ignored > self._settings.max_lost:
-            return f"the controller ignored the commands of {self._ignored} cycles"
+        if self._ignored_cycles > self._settings.max_lost:
+            return f"the controller ignored the commands of {self._ignored_cycles} cycles"
         return ""
 
     def _count_error(self, problem: str, error: Exception) -> None:

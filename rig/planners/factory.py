@@ -37,11 +37,9 @@ def make_planner(
     if sequence:
         return SequencePlayer(sequence, config, grid)
     earlier_cycles = [_read_earlier(path, config) for path in earlier]
-    return (
-        Excitation(config, grid, earlier_cycles)
-        if grid
-        else SurveyThenExcitation(config, folder, earlier_cycles)
-    )
+    if grid:
+        return Excitation(config, grid, earlier_cycles)
+    return SurveyThenExcitation(config, folder, earlier_cycles)
 
 
 class SurveyThenExcitation:

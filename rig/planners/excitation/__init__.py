@@ -1,1 +1,1 @@
-"""Choosing the steps of an experiment: the A-PRBS, its screening, and a user's own table."""
+"""The excitation: the A-PRBS, its screening, and the checks on coverage, convergence and drift."""
