@@ -119,8 +119,8 @@ def mat_variables(path: Path, within: str | None) -> list[Variable]:
         variables = [var for var in variables if f"{'.'.join(var.path)}.".startswith(f"{chosen}.")]
     if not variables:
         raise InputError(
-            f"{path} has no numeric vectors. Only MATLAB can open its tables and timeseries: save them as s "
-            "= table2struct(t, 'ToScalar', true), or with writetable."
+            f"{path} has no numeric vectors. Only MATLAB can open its tables and timeseries: save them as "
+            "s = table2struct(t, 'ToScalar', true), or with writetable."
         )
     return variables
 

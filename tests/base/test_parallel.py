@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hcci.base import parallel
 from hcci.base.parallel import cluster, run_jobs
-from hcci.identify import InputError, fit, parallel
+from hcci.identify import InputError, fit
 
 distributed = pytest.importorskip("distributed")
 
