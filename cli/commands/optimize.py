@@ -65,8 +65,8 @@ def command(
     with progress_bars() as progress:
         result = optimize(
             model,
-            minimize=names(",".join(minimize or ())),
-            maximize=names(",".join(maximize or ())),
+            minimize=names(",".join(minimize or ())) or (),
+            maximize=names(",".join(maximize or ())) or (),
             limits=parse_limits(limit or ()),
             at=parse_values(at or ()),
             grid=parse_grid(grid or ()),
