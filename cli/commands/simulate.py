@@ -40,12 +40,11 @@ def command(
 
     Example: hcci simulate simulated --port 29536 --fault lose@200+3
     """
+    from hcci.rig.config.config import load_config
     from hcci.simulator.settings import parse_fault
 
     loaded = configure(config, sets, seed=seed)
     if faults:
-        from hcci.rig.config.config import load_config
-
         injected = [*(loaded.simulator.get("faults") or ()), *map(parse_fault, faults)]
         loaded = load_config(loaded, {"simulator.faults": injected})
 

@@ -9,6 +9,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hcci.base.pages.page import Section, Table
+from hcci.rig.report import excitation, survey
 from hcci.rig.report.run_summary import CleanedRun
 from hcci.rig.report.timeline import timeline
 
@@ -25,25 +26,13 @@ def section_builders(
 ) -> dict[str, Callable[[], Sequence[Section]]]:
     """The function that draws each part of the report, by subject. A part may fail without the others."""
     return {
-        "the envelope": lambda: _survey(run),
+        "the envelope": lambda: survey.report_sections(run.folder, run.config),
         "the sequence": lambda: _sequence(run),
         "the cleaning": lambda: _cleaning(run),
-        "the coverage": lambda: _excitation(run),
+        "the coverage": lambda: excitation.report_sections(run.folder, run.config),
         "the model": lambda: _model(fitted),
         "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
     }
-
-
-def _survey(run: CleanedRun) -> list[Section]:
-    from hcci.rig.report.survey import report_sections
-
-    return report_sections(run.folder, run.config)
-
-
-def _excitation(run: CleanedRun) -> list[Section]:
-    from hcci.rig.report.excitation import report_sections
-
-    return report_sections(run.folder, run.config)
 
 
 def _model(fitted: "Identification | None") -> list[Section]:
@@ -99,11 +88,11 @@ def _cleaning(run: CleanedRun) -> list[Section]:
     else:
         text = "The config defines no misfire. Cycles whose command is uncertain are "
     text += "left out of the fit, never out of the log. cleaning.csv lists each cycle with its reason."
-    survey = Counter(run.reasons[run.surveying].tolist())
+    in_survey = Counter(run.reasons[run.surveying].tolist())
     later = Counter(run.reasons[~run.surveying].tolist())
     rows = [
-        (reason or "usable", later[reason], survey[reason], f"{count / total:.2%}")
-        for reason, count in (later + survey).most_common()
+        (reason or "usable", later[reason], in_survey[reason], f"{count / total:.2%}")
+        for reason, count in (later + in_survey).most_common()
     ]
     table = Table(["Reason", "After the survey", "In the survey", "Share of all"], rows)
     return [Section("What was left out, and why", [text, table])]
