@@ -14,6 +14,7 @@ from hcci.data.wiring import Wiring
 CONFIG = "config.yaml"
 CYCLES = "cycles.csv"
 EVENTS = "events.jsonl"
+ENVELOPE = "envelope.json"
 
 
 def check_run_folder(folder: Path) -> None:

@@ -16,7 +16,7 @@ from hcci.base.errors import InputError
 from hcci.base.output import reserve_output_folder
 from hcci.base.progress import Progress, silent
 from hcci.data.can.dbc_binding import DbcBinding
-from hcci.data.run_files import CONFIG, CYCLES
+from hcci.data.run_files import CONFIG, CYCLES, ENVELOPE
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, ConfigSource, load_config
 from hcci.rig.link.bus import Clock
@@ -158,14 +158,14 @@ class Experiment:
 
         envelope = Path(envelope) if envelope else None
         if envelope and envelope.is_dir():
-            envelope /= "envelope.json"
+            envelope /= ENVELOPE
         sequence = Path(sequence) if sequence else None
         earlier_runs = [Path(path).absolute() for path in earlier]
         # Logged with the start event, from which `resumed` makes the same planner again.
         job: dict[str, Any] = {
             "survey_only": survey_only,
             "earlier": earlier_runs,
-            "envelope": "envelope.json" if envelope else None,
+            "envelope": ENVELOPE if envelope else None,
             "sequence": f"sequence{sequence.suffix}" if sequence else None,
             "own_planner": bool(planner),
         }

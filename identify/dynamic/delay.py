@@ -41,7 +41,9 @@ def _information_by_lag(regressors: Floats, targets: Floats, nu: int) -> Floats:
     all the older ones."""
     rows = len(targets)
     by_lag = np.hstack([regressors[:, :nu], targets, regressors[:, nu:]]).reshape(rows, -1, nu + 1)
-    columns = np.hstack([by_lag[:, 1:, nu], by_lag[:, ::-1, :nu].reshape(rows, -1), targets])
+    past_outputs = by_lag[:, 1:, nu]
+    inputs_oldest_first = by_lag[:, ::-1, :nu].reshape(rows, -1)
+    columns = np.hstack([past_outputs, inputs_oldest_first, targets])
     factor = np.linalg.cholesky(np.cov(columns, rowvar=False) + 1e-10 * np.eye(columns.shape[1]))
     # A row of the Cholesky factor splits that column's variance among the columns before it, in order.
     residual_variance = np.cumsum(factor[-1, ::-1] ** 2)[::nu][: by_lag.shape[1] + 1]

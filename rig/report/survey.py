@@ -9,11 +9,12 @@ import plotly.graph_objects as go
 from hcci.base.arrays import Floats
 from hcci.base.pages.charts import BLUE, GREEN, RED, chart, label
 from hcci.base.pages.page import Section, Table
+from hcci.data.run_files import ENVELOPE
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import STABLE
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
-from hcci.rig.planners.survey.planner import ENVELOPE, POINTS
+from hcci.rig.planners.survey.planner import POINTS
 
 SLICES = 6
 GRID_POINTS = 41

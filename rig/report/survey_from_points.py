@@ -7,11 +7,12 @@ import pandas as pd
 
 from hcci.base.output import reserve_output_folder
 from hcci.base.result_folder import REPORT, write_results
+from hcci.data.run_files import ENVELOPE
 from hcci.data.tables.reader import load_table
 from hcci.data.tables.settings import Reading
 from hcci.rig.config.config import ConfigSource, load_config
 from hcci.rig.planners.survey.criteria import envelope_from_table
-from hcci.rig.planners.survey.planner import ENVELOPE, POINTS
+from hcci.rig.planners.survey.planner import POINTS
 from hcci.rig.report.survey import envelope_sections
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints
+from hcci.data.run_files import ENVELOPE
 from hcci.data.wiring import SURVEY
 from hcci.identify.runs.cleaning import reasons
 from hcci.identify.runs.folder import RunFolder
@@ -32,7 +33,7 @@ class Coverage:
         """None for a run that has no envelope, or made no step after its survey."""
         cycles = run.cycles
         names = list(config.actuators)
-        envelope = run.path / "envelope.json"
+        envelope = run.path / ENVELOPE
         known = (cycles["phase"] != SURVEY) & cycles[names].notna().all(axis=1)
         steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
         if steps.empty or not envelope.is_file():

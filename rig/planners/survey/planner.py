@@ -11,6 +11,7 @@ import pandas as pd
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.data.limits import Interval
+from hcci.data.run_files import ENVELOPE
 from hcci.data.tables.csv_writer import write_table
 from hcci.identify.envelope.envelope import ActuatorRange, Envelope
 from hcci.identify.envelope.fitting import SCATTER, STABLE, SurveyPoints, refuse_empty
@@ -22,7 +23,6 @@ from hcci.rig.planners.survey.route import Leg, route
 from hcci.rig.planners.survey.visit import Visit
 
 POINTS = "points.csv"
-ENVELOPE = "envelope.json"
 TURN_BACK_SHARE = 0.05
 """The share of the way from a limit to the safe point's mean at which a visit turns back."""
 TURN_BACK_SCATTERS = 2.5
