@@ -123,13 +123,13 @@ class Controller:
             # A late frame must not take control again after the hand-back.
             if not 0 < ahead <= message.alive.modulus // 2:
                 return
-        if values.get(ENABLE, 1) and any(map(math.isnan, values.values())):
+        if values.get(ENABLE, 1) and not all(map(math.isfinite, values.values())):
             log.warning("Controller: refused a command outside the limits.")
             return
         self._cycles_without_command = 0
         if self._active_faults("ignore"):
             values = {name: values[name] for name in (ENABLE, FUEL_CUT) if name in values}
-        self._command |= {name: value for name, value in values.items() if not math.isnan(value)}
+        self._command |= {name: value for name, value in values.items() if math.isfinite(value)}
         if self._command.get(FUEL_CUT):
             self._enter("fuel_cut", "the rig asked for it")
         elif self.state != "fuel_cut" and not self._command.get(ENABLE):
@@ -220,7 +220,9 @@ class Controller:
 
 
 def _beyond_range(field: SignalCodec) -> SignalCodec:
-    return replace(field, lowest=field.highest + 1, highest=field.highest + 1)
+    """A field that writes the raw value just above our value's valid range."""
+    raw = field.highest + 1 if field.gain > 0 else field.lowest - 1
+    return replace(field, lowest=raw, highest=raw)
 
 
 def _check_names(config: Config, settings: SimulatorSettings, binding: DbcBinding) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from types import MappingProxyType
 from typing import TYPE_CHECKING, NamedTuple
 
 import can
@@ -35,6 +36,8 @@ class CycleData(NamedTuple):
     obeyed: bool = True
     """Whether the controller echoes what was commanded."""
     in_control: bool | None = None
+    off_scale: Mapping[str, int] = MappingProxyType({})
+    """The measured columns that are NaN because they were above (1) or below (-1) their valid range."""
 
     @property
     def step(self) -> int:
@@ -108,7 +111,7 @@ class Assembler:
         if self._cycle_offset is None:
             self._received.update(values)
         speed = values.get(self._speed, 0)
-        if speed > 0:
+        if 0 < speed < math.inf:
             counter.period = cycle_period(speed)
         if self._max_ages:
             for column in self._max_ages.keys() & values:
@@ -170,7 +173,7 @@ class Assembler:
         tag, obeyed, unpaired = self._pairing.complete(cycle, values)
         if self._in_control is False and not self._echoed:
             unpaired = "not in control"
-        if not (doubt or unpaired) and math.isnan(sum([values[name] for name in self._actuators])):
+        if not (doubt or unpaired) and not math.isfinite(sum([values[name] for name in self._actuators])):
             unpaired = "invalid echo"
         doubt = doubt or unpaired
         if doubt:
@@ -180,9 +183,12 @@ class Assembler:
         for column, (value, since) in self._slow_values.items():
             values[column] = value if cycle - since <= self._max_ages[column] else math.nan
         values = self._blank | values
+        off_scale = {column: 1 if value > 0 else -1 for column, value in values.items() if math.isinf(value)}
+        values |= dict.fromkeys(off_scale, math.nan)
         for name, columns in self._cylinder_columns.items():
             values[name] = round(sum(values[column] for column in columns) / len(columns), 9)
-        return CycleData(cycle + self._cycle_offset, time, values, doubt, tag, obeyed, self._in_control)
+        cycle += self._cycle_offset
+        return CycleData(cycle, time, values, doubt, tag, obeyed, self._in_control, off_scale)
 
 
 def _contradicts(new: Mapping[str, float], old: Mapping[str, float]) -> bool:

@@ -112,7 +112,7 @@ class MessageCodec:
                 )
 
     def decode(self, frame: can.Message) -> tuple[dict[str, float], Words]:
-        """The fields in a frame by our names, with NaN for an invalid one; and the frame's bits."""
+        """The fields in a frame by our names, NaN if invalid and ±inf if off scale; and the frame's bits."""
         data = frame.data
         if len(data) != self._length:
             if len(data) < self._length:
@@ -124,7 +124,7 @@ class MessageCodec:
         words = int.from_bytes(data, "little"), int.from_bytes(data, "big")
         values = {}
         for field in self._present(words) if self._selectors else self.fields:
-            values[field.column] = field.read(words)
+            values[field.column] = field.read(words, math.inf)
         return values, words
 
     def _present(self, words: Words) -> list[SignalCodec]:

@@ -95,15 +95,22 @@ class SignalCodec:
     def bits(self, words: Words) -> int:
         return words[self.big_endian] >> self.shift & self.mask
 
-    def read(self, words: Words) -> float:
-        """Our value in a frame, to nine decimals, or NaN if it is invalid."""
+    def read(self, words: Words, off_scale: float = math.nan) -> float:
+        """Our value in a frame, to nine decimals, or NaN for a named state.
+
+        Above the valid range it is `off_scale`, and below it `-off_scale`.
+        """
         bits = words[self.big_endian] >> self.shift & self.mask
         raw = bits - 2 * (bits & self.sign_bit) if self.sign_bit else bits
         if self.floating:
             (raw,) = self.floating.unpack(bits.to_bytes(self.floating.size, "little"))
-        if self.lowest <= raw <= self.highest and raw not in self.named:
+        if raw in self.named:
+            return math.nan
+        if self.lowest <= raw <= self.highest:
             return ((raw * self.gain + self.bias) * 1e9 + 0.5) // 1 / 1e9  # quicker than round()
-        return math.nan
+        if math.isnan(raw):
+            return math.nan
+        return off_scale if (raw > self.highest) == (self.gain > 0) else -off_scale
 
     def write(self, words: list[int], value: float) -> None:
         """Put the nearest value in range into a frame. NaN becomes a named value, if there is one."""

@@ -157,7 +157,7 @@ def _frames(buses: Sequence[can.BusABC], seconds: float, problems: Counter[str])
 
 
 def _measure(name: str, signal: str, unit: str, samples: Sequence[tuple[float, float]]) -> SignalCheck:
-    valid = sorted(value for _, value in samples if not math.isnan(value))
+    valid = sorted(value for _, value in samples if math.isfinite(value))
     span = samples[-1][0] - samples[0][0] if samples else 0
     rate = round((len(samples) - 1) / span, 2) if span > 0 else None
     values = (valid[0], statistics.median(valid), valid[-1]) if valid else (None, None, None)

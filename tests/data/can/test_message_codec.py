@@ -68,3 +68,13 @@ def test_nested_multiplexers_take_a_frame_for_each_page():
 def test_a_signal_outside_its_message_is_named():
     with pytest.raises(InputError, match="Wide does not fit"):
         bound(Message(1, "M", 1, [Signal("Wide", 4, 8)], strict=False))
+
+
+@pytest.mark.parametrize("scale", [1, -1])
+def test_a_value_off_scale_keeps_its_side_and_a_named_state_has_none(scale):
+    conversion = BaseConversion.factory(choices={255: "not available"})
+    signal = Signal("S", 0, 8, conversion=conversion, minimum=10, maximum=200)
+    codec = MessageCodec(Message(1, "M", 1, [signal]), MessageSettings())
+    codec.add(codec.bind("S", "S", "key", Scaling(scale=scale)))
+    read = [codec.decode(can.Message(data=[raw]))[0]["S"] * scale for raw in (9, 10, 200, 201, 255)]
+    assert read == pytest.approx([-math.inf, 10, 200, math.inf, math.nan], nan_ok=True)
