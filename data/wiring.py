@@ -10,6 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from hcci.base.errors import suggest
 from hcci.base.settings import Settings, validate
+from hcci.data.command_limits import CommandLimits
 from hcci.data.limits import Interval
 
 REFERENCE_DBC = "reference"
@@ -43,6 +44,10 @@ class Actuator(Scaling):
     max: float
     ramp: float = Field(gt=0)
     """The largest change per cycle on the way to the safe point."""
+    rate: float | None = None
+    """The largest change per cycle, at any time. Without one, the actuator may jump."""
+    min_hold: int | None = Field(default=None, ge=1, le=100_000)
+    """The fewest cycles between its steps."""
     signal: str
     echo: str | None = None
     """The signal in which the controller reports the value that it applied."""
@@ -50,6 +55,16 @@ class Actuator(Scaling):
     @property
     def limits(self) -> Interval:
         return Interval(self.min, self.max)
+
+    @field_validator("rate")
+    @classmethod
+    def _can_move(cls, rate: float | None) -> float | None:
+        if rate is not None and rate <= 0:
+            raise ValueError(
+                f"at a rate of {rate:g} the actuator could never move. Give its largest change per cycle, "
+                "above 0, or leave the key out."
+            )
+        return rate
 
     @model_validator(mode="after")
     def _limits_in_order(self) -> Self:
@@ -130,6 +145,8 @@ class Wiring(Settings):
     link: LinkSettings
     actuators: dict[str, Actuator] = Field(min_length=1)
     measurements: dict[str, Measurement] = Field(min_length=1)
+    constraints: tuple[str, ...] = Field(default=(), max_length=200)
+    """Linear rules between actuators, such as `main - pilot >= 8`."""
 
     @staticmethod
     def from_config(config: Mapping[str, Any], source: str) -> "Wiring":
@@ -154,6 +171,26 @@ class Wiring(Settings):
         for name, measurement in self.measurements.items():
             units |= dict.fromkeys([name, *self.sources(name)], measurement.unit)
         return units
+
+    @property
+    def command_limits(self) -> CommandLimits:
+        """The actuators' limits, rates and constraints as arrays. Each call builds them anew."""
+        return CommandLimits.build(
+            {name: actuator.limits for name, actuator in self.actuators.items()},
+            self.constraints,
+            rates={name: actuator.rate for name, actuator in self.actuators.items()},
+            min_holds={name: actuator.min_hold for name, actuator in self.actuators.items()},
+        )
+
+    @field_validator("constraints", mode="before")
+    @classmethod
+    def _one_or_many(cls, given: Any) -> Any:
+        return (given,) if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _constraints_leave_room(self) -> Self:
+        self.command_limits.check_room()
+        return self
 
     @model_validator(mode="after")
     def _names_fit_together(self) -> Self:

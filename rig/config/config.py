@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from hcci import configs
@@ -119,6 +120,9 @@ class Config(Wiring):
                     f"safe_point.{name}: {level:g} is outside the limits, {actuator.min:g} to "
                     f"{actuator.max:g}. Fix it, or actuators.{name}."
                 )
+        safe_levels = [self.safe_point.get(name) for name in self.actuators]
+        if None not in safe_levels and (rule := self.command_limits.broken_rule(np.array(safe_levels))):
+            raise ValueError(f"constraints: {rule!r} excludes the safe point. Correct it, or safe_point.")
         for name, guard in self.guards.items():
             if guard.lag_above and not self.measurements[guard.signal].position_of:
                 raise ValueError(f"guards.{name}: lag_above needs measurements.{guard.signal}.position_of.")
