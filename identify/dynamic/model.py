@@ -20,6 +20,11 @@ from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.schema import StoredDynamicModel, store_form
 from hcci.identify.dynamic.settings import WARMUP
 
+SETTLING_BLOCK, MAX_SETTLING_BLOCKS = 200, 100
+"""Cycles between two looks at whether a model has come to rest, and the most looks."""
+REST_TOLERANCE = 1e-7
+"""The most that a scaled state may still move in such a block."""
+
 
 @dataclass(frozen=True)
 class DynamicModel:
@@ -75,19 +80,49 @@ class DynamicModel:
         Returns:
             The outputs [B, T, ny], and the final states [B, nx].
         """
-        states, inputs = np.asarray(states, dtype=float), np.asarray(inputs)
-        runs, ny = len(inputs), len(self.outputs)
-        max_delay = max(self.delays)
-        form_nx = len(self.form.start)
-        nx = form_nx + max_delay * ny
-        if inputs.ndim != 3 or inputs.shape[2] != len(self.inputs) or states.shape != (runs, nx):
-            raise ValueError(f"Expected states [B, {nx}] and inputs [B, T, {len(self.inputs)}].")
-        undelayed, final = self.form.run(
-            states[:, :form_nx].copy(), scaled(inputs, self.inputs), np.empty((runs, 0, ny))
-        )
-        undelayed = np.concatenate([states[:, form_nx:].reshape(runs, max_delay, ny), undelayed], axis=1)
-        pending = undelayed[:, inputs.shape[1] :].reshape(runs, max_delay * ny)
-        return self._delayed(undelayed), np.hstack([final, pending])
+        return self._advance(states, inputs, np.empty((len(inputs), 0, len(self.outputs))))
+
+    def step(self, state: Floats, inputs: Floats, measured: Floats | None = None) -> tuple[Floats, Floats]:
+        """Run one cycle, and correct the state by what was measured in it.
+
+        Args:
+            state: The state [nx] before the cycle.
+            inputs: The cycle's inputs [nu].
+            measured: Its measured outputs [ny], NaN where empty. An output with a delay corrects nothing,
+                since it answers an earlier cycle.
+
+        Returns:
+            The outputs [ny], predicted without those measurements, and the next state [nx].
+        """
+        read = np.full(len(self.outputs), np.nan)
+        if measured is not None:
+            read = np.where(self.delays, np.nan, scaled(measured, self.outputs))
+        outputs, states = self._advance(state[None], np.reshape(inputs, (1, 1, -1)), read[None, None])
+        return outputs[0, 0], states[0]
+
+    def steady_state(self, inputs: Floats) -> Floats:
+        """The outputs at which the model comes to rest while its inputs are held.
+
+        Args:
+            inputs: N operating points [N, nu].
+
+        Returns:
+            The outputs [N, ny]. They are NaN where the model keeps moving, as an integrating one does.
+        """
+        held = np.repeat(scaled(inputs, self.inputs)[:, None], SETTLING_BLOCK, axis=1)
+        unmeasured = np.empty((len(held), 0, len(self.outputs)))
+        states = np.tile(self.form.start, (len(held), 1))
+        at_rest = np.full((len(held), len(self.outputs)), np.nan)
+        moving = np.arange(len(held))
+        for _ in range(MAX_SETTLING_BLOCKS):
+            outputs, later = self.form.run(states, held[moving], unmeasured[moving])
+            settled = abs(later - states).max(axis=1, initial=0) < REST_TOLERANCE
+            settled &= np.ptp(outputs, axis=1).max(axis=1) < 100 * REST_TOLERANCE
+            at_rest[moving[settled]] = outputs[settled, -1]
+            moving, states = moving[~settled], later[~settled]
+            if not len(moving):
+                break
+        return physical(at_rest, self.outputs)
 
     def run(
         self, inputs: Floats, measured: Floats, spans: Sequence[slice], *, one_step: bool = False
@@ -182,6 +217,20 @@ class DynamicModel:
             conditions=restore_signals(stored.conditions),
             columns=stored.columns,
         )
+
+    def _advance(self, states: Floats, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
+        """`simulate`, in which the form reads the scaled outputs `measured` [B, up to T, ny]."""
+        states, inputs = np.asarray(states, dtype=float), np.asarray(inputs)
+        runs, ny = len(inputs), len(self.outputs)
+        max_delay = max(self.delays)
+        form_nx = len(self.form.start)
+        nx = form_nx + max_delay * ny
+        if inputs.ndim != 3 or inputs.shape[2] != len(self.inputs) or states.shape != (runs, nx):
+            raise ValueError(f"Expected states [B, {nx}] and inputs [B, T, {len(self.inputs)}].")
+        undelayed, final = self.form.run(states[:, :form_nx].copy(), scaled(inputs, self.inputs), measured)
+        undelayed = np.concatenate([states[:, form_nx:].reshape(runs, max_delay, ny), undelayed], axis=1)
+        pending = undelayed[:, inputs.shape[1] :].reshape(runs, max_delay * ny)
+        return self._delayed(undelayed), np.hstack([final, pending])
 
     def _run_record(self, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
         """The form's outputs from `max(delays)` cycles before a record on, and its last state."""

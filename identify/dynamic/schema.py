@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import Field, NonNegativeInt, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from hcci.base.schema import Array, Schema
@@ -19,15 +20,18 @@ class StoredStateSpace(Schema):
     weights: Array
     observer: Array
     initial: Array
+    shares: Array = Field(default_factory=lambda: np.empty(0))
 
     def check(self, inputs: int, outputs: int) -> None:
         members, states = self.initial.shape
         self.require_shapes(hidden=(members, -1, states + inputs + 1), observer=(members, states, outputs))
         _, units, width = self.hidden.shape
         self.require_shapes(weights=(members, states + outputs, width + units))
+        if self.shares.size:
+            self.require_shapes(shares=(members, outputs))
 
     def restore(self) -> StateSpace:
-        return StateSpace(self.hidden, self.weights, self.observer, self.initial)
+        return StateSpace(self.hidden, self.weights, self.observer, self.initial, self.shares)
 
 
 class StoredMachine(Schema):
@@ -67,7 +71,11 @@ FORMS: dict[str, type[StoredForm]] = {"state_space": StoredStateSpace, "kernel_n
 def store_form(form: Form) -> StoredForm:
     if isinstance(form, StateSpace):
         return StoredStateSpace(
-            hidden=form.hidden, weights=form.weights, observer=form.observer, initial=form.initial
+            hidden=form.hidden,
+            weights=form.weights,
+            observer=form.observer,
+            initial=form.initial,
+            shares=form.shares,
         )
     assert isinstance(form, KernelNarx)
     machines = [

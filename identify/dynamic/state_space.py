@@ -1,7 +1,7 @@
 """The state-space form, which holds the linear models, the neural model and averages of several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
@@ -12,7 +12,7 @@ from hcci.base.jit import kernel
 
 @dataclass(frozen=True)
 class StateSpace:
-    """The mean output y of M members, each with its own state x, which step as
+    """The outputs y of M members, summed with their `shares`. Each has its own state x, and steps as
 
         z = [x, u, 1]
         [x_next, y] = weights @ [z, tanh(hidden @ z)]
@@ -31,6 +31,13 @@ class StateSpace:
     """[M, nx, ny]"""
     initial: Floats
     """[M, nx]"""
+    shares: Floats = field(default_factory=lambda: np.empty(0))
+    """[M, ny]: each member's weight in each output. By default, all weigh the same."""
+
+    def __post_init__(self) -> None:
+        if not self.shares.size:
+            members, _, ny = self.observer.shape
+            object.__setattr__(self, "shares", np.full((members, ny), 1 / members))
 
     @property
     def start(self) -> Floats:
@@ -47,7 +54,8 @@ class StateSpace:
     def run(self, states: Floats, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
         final = states.reshape(len(states), *self.initial.shape).copy()
         outputs = np.zeros((*inputs.shape[:2], self.observer.shape[2]))
-        _state_space_recursion(self.hidden, self.weights, self.observer, final, inputs, measured, outputs)
+        arrays = self.hidden, self.weights, self.observer, self.shares
+        _state_space_recursion(*arrays, final, inputs, measured, outputs)
         return outputs, final.reshape(states.shape)
 
 
@@ -78,6 +86,7 @@ def _state_space_recursion(
     hidden: Floats,
     weights: Floats,
     observer: Floats,
+    shares: Floats,
     states: Floats,
     inputs: Floats,
     measured: Floats,
@@ -105,7 +114,7 @@ def _state_space_recursion(
                         total += weights[m, r, i] * z[i]
                     result[r] = total
                 for j in range(ny):
-                    outputs[b, k, j] += result[nx + j] / members
+                    outputs[b, k, j] += shares[m, j] * result[nx + j]
                     if k < measured.shape[1] and not np.isnan(measured[b, k, j]):
                         for i in range(nx):
                             result[i] += observer[m, i, j] * (measured[b, k, j] - result[nx + j])

@@ -114,3 +114,20 @@ def test_a_model_with_a_part_missing_is_refused(model, tmp_path, key):
     path.write_text(json.dumps(body))
     with pytest.raises(InputError, match="damaged"):
         load_model(path)
+
+
+def test_steps_with_measurements_give_the_one_step_predictions(model, log):
+    model = replace(model, delays=(0, 0))
+    inputs, outputs = log[INPUTS].to_numpy(), log[OUTPUTS].to_numpy()
+    expected = model.run(inputs, outputs, [slice(None)], one_step=True)
+    state = model.initial_state(inputs[:10], outputs[:10])
+    for row in range(10, 30):
+        predicted, state = model.step(state, inputs[row], outputs[row])
+        np.testing.assert_allclose(predicted, expected[row], atol=1e-9)
+
+
+def test_the_steady_state_is_where_a_long_hold_ends(model, log):
+    points = log[INPUTS].to_numpy()[::50]
+    states = np.tile(model.initial_state(points[:1], np.full((1, 2), np.nan)), (len(points), 1))
+    held, _ = model.simulate(states, np.repeat(points[:, None], 5000, axis=1))
+    np.testing.assert_allclose(model.steady_state(points), held[:, -1], atol=1e-4)
