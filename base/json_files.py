@@ -11,7 +11,7 @@ import pydantic_core
 
 from hcci.base.errors import InputError
 from hcci.base.migrations import format_version, migrate
-from hcci.base.output import write_text
+from hcci.base.output import check_output_file, check_written_by_hcci, write_text
 
 MAX_DOCUMENT_BYTES = 512 * 2**20
 
@@ -27,8 +27,8 @@ def write_document(path: Path, content: str, body: Mapping[str, Any], *, overwri
     """Store `body` as a "model" or an "envelope": in the file `path`, or `<content>.json` in that folder."""
     if path.is_dir():
         path /= f"{content}.json"
-    if path.exists() and not overwrite:
-        raise InputError(f"{path} already exists. Give another path, or pass overwrite=True.")
+        check_written_by_hcci(path, f'"hcci-{content}"')
+    check_output_file(path, (".json",), overwrite=overwrite)
     header = {"format": f"hcci-{content}", "format_version": format_version(content)}
     write_text(path, to_json({**header, **body}) + "\n")
 

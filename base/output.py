@@ -1,38 +1,111 @@
 """Writing without loss: paths that hold no earlier work, and files that are written whole or not at all."""
 
+import atexit
+import itertools
 import os
+import re
+import uuid
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from hcci.base.errors import InputError
 
+_RUN_LOGS = re.compile(
+    r"config\.yaml|cycles\.csv|events\.jsonl|frames(-\d+)?\.log|points\.csv|sequence\.\w+|.+\.dbc",
+    re.IGNORECASE,
+)
+"""The files of a run folder that only the engine could give again."""
+_FILE_SUFFIX = re.compile(
+    r"\.(c|cc|cdfx|cpp|csv|dcm|dll|fmu|h|html|json|m|mat|mf4|onnx|parquet|pdf|pkl|py|slx|so|txt|xlsx|ya?ml|zip)",
+    re.IGNORECASE,
+)
 
-def reserve_output_folder(out: Path | None, default: str, *, overwrite: bool = False) -> Path:
-    """A folder for new results: `out` if it holds nothing, or the first unused of `default-1`, `-2`, …
 
-    It is not created, so that a job which fails early leaves nothing behind.
-    """
-    if out is None:
-        number = 1
-        while Path(f"{default}-{number}").exists():
-            number += 1
-        return Path(f"{default}-{number}")
+def is_run_folder(folder: Path) -> bool:
+    return (folder / "config.yaml").is_file() and (folder / "cycles.csv").is_file()
+
+
+def check_folder_name(out: Path) -> None:
+    """Refuse a path that cannot be a folder, or whose suffix asks for a file."""
     if any(path.is_file() for path in (out, *out.parents)):
         raise InputError(f"{out}: a file is in the way. Give --out a folder.")
-    if overwrite and (out / "config.yaml").exists():
-        raise InputError(f"{out} is a run folder, whose results are never replaced. Give --out another.")
-    if out.exists() and any(out.iterdir()) and not overwrite:
+    if _FILE_SUFFIX.fullmatch(out.suffix) and not out.is_dir():
+        raise InputError(f"{out}: no {out.suffix} file can be written here. Give --out a folder.")
+
+
+def reserve_output_folder(out: Path | None, default: str) -> Path:
+    """A folder for new results: `out` if it holds nothing, or without `out` a numbered one."""
+    if out is None:
+        return make_numbered_folder(default)
+    check_folder_name(out)
+    if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} already holds files. Give --out a new or empty folder.")
     return out
 
 
-def reserve_output_file(out: Path, *, overwrite: bool = False) -> Path:
-    """Check that `out` may be written, and make its folder."""
+def make_numbered_folder(stem: str) -> Path:
+    """Make the first unused of `stem-1`, `stem-2`, …, so that no other job can take it.
+
+    It is removed when the program ends, if it is still empty.
+    """
+    if not Path(stem).parent.exists():
+        atexit.register(_remove_if_empty, Path(stem).parent.absolute())
+    for number in itertools.count(1):
+        folder = Path(f"{stem}-{number}")
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            folder.mkdir()
+            break
+    atexit.register(_remove_if_empty, folder.absolute())
+    return folder
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def check_output_file(
+    out: Path, suffixes: Collection[str], *, inputs: Iterable[Path | None] = (), overwrite: bool = False
+) -> None:
+    """Refuse a file that must not be written.
+
+    Args:
+        out: The file.
+        suffixes: Those of the formats that can be written. A name without a suffix promises no format.
+        inputs: The files that the job reads, which `overwrite` does not release.
+        overwrite: Whether another file at `out` may be replaced. A run's logs never are.
+    """
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file name.")
+    if out.exists():
+        if any(source and source.exists() and out.samefile(source) for source in inputs):
+            raise InputError(f"{out} is the file that is being read. Choose another --out.")
+        target = out.resolve()
+        if _RUN_LOGS.fullmatch(target.name) and is_run_folder(target.parent):
+            raise InputError(f"{out} is a log of a run, which is never replaced. Choose another --out.")
+    if out.suffix and out.suffix.lower() not in suffixes:
+        choices = " or ".join(suffixes)
+        raise InputError(f"{out}: cannot be written as {out.suffix}. Give a name that ends in {choices}.")
     if out.exists() and not overwrite:
-        raise InputError(f"{out} already exists. Choose another name, or pass --overwrite.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    return out
+        raise InputError(
+            f"{out} already exists. Choose another name, or pass --overwrite (in Python, overwrite=True)."
+        )
+
+
+def check_written_by_hcci(path: Path, signature: str) -> None:
+    """Refuse to replace a file, unless it has the lower-case `signature` of ours near its start."""
+    if path.is_file():
+        with path.open("rb") as file:
+            if signature.encode() not in file.read(1000).lower():
+                raise foreign_file_error(path)
+
+
+def foreign_file_error(path: Path) -> InputError:
+    return InputError(
+        f"{path} is not an earlier result of this kind, so it stays. Move it, or give another --out."
+    )
 
 
 def write_text(path: Path, text: str) -> None:
@@ -42,9 +115,10 @@ def write_text(path: Path, text: str) -> None:
 
 def write_bytes(path: Path, content: bytes) -> None:
     """Write a whole file or none of it, so that a crash or a full disk leaves the old one intact."""
-    partial = path.with_name(f".{path.name}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
-        with partial.open("wb") as file:
+        with partial.open("xb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

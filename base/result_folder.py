@@ -1,5 +1,6 @@
 """The folder that a finished job leaves: summary.json, report.html and the job's own files."""
 
+import json
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -7,13 +8,75 @@ from typing import TYPE_CHECKING, Any
 
 from hcci.base.errors import InputError
 from hcci.base.json_files import to_json
-from hcci.base.output import reserve_output_folder, write_text
+from hcci.base.output import (
+    check_folder_name,
+    foreign_file_error,
+    is_run_folder,
+    reserve_output_folder,
+    write_text,
+)
 
 if TYPE_CHECKING:
     from hcci.base.pages.page import Section
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
+_DOCUMENTS = {"model.json": "hcci-model", "envelope.json": "hcci-envelope"}
+
+
+def _read_object(path: Path) -> dict[str, Any]:
+    """The JSON object in a file, or an empty one."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return {}
+    return content if isinstance(content, dict) else {}
+
+
+def _earlier_files(folder: Path, main_file: str) -> set[str]:
+    """The names of the files that an earlier job of the same kind, with this `main_file`, left there."""
+    summary = _read_object(folder / SUMMARY)
+    summarized = {"outcome", "reason"} <= summary.keys()
+    if summarized and isinstance(summary.get("files"), list):
+        names = {path.name for path in folder.iterdir() if path.name in summary["files"]}
+        of_this_kind = main_file in summary["files"]
+    else:
+        names = {
+            name for name, kind in _DOCUMENTS.items() if _read_object(folder / name).get("format") == kind
+        }
+        if names and main_file not in names:
+            raise InputError(
+                f"{folder} holds a {min(names)}, whose summary and report would be lost. Give another --out."
+            )
+        names &= {main_file}
+        of_this_kind = main_file in _DOCUMENTS
+    if not of_this_kind:
+        return set()
+    return names | {SUMMARY, REPORT} if summarized else names
+
+
+def _check_results(folder: Path, names: Sequence[str], overwrite: bool) -> set[str]:
+    """Refuse a folder in which these files, the main one first, would destroy others. Gives the earlier ones."""
+    check_folder_name(folder)
+    if is_run_folder(folder):
+        raise InputError(f"{folder} is a run folder, whose results are never replaced. Give --out another.")
+    earlier = _earlier_files(folder, names[0])
+    for name in (*names, SUMMARY, REPORT):
+        if not (folder / name).exists():
+            continue
+        if not overwrite:
+            raise InputError(f"{folder} already holds {name}. Give another folder, or pass overwrite=True.")
+        if name not in earlier:
+            raise foreign_file_error(folder / name)
+    return earlier
+
+
+def reserve_result_folder(out: Path | None, default: str, main_file: str, *, overwrite: bool) -> Path:
+    """`reserve_output_folder` for a job that ends in `write_results`, so that it is refused before its work."""
+    if out is None or not overwrite:
+        return reserve_output_folder(out, default)
+    _check_results(out, [main_file], overwrite)
+    return out
 
 
 def write_results(
@@ -26,22 +89,28 @@ def write_results(
     files: Mapping[str, Callable[[Path], object]],
     overwrite: bool = False,
 ) -> None:
-    """Make the folder and fill it. If a file would be replaced without `overwrite`, nothing is written.
+    """Make the folder and fill it. If it is refused, nothing is written.
 
-    `files` maps each further file's name to the function that writes it: `{"model.json": model.save}`.
+    `files` maps each further file's name to the function that writes it, with the main file first:
+    `{"model.json": model.save}`. A job that writes more than a model or an envelope lists the names in
+    `summary["files"]`. `overwrite` replaces the files of an earlier job of the same kind, and no others.
     """
     from hcci.base.pages.page import write_page  # plotly is slow to import
 
     folder = Path(folder)
-    earlier = [name for name in (*files, SUMMARY, REPORT) if (folder / name).exists()]
-    if earlier and not overwrite:
-        raise InputError(f"{folder} already holds {earlier[0]}. Give another folder, or pass overwrite=True.")
-    reserve_output_folder(folder, "", overwrite=True)  # still refuses a run folder
+    earlier = _check_results(folder, list(files), overwrite)
     folder.mkdir(parents=True, exist_ok=True)
+    if SUMMARY not in earlier:
+        (folder / SUMMARY).touch(exist_ok=False)  # of two jobs at once, only one gets past this
+    # So that the files are known as ours even if the job is killed among them.
+    write_summary(folder, {**summary, "outcome": "failed", "reason": "not all of the files were written"})
+    # A table left from other goals would pass for one of these.
+    for name in earlier - {*files, SUMMARY, REPORT}:
+        (folder / name).unlink()
     for name, write in files.items():
         write(folder / name)
-    write_summary(folder, summary)
     write_page(folder / REPORT, title, verdict, sections)
+    write_summary(folder, summary)
 
 
 def write_summary(folder: Path, summary: Mapping[str, Any]) -> None:

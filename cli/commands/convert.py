@@ -31,13 +31,13 @@ def command(
     """
     if out is None and not listed:
         raise InputError("Give --out FILE.csv to write the table, or --list to see its channels.")
-    from hcci.data.tables.csv_writer import reserve_table_file, write_table
+    from hcci.data.tables.csv_writer import check_table_file, write_table
     from hcci.data.tables.listing import channel_lines, list_channels
     from hcci.data.tables.metadata import metadata
     from hcci.data.tables.reader import load_table
 
     if out:
-        reserve_table_file(out, [file], overwrite=overwrite)
+        check_table_file(out, [file], overwrite=overwrite)
     table = load_table(file, reading)
     channels = list_channels(table)
     lines = channel_lines(channels) if listed else []

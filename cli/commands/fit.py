@@ -58,7 +58,7 @@ def command(
 
     Example: hcci fit log.csv --inputs fuel_mass,ivo,evc --outputs nmep,ca50
     """
-    from hcci.base.output import reserve_output_folder
+    from hcci.base.result_folder import reserve_result_folder
     from hcci.base.settings import validate
     from hcci.identify.dynamic.settings import ModelSettings
 
@@ -73,7 +73,7 @@ def command(
         "seed": seed,
     }
     settings = validate(ModelSettings, given, "")
-    folder = reserve_output_folder(out, "models/fit", overwrite=overwrite)
+    folder = reserve_result_folder(out, "models/fit", "model.json", overwrite=overwrite)
 
     from hcci.identify.dynamic.fitting import identify_dynamics
     from hcci.identify.dynamic.report import write_fit

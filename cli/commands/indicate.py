@@ -67,7 +67,7 @@ def command(
     from hcci.data.pressure.analysis import UNITS
     from hcci.data.pressure.indicate import indicate, summarize_cycles
     from hcci.data.pressure.settings import IndicateSettings
-    from hcci.data.tables.csv_writer import reserve_table_file, write_table
+    from hcci.data.tables.csv_writer import check_table_file, write_table
 
     options = {name: given[name] for name in IndicateSettings.model_fields if given[name] is not None}
     for name in options.keys() & {"compression", "expansion"}:
@@ -75,7 +75,7 @@ def command(
             raise InputError(f"--{name} {options[name]}: give two angles as A:B.")
         options[name] = options[name].split(":")
     if out:
-        reserve_table_file(out, filter(None, (traces, motored, join)), overwrite=overwrite)
+        check_table_file(out, [traces, motored, join], overwrite=overwrite)
     with progress_bars() as progress:
         table = indicate(traces, motored=motored, join=join, reading=reading, progress=progress, **options)
     if out:

@@ -55,14 +55,14 @@ def command(
 
     Example: hcci map points.csv --inputs speed,load,ivo,ignition --outputs bsfc,nox
     """
-    from hcci.base.output import reserve_output_folder
+    from hcci.base.result_folder import reserve_result_folder
     from hcci.base.settings import validate
     from hcci.identify.steady.settings import MapSettings
 
     given = {"inputs": names(inputs), "outputs": names(outputs), "rows": rows, "test_rows": test_rows}
     method = {"model": model, "search": search, "units": units, "seed": seed}
     settings = validate(MapSettings, {**given, **method, "keep": keep, "drop_outliers": drop_outliers}, "")
-    folder = reserve_output_folder(out, "models/map", overwrite=overwrite)
+    folder = reserve_result_folder(out, "models/map", "model.json", overwrite=overwrite)
 
     from hcci.identify.steady.fitting import identify_map
     from hcci.identify.steady.report import write_map

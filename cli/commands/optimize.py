@@ -53,15 +53,13 @@ def command(
 
     Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
-    from hcci.base.output import reserve_output_folder
+    from hcci.base.result_folder import reserve_result_folder
     from hcci.identify.calibration.goals import parse_grid, parse_limits, parse_values
     from hcci.identify.calibration.optimize import optimize
-    from hcci.identify.calibration.result_files import refuse_model_folder, write_calibration
+    from hcci.identify.calibration.result_files import write_calibration
     from hcci.identify.calibration.summary_text import verdict
 
-    if out:
-        refuse_model_folder(out)
-    folder = reserve_output_folder(out, "calibrations/calibration", overwrite=overwrite)
+    folder = reserve_result_folder(out, "calibrations/calibration", "settings.csv", overwrite=overwrite)
     with progress_bars() as progress:
         result = optimize(
             model,

@@ -31,9 +31,10 @@ def command(
     if envelope is None:
         raise InputError(f"--envelope is missing. Find one with `hcci survey {config}`, and give its folder.")
 
-    from hcci.data.tables.csv_writer import write_table
+    from hcci.data.tables.csv_writer import check_table_file, write_table
     from hcci.rig.planners.excitation.aprbs import plan
 
+    check_table_file(out, [Path(config), envelope], overwrite=overwrite)
     table = plan(loaded, envelope)
     write_table(table, out, overwrite=overwrite)
     holds = table["hold"]

@@ -31,17 +31,13 @@ def command(
 
     Example: hcci predict models/fit-1 log.csv --out predicted.csv
     """
-    from hcci.base.errors import InputError
-    from hcci.base.output import reserve_output_file
-    from hcci.data.tables.csv_writer import write_table
+    from hcci.data.tables.csv_writer import check_table_file, write_table
     from hcci.data.tables.metadata import metadata
     from hcci.identify.model_loading import load_model
     from hcci.identify.prediction import predict_table
 
-    if out.resolve() in (data.resolve(), (data / "cycles.csv").resolve()):
-        raise InputError(f"{out} is the data itself, which would be lost. Choose another --out.")
+    check_table_file(out, [model, data], overwrite=overwrite)
     loaded = load_model(model)
-    reserve_output_file(out, overwrite=overwrite)
     table = predict_table(loaded, data, reading, warmup=warmup)
     write_table(table, out, overwrite=overwrite)
     summary = {"file": str(out), **metadata(table)["summary"]}

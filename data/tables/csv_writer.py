@@ -12,8 +12,7 @@ import numpy as np
 import pandas as pd
 import pydantic_core
 
-from hcci.base.errors import InputError
-from hcci.base.output import reserve_output_file, write_text
+from hcci.base.output import check_output_file, write_text
 from hcci.data.tables.columns import columns_of, unit_of
 
 _FORMULA = re.compile(r"(^|(?<=[;\t]))(?=\s*[=+\-@])")
@@ -44,7 +43,13 @@ def write_table(
         units: Write `table.attrs["units"]` as a row under the names.
         overwrite: Replace the file if it exists.
     """
-    path = reserve_output_file(Path(path), overwrite=overwrite)
+    path = Path(path)
+    check_table_file(path, overwrite=overwrite)
+    write_text(path, to_csv(table, units=units))
+
+
+def to_csv(table: pd.DataFrame, *, units: bool = False) -> str:
+    """The text of a table, with a row of units under the names if `units`."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(map(_escape_formula, table.columns))
@@ -54,13 +59,9 @@ def write_table(
     for start in range(0, len(table), chunk_rows):
         chunk = table.iloc[start : start + chunk_rows]
         writer.writerows(zip(*(_format_cells(column) for _, column in columns_of(chunk)), strict=True))
-    write_text(path, text.getvalue())
+    return text.getvalue()
 
 
-def reserve_table_file(out: Path, sources: Iterable[Path], *, overwrite: bool = False) -> None:
-    """Check that a table may be written to `out`, which must not be one of the files that it is made from."""
-    if out.suffix.lower() in (".xlsx", ".xls", ".mat", ".parquet", ".mf4", ".mdf", ".tsv"):
-        raise InputError(f"{out}: the table is written as CSV. Give --out a name that ends in .csv.")
-    if out.exists() and any(source.exists() and out.samefile(source) for source in sources):
-        raise InputError(f"{out} is the file that is being read. Choose another --out.")
-    reserve_output_file(out, overwrite=overwrite)
+def check_table_file(out: Path, inputs: Iterable[Path | None] = (), *, overwrite: bool = False) -> None:
+    """Check that a table that is made from the files `inputs` may be written to `out`."""
+    check_output_file(out, (".csv", ".txt"), inputs=inputs, overwrite=overwrite)

@@ -8,8 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from hcci.base.errors import InputError
-from hcci.base.output import reserve_output_folder
 from hcci.base.result_folder import write_results
 from hcci.data.tables.csv_writer import write_table
 from hcci.identify.calibration.optimize import Calibration
@@ -33,7 +31,6 @@ def write_calibration(
         The content of summary.json.
     """
     folder = Path(folder)
-    refuse_model_folder(folder)
     tables = _tables_by_file(result)
     summary = {
         "outcome": "completed",
@@ -42,29 +39,16 @@ def write_calibration(
         "files": list(tables),
         **result.summary,
     }
-    report = sections(result)
-    if overwrite:
-        reserve_output_folder(folder, "", overwrite=True)
-        # A table left from other goals would pass for one of these.
-        for stale in (folder / "front.csv", *folder.glob("table_*.csv")):
-            stale.unlink(missing_ok=True)
     write_results(
         folder,
         summary,
         title="Calibration",
         verdict=verdict(result),
-        sections=report,
+        sections=sections(result),
         files={name: partial(_write_rounded, table) for name, table in tables.items()},
         overwrite=overwrite,
     )
     return summary
-
-
-def refuse_model_folder(folder: Path) -> None:
-    if (folder / "model.json").exists():
-        raise InputError(
-            f"{folder} holds a model.json, whose summary and report would be lost. Give another --out."
-        )
 
 
 def _tables_by_file(result: Calibration) -> dict[str, pd.DataFrame]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from hcci.base.errors import InputError
-from hcci.base.output import reserve_output_file, write_bytes
+from hcci.base.output import check_folder_name, check_output_file, check_written_by_hcci, write_bytes
 from hcci.data.cycles import cycle_period
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export.c_source import TOLERANCES, Precision, render_c
@@ -49,6 +49,7 @@ def export_model(
         raise InputError("The format is c or fmu, and the precision is double or float.")
     path = Path(out)
     if path.suffix.lower() not in (".c", ".h", ".fmu"):
+        check_folder_name(path)
         path /= f"model.{format}"
     elif (path.suffix.lower() == ".fmu") != (format == "fmu"):
         raise InputError(f"{path} does not suit --format {format}. Give --out a folder or a .{format} file.")
@@ -72,7 +73,9 @@ def export_model(
         if not compiler:
             log.warning("No C compiler was found, so the FMU holds only sources. Build it before you run it.")
     for file in contents:
-        reserve_output_file(file, overwrite=overwrite)
+        check_output_file(file, (".c", ".h", ".fmu"), overwrite=overwrite)
+        if format == "c":
+            check_written_by_hcci(file, "exported by hcci")
     for file, content in contents.items():
         write_bytes(file, content)
     return {"files": [str(file) for file in contents], **summary}

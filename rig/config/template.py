@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hcci.base.output import reserve_output_file, write_text
+from hcci.base.output import check_output_file, write_text
 from hcci.rig.config.config import bundled
 
 TEMPLATE = "cell.yaml"
@@ -21,5 +21,6 @@ def write_config_template(path: str | Path = TEMPLATE, *, overwrite: bool = Fals
     path = Path(path)
     if path.is_dir():
         path /= TEMPLATE
-    write_text(reserve_output_file(path, overwrite=overwrite), bundled(TEMPLATE).read_text("utf-8"))
+    check_output_file(path, (".yaml", ".yml"), overwrite=overwrite)
+    write_text(path, bundled(TEMPLATE).read_text("utf-8"))
     return path

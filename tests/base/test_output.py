@@ -1,10 +1,15 @@
 import json
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hcci.base.errors import InputError
-from hcci.base.output import reserve_output_file, reserve_output_folder, write_text
-from hcci.base.result_folder import write_results
+from hcci.base.output import check_output_file, reserve_output_folder, write_text
+from hcci.base.result_folder import reserve_result_folder, write_results
+
+MODEL = '{"format": "hcci-model"}'
 
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
@@ -14,39 +19,88 @@ def test_a_failed_write_leaves_the_old_file(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("a", "old")]
 
 
+def contents(folder):
+    return {path.name: path.read_text("utf-8") for path in folder.iterdir()}
+
+
+def write(folder, names, reason="new", **options):
+    files = dict.fromkeys(names, lambda path: path.write_text(MODEL))
+    summary = {"outcome": "completed", "reason": reason}
+    if names != ["model.json"]:
+        summary["files"] = names
+    write_results(folder, summary, title=reason, verdict=[], sections=[], files=files, **options)
+
+
+def test_jobs_at_once_get_folders_of_their_own(tmp_path):
+    with ThreadPoolExecutor(8) as pool:
+        folders = set(pool.map(lambda _: reserve_output_folder(None, f"{tmp_path}/models/fit"), range(40)))
+    assert folders == {tmp_path / f"models/fit-{number}" for number in range(1, 41)}
+
+
+def test_a_job_that_wrote_nothing_leaves_no_folder(tmp_path):
+    job = "from hcci.base.output import reserve_output_folder as reserve; reserve(None, 'models/fit')"
+    subprocess.run([sys.executable, "-c", job], cwd=tmp_path, check=True)
+    assert not list(tmp_path.iterdir())
+
+
 def test_earlier_results_are_replaced_only_when_asked(tmp_path):
-    first = reserve_output_folder(None, f"{tmp_path}/run")
-    first.mkdir()
-    (first / "a.csv").touch()
-    assert reserve_output_folder(None, f"{tmp_path}/run") == tmp_path / "run-2"
-    with pytest.raises(InputError, match="already holds"):
-        reserve_output_folder(first, "")
-    with pytest.raises(InputError, match="--overwrite"):
-        reserve_output_file(first / "a.csv")
-    assert reserve_output_folder(first, "", overwrite=True) == first
-    (first / "config.yaml").touch()
+    write(tmp_path, ["model.json"], "old")
+    before = contents(tmp_path)
+    with pytest.raises(InputError, match="already holds files"):
+        reserve_result_folder(tmp_path, "", "model.json", overwrite=False)
+    with pytest.raises(InputError, match=r"already holds model\.json"):
+        write(tmp_path, ["model.json"])
+    assert contents(tmp_path) == before
+    write(tmp_path, ["model.json"], overwrite=True)
+    assert json.loads(contents(tmp_path)["summary.json"]) == {"outcome": "completed", "reason": "new"}
+    assert "<title>new" in contents(tmp_path)["report.html"]
+
+
+@pytest.mark.parametrize("own", ["model.json", "summary.json", "report.html"])
+def test_a_file_of_the_user_is_never_replaced(tmp_path, own):
+    (tmp_path / own).write_text("{}")
+    with pytest.raises(InputError, match=f"{own} is not an earlier result"):
+        write(tmp_path, ["model.json"], overwrite=True)
+    assert contents(tmp_path) == {own: "{}"}
+
+
+def test_only_the_tables_of_the_earlier_job_are_removed(tmp_path):
+    write(tmp_path, ["settings.csv", "table_a.csv"])
+    (tmp_path / "table_mine.csv").write_text("mine")
+    with pytest.raises(InputError, match=r"table_mine\.csv is not an earlier result"):
+        write(tmp_path, ["settings.csv", "table_mine.csv"], overwrite=True)
+    write(tmp_path, ["settings.csv", "table_b.csv"], overwrite=True)
+    assert {path.name for path in tmp_path.glob("table_*")} == {"table_b.csv", "table_mine.csv"}
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_results_of_another_kind_are_never_replaced(tmp_path, step):
+    first, second = ["model.json", "settings.csv"][::step]
+    write(tmp_path, [first])
+    with pytest.raises(InputError, match="another --out"):
+        reserve_result_folder(tmp_path, "", second, overwrite=True)
+
+
+def test_a_run_keeps_its_logs_and_results(tmp_path):
+    for name in ("config.yaml", "cycles.csv", "points.csv", "sequence.csv", "predicted.csv"):
+        (tmp_path / name).touch()
     with pytest.raises(InputError, match="is a run folder"):
-        reserve_output_folder(first, "", overwrite=True)
+        write(tmp_path, ["model.json"], overwrite=True)
+    for name in ("config.yaml", "cycles.csv", "points.csv", "sequence.csv"):
+        with pytest.raises(InputError, match="log of a run"):
+            check_output_file(tmp_path / name, [".csv", ".yaml"], overwrite=True)
+    check_output_file(tmp_path / "predicted.csv", [".csv"], overwrite=True)
 
 
-def write(folder, text, **options):
-    files = {"model.json": lambda path: path.write_text(text)}
-    write_results(folder, {"text": text}, title=text, verdict=[], sections=[], files=files, **options)
+def test_an_input_is_never_replaced_under_any_name(tmp_path):
+    (tmp_path / "log.csv").touch()
+    (tmp_path / "link.csv").hardlink_to(tmp_path / "log.csv")
+    with pytest.raises(InputError, match="being read"):
+        check_output_file(tmp_path / "link.csv", [".csv"], inputs=[tmp_path / "log.csv"], overwrite=True)
 
 
-@pytest.mark.parametrize("earlier", ["model.json", "summary.json", "report.html"])
-def test_a_result_folder_is_left_untouched_unless_overwriting_is_asked(tmp_path, earlier):
-    (tmp_path / earlier).write_text("old")
-    with pytest.raises(InputError, match=f"already holds {earlier}"):
-        write(tmp_path, "new")
-    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(earlier, "old")]
-    write(tmp_path, "new", overwrite=True)
-    assert (tmp_path / "model.json").read_text() == "new"
-    assert json.loads((tmp_path / "summary.json").read_text()) == {"text": "new"}
-    assert "<title>new" in (tmp_path / "report.html").read_text("utf-8")
-
-
-def test_results_never_go_into_a_run_folder(tmp_path):
-    (tmp_path / "config.yaml").touch()
-    with pytest.raises(InputError, match="is a run folder"):
-        write(tmp_path, "new", overwrite=True)
+def test_a_suffix_that_cannot_be_kept_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"ends in \.csv"):
+        check_output_file(tmp_path / "table.xlsx", [".csv"])
+    with pytest.raises(InputError, match="Give --out a folder"):
+        reserve_output_folder(tmp_path / "model.json", "")

@@ -10,9 +10,10 @@ import pandas as pd
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
+from hcci.base.output import write_text
 from hcci.data.limits import Interval
 from hcci.data.run_files import ENVELOPE
-from hcci.data.tables.csv_writer import write_table
+from hcci.data.tables.csv_writer import to_csv
 from hcci.identify.envelope.envelope import ActuatorRange, Envelope
 from hcci.identify.envelope.fitting import SCATTER, STABLE, SurveyPoints, refuse_empty
 from hcci.rig.config.config import Config
@@ -126,7 +127,7 @@ class Survey:
                 if len(applied):
                     row[name] = np.median(applied)
         self._rows.append(row)
-        write_table(pd.DataFrame(self._rows), self._folder / POINTS, overwrite=True)
+        write_text(self._folder / POINTS, to_csv(pd.DataFrame(self._rows)))
         if failure and not self.envelope:
             return
         if len(self._rows) >= RETUNE_GROWTH * self._rows_when_tuned:
