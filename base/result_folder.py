@@ -35,28 +35,24 @@ def _read_object(path: Path) -> dict[str, Any]:
 
 def _earlier_files(folder: Path, main_file: str) -> set[str]:
     """The names of the files that an earlier job of the same kind, with this `main_file`, left there."""
+    documents = {name for name in _DOCUMENTS if _read_object(folder / name).get("format") == _DOCUMENTS[name]}
+    if documents and main_file not in documents:
+        raise InputError(
+            f"{folder} holds a {min(documents)}, whose summary and report would be lost. Give another --out."
+        )
+    saved = documents & {main_file}
     summary = _read_object(folder / SUMMARY)
-    summarized = {"outcome", "reason"} <= summary.keys()
-    if summarized and isinstance(summary.get("files"), list):
-        names = {path.name for path in folder.iterdir() if path.name in summary["files"]}
-        of_this_kind = main_file in summary["files"]
-    else:
-        names = {
-            name for name, kind in _DOCUMENTS.items() if _read_object(folder / name).get("format") == kind
-        }
-        if names and main_file not in names:
-            raise InputError(
-                f"{folder} holds a {min(names)}, whose summary and report would be lost. Give another --out."
-            )
-        names &= {main_file}
-        of_this_kind = main_file in _DOCUMENTS
-    if not of_this_kind:
-        return set()
-    return names | {SUMMARY, REPORT} if summarized else names
+    if not {"outcome", "reason"} <= summary.keys():
+        return saved
+    listed = summary["files"] if isinstance(summary.get("files"), list) else list(_DOCUMENTS)
+    if main_file not in listed:
+        return saved
+    tables = {path.name for path in folder.iterdir() if path.name in listed and path.name not in _DOCUMENTS}
+    return {*saved, *tables, SUMMARY, REPORT}
 
 
 def _check_results(folder: Path, names: Sequence[str], overwrite: bool) -> set[str]:
-    """Refuse a folder in which these files, the main one first, would destroy others. Gives the earlier ones."""
+    """The earlier job's files, or an error if `names` (the main file first) would destroy any others."""
     check_folder_name(folder)
     if is_run_folder(folder):
         raise InputError(f"{folder} is a run folder, whose results are never replaced. Give --out another.")
@@ -71,12 +67,12 @@ def _check_results(folder: Path, names: Sequence[str], overwrite: bool) -> set[s
     return earlier
 
 
-def reserve_result_folder(out: Path | None, default: str, main_file: str, *, overwrite: bool) -> Path:
-    """`reserve_output_folder` for a job that ends in `write_results`, so that it is refused before its work."""
-    if out is None or not overwrite:
-        return reserve_output_folder(out, default)
-    _check_results(out, [main_file], overwrite)
-    return out
+def check_result_folder(out: Path | None, main_file: str, *, overwrite: bool) -> None:
+    """Refuse a command's --out before its work, and not in `write_results` after it."""
+    if out and overwrite:
+        _check_results(out, [main_file], overwrite)
+    elif out:
+        reserve_output_folder(out, "")
 
 
 def write_results(

@@ -58,7 +58,8 @@ def command(
 
     Example: hcci fit log.csv --inputs fuel_mass,ivo,evc --outputs nmep,ca50
     """
-    from hcci.base.result_folder import reserve_result_folder
+    from hcci.base.output import make_numbered_folder
+    from hcci.base.result_folder import check_result_folder
     from hcci.base.settings import validate
     from hcci.identify.dynamic.settings import ModelSettings
 
@@ -73,7 +74,7 @@ def command(
         "seed": seed,
     }
     settings = validate(ModelSettings, given, "")
-    folder = reserve_result_folder(out, "models/fit", "model.json", overwrite=overwrite)
+    check_result_folder(out, "model.json", overwrite=overwrite)
 
     from hcci.identify.dynamic.fitting import identify_dynamics
     from hcci.identify.dynamic.report import write_fit
@@ -90,5 +91,6 @@ def command(
             scheduler=scheduler,
             progress=progress,
         )
+    folder = out or make_numbered_folder("models/fit")
     summary = write_fit(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)

@@ -55,14 +55,15 @@ def command(
 
     Example: hcci map points.csv --inputs speed,load,ivo,ignition --outputs bsfc,nox
     """
-    from hcci.base.result_folder import reserve_result_folder
+    from hcci.base.output import make_numbered_folder
+    from hcci.base.result_folder import check_result_folder
     from hcci.base.settings import validate
     from hcci.identify.steady.settings import MapSettings
 
     given = {"inputs": names(inputs), "outputs": names(outputs), "rows": rows, "test_rows": test_rows}
     method = {"model": model, "search": search, "units": units, "seed": seed}
     settings = validate(MapSettings, {**given, **method, "keep": keep, "drop_outliers": drop_outliers}, "")
-    folder = reserve_result_folder(out, "models/map", "model.json", overwrite=overwrite)
+    check_result_folder(out, "model.json", overwrite=overwrite)
 
     from hcci.identify.steady.fitting import identify_map
     from hcci.identify.steady.report import write_map
@@ -72,5 +73,6 @@ def command(
         result = identify_map(
             data, settings, test=test or (), reading=reading, scheduler=scheduler, progress=progress
         )
+    folder = out or make_numbered_folder("models/map")
     summary = write_map(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)

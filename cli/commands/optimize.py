@@ -53,13 +53,14 @@ def command(
 
     Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
-    from hcci.base.result_folder import reserve_result_folder
+    from hcci.base.output import make_numbered_folder
+    from hcci.base.result_folder import check_result_folder
     from hcci.identify.calibration.goals import parse_grid, parse_limits, parse_values
     from hcci.identify.calibration.optimize import optimize
     from hcci.identify.calibration.result_files import write_calibration
     from hcci.identify.calibration.summary_text import verdict
 
-    folder = reserve_result_folder(out, "calibrations/calibration", "settings.csv", overwrite=overwrite)
+    check_result_folder(out, "settings.csv", overwrite=overwrite)
     with progress_bars() as progress:
         result = optimize(
             model,
@@ -78,5 +79,6 @@ def command(
             seed=seed,
             progress=progress,
         )
+    folder = out or make_numbered_folder("calibrations/calibration")
     summary = write_calibration(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Tables and report: {folder / 'report.html'}"], as_json)

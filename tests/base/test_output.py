@@ -7,7 +7,7 @@ import pytest
 
 from hcci.base.errors import InputError
 from hcci.base.output import check_output_file, reserve_output_folder, write_text
-from hcci.base.result_folder import reserve_result_folder, write_results
+from hcci.base.result_folder import check_result_folder, write_results
 
 MODEL = '{"format": "hcci-model"}'
 
@@ -47,7 +47,7 @@ def test_earlier_results_are_replaced_only_when_asked(tmp_path):
     write(tmp_path, ["model.json"], "old")
     before = contents(tmp_path)
     with pytest.raises(InputError, match="already holds files"):
-        reserve_result_folder(tmp_path, "", "model.json", overwrite=False)
+        check_result_folder(tmp_path, "model.json", overwrite=False)
     with pytest.raises(InputError, match=r"already holds model\.json"):
         write(tmp_path, ["model.json"])
     assert contents(tmp_path) == before
@@ -78,7 +78,7 @@ def test_results_of_another_kind_are_never_replaced(tmp_path, step):
     first, second = ["model.json", "settings.csv"][::step]
     write(tmp_path, [first])
     with pytest.raises(InputError, match="another --out"):
-        reserve_result_folder(tmp_path, "", second, overwrite=True)
+        check_result_folder(tmp_path, second, overwrite=True)
 
 
 def test_a_run_keeps_its_logs_and_results(tmp_path):

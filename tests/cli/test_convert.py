@@ -29,7 +29,7 @@ def test_list_and_write(hcci):
         ([], "Give --out"),
         (["--out", "old.csv"], "already exists"),
         (["--out", "log.csv", "--overwrite"], "is being read"),
-        (["--out", "new.xlsx"], "written as CSV"),
+        (["--out", "new.xlsx"], "ends in .csv"),
         (["--list", "--column", "nmep"], "NAME=SOURCE"),
         (["--list", "--column", "nmep=IMPE"], "Did you mean 'IMEP'"),
         (["--list", "--column", "nmep=T Öl"], "in K, which cannot be converted to bar"),

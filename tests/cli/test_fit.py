@@ -101,8 +101,8 @@ def test_nothing_is_overwritten_unasked(hcci, log):
     assert hcci("fit", "log.csv", *QUICK, "--out", "m").status == 0
     assert "already holds" in hcci("fit", "log.csv", *QUICK, "--out", "m").mistake
     assert hcci("fit", "log.csv", *QUICK, "--out", "m", "--overwrite").status == 0
-    assert "already exists" in hcci("predict", "m", "log.csv", "--out", "m/summary.json").mistake
-    assert "the data itself" in hcci("predict", "m", "log.csv", "--out", "log.csv", "--overwrite").mistake
+    assert "ends in .csv" in hcci("predict", "m", "log.csv", "--out", "m/model.json", "--overwrite").mistake
+    assert "being read" in hcci("predict", "m", "log.csv", "--out", "log.csv", "--overwrite").mistake
 
 
 def test_predict_names_what_is_wrong(hcci, log, toy_model):

@@ -133,3 +133,6 @@ def test_the_command_prints_the_cost_and_overwrites_only_if_asked(hcci, toy_mode
     assert "--overwrite" in hcci(*command).mistake
     assert not (tmp_path / "firmware/model.h").exists()
     assert len(hcci(*command, "--overwrite", "--json").json["files"]) == 3
+    (tmp_path / "firmware/model.h").write_text("/* written by hand */")
+    assert "model.h is not an earlier result" in hcci(*command, "--overwrite").mistake
+    assert "Give --out a folder" in hcci(*command[:-1], "engine.cpp").mistake
