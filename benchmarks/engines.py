@@ -1,4 +1,6 @@
-"""Engines to judge the rig on: the built-in one, and two on which the excitation was not tuned.
+"""Engines to judge the rig on: `ENGINES` have three actuators, and `LARGE_ENGINES` six or nine.
+
+`HELD_OUT` is for final figures only. No setting or rule is chosen by how the rig does on it.
 
 From the shell:  hcci run simulated --plant benchmarks/engines.py:Rebreather --set safe_point.evc=-96 …
 """
@@ -7,10 +9,12 @@ import math
 from collections import deque
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benchmarks.many_actuators import DualFuel, LeanSpark, Reactivity
 from hcci.rig.config.config import Config, load_config
 from hcci.simulator.plants import Plant
 
@@ -71,10 +75,13 @@ class TestEngine:
     name: str
     plant: Callable[..., Plant] | None = None
     overrides: Mapping[str, Any] = field(default_factory=dict)
+    own_config: str | None = None
+    """A file in benchmarks/configs, for an engine that the bundled configs do not fit."""
 
     def config(self, base: str = "simulated", overrides: Mapping[str, Any] | None = None) -> Config:
-        """A bundled config with this engine's parameters and safe point."""
-        return load_config(base, {**self.overrides, **(overrides or {})})
+        """Its own config, or else the bundled config `base` with this engine's parameters and safe point."""
+        source = Path(__file__).with_name("configs") / self.own_config if self.own_config else base
+        return load_config(source, {**self.overrides, **(overrides or {})})
 
 
 OTHER_PARAMETERS = {
@@ -105,4 +112,11 @@ ENGINES = (
         },
     ),
     TestEngine("other equations", Rebreather, {"safe_point": {"fuel_mass": 9.5, "ivo": 106, "evc": -96}}),
+)
+
+HELD_OUT = TestEngine("lean spark, 6 actuators, held out", LeanSpark, own_config="lean_spark.yaml")
+LARGE_ENGINES = (
+    TestEngine("dual fuel, 6 actuators", DualFuel, own_config="dual_fuel.yaml"),
+    TestEngine("reactivity, 9 actuators", Reactivity, own_config="reactivity.yaml"),
+    HELD_OUT,
 )
