@@ -1,6 +1,7 @@
 from .calibration.optimize import Calibration as Calibration
 from .calibration.optimize import optimize as optimize
 from .calibration.result_files import write_calibration as write_calibration
+from .control.casadi_function import to_casadi as to_casadi
 from .control.linearization import linearize as linearize
 from .control.stepper import Stepper as Stepper
 from .dynamic.fitting import Identification as Identification

@@ -35,17 +35,35 @@ class Stepper:
             raise InputError("A steady-state model has no cycles to step. Use a model from `hcci fit`.")
         self.model = model
         self._columns = {signal.name: column for column, signal in enumerate(model.inputs)}
+        self._output_names = [signal.name for signal in model.outputs]
         self.inputs: Floats = np.array([signal.mean for signal in model.inputs])
         self.state = model.initial_state(self.inputs[None], np.full((1, len(model.outputs)), np.nan))
         self.settle({})
 
-    def step(self, inputs: Mapping[str, float]) -> dict[str, float]:
-        """Run one cycle with these `inputs`, and return its outputs by name."""
-        return self._hold(inputs, 1)
+    def step(
+        self, inputs: Mapping[str, float], measured: Mapping[str, float] | None = None
+    ) -> dict[str, float]:
+        """Run one cycle.
+
+        Args:
+            inputs: The cycle's inputs by name, in their own units.
+            measured: The outputs that were measured in it, by name. They correct the state for the cycles
+                that follow. One that is left out or NaN corrects nothing, nor does one that has a delay.
+
+        Returns:
+            The outputs by name, as predicted before this cycle's measurements were read.
+        """
+        row = self._input_array(inputs)
+        outputs, self.state = self.model.step(self.state, row, self._measured_array(measured or {}))
+        self.inputs = row
+        return dict(zip(self._output_names, outputs.tolist(), strict=True))
 
     def settle(self, inputs: Mapping[str, float]) -> dict[str, float]:
         """Hold `inputs` until the model is at rest, and return its outputs there by name."""
-        return self._hold(inputs, SETTLING_CYCLES)
+        self.inputs = self._input_array(inputs)
+        outputs, states = self.model.simulate(self.state[None], np.tile(self.inputs, (1, SETTLING_CYCLES, 1)))
+        self.state = states[0]
+        return dict(zip(self._output_names, outputs[0, -1].tolist(), strict=True))
 
     def warm_up(self, inputs: ArrayLike, outputs: ArrayLike) -> None:
         """Take the state from the latest cycles.
@@ -74,13 +92,16 @@ class Stepper:
         if sequences.ndim != 3:
             raise InputError("Give at least one input as an array of [candidates, cycles].")
         outputs, _ = self.model.simulate(np.tile(self.state, (len(sequences), 1)), sequences)
-        return {signal.name: outputs[..., j] for j, signal in enumerate(self.model.outputs)}
+        return {name: outputs[..., j] for j, name in enumerate(self._output_names)}
 
-    def _hold(self, inputs: Mapping[str, float], cycles: int) -> dict[str, float]:
-        self.inputs = self._input_array(inputs)
-        outputs, states = self.model.simulate(self.state[None], np.tile(self.inputs, (1, cycles, 1)))
-        self.state = states[0]
-        return dict(zip((signal.name for signal in self.model.outputs), outputs[0, -1].tolist(), strict=True))
+    def _measured_array(self, given: Mapping[str, float]) -> Floats:
+        """A whole row of a log may be given. With an output missing, an unknown name may be a misspelt one."""
+        names = self._output_names
+        unknown = [name for name in given if name not in names and name not in self._columns]
+        if unknown and not all(name in given for name in names):
+            raise InputError(f"The model has no output {unknown[0]!r}. {suggest(unknown[0], names)}")
+        values = np.array([given.get(name, np.nan) for name in names], dtype=float)
+        return np.where(np.isfinite(values), values, np.nan)
 
     def _input_array(self, given: Mapping[str, ArrayLike]) -> Floats:
         array = np.empty((*np.broadcast(0, *given.values()).shape, len(self.inputs)))

@@ -63,6 +63,18 @@ def test_init_is_the_rest_state_of_a_stepper(gcc, toy_log, toy_model, tmp_path, 
     np.testing.assert_allclose(Built(gcc, model, tmp_path).run(inputs), expected, rtol=0, atol=1e-9)
 
 
+@pytest.mark.parametrize(("family", "delays"), [("neural", (0, 0)), ("svr", (0, 2))])
+def test_steps_with_measurements_match_python(gcc, toy_log, toy_model, tmp_path, family, delays):
+    model, log = replace(toy_model(family), delays=delays), toy_log(200, seed=1)
+    log.loc[[7, 30], "nmep"] = np.nan, np.inf
+    built, stepper, outputs = Built(gcc, model, tmp_path), Stepper(model), np.empty(2)
+    for _, row in log.iterrows():
+        inputs, measured = row[INPUTS].to_numpy(), row[OUTPUTS].to_numpy()
+        built.library.model_step_measured(built.state, inputs.ctypes, measured.ctypes, outputs.ctypes)
+        expected = stepper.step(dict(row[INPUTS]), measured=dict(row[OUTPUTS]))
+        np.testing.assert_allclose(outputs, list(expected.values()), rtol=0, atol=1e-9)
+
+
 @pytest.mark.parametrize("family", [*FAMILIES, "auto"])
 def test_a_map_matches_python(gcc, toy_log, tmp_path, family):
     model = fit_map(toy_log(400)[7::8], inputs=INPUTS, outputs=OUTPUTS, model=family)
