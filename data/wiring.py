@@ -118,6 +118,8 @@ class LinkSettings(Settings):
     """How the rig and the controller talk."""
 
     dbc: tuple[str, ...] = Field(default=(REFERENCE_DBC,), min_length=1)
+    encoding: str | None = None
+    """Of the DBC files, if it is not cp1252."""
     enable: str
     fuel_cut: str | None = None
     in_control: str | None = None

@@ -1,18 +1,16 @@
 """A wiring bound to its DBC: where each of our signals lies in which frame, and in what steps."""
 
-from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import can
-from cantools.database import Database, Message
+from cantools.database import Message
 
-from hcci import configs
 from hcci.base.errors import InputError, suggest
+from hcci.data.can.dbc_file import load_dbc
 from hcci.data.can.message_codec import MessageCodec
 from hcci.data.can.signal_codec import SignalCodec
 from hcci.data.limits import Interval
-from hcci.data.wiring import REFERENCE_DBC, Actuator, MessageSettings, Scaling, Wiring
+from hcci.data.wiring import Actuator, MessageSettings, Scaling, Wiring
 
 # The link's own bits. No measurement can have such a name.
 ENABLE, FUEL_CUT, IN_CONTROL = "_enable", "_fuel_cut", "_in_control"
@@ -20,23 +18,6 @@ CHANNELS = ("can0", "can1")
 """What the first and the second bus are called in a raw log."""
 LONG_COUNTER = 64
 """A cycle counter with at least so many values cannot wrap unseen before silence ends the run."""
-
-
-def dbc_path(name: str | Path) -> Path:
-    return Path(configs.__file__).with_name("reference.dbc") if name == REFERENCE_DBC else Path(name)
-
-
-def load_dbc(names: Iterable[str | Path]) -> Database:
-    """The messages of some DBC files. `reference` is the bundled one."""
-    database = Database(strict=False)
-    for path in map(dbc_path, names):
-        if not path.is_file():
-            raise InputError(f"{path}: no such DBC file.")
-        try:
-            database.add_dbc_file(path)
-        except Exception as error:  # its parser raises errors of many kinds
-            raise InputError(f"{path}: not a DBC file that can be read ({str(error)[:200]}).") from error
-    return database
 
 
 class DbcBinding:
@@ -47,7 +28,9 @@ class DbcBinding:
         self.commands: dict[str, MessageCodec] = {}
         self.reports: dict[str, MessageCodec] = {}
         link = wiring.link
-        self._messages = {message.name: message for name in link.dbc for message in load_dbc([name]).messages}
+        dbc = load_dbc(link.dbc, link.encoding)
+        self._messages = {message.name: message for message in dbc.messages}
+        self._flaws = dbc.flaws
         self._settings = {
             name.replace("{cylinder}", str(number)): settings
             for name, settings in link.messages.items()
@@ -77,6 +60,8 @@ class DbcBinding:
         for name, codec in self.commands.items():
             if name in self.reports:
                 raise InputError(f"{name} is both sent and read. Take echoes from the controller's messages.")
+            if name in self._flaws:  # a signal that was left out would be sent as zeros
+                raise InputError(f"{self._flaws[name]} The rig sends this message, so fix it.")
             codec.check_sendable()
         self.max_ages = {
             column: measurement.max_age
@@ -136,7 +121,8 @@ class DbcBinding:
 
     def _message(self, name: str, key: str) -> Message:
         if name not in self._messages:
-            raise InputError(f"{key}: the DBC has no message {name!r}. {suggest(name, self._messages)}")
+            advice = self._flaws.get(name) or suggest(name, self._messages)
+            raise InputError(f"{key}: the DBC has no message {name!r}. {advice}")
         return self._messages[name]
 
     def _bind(
@@ -148,4 +134,6 @@ class DbcBinding:
             raise InputError(f"{key}: write {source!r} as Message.Signal. {suggest(source, known)}")
         if name not in codecs:
             codecs[name] = MessageCodec(self._message(name, key), self._settings.get(name, MessageSettings()))
+        if name in self._flaws and all(known.name != signal for known in codecs[name].message.signals):
+            raise InputError(f"{key}: {name} has no signal {signal!r}. {self._flaws[name]}")
         return codecs[name], codecs[name].bind(column, signal, key, scaling)

@@ -115,9 +115,9 @@ class MessageCodec:
         """The fields in a frame by our names, NaN if invalid and ±inf if off scale; and the frame's bits."""
         data = frame.data
         if len(data) != self._length:
-            if len(data) < self._length:
+            if len(data) < self._length and not self._carries_fields(data):
                 raise DamagedFrame("short frame")
-            data = data[: self._length]
+            data = data[: self._length].ljust(self._length, b"\0")
         at = self._checksum_at
         if at is not None and data[at] != self._checksum(data[:at] + data[at + 1 :]):
             raise DamagedFrame("bad checksum")
@@ -126,6 +126,14 @@ class MessageCodec:
         for field in self._present(words) if self._selectors else self.fields:
             values[field.column] = field.read(words, math.inf)
         return values, words
+
+    def _carries_fields(self, data: bytearray) -> bool:
+        """Whether a frame that is shorter than the DBC says, as XCP's are, has all that is read from it."""
+        padded = data.ljust(self._length, b"\0")
+        needed = self._present((int.from_bytes(padded, "little"), int.from_bytes(padded, "big")))
+        needed += [counter for counter, _, _ in self._counters]
+        fits = all(field.bytes_needed(self._length) <= len(data) for field in needed)
+        return fits and self._checksum_at is None
 
     def _present(self, words: Words) -> list[SignalCodec]:
         return [

@@ -12,6 +12,7 @@ from cantools.database import Signal
 
 from hcci.base.errors import InputError
 from hcci.data.limits import Interval
+from hcci.data.named_states import unavailable_codes
 from hcci.data.wiring import Scaling
 
 Words = tuple[int, int] | list[int]
@@ -38,7 +39,7 @@ class SignalCodec:
     highest: float
     """The range of raw values that are valid, and that may be sent."""
     named: frozenset[int] = frozenset()
-    """Raw values that stand for a state, such as "not available"."""
+    """Raw values that stand for no value, such as "not available"."""
 
     @classmethod
     def bind(cls, column: str, signal: Signal, length: int, scaling: Scaling | None = None) -> Self:
@@ -50,6 +51,8 @@ class SignalCodec:
         floating = _FLOATS.get(signal.length) if signal.is_float else None
         if not 0 <= shift <= 8 * length - signal.length or signal.is_float != bool(floating):
             raise InputError(f"The signal {signal.name} does not fit its message. Fix it in the DBC.")
+        if not signal.scale:
+            raise InputError(f"The signal {signal.name} has a factor of 0. Fix it in the DBC.")
         # DBC editors make signals signed by default, and one signed bit could not be set to 1.
         sign_bit = span // 2 if signal.is_signed and scaling and not floating else 0
         lowest, highest = (-3e38, 3e38) if floating else (-sign_bit, span - 1 - sign_bit)
@@ -61,7 +64,15 @@ class SignalCodec:
         if scaling is None:
             return replace(field, gain=1, bias=0)
         gain, bias = scaling.scale * field.gain, scaling.scale * field.bias + scaling.offset
-        return replace(field, gain=gain, bias=bias, named=frozenset(signal.choices or ()))
+        # Some editors write a signed signal's states as unsigned numbers.
+        states = {
+            raw - span if 0 < sign_bit <= raw else raw: name for raw, name in (signal.choices or {}).items()
+        }
+        scaled = signal.is_float or (signal.scale, signal.offset) != (1, 0)
+        named = unavailable_codes(
+            states, bits=signal.length, signed=bool(sign_bit), unit=signal.unit, scaled=scaled
+        )
+        return replace(field, gain=gain, bias=bias, named=named)
 
     def within(self, limits: Interval) -> Self:
         """Narrowed to the raw values within these limits of our value, so that rounding cannot leave them."""
@@ -92,11 +103,17 @@ class SignalCodec:
         """After how many counts it wraps, as a counter."""
         return int(self.highest - self.lowest) + 1
 
+    def bytes_needed(self, length: int) -> int:
+        """How many of the first bytes of its message, which has `length`, a frame must have to carry it."""
+        if self.big_endian:
+            return length - self.shift // 8
+        return (self.shift + self.mask.bit_length() + 7) // 8
+
     def bits(self, words: Words) -> int:
         return words[self.big_endian] >> self.shift & self.mask
 
     def read(self, words: Words, off_scale: float = math.nan) -> float:
-        """Our value in a frame, to nine decimals, or NaN for a named state.
+        """Our value in a frame, to nine decimals, or NaN if it is not available.
 
         Above the valid range it is `off_scale`, and below it `-off_scale`.
         """

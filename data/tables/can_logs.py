@@ -18,7 +18,7 @@ from hcci import configs
 from hcci.base.errors import InputError
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.can.assembly import assemble
-from hcci.data.can.dbc_binding import dbc_path, load_dbc
+from hcci.data.can.dbc_file import dbc_path, load_dbc
 from hcci.data.can.signal_codec import SignalCodec
 from hcci.data.run_files import CONFIG, read_wiring
 from hcci.data.tables.channels import Channel, on_cycle_grid

@@ -17,7 +17,8 @@ import yaml
 from hcci.base.json_files import to_json
 from hcci.base.output import write_text
 from hcci.data.can.assembly import CycleData
-from hcci.data.can.dbc_binding import CHANNELS, dbc_path
+from hcci.data.can.dbc_binding import CHANNELS
+from hcci.data.can.dbc_file import dbc_path
 from hcci.data.run_files import CONFIG, CYCLES, EVENTS, whole_lines
 from hcci.data.wiring import REFERENCE_DBC
 from hcci.rig.config.config import Config
