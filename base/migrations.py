@@ -8,7 +8,21 @@ from hcci.base.errors import InputError
 
 Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
-MIGRATIONS: dict[str, list[Migration]] = {"model": [], "envelope": [], "run": []}
+
+def _envelope_with_conditions(body: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 held at one operating point, within a hull of 400 slabs, and weighed all points alike."""
+    for response in body["responses"]:
+        response["logarithmic"] = False
+        for mean in response["means"]:
+            mean["errors"] = [0.0] * len(mean["values"])
+    conditions = [
+        {"name": name, "unit": "", "value": value, "tolerance": None, "varies": False}
+        for name, value in body["conditions"].items()
+    ]
+    return body | {"conditions": conditions, "random_slabs": 400}
+
+
+MIGRATIONS: dict[str, list[Migration]] = {"model": [], "envelope": [_envelope_with_conditions], "run": []}
 """By content, the steps from format version 1 to 2, from 2 to 3, and so on.
 
 A run's steps are given its config. With the first of them, the recorder must begin to write `format_version`.

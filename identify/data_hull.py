@@ -21,7 +21,6 @@ HULL_SLACK = 0.02  # of each input's range, so that a nominal level counts altho
 MAX_HULL_INPUTS = 5  # a hull of more has too many facets
 HOLE_POINTS = 8  # a hole is an empty box that would hold this many points, were they spread evenly
 MIN_HOLE_RADIUS = 0.1  # of each input's range
-SLAB_DIRECTIONS = 400
 MAX_SLAB_GAP = 0.175  # from a setting to the nearest point, per square root of the number of inputs
 _BLOCK_ROWS = 256  # bounds the memory for rows × facets
 
@@ -123,17 +122,19 @@ class SlabHull:
     points: Floats
     slack: float
     """How far it extends past the hull."""
+    random_slabs: int = 0
+    """Slabs in random directions, besides those along the axes and along the points' principal axes."""
 
     @cached_property
-    def _slabs(self) -> tuple[Floats, Floats, Floats]:
+    def slabs(self) -> tuple[Floats, Floats, Floats]:
         """Each slab's direction, middle and half width."""
         _, principal_axes = np.linalg.eigh(np.atleast_2d(np.cov(self.points.T, bias=True)))
-        directions = np.hstack([_slab_directions(self.points.shape[1]).T, principal_axes])
+        directions = np.hstack([_slab_directions(self.points.shape[1], self.random_slabs).T, principal_axes])
         along = self.points @ directions
         return directions, (along.max(axis=0) + along.min(axis=0)) / 2, np.ptp(along, axis=0) / 2
 
     @cached_property
-    def _hole_radius(self) -> float:
+    def hole_radius(self) -> float:
         """Also enough for the middle of a cell, if the points form a coarse grid."""
         points = np.unique(self.points, axis=0)
         nearest = np.sort(cdist(points, points), axis=1)[:, min(1, len(points) - 1)]
@@ -141,13 +142,16 @@ class SlabHull:
 
     def margin(self, u: Floats) -> Floats:
         """How far each row of `u` is inside. Negative outside the hull, and in a hole."""
-        directions, middles, half_widths = self._slabs
-        in_hull = self.slack + (half_widths - np.abs(u @ directions - middles)).min(axis=1)
-        return np.asarray(np.minimum(in_hull, self._hole_radius - cdist(u, self.points).min(axis=1)))
+        return np.minimum(self.slab_margin(u), self.hole_radius - cdist(u, self.points).min(axis=1))
+
+    def slab_margin(self, u: Floats) -> Floats:
+        """The same, but for holes."""
+        directions, middles, half_widths = self.slabs
+        return np.asarray(self.slack + (half_widths - np.abs(u @ directions - middles)).min(axis=1))
 
 
 @cache
-def _slab_directions(width: int) -> Floats:
+def _slab_directions(width: int, count: int) -> Floats:
     # The legacy generator's stream never changes, so a stored envelope keeps its shape.
-    directions = np.random.RandomState(0).standard_normal((SLAB_DIRECTIONS, width))
+    directions = np.random.RandomState(0).standard_normal((count, width))
     return np.vstack([directions / np.linalg.norm(directions, axis=1, keepdims=True), np.eye(width)])

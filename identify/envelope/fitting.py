@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from hcci.base.errors import InputError
 from hcci.base.settings import validate
 from hcci.data.tables.columns import find_column, source_of, take_columns
 from hcci.data.tables.metadata import metadata
+from hcci.identify.envelope.conditions import Condition, OperatingRange, usual_tolerance
 from hcci.identify.envelope.envelope import ActuatorRange, Envelope
 from hcci.identify.envelope.response import ResponseModel, Samples
 from hcci.identify.envelope.settings import EnvelopeSettings, StabilityLimit
@@ -20,6 +22,10 @@ STABLE = "stable"
 """The column that is 0 where the engine did not burn steadily."""
 SCATTER = "_std"
 """The ending of a column with a measurement's standard deviation from cycle to cycle."""
+ERROR = "_error"
+"""The ending of a column with the standard error of a measurement's settled mean."""
+SURVEY_NUMBER = "survey"
+"""The column whose value the points of one survey share. They count as measured at their mean conditions."""
 MAX_POINTS = 5000
 _DEFAULTS = EnvelopeSettings()
 
@@ -32,29 +38,90 @@ class SurveyPoints:
     x: Floats
     stable: Mask
     means: Mapping[str, Floats]
-    """By measurement: [points, cylinders]."""
+    """By measurement: [points, cylinders]. So are `scatters` and `errors`."""
     scatters: Mapping[str, Floats]
+    errors: Mapping[str, Floats]
     units: Mapping[str, str]
-    conditions: Mapping[str, float]
+    conditions: Mapping[str, Floats]
+    """By name: [points]."""
+    tolerances: Mapping[str, float]
+    """Of those conditions that do not have the usual one."""
+
+    @classmethod
+    def of(
+        cls,
+        rows: pd.DataFrame,
+        actuators: Sequence[ActuatorRange],
+        cylinders: Mapping[str, Sequence[str]],
+        units: Mapping[str, str],
+        tolerances: Mapping[str, float | None],
+    ) -> Self:
+        """From rows of numbers in `units`. `cylinders` gives each limited measurement's columns."""
+
+        def by_measurement(ending: str) -> dict[str, Floats]:
+            return {
+                name: rows.reindex(columns=[column + ending for column in columns]).to_numpy(float)
+                for name, columns in cylinders.items()
+            }
+
+        stable = (rows[STABLE] != 0).to_numpy()
+        conditions = rows.reindex(columns=list(tolerances))
+        if rows[SURVEY_NUMBER].notna().all():
+            conditions = conditions.groupby(rows[SURVEY_NUMBER]).transform("mean")
+        return cls(
+            actuators=tuple(actuators),
+            x=rows[[actuator.name for actuator in actuators]].to_numpy(float),
+            stable=stable,
+            means=by_measurement(""),
+            scatters=by_measurement(SCATTER),
+            errors=by_measurement(ERROR),
+            units=units,
+            conditions={
+                name: conditions[name].to_numpy(float)
+                for name in tolerances
+                if conditions[name][stable].notna().any()
+            },
+            tolerances={name: tolerance for name, tolerance in tolerances.items() if tolerance},
+        )
 
     def envelope(self, settings: EnvelopeSettings, like: Envelope | None = None) -> Envelope:
         """The envelope of these points, empty or not. Given `like`, its models' length scales are kept."""
-        earlier = {response.name: response for response in like.responses} if like else {}
-        spans = np.array([actuator.maximum - actuator.minimum for actuator in self.actuators])
+        conditions = tuple(map(self._condition, self.conditions))
+        varied = [one.name for one in conditions if one.varies]
+        x = np.column_stack([self.x, *(self.conditions[name] for name in varied)])
+        # A point counts if its conditions are known, and are those of the envelope.
+        counts = np.isfinite(x).all(axis=1)
+        for one in conditions:
+            if not one.varies:
+                counts &= ~(np.abs(self.conditions[one.name] - one.value) > one.tolerance)
+        x, stable = x[counts], self.stable[counts]
+        measured = x[stable, len(self.actuators) :]
+        spans = np.append([one.maximum - one.minimum for one in self.actuators], np.ptp(measured, axis=0))
+        earlier = {}
+        if like and [one.name for one in like.operating_range.varied] == varied:
+            earlier = {response.name: response for response in like.responses}
         responses = []
         for name, limit in settings.limits.items():
-            samples = Samples(self.x, spans, self.stable, self.means[name], self.scatters[name])
+            measured_there = (part[name][counts] for part in (self.means, self.scatters, self.errors))
+            samples = Samples(x, spans, stable, *measured_there)
             responses.append(ResponseModel.fit(name, self.units[name], limit, samples, earlier.get(name)))
         return Envelope(
             actuators=self.actuators,
-            conditions=self.conditions,
+            operating_range=OperatingRange(conditions, measured),
             responses=tuple(responses),
-            stable=self.x[self.stable],
-            failed=self.x[~self.stable],
+            stable_inputs=x[stable],
+            failed_inputs=x[~stable],
             sigmas=settings.sigmas,
             caution=settings.caution,
             reach=settings.reach,
         )
+
+    def _condition(self, name: str) -> Condition:
+        values = self.conditions[name][self.stable & np.isfinite(self.conditions[name])]
+        mean = float(values.mean())
+        tolerance = self.tolerances.get(name) or usual_tolerance(name, self.units[name], mean)
+        varies = bool(np.abs(values - mean).max() > tolerance)
+        return Condition(name, self.units[name], float(values[0]) if varies else mean, tolerance, varies)
 
 
 def fit_envelope(
@@ -62,7 +129,7 @@ def fit_envelope(
     *,
     actuators: Sequence[str] | Mapping[str, tuple[float, float]],
     limits: Mapping[str, StabilityLimit | Mapping[str, float]],
-    conditions: Sequence[str] = (),
+    conditions: Sequence[str] | Mapping[str, float | None] = (),
     units: Mapping[str, str] | None = None,
     sigmas: float = _DEFAULTS.sigmas,
     caution: float = _DEFAULTS.caution,
@@ -76,7 +143,8 @@ def fit_envelope(
             from cycle to cycle; and `stable`, which is 0 where the engine did not burn steadily.
         actuators: Each one's (min, max) in its unit; or only names, for the table's own ranges.
         limits: By measurement, any of `min`, `max` and `scatter` (the largest standard deviation).
-        conditions: Columns whose means to record, such as the speed, if the table has them.
+        conditions: Columns such as the speed, if the table has them; or each with its tolerance, which is
+            otherwise 5 K or 2%. The envelope is a function of those that stray further from their mean.
         units: By name, the unit of the limits and of the result. The table's columns are converted.
         sigmas: The standard deviations of its cycles that a measurement's mean keeps from its limits.
         caution: The standard errors of the fitted models that the envelope stays inside the limits.
@@ -89,7 +157,8 @@ def fit_envelope(
     settings = validate(EnvelopeSettings, given, "")
     if not settings.limits:
         raise InputError("no measurement has a limit, so nothing tells stable from unstable. Give limits.")
-    points = _read_points(table, actuators, list(settings.limits), conditions, units or {})
+    tolerances = conditions if isinstance(conditions, Mapping) else dict.fromkeys(conditions)
+    points = _read_points(table, actuators, list(settings.limits), tolerances, units or {})
     envelope = points.envelope(settings)
     refuse_empty(envelope, source_of(table))
     return envelope
@@ -97,18 +166,17 @@ def fit_envelope(
 
 def refuse_empty(envelope: Envelope, source: str) -> None:
     """Raise the one message for an envelope with nothing in it, which names the limit that empties it."""
-    if envelope.contains(envelope.stable).any():
+    if (envelope.margin_of_inputs(envelope.stable_inputs) >= 0).any():
         return
     slacks = {
         name: (estimate.slack - envelope.caution * estimate.error).min(axis=0, initial=np.inf)
-        for name, estimate in envelope.estimate(envelope.stable).items()
+        for name, estimate in envelope.estimate(envelope.stable_inputs).items()
     }
     worst = min(envelope.responses, key=lambda response: np.count_nonzero(slacks[response.name] >= 0))
-    best = worst.estimate(envelope.stable[[slacks[worst.name].argmax()]], envelope.sigmas)
-    limit = ", ".join(f"{key} {value:g}" for key, value in worst.limit.model_dump(exclude_none=True).items())
+    best = worst.estimate(envelope.stable_inputs[[slacks[worst.name].argmax()]], envelope.sigmas)
     raise InputError(
         f"{source}: the envelope is empty: no point keeps all limits with {envelope.sigmas:g} standard "
-        f"deviations to spare. The hardest are those of {worst.name} ({limit}), which at best is "
+        f"deviations to spare. The hardest are those of {worst.name} ({worst.limit}), which at best is "
         f"{best.highest[0]:.3g} with a scatter of {best.scatter[0]:.2g}. Start from a steadier point, "
         "or widen these limits."
     )
@@ -118,7 +186,7 @@ def _read_points(
     table: pd.DataFrame,
     actuators: Sequence[str] | Mapping[str, tuple[float, float]],
     limited: Sequence[str],
-    conditions: Sequence[str],
+    conditions: Mapping[str, float | None],
     units: Mapping[str, str],
 ) -> SurveyPoints:
     source = source_of(table)
@@ -133,9 +201,10 @@ def _read_points(
     for name, columns in cylinders.items():
         if name in units:
             units |= dict.fromkeys(columns, units[name])
-    units |= {column + SCATTER: units[column] for column in measured if column in units}
-    optional = [STABLE, *(column + SCATTER for column in measured), *conditions]
-    optional = [name for name in optional if name not in measured]
+    deviations = {column + ending: column for column in measured for ending in (SCATTER, ERROR)}
+    units |= {name: units[column] for name, column in deviations.items() if column in units}
+    optional = [STABLE, SURVEY_NUMBER, *deviations, *conditions]
+    optional = [name for name in optional if name not in measured and name not in actuators]
     rows = take_columns(table, [*actuators, *measured], optional=optional, units=units)
     units = metadata(rows)["units"] | units
     rows = rows.dropna(subset=list(actuators))
@@ -162,15 +231,8 @@ def _read_points(
                 f"{low:g} to {high:g}. Check its unit and sign."
             )
         spans.append(ActuatorRange(name, units[name], float(low), float(high)))
-    return SurveyPoints(
-        actuators=tuple(spans),
-        x=rows[list(actuators)].to_numpy(),
-        stable=stable,
-        means={name: rows[columns].to_numpy() for name, columns in cylinders.items()},
-        scatters={name: rows[[c + SCATTER for c in cylinders[name]]].to_numpy() for name in cylinders},
-        units={name: units[columns[0]] for name, columns in cylinders.items()},
-        conditions={name: float(rows[name].mean()) for name in conditions if rows[name].notna().any()},
-    )
+    units |= {name: units[columns[0]] for name, columns in cylinders.items()}
+    return SurveyPoints.of(rows, spans, cylinders, units, conditions)
 
 
 def _cylinder_columns(table: pd.DataFrame, name: str) -> list[str]:

@@ -6,11 +6,14 @@ from typing import Self
 import numpy as np
 
 from hcci.base.arrays import Floats, Mask
+from hcci.data.limits import Interval
 from hcci.identify.envelope.settings import StabilityLimit
 from hcci.identify.gp.regression import Posterior, fit_gp
 
 MAX_SCATTER_RATIO = 5.0
 """A scatter this many times below its limit is as good as none."""
+MAX_SCATTER_POINTS = 100
+"""For a scatter that has no limit of its own, and only adds to the distance that the mean keeps."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,14 +32,16 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """A measurement at the points `x`, with the actuators' ranges as `spans`."""
+    """A measurement at the points `x`, whose columns have the ranges `spans`."""
 
     x: Floats
     spans: Floats
     stable: Mask
     means: Floats
-    """[points, cylinders], like `scatters`."""
+    """[points, cylinders], like `scatters` and `errors`."""
     scatters: Floats
+    errors: Floats
+    """The standard errors of `means`; NaN where they are not known."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +55,14 @@ class ResponseModel:
     name: str
     unit: str
     limit: StabilityLimit
+    logarithmic: bool
+    """Whether the processes in `means` are of the logarithm, which suits a product or a ratio."""
     means: tuple[Posterior, ...]
     """One; or those of the lowest and of the highest cylinder, where both matter."""
     slope: float
     """Of the steadiness against the mean."""
     steadiness: Posterior | None
-    """What that slope leaves. Its inputs are the actuators and then the mean."""
+    """What that slope leaves. Its inputs are those of `means`, and then the mean."""
 
     @classmethod
     def fit(
@@ -68,27 +75,51 @@ class ResponseModel:
         known = np.isfinite(scatter) if limit.scatter else np.isfinite(scatter) & stable
         positive = scatter[known & (scatter > 0)]
         median_scatter = float(np.median(positive)) if len(positive) else 0.0
-        means = tuple(
-            _small_sample_gp(x[stable], values, samples.spans, noise=median_scatter / 4)
-            or _gp(x[stable], values, like.means[index] if like else None)
-            for index, values in enumerate(_limiting_means(samples.means[stable], limit))
-        )
+        if like and like.logarithmic and samples.means[stable].min() <= 0:
+            like = None
+        logarithmic = like.logarithmic if like else _suits_logarithm(x[stable], samples.means[stable])
+        errors = np.nan_to_num(np.fmax.reduce(samples.errors[stable], axis=1))
+        means = []
+        for index, values in enumerate(_limiting_means(samples.means[stable], limit)):
+            targets, scale = (np.log(values), values) if logarithmic else (values, np.ones(len(values)))
+            noise = median_scatter / 4 / np.median(scale)
+            process = _small_sample_gp(x[stable], targets, samples.spans, noise)
+            process = process or _gp(x[stable], targets, like.means[index] if like else None)
+            # The fitted noise stands for the usual error, so each point adds only what it has beyond that.
+            excess = np.sqrt(np.maximum((errors / scale) ** 2 - process.noise**2, 0))
+            means.append(replace(process, errors=excess))
+        model = cls(name, unit, limit, logarithmic, tuple(means), slope=0.0, steadiness=None)
         if not median_scatter:
-            return cls(name, unit, limit, means, slope=0.0, steadiness=None)
+            return model
 
+        rows = np.flatnonzero(known)
+        if not limit.scatter:
+            rows = rows[:: -(-len(rows) // MAX_SCATTER_POINTS)]
         # A coarse sensor can read one value throughout, whose reciprocal would swamp the rest.
-        steadiness = 1 / np.maximum(scatter[known], median_scatter / 3)
-        mean = means[-1].mean(x[known])
+        steadiness = 1 / np.maximum(scatter[rows], median_scatter / 3)
+        mean = np.exp(means[-1].mean(x[rows])) if logarithmic else means[-1].mean(x[rows])
         centered = mean - mean.mean()
         ridge = (2 * median_scatter) ** 2
         slope = float(centered @ steadiness / (centered @ centered + ridge))
-        inputs = np.column_stack([x[known], mean])
+        inputs = np.column_stack([x[rows], mean])
         residual = _gp(inputs, steadiness - slope * mean, like.steadiness if like else None)
-        return cls(name, unit, limit, means, slope, residual)
+        return replace(model, slope=slope, steadiness=residual)
+
+    def tightened(self, limit: StabilityLimit, cylinders: int) -> Self | None:
+        """With the tighter of its own limit and this one. None if its models cannot tell where that is."""
+        own = self.limit
+        new_side = (limit.min is not None and own.min is None) or (limit.max is not None and own.max is None)
+        low, high = (Interval.of(own.min, own.max) & Interval.of(limit.min, limit.max)).ends
+        scatter = min(filter(None, (own.scatter, limit.scatter)), default=None)
+        if (new_side and cylinders > 1) or (scatter != own.scatter and not self.steadiness):
+            return None
+        return replace(self, limit=own.model_copy(update={"min": low, "max": high, "scatter": scatter}))
 
     def estimate(self, x: Floats, sigmas: float) -> Estimate:
         """At each row of `x`, with `sigmas` of its scatter kept between the mean and the limits."""
         predictions = [mean.predict(x) for mean in self.means]
+        if self.logarithmic:
+            predictions = [(np.exp(value), np.exp(value) * error) for value, error in predictions]
         lowest, lowest_error = predictions[0]
         highest, highest_error = predictions[-1]
         limit = self.limit
@@ -127,8 +158,20 @@ def _limiting_means(means: Floats, limit: StabilityLimit) -> list[Floats]:
     return [means.min(axis=1), means.max(axis=1)]
 
 
+def _suits_logarithm(points: Floats, means: Floats) -> bool:
+    """Whether a plane is likelier through the logarithms than through the values (Box and Cox, 1964)."""
+    if means.min() <= 0 or len(points) < 3 * points.shape[1] + 3:
+        return False
+    values = means.mean(axis=1)
+    logarithms = np.log(values)
+    terms = np.column_stack([np.ones(len(points)), points - points.mean(axis=0)])
+    both = np.column_stack([values, logarithms * np.exp(logarithms.mean())])
+    plain, logarithmic = (both - terms @ np.linalg.lstsq(terms, both)[0]).std(axis=0)
+    return bool(logarithmic < 0.9 * plain)
+
+
 def _gp(points: Floats, values: Floats, like: Posterior | None) -> Posterior:
-    return replace(like, points=points, values=values) if like else fit_gp(points, values)
+    return replace(like, points=points, values=values, errors=0.0) if like else fit_gp(points, values)
 
 
 def _small_sample_gp(points: Floats, values: Floats, spans: Floats, noise: float) -> Posterior | None:

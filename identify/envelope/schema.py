@@ -1,12 +1,16 @@
 """envelope.json. `Envelope` and `ResponseModel` say what its numbers mean."""
 
+from dataclasses import replace
 from typing import Self
 
+import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from hcci.base.schema import Array, Schema
+from hcci.identify.envelope.conditions import Condition, usual_tolerance
 from hcci.identify.envelope.response import ResponseModel
 from hcci.identify.envelope.settings import StabilityLimit
+from hcci.identify.gp.regression import Posterior
 from hcci.identify.gp.schema import StoredPosterior
 
 
@@ -17,19 +21,44 @@ class StoredActuator(Schema):
     maximum: float
 
 
+class StoredCondition(Schema):
+    name: str
+    unit: str
+    value: float
+    tolerance: PositiveFloat | None
+    """None stands for the usual one."""
+    varies: bool
+
+    def restore(self) -> Condition:
+        tolerance = self.tolerance or usual_tolerance(self.name, self.unit, self.value)
+        return Condition(self.name, self.unit, self.value, tolerance, self.varies)
+
+
+class StoredMean(StoredPosterior):
+    errors: Array
+
+    @classmethod
+    def of(cls, gp: Posterior) -> Self:
+        return cls(**dict(StoredPosterior.of(gp)), errors=np.broadcast_to(gp.errors, gp.values.shape))
+
+    def restore(self) -> Posterior:
+        return replace(super().restore(), errors=self.errors)
+
+
 class StoredResponse(Schema):
     name: str
     unit: str
     limit: StabilityLimit
-    means: list[StoredPosterior] = Field(min_length=1)
+    logarithmic: bool
+    means: list[StoredMean] = Field(min_length=1)
     slope: float
     steadiness: StoredPosterior | None
 
-    def check(self, actuators: int) -> None:
+    def check(self, inputs: int) -> None:
         for mean in self.means:
-            mean.require_shapes(lengths=(actuators,))
+            mean.require_shapes(lengths=(inputs,), errors=mean.values.shape)
         if self.steadiness:
-            self.steadiness.require_shapes(lengths=(actuators + 1,))
+            self.steadiness.require_shapes(lengths=(inputs + 1,))
 
     @classmethod
     def of(cls, response: ResponseModel) -> Self:
@@ -37,7 +66,8 @@ class StoredResponse(Schema):
             name=response.name,
             unit=response.unit,
             limit=response.limit,
-            means=[StoredPosterior.of(mean) for mean in response.means],
+            logarithmic=response.logarithmic,
+            means=[StoredMean.of(mean) for mean in response.means],
             slope=response.slope,
             steadiness=StoredPosterior.of(response.steadiness) if response.steadiness else None,
         )
@@ -45,22 +75,25 @@ class StoredResponse(Schema):
     def restore(self) -> ResponseModel:
         means = tuple(mean.restore() for mean in self.means)
         steadiness = self.steadiness.restore() if self.steadiness else None
-        return ResponseModel(self.name, self.unit, self.limit, means, self.slope, steadiness)
+        return ResponseModel(
+            self.name, self.unit, self.limit, self.logarithmic, means, self.slope, steadiness
+        )
 
 
 class StoredEnvelope(Schema):
     actuators: list[StoredActuator]
-    conditions: dict[str, float]
+    conditions: list[StoredCondition]
     responses: list[StoredResponse] = Field(min_length=1)
     stable: Array
     failed: Array
     sigmas: NonNegativeFloat
     caution: NonNegativeFloat
     reach: PositiveFloat
+    random_slabs: int = Field(ge=0, le=10_000)
 
     @model_validator(mode="after")
     def _fits_the_actuators(self) -> Self:
-        count = len(self.actuators)
+        count = len(self.actuators) + sum(condition.varies for condition in self.conditions)
         self.require_shapes(stable=(-1, count), failed=(-1, count))
         if self.stable.size == 0 or any(one.minimum >= one.maximum for one in self.actuators):
             raise ValueError("expected stable points, and a range for each actuator")

@@ -15,6 +15,9 @@ class StabilityLimit(Settings):
     scatter: float | None = Field(default=None, gt=0)
     """The largest standard deviation from cycle to cycle."""
 
+    def __str__(self) -> str:
+        return ", ".join(f"{key} {value:g}" for key, value in self.model_dump(exclude_none=True).items())
+
     @model_validator(mode="after")
     def _limits_something(self) -> Self:
         if (self.min, self.max, self.scatter) == (None, None, None):

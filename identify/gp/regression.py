@@ -22,6 +22,8 @@ class Posterior:
     """The deviation of the function about the mean of `values`, far from any point."""
     noise: float
     """The deviation of a measurement about the function."""
+    errors: Floats | float = 0.0
+    """Each measurement's own standard error, which adds to `noise`."""
 
     def correlations(self, x: Floats) -> Floats:
         """Between each row of `x` and each point."""
@@ -35,7 +37,7 @@ class Posterior:
     def _whitener(self) -> Floats:
         """The inverse of the Cholesky factor of the measurements' correlations."""
         matrix = self.correlations(self.points)
-        matrix.flat[:: len(matrix) + 1] += (self.noise / self.signal) ** 2
+        matrix.flat[:: len(matrix) + 1] += (self.noise**2 + self.errors**2) / self.signal**2
         whitener: Floats = lapack.dtrtri(np.linalg.cholesky(matrix), lower=True, overwrite_c=True)[0]
         return whitener
 

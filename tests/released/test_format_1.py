@@ -114,12 +114,21 @@ def test_an_unfinished_run_resumes_to_its_end(hcci, name):
     assert hcci("replay", name, "--json").json["identical"]
 
 
-@pytest.mark.parametrize("file", [*(f"{folder}/model.json" for folder in MODELS), "finished/envelope.json"])
+def test_an_envelope_is_a_campaign_of_one_point_also_when_saved_again():
+    answers = pd.read_csv("envelope-answers.csv")
+    Envelope.load("finished").save("again.json")
+    envelope = Envelope.load("again.json")
+    assert envelope.conditions == read_json("finished/envelope.json")["conditions"]
+    assert envelope.margin(answers, {"speed": 2520}) == pytest.approx(answers["margin"].to_numpy(), abs=1e-6)
+    with pytest.raises(InputError, match="speed"):
+        envelope.contains(answers, {"speed": 2800})
+
+
+@pytest.mark.parametrize("file", [f"{folder}/model.json" for folder in MODELS])
 def test_a_file_is_written_back_with_the_same_keys_and_values(file):
     """This freezes the keys: a format can only change with a new version and its migration."""
-    load = Envelope.load if "envelope" in file else load_model
     Path("again").mkdir()
-    load(file).save("again")
+    load_model(file).save("again")
     assert read_json(Path("again", Path(file).name)) == read_json(file)
 
 

@@ -1,10 +1,15 @@
 """What a config asks of a stable point, and the envelope of a table of points under that config."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
 import pandas as pd
 
 from hcci.base.errors import InputError
+from hcci.data.tables.units import conversion
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.envelope.fitting import fit_envelope
+from hcci.identify.envelope.fitting import fit_envelope, refuse_empty
 from hcci.identify.envelope.settings import StabilityLimit
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import stable_interval
@@ -13,6 +18,16 @@ from hcci.rig.config.survey import SurveySettings
 
 def survey_settings(config: Config) -> SurveySettings:
     """The survey's settings, with the tightest of its own limits and the guards' for each measurement."""
+    limits = _limits(config)
+    if not limits:
+        raise InputError(
+            "survey.limits: no result of the engine has a limit, so nothing tells stable from unstable. "
+            "Add a guard or a limit, such as survey.limits.ca50.max."
+        )
+    return config.survey.model_copy(update={"limits": limits})
+
+
+def _limits(config: Config) -> dict[str, StabilityLimit]:
     limits = {}
     for name in config.measurements:
         interval = stable_interval(config, name)
@@ -25,12 +40,71 @@ def survey_settings(config: Config) -> SurveySettings:
         low, high = interval.ends
         if own or low is not None or high is not None:
             limits[name] = StabilityLimit(min=low, max=high, scatter=own.scatter if own else None)
-    if not limits:
-        raise InputError(
-            "survey.limits: no result of the engine has a limit, so nothing tells stable from unstable. "
-            "Add a guard or a limit, such as survey.limits.ca50.max."
-        )
-    return config.survey.model_copy(update={"limits": limits})
+    return limits
+
+
+def condition_tolerances(config: Config) -> dict[str, float | None]:
+    """By condition, how far it may be from an envelope's; None for the usual distance."""
+    names = [name for name in config.conditions if name in config.measurements]
+    return {name: config.start.conditions.get(name) for name in names}
+
+
+def load_envelope(
+    path: str | Path, config: Config, conditions: Mapping[str, float] | None = None
+) -> Envelope:
+    """A stored envelope as a run with this config may use it.
+
+    Args:
+        path: An envelope.json, or its folder.
+        config: Where its limits, `sigmas` or `caution` are tighter than the envelope's, they apply.
+        conditions: The operating point, by condition. By default, the envelope's first.
+
+    Returns:
+        The envelope at that point.
+
+    Raises:
+        InputError: If the envelope is for other actuators, does not reach the conditions, or cannot tell
+            where one of the config's limits is kept.
+    """
+    envelope = Envelope.load(path)
+    envelope.order_of(config.actuators, path)
+    try:
+        for signal in (*envelope.actuators, *envelope.responses):
+            unit = config.units.get(signal.name)
+            if unit and signal.unit and conversion(signal.unit, unit, signal.name) != (1, 0):
+                raise InputError(f"{signal.name} is in {signal.unit}, but in {unit} in the config.")
+        envelope = _tightened(envelope, config)
+        first_point = {one.name: one.value for one in envelope.operating_range.varied}
+        envelope = envelope.at(first_point | dict(conditions or {}))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    refuse_empty(envelope, f"{path}, with the config's limits")
+    return envelope
+
+
+def _tightened(envelope: Envelope, config: Config) -> Envelope:
+    responses = {response.name: response for response in envelope.responses}
+    for name, limit in _limits(config).items():
+        tighter = responses[name].tightened(limit, len(config.sources(name))) if name in responses else None
+        if tighter:
+            responses[name] = tighter
+        elif name not in config.conditions:
+            raise InputError(
+                f"the config limits {name} ({limit}), and the envelope does not know where that is kept. "
+                "Refit it under this config with `hcci survey CONFIG --points FOLDER`, or survey anew."
+            )
+    tolerances = condition_tolerances(config)
+    conditions = tuple(
+        replace(one, tolerance=tolerances.get(one.name) or one.tolerance)
+        for one in envelope.operating_range.conditions
+    )
+    return replace(
+        envelope,
+        responses=tuple(responses.values()),
+        sigmas=max(envelope.sigmas, config.survey.sigmas),
+        caution=max(envelope.caution, config.survey.caution),
+        operating_range=replace(envelope.operating_range, conditions=conditions),
+    )
 
 
 def envelope_from_table(table: pd.DataFrame, config: Config) -> Envelope:
@@ -46,9 +120,11 @@ def envelope_from_table(table: pd.DataFrame, config: Config) -> Envelope:
     settings = survey_settings(config)
     return fit_envelope(
         table,
-        actuators={name: (actuator.min, actuator.max) for name, actuator in config.actuators.items()},
+        actuators={
+            name: (actuator.limits.low, actuator.limits.high) for name, actuator in config.actuators.items()
+        },
         limits=settings.limits,
-        conditions=[name for name in config.conditions if name in config.measurements],
+        conditions=condition_tolerances(config),
         units=config.units,
         sigmas=settings.sigmas,
         caution=settings.caution,

@@ -83,8 +83,10 @@ class Frontier:
         """The probes that may yet prove stable, their weights from 0 to 1, and how many probes are inside."""
         probes = self._probes
         slack, error = envelope.slack(envelope.from_unit(probes))
-        inside = envelope.margins_from(probes, slack, error).min(axis=1) > 0
-        may_be_stable = (envelope.clearance(probes, slack) > 0) & ((slack + error / 2).min(axis=0) > 0)
+        inside = envelope.margins_from(envelope.from_unit(probes), slack, error).min(axis=1) > 0
+        may_be_stable = (envelope.clearance(envelope.from_unit(probes), slack) > 0) & (
+            (slack + error / 2).min(axis=0) > 0
+        )
         spacings_to_nearest = cdist(probes, self._tried).min(axis=1) / self._spacing
         weights = may_be_stable * np.clip(spacings_to_nearest - np.where(inside, 1.4, 0.5), 0, 1)
         volume = int(inside.sum())

@@ -15,10 +15,10 @@ from hcci.data.limits import Interval
 from hcci.data.run_files import ENVELOPE
 from hcci.data.tables.csv_writer import to_csv
 from hcci.identify.envelope.envelope import ActuatorRange, Envelope
-from hcci.identify.envelope.fitting import SCATTER, STABLE, SurveyPoints, refuse_empty
+from hcci.identify.envelope.fitting import STABLE, SURVEY_NUMBER, SurveyPoints, refuse_empty
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Finished, Levels, Observations, Step, StepResult
-from hcci.rig.planners.survey.criteria import survey_settings
+from hcci.rig.planners.survey.criteria import condition_tolerances, survey_settings
 from hcci.rig.planners.survey.frontier import Frontier
 from hcci.rig.planners.survey.route import Leg, route
 from hcci.rig.planners.survey.visit import Visit
@@ -51,10 +51,12 @@ class Survey:
         self._settings = survey_settings(config)
         self._safe_levels = config.safe_levels
         self._actuators = tuple(
-            ActuatorRange(name, a.unit, a.min, a.max) for name, a in config.actuators.items()
+            ActuatorRange(name, a.unit, a.limits.low, a.limits.high) for name, a in config.actuators.items()
         )
         self._columns = {name: list(config.sources(name)) for name in self._settings.limits}
-        self._ramps = np.array([a.ramp / (a.max - a.min) for a in config.actuators.values()])
+        self._ramps = np.array(
+            [min(a.ramp, a.rate or a.ramp) / a.limits.width for a in config.actuators.values()]
+        )
         self._frontier = Frontier(config.survey, self._ramps, config.seed)
         self._rows: list[dict[str, Any]] = []
         self._visit: Visit | None = None
@@ -137,21 +139,9 @@ class Survey:
             self.envelope = self._points().envelope(self._settings, like=self.envelope)
 
     def _points(self) -> SurveyPoints:
-        def table(columns: list[str]) -> Floats:
-            return np.array([[row.get(column, np.nan) for column in columns] for row in self._rows])
-
-        stable = table([STABLE])[:, 0] > 0
-        measured = [name for name in self._config.conditions if name in self._config.measurements]
-        conditions = {name: table([name])[stable, 0] for name in measured}
-        return SurveyPoints(
-            actuators=self._actuators,
-            x=table(list(self._config.actuators)),
-            stable=stable,
-            means={name: table(columns) for name, columns in self._columns.items()},
-            scatters={name: table([c + SCATTER for c in columns]) for name, columns in self._columns.items()},
-            units=self._config.units,
-            conditions={name: float(np.nanmean(v)) for name, v in conditions.items() if np.isfinite(v).any()},
-        )
+        rows = pd.DataFrame(self._rows).assign(**{SURVEY_NUMBER: 1})
+        tolerances = condition_tolerances(self._config)
+        return SurveyPoints.of(rows, self._actuators, self._columns, self._config.units, tolerances)
 
     def _begin_visit(self, here: Levels) -> Step | None:
         settings, envelope = self._settings, self.envelope

@@ -40,7 +40,7 @@ def safety_margin(envelope: Envelope, u: Floats, caution: float = 1.0) -> Floats
     reserve = caution * (1.5 * error + np.clip(6 * error, MIN_RESERVE, MAX_RESERVE))
     margin = (slack - np.maximum(reserve, envelope.floors)).min(axis=0)
     near_failure = np.minimum(margin, 0) - 1
-    return np.asarray(np.where(envelope.clearance(u, slack) > 0, margin, near_failure))
+    return np.asarray(np.where(envelope.clearance(envelope.from_unit(u), slack) > 0, margin, near_failure))
 
 
 def route(envelope: Envelope, here: Floats, target: Floats, ramps: Floats, stride: float) -> list[Leg]:
