@@ -54,11 +54,10 @@ class ScatterModel:
         count = (excess > 0).sum(axis=0) + TAIL_PRIOR_COUNT
         return cls(weights, threshold, total / count)
 
-    def exceedance(self, design: Floats, distance: Floats, mean_variance: Floats) -> Floats:
-        """The probability of an error above `distance`, when the mean is itself uncertain."""
+    def log_exceedance(self, design: Floats, distance: Floats, mean_variance: Floats) -> Floats:
+        """The log probability of an error above `distance`, when the mean is uncertain. It may pass 0."""
         sigmas = distance / np.sqrt(np.exp(design @ self.weights) + mean_variance)
-        log_probability = np.log(TAIL_SHARE) + (self.threshold - sigmas) / self.mean_excess
-        return np.asarray(np.exp(np.minimum(log_probability, 0)))
+        return np.asarray(np.log(TAIL_SHARE) + (self.threshold - sigmas) / self.mean_excess)
 
 
 def fit_crossing_rate(design: Floats, crossed: Mask) -> Floats:

@@ -1,29 +1,27 @@
-"""The probability that a step crosses a limit, learned from the cycles seen so far.
+"""The probability that commands take a measurement past its limit.
 
 The model predicts each limit's normalized margin: the share of the way from the measurement's value at the
 safe point (0) to the limit (1).
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 from functools import cache
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints
-from hcci.identify.risk.exceedance import ScatterModel, fit_crossing_rate
-from hcci.identify.risk.features import CycleBatch, FeatureBank
+from hcci.base.json_files import open_document, write_document
+from hcci.data.limits import Interval
+from hcci.identify.risk.exceedance import ScatterModel
+from hcci.identify.risk.features import FeatureBank
 from hcci.identify.risk.guard_limit import GuardLimit
-from hcci.identify.risk.regression import NOISE_VARIANCE, BayesianRegression
+from hcci.identify.risk.regression import NOISE_VARIANCE
+from hcci.identify.risk.schema import StoredRisk
 
-HISTORY_CYCLES = 30_000
-"""The latest cycles, from which the scatter and the rate of crossings are learned."""
-DRIFT_CYCLES = 400
-"""The latest cycles, whose mean error is taken for drift."""
-SAFE_POINT_CYCLES = 60
-"""The first cycles, which are taken to be at the safe point, since every run begins there."""
-EARLIER_RUN_CYCLES = 3000
-"""An earlier run weighs as much as this many cycles of the present one, at most."""
 MARGIN_CAP = 1.4
 """Cap on the normalized margin, so that deep misfires do not dominate the regression."""
 
@@ -43,120 +41,147 @@ class Forecast:
 
 
 class RiskModel:
-    """A Bayesian regression for the mean margins, and models of the crossings about those means."""
+    """What the screen knows: the mean margins along any commands, and the crossings about those means.
+
+    A `RiskLearner` fits it, and `RiskModel.load` reads that of a run. It predicts from where the engine is,
+    so it must be given every cycle, through `follow` or its `bank`.
+    """
 
     def __init__(self, limits: Sequence[GuardLimit], bank: FeatureBank) -> None:
         self.limits = limits
         self.bank = bank
-        count = len(limits)
-        self._values = np.array([limit.value for limit in limits])
-        self._signs = np.array([limit.sign for limit in limits])
-        self._safe_distance = np.full(count, np.nan)  # from the safe point's value to each limit
-        self._regression = BayesianRegression(bank.size, count)
-        self._weights, self._covariance_root = self._regression.posterior()
-        self._drift = np.zeros(count)
-        self._scatter: ScatterModel | None = None
-        self._crossing_rates: dict[int, Floats] = {}
-        # Ring buffers of the latest cycles.
-        self._features = np.empty((HISTORY_CYCLES, bank.size), np.float32)
-        self._margins = np.empty((HISTORY_CYCLES, count), np.float32)
-        self._cycles = 0
-        self._run_start = 0
-        self._next_exceedance_fit = 0
+        self.safe_distance: Floats = np.full(len(limits), np.nan)
+        """From the safe point's value to each limit, in the measurement's unit."""
+        self.weights: Floats = np.zeros((bank.size, len(limits)), np.float32)
+        self.covariance_root: Floats = np.eye(bank.size, dtype=np.float32)
+        self.drift: Floats = np.zeros(len(limits))
+        self.scatter: ScatterModel | None = None
+        self.crossing_rates: dict[int, Floats] = {}
+        """The weights of the log rate, for each limit that has been crossed."""
 
-    def learn(self, batch: CycleBatch) -> None:
-        """Add cycles that `bank` has followed."""
-        if not batch.undisturbed.any():
-            return
-        features = batch.features[batch.undisturbed]
-        margins = self._normalized_margins(batch, features @ self._weights)
-        self._regression.add(features, margins)
-        self._weights, self._covariance_root = self._regression.posterior()
+    @property
+    def names(self) -> list[str]:
+        """The actuators, in the order in which arrays of levels have them."""
+        return self.bank.names
 
-        rows = np.arange(self._cycles, self._cycles + len(features)) % HISTORY_CYCLES
-        self._features[rows] = features
-        self._margins[rows] = margins
-        self._cycles += len(features)
-        recent = np.arange(max(self._cycles - DRIFT_CYCLES, self._run_start), self._cycles) % HISTORY_CYCLES
-        self._drift = (self._margins[recent] - self._features[recent] @ self._weights).mean(axis=0)
-        if self._cycles >= self._next_exceedance_fit or (margins > 1).any():
-            self._next_exceedance_fit = self._cycles + min(self._cycles, HISTORY_CYCLES) // 6
-            self._fit_exceedance()
+    def follow(self, values: Mapping[str, float]) -> None:
+        """Advance by one cycle. `values` has the commands in force and the conditions, in their units."""
+        self.bank.follow_cycle(values)
 
-    def restart(self) -> None:
-        """Take all so far for an earlier run. The engine may have changed, so new cycles soon prevail."""
-        self._regression.discount(min(1, EARLIER_RUN_CYCLES / max(self._cycles - self._run_start, 1)))
-        self._run_start = self._next_exceedance_fit = self._cycles
-        self.bank.restart()
+    def log_exceedance(self, levels: Floats) -> Floats:
+        """The log probability that each of the next cycles crosses each limit.
 
-    def forecast(self, points: Floats, hold: int, state: Floats | None = None) -> Forecast:
-        """For steps to `points` [steps, actuators] in the unit box, each held for `hold` cycles.
+        Args:
+            levels: Commands in the actuators' units, shape (paths, cycles, actuators).
+
+        Returns:
+            Shape (paths, cycles, limits). It goes on rising past 0, so that it keeps its gradient.
+        """
+        paths, cycles, _ = levels.shape
+        features = self.bank.path_features(self.bank.box.to_unit(levels), np.arange(cycles))
+        features = features.reshape(-1, self.bank.size)
+        mean, variance = self._margins(features)
+        return self._log_exceedance(features, mean, variance).reshape(paths, cycles, len(self.limits))
+
+    def forecast(self, paths: Floats, state: Floats | None = None) -> Forecast:
+        """For steps whose commands are `paths`, in the unit box, shape (steps, cycles, actuators).
 
         They start from the filter bank's `state`, by default the present one.
         """
-        elapsed, durations = _quadrature(hold)
-        features = self.bank.step_features(self.bank.state if state is None else state, points, elapsed)
-        features = features.reshape(-1, self.bank.size)
-        mean = features @ self._weights + self._drift
-        variance = np.square(features @ self._covariance_root).sum(axis=1, keepdims=True)
+        elapsed, durations = _quadrature(paths.shape[1])
+        features = self.bank.path_features(paths, elapsed, state).reshape(-1, self.bank.size)
+        mean, variance = self._margins(features)
         # With the uncertainty of the mean, and without it.
-        probabilities = self._exceedance(features, mean, np.stack([variance, np.zeros_like(variance)]))
+        log_probabilities = self._log_exceedance(features, mean, np.stack([variance, 0 * variance]))
 
-        shape = len(points), len(elapsed), len(self.limits)
-        crossings, crossings_if_certain = durations @ probabilities.reshape(2, *shape)
-        peak_margins = mean.reshape(shape).max(axis=1)
+        shape = len(paths), len(elapsed), len(self.limits)
+        probabilities = np.exp(np.minimum(log_probabilities, 0)).reshape(2, *shape)
+        crossings, crossings_if_certain = durations @ probabilities
+        past_limits = (mean.reshape(shape).max(axis=1) - 1) * self.safe_distance
         return Forecast(
             risk=-np.expm1(-crossings.sum(axis=1)),
             expected_crossings=crossings_if_certain,
-            peaks=self._values + self._signs * (peak_margins - 1) * self._safe_distance,
+            peaks=[limit.value for limit in self.limits] + past_limits * [one.sign for one in self.limits],
             information_gain=np.log1p(variance.reshape(shape[:2]) @ durations / NOISE_VARIANCE),
         )
 
-    def _exceedance(self, features: Floats, mean: Floats, variances: Floats) -> Floats:
-        """[variances, cycles, limits]: the higher probability, by the scatter or by past crossings."""
-        design = self._design(features, mean)
-        if self._scatter:
-            probabilities = self._scatter.exceedance(design, 1 - mean, variances)
-        else:
-            probabilities = np.ones((len(variances), *mean.shape))
-        for index, weights in self._crossing_rates.items():
-            rate = np.exp(np.minimum(design @ weights, 0))
-            probabilities[..., index] = np.maximum(probabilities[..., index], rate)
-        return probabilities
-
-    def _normalized_margins(self, batch: CycleBatch, predicted: Floats) -> Floats:
-        """In each undisturbed cycle. An invalid value that is no crossing gets the prediction."""
-        margins = predicted.copy()
-        for index, limit in enumerate(self.limits):
-            cylinders = np.array([batch.columns[name][batch.undisturbed] for name in limit.columns])
-            excess = (limit.sign * (cylinders - limit.value)).max(axis=0)  # of the worst; NaN if any is
-            valid = np.isfinite(excess)
-            if np.isnan(self._safe_distance[index]) and valid.any():
-                first = excess[valid][:SAFE_POINT_CYCLES]
-                self._safe_distance[index] = max(-np.median(first), 3 * first.std(), 1e-9)
-            margins[valid, index] = np.clip(1 + excess[valid] / self._safe_distance[index], -10, MARGIN_CAP)
-            if limit.invalid_crosses:
-                margins[~valid, index] = MARGIN_CAP
-        return margins
-
-    def _design(self, features: Floats, mean: Floats) -> Floats:
+    def design(self, features: Floats, mean: Floats) -> Floats:
         """What crossings may depend on: the levels, being in a transient, and each margin with a hinge."""
         margins = np.clip(mean, -1, MARGIN_CAP)
         return np.hstack([self.bank.main_features(features), margins, np.maximum(margins - 0.3, 0)])
 
-    def _fit_exceedance(self) -> None:
-        features = self._features[: self._cycles]
-        margins = self._margins[: self._cycles]
-        mean = features @ self._weights
-        design = self._design(features, mean).astype(float)
-        uncapped = (margins < MARGIN_CAP - 1e-3).all(axis=1)
-        if uncapped.any():
-            self._scatter = ScatterModel.fit(design[uncapped], (margins - mean)[uncapped])
-        self._crossing_rates = {
-            index: fit_crossing_rate(design, crossed)
-            for index, crossed in enumerate(margins.T > 1)
-            if crossed.any()
+    def _margins(self, features: Floats) -> tuple[Floats, Floats]:
+        """Their mean [cycles, limits], and its variance [cycles, 1]."""
+        variance = np.square(features @ self.covariance_root).sum(axis=1, keepdims=True)
+        return features @ self.weights + self.drift, variance
+
+    def _log_exceedance(self, features: Floats, mean: Floats, variance: Floats) -> Floats:
+        """[..., cycles, limits]: the higher of the two, by the scatter or by past crossings."""
+        design = self.design(features, mean)
+        if self.scatter:
+            logs = self.scatter.log_exceedance(design, 1 - mean, variance)
+        else:
+            logs = np.zeros(np.broadcast_shapes(mean.shape, variance.shape))
+        for index, weights in self.crossing_rates.items():
+            logs[..., index] = np.maximum(logs[..., index], design @ weights)
+        return logs
+
+    def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the model as plain JSON, to the file `path` or to risk.json in that folder."""
+        bank = self.bank
+        ranges = zip(bank.names, bank.box.low, bank.box.high, bank.safe_levels, strict=True)
+        stored = StoredRisk.model_validate(
+            {
+                "actuators": [
+                    {"name": name, "minimum": low, "maximum": high, "safe_level": safe}
+                    for name, low, high, safe in ranges
+                ],
+                "conditions": [
+                    {"name": name, "nominal": bank.nominal.get(name), "tolerance": tolerance}
+                    for name, tolerance in bank.tolerances.items()
+                ],
+                "limits": [
+                    asdict(limit) | {"safe_distance": None if np.isnan(distance) else distance}
+                    for limit, distance in zip(self.limits, self.safe_distance, strict=True)
+                ],
+                "cycles_after_misfire": bank.cycles_after_misfire,
+                "frequencies": bank.frequencies,
+                "phases": bank.phases,
+                "weights": self.weights,
+                "covariance_root": self.covariance_root,
+                "drift": self.drift,
+                "scatter": asdict(self.scatter) if self.scatter else None,
+                "crossing_rates": [self.crossing_rates.get(index) for index in range(len(self.limits))],
+            }
+        )
+        write_document(Path(path), "risk", stored.model_dump(), overwrite=overwrite)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """The model in the file `path`, or in the risk.json of that folder, settled at its safe point."""
+        with open_document(Path(path), "risk") as body:
+            stored = StoredRisk.model_validate(body)
+            bank = FeatureBank(
+                {one.name: Interval(one.minimum, one.maximum) for one in stored.actuators},
+                [one.safe_level for one in stored.actuators],
+                tolerances={one.name: one.tolerance for one in stored.conditions},
+                nominal={one.name: one.nominal for one in stored.conditions if one.nominal is not None},
+                cycles_after_misfire=stored.cycles_after_misfire,
+            )
+            model = cls([limit.restore() for limit in stored.limits], bank)
+            design = model.design(np.empty((0, bank.size)), np.empty((0, len(model.limits))))
+            stored.check(bank, design.shape[1])
+        bank.frequencies = stored.frequencies.astype(np.float32)
+        bank.phases = stored.phases.astype(np.float32)
+        model.safe_distance = np.array([limit.safe_distance for limit in stored.limits], dtype=float)
+        model.weights = stored.weights.astype(np.float32)
+        model.covariance_root = stored.covariance_root.astype(np.float32)
+        model.drift = stored.drift
+        model.scatter = stored.scatter.restore() if stored.scatter else None
+        model.crossing_rates = {
+            index: weights for index, weights in enumerate(stored.crossing_rates) if weights is not None
         }
+        return model
 
 
 @cache

@@ -8,10 +8,10 @@ import numpy as np
 
 from hcci.base.errors import InputError
 from hcci.identify.risk.features import Cycles
-from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
 from hcci.rig.planners.excitation.planner import Excitation
+from hcci.rig.planners.excitation.risk_learning import read_earlier
 from hcci.rig.planners.planner import Finished, Observations, Planner, Step
 from hcci.rig.planners.sequence import SequencePlayer
 from hcci.rig.planners.survey.planner import Survey
@@ -36,7 +36,7 @@ def make_planner(
     grid = CoverageGrid.load(config.actuators, envelope) if envelope else None
     if sequence:
         return SequencePlayer(sequence, config, grid)
-    earlier_cycles = [_read_earlier(path, config) for path in earlier]
+    earlier_cycles = [read_earlier(path, config) for path in earlier]
     if grid:
         return Excitation(config, grid, earlier_cycles)
     return SurveyThenExcitation(config, folder, earlier_cycles)
@@ -77,15 +77,3 @@ class SurveyThenExcitation:
         self.notes += self._planner.notes
         self._planner.notes.clear()
         return answer
-
-
-def _read_earlier(path: Path, config: Config) -> Cycles:
-    run = RunFolder(path)
-    for name, unit in config.units.items():
-        if run.wiring.units.get(name) != unit:
-            signal = f"{name} in {unit}" if unit else name
-            raise InputError(
-                f"--earlier {path}: that run has no {signal}. "
-                "Give a run of this engine with the same signals."
-            )
-    return {name: run.cycles[name].to_numpy(float) for name in ("cycle", "step", *config.units)}

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints, Mask
-from hcci.identify.risk.features import filter_response
-from hcci.identify.risk.model import Forecast, RiskModel
+from hcci.identify.risk.learner import RiskLearner
+from hcci.identify.risk.model import Forecast
 from hcci.rig.config.excitation import ExcitationSettings
 from hcci.rig.planners.excitation.aprbs import amplitudes, holds
 from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
@@ -51,14 +51,15 @@ class StepScreen:
         self,
         settings: ExcitationSettings,
         grid: CoverageGrid,
-        model: RiskModel,
+        learner: RiskLearner,
         safe_levels: Levels,
         seed: int,
         notes: list[dict[str, Any]],
     ) -> None:
         self._settings = settings
         self._grid = grid
-        self.model = model
+        self.learner = learner
+        self.model = learner.model
         self._notes = notes
         self._safe_levels = safe_levels
         self._safe_point = grid.box.to_unit(safe_levels)
@@ -90,7 +91,7 @@ class StepScreen:
         fallback = observations.levels
         overdue = cycles - self._reference_due
         if settings.reference_every and overdue >= 0:
-            risk = self.model.forecast(self._safe_point[None], settings.reference_hold).risk[0]
+            risk = self.model.forecast(_held(self._safe_point[None], settings.reference_hold)).risk[0]
             if risk <= self._accepted_risk(1 + overdue / OVERDUE_CYCLES):
                 self._reference_due = cycles + settings.reference_every
                 return Step(self._safe_levels, settings.reference_hold, label=REFERENCE, fallback=fallback)
@@ -114,7 +115,7 @@ class StepScreen:
         hold = self._settings.min_hold
         last_command = self.model.bank.state[0]
         points = np.vstack([self._safe_point, here, self._random_candidates(last_command)])
-        safest = points[self.model.forecast(points, hold).risk.argmin()]
+        safest = points[self.model.forecast(_held(points, hold)).risk.argmin()]
         return Step(tuple(self._grid.levels(safest).tolist()), hold, label="steadying after a trip")
 
     def _choose(self, here: Floats, hold: int, visits: Ints) -> Floats:
@@ -123,7 +124,7 @@ class StepScreen:
         points = np.vstack([*goals, self._random_candidates(here), self._targeted_candidates(uncovered)])
         cells = self._grid.cell(points)
         is_new = uncovered[cells]
-        forecast = self.model.forecast(points, hold)
+        forecast = self.model.forecast(_held(points, hold))
         risk = forecast.risk
 
         usual_limit = self._accepted_risk(self._length_weight)
@@ -169,8 +170,8 @@ class StepScreen:
     def _waypoint(self, points: Floats, score: Floats, hold: int, goal: Floats, limit: float) -> int | None:
         """The best of the safe candidates from which the step to `goal` has a risk within `limit`."""
         safe = np.flatnonzero(np.isfinite(score))
-        states = filter_response(self.model.bank.state, points[safe], np.array([hold]))[:, 0]
-        onward_risk = self.model.forecast(np.tile(goal, (len(safe), 1)), self._next_hold, states).risk
+        states = self.model.bank.state_after(_held(points[safe], hold))
+        onward_risk = self.model.forecast(_held(np.tile(goal, (len(safe), 1)), self._next_hold), states).risk
         if onward_risk.min() > limit:
             return None
         return int(safe[_net_score(score[safe], onward_risk, limit).argmax()])
@@ -200,3 +201,7 @@ def _net_score(benefit: Floats, risk: Floats, accepted: Floats | float) -> Float
 
 def _adapted(weight: float, log_change: float) -> float:
     return float(np.clip(weight * np.exp(log_change), 1, MAX_WEIGHT))
+
+
+def _held(points: Floats, hold: int) -> Floats:
+    return np.repeat(points[:, None], hold, axis=1)

@@ -1,11 +1,16 @@
 """The risk model, learned offline from the log of an engine whose crossings are known."""
 
+import json
+
 import numpy as np
 import pytest
 
+from hcci.base.errors import InputError
 from hcci.data.limits import Interval
+from hcci.identify.risk import filter_bank
 from hcci.identify.risk.features import FeatureBank
 from hcci.identify.risk.guard_limit import GuardLimit
+from hcci.identify.risk.learner import RiskLearner
 from hcci.identify.risk.model import RiskModel
 
 HOLD = 25
@@ -26,14 +31,14 @@ def learned_model(seed, steps):
     ca50 = settled_ca50(fuel) + random.normal(0, 0.5, len(fuel))
     model = RiskModel([GuardLimit("late", "ca50", 1, 21, ("ca50",), invalid_crosses=True)], feature_bank())
     cycles = {"cycle": np.arange(len(fuel)), "fuel": fuel, "ca50": ca50}
-    model.learn(model.bank.follow(cycles, np.zeros(len(fuel), bool)))
+    RiskLearner(model).learn(model.bank.follow(cycles, np.zeros(len(fuel), bool)))
     return model
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_it_foresees_a_limit_that_was_never_crossed(seed):
     fuel = np.array([11, 9, 6.2])
-    forecast = learned_model(seed, 200).forecast((fuel[:, None] - 6) / 8, HOLD)
+    forecast = learned_model(seed, 200).forecast(np.tile((fuel[:, None, None] - 6) / 8, (1, HOLD, 1)))
     assert forecast.risk[:2].max() < 0.01
     assert forecast.risk[2] > 0.5
     assert forecast.peaks[:2, 0] == pytest.approx(settled_ca50(fuel[:2]), abs=0.5)
@@ -52,7 +57,41 @@ def test_the_cycles_after_a_misfire_are_left_out_across_batches():
 
 def test_a_planned_step_has_the_features_that_it_has_when_it_is_made():
     bank = feature_bank()
-    planned = bank.step_features(bank.state, np.array([[0.75]]), np.arange(HOLD))[0]
-    made = bank.follow({"cycle": np.arange(HOLD), "fuel": np.full(HOLD, 12.0)}, np.zeros(HOLD, bool))
+    fuel = np.minimum(10 + np.arange(HOLD) / 4, 12)
+    planned = bank.path_features((fuel[None, :, None] - 6) / 8, np.arange(HOLD))[0]
+    made = bank.follow({"cycle": np.arange(HOLD), "fuel": fuel}, np.zeros(HOLD, bool))
     assert planned.shape == (HOLD, bank.size)
     np.testing.assert_allclose(planned, made.features, atol=1e-6)
+
+
+def test_the_filters_follow_the_closed_form_of_a_step():
+    elapsed = np.array([0, 1, 7, 30])[:, None]
+    states = filter_bank.filter_states(np.zeros((filter_bank.FILTERS, 1)), np.ones((1, 30, 1)), elapsed[:, 0])
+    lags = 1 - np.exp(-elapsed / filter_bank.TIME_CONSTANTS)
+    expected = np.hstack([elapsed > 0, lags, np.minimum(elapsed * filter_bank.RATES, 1)])
+    np.testing.assert_allclose(states[0, :, :, 0], expected, atol=1e-12)
+
+
+def test_a_loaded_model_predicts_the_same_and_follows_single_cycles(tmp_path):
+    model = learned_model(0, 100)
+    model.save(tmp_path)
+    loaded = RiskModel.load(tmp_path)
+    fuel = np.repeat([9.0, 11.0], 5)
+    model.bank.restart()
+    model.bank.follow({"cycle": np.arange(10), "fuel": fuel}, np.zeros(10, bool))
+    for value in fuel:
+        loaded.follow({"fuel": value})
+    levels = np.linspace([11.0, 11.0], [11.0, 6.0], 8).T[..., None]
+    logs = loaded.log_exceedance(levels)
+    np.testing.assert_allclose(logs, model.log_exceedance(levels), atol=1e-3)
+    assert logs[0].max() < np.log(1e-4) < np.log(0.01) < logs[1, -1, 0]
+    assert (loaded.names, loaded.limits) == (["fuel"], model.limits)
+
+
+@pytest.mark.parametrize("key", ["weights", "phases", "covariance_root", "crossing_rates", "limits"])
+def test_a_damaged_file_is_refused(tmp_path, key):
+    learned_model(0, 10).save(tmp_path)
+    body = json.loads((tmp_path / "risk.json").read_text())
+    (tmp_path / "risk.json").write_text(json.dumps(body | {key: body[key][1:]}))
+    with pytest.raises(InputError, match="damaged"):
+        RiskModel.load(tmp_path)
