@@ -27,7 +27,7 @@ def conclude(
     A part that fails, even for a full disk, is named under `problems` and costs no other part.
 
     Args:
-        folder: The run folder. It gets cleaning.csv, model.json, summary.json and report.html.
+        folder: The run folder. It gets cleaning.csv, risk.json, model.json, summary.json and report.html.
         fit: Fit a model.
         overwrite: Replace an earlier report and model.
         progress: Called with the stage, the work done and the total while the model is fitted.
@@ -58,6 +58,10 @@ def conclude(
     with _attempt("The cleaning was not saved", problems):
         write_text(path / CLEANING, run.left_out.to_csv(index=False, lineterminator="\n"))
         save_summary()
+    with _attempt("The risk model was not saved", problems):
+        from hcci.rig.planners.excitation.risk_learning import save_risk
+
+        save_risk(run.folder, run.config)
 
     if fit and summary["usable_cycles"]:
         with _attempt("No model was fitted", problems):
