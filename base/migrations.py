@@ -22,7 +22,12 @@ def _envelope_with_conditions(body: dict[str, Any]) -> dict[str, Any]:
     return body | {"conditions": conditions, "random_slabs": 400}
 
 
-MIGRATIONS: dict[str, list[Migration]] = {"model": [], "envelope": [_envelope_with_conditions], "run": []}
+MIGRATIONS: dict[str, list[Migration]] = {
+    "model": [],
+    "envelope": [_envelope_with_conditions],
+    "risk": [],
+    "run": [],
+}
 """By content, the steps from format version 1 to 2, from 2 to 3, and so on.
 
 A run's steps are given its config. With the first of them, the recorder must begin to write `format_version`.
