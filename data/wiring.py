@@ -4,14 +4,16 @@ import re
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from hcci.base.errors import suggest
 from hcci.base.settings import Settings, validate
-from hcci.data.command_limits import CommandLimits
 from hcci.data.limits import Interval
+
+if TYPE_CHECKING:
+    from hcci.data.command_limits import CommandLimits
 
 REFERENCE_DBC = "reference"
 BOOKKEEPING = ("cycle", "time", "phase", "step", "doubt")
@@ -175,8 +177,10 @@ class Wiring(Settings):
         return units
 
     @property
-    def command_limits(self) -> CommandLimits:
+    def command_limits(self) -> "CommandLimits":
         """The actuators' limits, rates and constraints as arrays. Each call builds them anew."""
+        from hcci.data.command_limits import CommandLimits  # most configs are checked without NumPy
+
         return CommandLimits.build(
             {name: actuator.limits for name, actuator in self.actuators.items()},
             self.constraints,
@@ -191,7 +195,8 @@ class Wiring(Settings):
 
     @model_validator(mode="after")
     def _constraints_leave_room(self) -> Self:
-        self.command_limits.check_room()
+        if self.constraints:
+            self.command_limits.check_room()
         return self
 
     @model_validator(mode="after")

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from hcci import configs
@@ -120,8 +119,9 @@ class Config(Wiring):
                     f"safe_point.{name}: {level:g} is outside the limits, {actuator.min:g} to "
                     f"{actuator.max:g}. Fix it, or actuators.{name}."
                 )
-        safe_levels = [self.safe_point.get(name) for name in self.actuators]
-        if None not in safe_levels and (rule := self.command_limits.broken_rule(np.array(safe_levels))):
+        safe_levels = [level for level in map(self.safe_point.get, self.actuators) if level is not None]
+        checkable = self.constraints and len(safe_levels) == len(self.actuators)
+        if checkable and (rule := self.command_limits.broken_rule(safe_levels)):
             raise ValueError(f"constraints: {rule!r} excludes the safe point. Correct it, or safe_point.")
         for name, guard in self.guards.items():
             if guard.lag_above and not self.measurements[guard.signal].position_of:
