@@ -15,8 +15,8 @@ from hcci.data.limits import Interval
 from hcci.data.sequence_format import HOLD, RAMP
 from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_name
-from hcci.data.tables.units import conversion
 from hcci.data.unit_box import UnitBox
+from hcci.identify.calibration.envelope_constraint import EnvelopeConstraint
 from hcci.identify.calibration.goals import Goals
 from hcci.identify.data_hull import HULL_SLACK
 from hcci.identify.envelope.envelope import Envelope
@@ -70,11 +70,13 @@ class Problem:
                 f"The model has a signal called {min(taken)!r}, and so is a column that optimize writes. "
                 "Map it under another name, with --column."
             )
+        self._in_envelope = EnvelopeConstraint(envelope, model, goals.at) if envelope else None
+        if self._in_envelope:
+            goals = goals.model_copy(update={"at": self._in_envelope.remaining_at})
         self.goals = goals = _with_model_names(goals, list(self.signals))
         held = [*goals.at, *goals.grid]
         named = [*goals.objectives, *goals.limits, *held]
         self.data_region = None if goals.whole_range else model.data_region(named)
-        self._actuators, self._scales, self._offsets = _envelope_actuators(envelope, model.inputs)
         self.ranges = {signal.name: self._allowed_range(signal) for signal in model.inputs}
         self.free: Mask = np.array([bool(signal.gain) and signal.name not in held for signal in model.inputs])
         self.free_inputs = list(compress(self.inputs, self.free))
@@ -94,10 +96,8 @@ class Problem:
     def _bounds(self) -> list[tuple[str, Interval, str]]:
         """The bounds on single signals, each with the signal's name and with what sets it."""
         bounds = [(name, limit, "its limits") for name, limit in self.goals.limits.items()]
-        if self.envelope:
-            lows, highs = (self.envelope.box - self._offsets) / self._scales
-            for index, low, high in zip(self._actuators, lows, highs, strict=True):
-                bounds.append((self.inputs[index], Interval(low, high), "the envelope"))
+        if self._in_envelope:
+            bounds += self._in_envelope.bounds
         return bounds
 
     def _allowed_range(self, signal: Signal) -> Interval:
@@ -118,9 +118,8 @@ class Problem:
         return self.signals[name].maximum - self.signals[name].minimum or 1.0
 
     def envelope_violations(self, x: Floats) -> Floats:
-        assert self.envelope
-        settings = (x[:, self._actuators] * self._scales + self._offsets).clip(*self.envelope.box)
-        return -self.envelope.margins(settings)
+        assert self._in_envelope
+        return self._in_envelope.violations(x)
 
     def out_of_range(self, held: Mapping[str, float]) -> str | None:
         """Why these values are infeasible before any search, if they are."""
@@ -153,25 +152,6 @@ def _with_model_names(goals: Goals, known: Sequence[str]) -> Goals:
             )
         given[key] = renamed
     return validate(Goals, given, "")
-
-
-def _envelope_actuators(
-    envelope: Envelope | None, inputs: Sequence[Signal]
-) -> tuple[list[int], Floats, Floats]:
-    """Where the envelope's actuators stand among the inputs, and the scales and offsets to its units."""
-    names = [signal.name for signal in inputs]
-    indices, conversions = [], []
-    for actuator in envelope.actuators if envelope else ():
-        name = find_name(actuator.name, names, "the model")
-        if name is None:
-            raise InputError(
-                f"The envelope depends on {actuator.name}, which is not among the model's inputs "
-                f"({', '.join(names)}). Map it as an input, or give another envelope."
-            )
-        indices.append(names.index(name))
-        conversions.append(conversion(inputs[indices[-1]].unit, actuator.unit, f"the envelope's {name}"))
-    scales, offsets = np.reshape(conversions, (-1, 2)).T
-    return indices, scales, offsets
 
 
 class MapEvaluation:

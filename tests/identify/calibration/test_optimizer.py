@@ -106,6 +106,43 @@ def test_it_stays_in_the_envelope_whatever_its_order(bowl):
         optimize(bowl, minimize="f", envelope=other)
 
 
+def test_a_cell_at_conditions_that_the_envelope_does_not_reach_gets_no_setting(engine):
+    table = pd.DataFrame(engine.points, columns=["speed", "load", "spark", "ivo"]).eval("ca50 = 30 - spark")
+    envelope = fit_envelope(
+        table.assign(speed=2500),
+        actuators=["spark", "ivo"],
+        limits={"ca50": {"min": 15}},
+        conditions=["speed"],
+    )
+    goals = {"minimize": "bsfc", "at": {"load": 2}, "envelope": envelope}
+    settings = optimize(engine, grid={"speed": [1200, 2500, 3800]}, **goals).settings
+    assert settings["spark"].notna().tolist() == [False, True, False]
+    assert "the envelope's conditions, 2450 to 2550" in settings["status"][0]
+    assert 2450 <= optimize(engine, **goals).settings["speed"].item() <= 2550
+
+
+def test_the_envelope_binds_as_it_is_at_each_speed(engine, bowl):
+    table = pd.DataFrame(engine.points, columns=["speed", "load", "spark", "ivo"])
+    table = table.eval("ca50 = 20 - spark + speed / 400")
+    rules = {"limits": {"ca50": {"min": 15}}, "conditions": ["speed"]}
+    envelope = fit_envelope(table, actuators=["spark", "ivo"], **rules)
+    result = optimize(
+        engine, minimize="bsfc", at={"load": 2}, grid={"speed": [1600, 3600]}, envelope=envelope
+    )
+    assert result.settings["spark"].tolist() == pytest.approx([9, 14], abs=0.2)
+
+    # A map that has no speed takes it from `at`.
+    table = table.eval("x = spark / 17.5 - 1").eval("ca50 = 15 - x + (speed - 2500) / 2000")
+    envelope = fit_envelope(table, actuators=["x"], **rules)
+    assert chosen(bowl, "x", minimize="f", at={"speed": 2000}, envelope=envelope) == pytest.approx(
+        -0.25, abs=0.02
+    )
+    with pytest.raises(InputError, match="differs with speed"):
+        optimize(bowl, minimize="f", envelope=envelope)
+    with pytest.raises(InputError, match="does not reach speed 5000"):
+        optimize(bowl, minimize="f", at={"speed": 5000}, envelope=envelope)
+
+
 def test_the_margin_keeps_the_true_engine_within_its_limit(analytic):
     noisy = analytic(SQUARE, "gp", noise=0.1, g="x + sin(2 * y)")
     breaches = {0: [], 2: []}

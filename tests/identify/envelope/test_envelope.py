@@ -55,6 +55,38 @@ def test_a_stored_envelope_is_the_same_and_a_damaged_one_is_refused(envelope, tm
             Envelope.load(path)
 
 
+def test_conditions_that_it_does_not_reach_are_refused_or_outside(envelope):
+    assert envelope.contains([10, -94], {"speed": 2540})
+    with pytest.raises(InputError, match=r"does not reach speed 2600\. It holds at speed 2500 ± 50"):
+        envelope.contains([10, -94], {"speed": 2600})
+    with pytest.raises(InputError, match="no condition 'sped'"):
+        envelope.at({"sped": 2500})
+    table = pd.DataFrame({"fuel": 10, "evc": -94, "speed": [2500, 2600, np.nan]})
+    assert envelope.contains(table).tolist() == [True, False, True]
+
+
+def test_it_is_a_function_of_the_conditions_that_vary(tmp_path):
+    operating_points = [(2200, 40), (2800, 60), (2800, 40)]
+    table = pd.concat(
+        points(50, seed).assign(speed=speed, intake_temp=intake, coolant_temp=90)
+        for seed, (speed, intake) in enumerate(operating_points)
+    ).eval("ca50 = ca50 + (speed - 2500) / 100 - (intake_temp - 40) / 10")
+    conditions = ["speed", "intake_temp", "coolant_temp"]
+    fit_envelope(table, actuators=ACTUATORS, limits=LIMITS, conditions=conditions).save(tmp_path)
+    envelope, probes = Envelope.load(tmp_path), points(2000, seed=9).assign(speed=2700, intake_temp=50)
+    inside, truth = envelope.contains(probes), ca50(probes) + 1
+    assert truth[inside].between(1.3, 12.7).all() and inside[truth.between(1.5, 12.5)].mean() > 0.85
+
+    settings, between = probes[envelope.names].to_numpy(), {"speed": 2700, "intake_temp": 50}
+    assert (envelope.contains(settings, between) == inside).all()
+    assert (envelope.at(between).contains(settings) == inside).all()
+    with pytest.raises(InputError, match="differs with speed and intake_temp"):
+        envelope.contains(settings)
+    for unreached in ({"speed": 2200, "intake_temp": 60}, {"speed": 2900}, {"coolant_temp": 70}):
+        with pytest.raises(InputError, match="does not reach"):
+            envelope.contains(settings, between | unreached)
+
+
 @pytest.mark.parametrize(
     ("table", "limits", "message"),
     [
