@@ -12,7 +12,7 @@ from hcci.base.errors import InputError
 from hcci.cli.console import progress_bars, show_result
 from hcci.rig.config.config import Config
 from hcci.rig.experiment import Experiment
-from hcci.rig.link.bus import open_buses
+from hcci.rig.link.adapters import open_buses
 from hcci.rig.monitor.arming import ask_to_arm
 from hcci.rig.report.postprocess import conclude
 from hcci.rig.report.summary_text import summary_lines

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import starmap, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
 
@@ -50,13 +51,18 @@ class Actuator(Scaling):
     """The largest change per cycle, at any time. Without one, the actuator may jump."""
     min_hold: int | None = Field(default=None, ge=1, le=100_000)
     """The fewest cycles between its steps."""
-    signal: str
-    echo: str | None = None
-    """The signal in which the controller reports the value that it applied."""
+    signal: str | tuple[str, ...]
+    """One signal, or one for each cylinder: as a list, or with `{cylinder}` in the name."""
+    echo: str | tuple[str, ...] | None = None
+    """Likewise, where the controller reports the value that it applied. One alone is the first cylinder's."""
+    trims: tuple[float, ...] = ()
+    """What is added to the actuator's value for each cylinder, in its unit."""
 
     @property
     def limits(self) -> Interval:
-        return Interval(self.min, self.max)
+        """The values that keep every cylinder, with its trim, within `min` and `max`."""
+        trims = (0.0, *self.trims)
+        return Interval(self.min - min(trims), self.max - max(trims))
 
     @field_validator("rate")
     @classmethod
@@ -72,7 +78,20 @@ class Actuator(Scaling):
     def _limits_in_order(self) -> Self:
         if self.min >= self.max:
             raise ValueError(f"min ({self.min:g}) must be below max ({self.max:g}). Swap or correct them.")
+        if self.limits.width <= 0:
+            raise ValueError(
+                f"its trims take a cylinder past the limits, {self.min:g} to {self.max:g}, at any value. "
+                "A trim is an offset in the actuator's unit, such as 0.2."
+            )
         return self
+
+
+class Drive(NamedTuple):
+    """One signal that an actuator sets."""
+
+    signal: str
+    echo: str | None
+    trim: float
 
 
 class Measurement(Scaling):
@@ -112,8 +131,17 @@ class MessageSettings(Settings):
     checksum_kind: Literal["crc8", "autosar2", "sum", "xor"] = "crc8"
     data_id: int = Field(default=0, ge=0, le=255)
     second_bus: bool = False
+    period: float | None = None
+    """For a message that the rig sends: the seconds after which it is repeated, until the next command."""
     constants: dict[str, float] = Field(default_factory=dict)
     """Values for the other signals of a message that the rig sends."""
+
+    @field_validator("period")
+    @classmethod
+    def _in_seconds(cls, period: float | None) -> float | None:
+        if period is not None and not 0.001 <= period <= 1:
+            raise ValueError(f"give 0.001 to 1, not {period:g}. It is in seconds: 10 ms is 0.01.")
+        return period
 
 
 class LinkSettings(Settings):
@@ -160,13 +188,24 @@ class Wiring(Settings):
 
     def sources(self, measurement: str) -> dict[str, str]:
         """A measurement's columns, each with its signal: `ca50`, or `ca50_1`, `ca50_2`, …"""
-        given = self.measurements[measurement].signal
-        if isinstance(given, str):
-            numbers = range(1, self.cylinders + 1) if "{cylinder}" in given else [1]
-            given = tuple(given.replace("{cylinder}", str(number)) for number in numbers)
+        given = self._signals(self.measurements[measurement].signal)
         if len(given) == 1:
             return {measurement: given[0]}
         return {f"{measurement}_{number}": signal for number, signal in enumerate(given, 1)}
+
+    def drives(self, actuator: str) -> dict[str, Drive]:
+        """An actuator's signals, by their names on the link: `fuel`, and for more cylinders `fuel[2]`, …"""
+        given = self.actuators[actuator]
+        signals, echoes = self._signals(given.signal), self._signals(given.echo or ())
+        names = [actuator, *(f"{actuator}[{number}]" for number in range(2, len(signals) + 1))]
+        trims = given.trims or (0.0,) * len(signals)
+        return dict(zip(names, starmap(Drive, zip_longest(signals, echoes, trims)), strict=True))
+
+    def _signals(self, given: str | tuple[str, ...]) -> tuple[str, ...]:
+        if not isinstance(given, str):
+            return given
+        numbers = range(1, self.cylinders + 1) if "{cylinder}" in given else [1]
+        return tuple(given.replace("{cylinder}", str(number)) for number in numbers)
 
     @cached_property
     def units(self) -> dict[str, str]:
@@ -197,6 +236,23 @@ class Wiring(Settings):
     def _constraints_leave_room(self) -> Self:
         if self.constraints:
             self.command_limits.check_room()
+        return self
+
+    @model_validator(mode="after")
+    def _each_cylinder_is_driven(self) -> Self:
+        for name, actuator in self.actuators.items():
+            key, count = f"actuators.{name}", len(self._signals(actuator.signal))
+            if count not in (1, self.cylinders):
+                raise ValueError(
+                    f"{key}.signal: give one, or one for each cylinder ({self.cylinders}), not {count}."
+                )
+            if len(self._signals(actuator.echo or ())) not in (0, 1, count):
+                raise ValueError(f"{key}.echo: give one for each of the actuator's signals ({count}).")
+            if len(actuator.trims) not in (0, count):
+                raise ValueError(
+                    f"{key}.trims: give one for each of the actuator's signals ({count}), not "
+                    f"{len(actuator.trims)}. A signal for each cylinder is a list, or has {{cylinder}} in it."
+                )
         return self
 
     @model_validator(mode="after")

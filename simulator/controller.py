@@ -52,9 +52,14 @@ class Controller:
         self._frame_faults = FrameFaults(self._binding)
         _check_names(config, settings, self._binding)
         idle = config.model_copy(update={"safe_point": config.safe_point | settings.own_point})
-        self._own_point = dict(zip(config.actuators, idle.safe_levels, strict=True))
+        self._drives = {name: list(config.drives(name)) for name in config.actuators}
+        self._own_point = {
+            column: level
+            for name, level in idle.require_safe_point().items()
+            for column in self._drives[name]
+        }
         self.applied = self._own_point
-        """The set values in the last cycle."""
+        """The set values in the last cycle, without trims. A second cylinder's own is named as `fuel[2]`."""
         self._sources = {name: list(config.sources(name)) for name in config.measurements}
         self._speed_column = config.link.speed
         self._positions = {
@@ -150,10 +155,12 @@ class Controller:
         commanded = self._pipeline.popleft()
         self.applied = commanded if self.state == "rig" else self._own_point
         if self.state == "fuel_cut" and FUEL in self.applied:
-            self.applied = self.applied | {FUEL: 0.0}
+            self.applied = self.applied | {
+                column: 0.0 - self._binding.drives[column].trim for column in self._drives[FUEL]
+            }
 
-        stuck = {str(fault.signal): self._driven[str(fault.signal)] for fault in self._active_faults("stick")}
-        self._driven = self.applied | stuck
+        stuck = [column for fault in self._active_faults("stick") for column in self._columns(fault)]
+        self._driven = self.applied | {column: self._driven[column] for column in stuck}
         results = self._first_results or self._run_plants()
         self._first_results = []
         self._queue_reports(self._by_column(results))
@@ -163,11 +170,22 @@ class Controller:
         return self._frame_faults.apply(frames, self._faults)
 
     def _run_plants(self) -> list[dict[str, float]]:
-        results = [step_plant(plant, self._driven, self._sources) for plant in self.plants]
+        results = [
+            step_plant(plant, self._cylinder_command(number), self._sources)
+            for number, plant in enumerate(self.plants)
+        ]
         if self.first_outside_cycle is None and self.outside_cycles:
             log.warning("Cycle %d drives the model outside its data.", self._cycles)
             self.first_outside_cycle = self._cycles
         return results
+
+    def _cylinder_command(self, number: int) -> dict[str, float]:
+        """What the cylinder with this index is driven with: its own signals, or those that all share."""
+        command = {}
+        for name, columns in self._drives.items():
+            column = columns[number % len(columns)]
+            command[name] = self._driven[column] + self._binding.drives[column].trim
+        return command
 
     def _by_column(self, results: Sequence[Mapping[str, float]]) -> dict[str, float]:
         values = self.applied | {IN_CONTROL: self.state == "rig", self._speed_column: self.settings.speed}
@@ -176,7 +194,8 @@ class Controller:
                 for number, column in enumerate(columns):
                     values[column] = results[number % len(results)].get(name, math.nan)
             elif name in self._positions:  # a plant without phasers is where it is driven
-                values |= dict.fromkeys(columns, self._driven[self._positions[name]])
+                for number, column in enumerate(columns):
+                    values[column] = self._cylinder_command(number)[self._positions[name]]
         for fault in self._active_faults("set", "not_available"):
             for column in self._columns(fault):
                 values[column] = math.nan if fault.value is None else fault.value
@@ -210,7 +229,8 @@ class Controller:
         return [fault for fault in self._faults if fault.kind in kinds] if self._faults else []
 
     def _columns(self, fault: InjectedFault) -> list[str]:
-        return self._sources.get(str(fault.signal), [str(fault.signal)])
+        name = str(fault.signal)
+        return self._sources.get(name) or self._drives.get(name, [name])
 
     def _enter(self, state: ControllerState, reason: str) -> None:
         if state != self.state:
@@ -220,9 +240,7 @@ class Controller:
 
 
 def _beyond_range(field: SignalCodec) -> SignalCodec:
-    """A field that writes the raw value just above our value's valid range."""
-    raw = field.highest + 1 if field.gain > 0 else field.lowest - 1
-    return replace(field, lowest=raw, highest=raw)
+    return replace(field, lowest=field.highest + 1, highest=field.highest + 1)
 
 
 def _check_names(config: Config, settings: SimulatorSettings, binding: DbcBinding) -> None:

@@ -31,7 +31,6 @@ def command(
     loaded = configure(config, sets)
 
     from hcci.cli.run_session import simulation_for, stopping_on_signals
-    from hcci.rig.link.bus import open_buses
     from hcci.rig.monitor.arming import ask_to_arm
     from hcci.rig.wiring_check.check import check_lines, check_wiring
     from hcci.simulator.lock_step import LockStepBus
@@ -43,11 +42,10 @@ def command(
         with LockStepBus(simulation.controller) as bus:
             result = check_wiring(simulation.config, bus, seconds=seconds, armed=step or arm, out=out)
     else:
-        with open_buses(loaded) as buses:
-            armed = arm or (step and ask)
-            result = check_wiring(
-                loaded, *buses, seconds=seconds, armed=armed, out=out, show=True, around=stopping_on_signals
-            )
+        armed = arm or (step and ask)
+        result = check_wiring(
+            loaded, seconds=seconds, armed=armed, out=out, show=True, around=stopping_on_signals
+        )
     show_result(result, check_lines(result), as_json)
     if not result["ok"]:
         raise Exit(3)

@@ -10,6 +10,7 @@ import can
 
 from hcci.data.can.cycle_counter import CycleCounter
 from hcci.data.can.dbc_binding import IN_CONTROL, DbcBinding
+from hcci.data.can.j1939 import Senders
 from hcci.data.can.message_codec import DamagedFrame, MessageCodec
 from hcci.data.can.pairing import Pairing, Tag
 from hcci.data.can.signal_codec import Words
@@ -58,13 +59,14 @@ class Assembler:
         self._cyclic = list(binding.cyclic)
         self._speed = wiring.link.speed
         self._actuators = list(wiring.actuators)
-        self._echoed = all(actuator.echo for actuator in wiring.actuators.values())
+        self._echoed = binding.echoed
         sources = {name: list(wiring.sources(name)) for name in wiring.measurements}
         self._cylinder_columns = {name: columns for name, columns in sources.items() if len(columns) > 1}
         self._blank = dict.fromkeys(wiring.units, math.nan)
         self._delay = binding.delay
         self._all_counted = all(message.counted for message in binding.cyclic.values())
         self.counter = CycleCounter(binding)
+        self.senders = Senders()
         self._pairing = Pairing(binding)
 
         self._open_cycles: dict[int, dict[str, float]] = {}
@@ -88,14 +90,24 @@ class Assembler:
     def receive(self, frame: can.Message) -> list[CycleData]:
         """Take any frame that was on the bus. Returns the cycles that it closes."""
         if frame.is_error_frame:
-            self.problems["error frame"] += 1
-            latency = self._binding.wiring.link.latency
-            self._pairing.distrust(self._last_closed, self._last_closed + latency + 2)
+            self.distrust_commands("error frame")
         message = self._binding.find(frame)
         return self.take(message, frame) if message else []
 
+    def distrust_commands(self, problem: str) -> None:
+        """Count a `problem` of the bus, because of which the last commands may be late or lost."""
+        self.problems[problem] += 1
+        latency = self._binding.wiring.link.latency
+        self._pairing.distrust(self._last_closed, self._last_closed + latency + 2)
+
+    def lateness(self, time: float) -> float:
+        """By how many cycles a `time` in seconds is after the last whole report was due."""
+        return self.counter.position(time) - self._last_closed - self._delay
+
     def take(self, message: MessageCodec, frame: can.Message, tag: Tag | None = None) -> list[CycleData]:
         """The same for a frame that is known to be `message`. The rig gives its own with their `tag`."""
+        if message.is_j1939 and not self.senders.accepts(message.message, frame.arbitration_id):
+            return []
         try:
             values, words = message.decode(frame)
         except DamagedFrame as damage:
@@ -103,8 +115,7 @@ class Assembler:
             return []
         counter, time = self.counter, frame.timestamp
         if message in self._commands:
-            lateness = counter.position(time) - self._last_closed - self._delay
-            self._pairing.add(values, self._last_closed, lateness, tag)
+            self._pairing.add(values, self._last_closed, self.lateness(time), tag)
             return []
         if not values or (message.alive and not self._is_alive(message, next(iter(values)), words)):
             return []

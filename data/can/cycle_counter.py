@@ -35,6 +35,8 @@ class CycleCounter:
         self._offsets: dict[MessageCodec | None, int] = {}
         self._count: int | None = None
         """The shared counter's value in the newest cycle."""
+        self._last_counts: dict[str, int] = {}
+        """The counter's last value in each kind of frame, by its first column."""
         self._frames_behind = 0
         self._due = math.nan
         """When the newest cycle's first results were due, in seconds."""
@@ -50,10 +52,18 @@ class CycleCounter:
     def place(
         self, message: MessageCodec, values: Mapping[str, float], words: Words, time: float
     ) -> tuple[int | None, str]:
-        """A frame's cycle, or None while that cannot be known; and why it is in doubt, if it is."""
+        """A frame's cycle, and why it is in doubt, if it is.
+
+        The cycle is None while it cannot be known, and for a report that a timer has sent again.
+        """
         delay = message.settings.delay
-        if message.cycle and message.counted:
-            count = message.cycle.bits(words)
+        count = 0
+        if message.cycle:
+            count, column = message.cycle.bits(words), next(iter(values))
+            if count == self._last_counts.get(column):
+                return None, ""
+            self._last_counts[column] = count
+        if message.counted:
             if count == self._count and not self._short_counter:
                 return self.newest, ""
             lag = 0 if math.isnan(self.period) else delay * self.period
@@ -72,7 +82,6 @@ class CycleCounter:
             return cycle, "late frame" if position - cycle > MAX_LATENESS else ""
         if not message.cycle:
             return cycle, ""
-        count = message.cycle.bits(words)
         if message not in self._offsets or self.newest < SETTLING_CYCLES:
             self._offsets[message] = count - cycle
         counted = _unwrap(count - self._offsets[message], message.cycle.modulus, cycle)

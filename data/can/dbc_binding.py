@@ -7,6 +7,7 @@ from cantools.database import Message
 
 from hcci.base.errors import InputError, suggest
 from hcci.data.can.dbc_file import load_dbc
+from hcci.data.can.j1939 import parameter_group
 from hcci.data.can.message_codec import MessageCodec
 from hcci.data.can.signal_codec import SignalCodec
 from hcci.data.limits import Interval
@@ -63,6 +64,12 @@ class DbcBinding:
             if name in self._flaws:  # a signal that was left out would be sent as zeros
                 raise InputError(f"{self._flaws[name]} The rig sends this message, so fix it.")
             codec.check_sendable()
+        for name, codec in self.reports.items():
+            if codec.settings.period:
+                raise InputError(
+                    f"link.messages.{name}.period repeats a message that the rig sends. Leave it out here: "
+                    "a report on a timer needs only its cycle counter."
+                )
         self.max_ages = {
             column: measurement.max_age
             for name, measurement in wiring.measurements.items()
@@ -86,38 +93,53 @@ class DbcBinding:
                 f"link.latency: results that come {self.delay:g} cycles late cannot be answered within "
                 f"{link.latency}. Set it to {int(self.delay) + 1} or more; `hcci check --arm` measures it."
             )
-        echoed = all(actuator.echo for actuator in wiring.actuators.values())
+        self.drives = {
+            column: drive for name in wiring.actuators for column, drive in wiring.drives(name).items()
+        }
+        """Each signal that an actuator sets. Its codec adds the trim when writing, and takes it off again."""
+        self.echoed = all(drive.echo for drive in self.drives.values())
         counted = all(
             codec.cycle and codec.counted and codec.cycle.modulus >= LONG_COUNTER
             for codec in self.cyclic.values()
         )
-        self.timed = not (echoed and counted)
+        self.timed = not (self.echoed and counted)
         """Whether rows depend on the frames' timestamps, for want of an echo or a long cycle counter."""
         self._two_buses = any(settings.second_bus for settings in self._settings.values())
         self._by_id = {
             (codec.message.frame_id, codec.message.is_extended_frame, codec.settings.second_bus): codec
             for codec in (self.commands | self.reports).values()
         }
+        self._by_group = {
+            (parameter_group(codec.message.frame_id), codec.settings.second_bus): codec
+            for codec in sorted(self.reports.values(), key=lambda codec: codec.message.frame_id & 0xFF)
+            if codec.is_j1939
+        }
+        """Of several messages in one group, that with the address 0xFE, for any sender, comes last."""
+        self._extended_ids = {message.frame_id for message in dbc.messages if message.is_extended_frame}
 
     def find(self, frame: can.Message) -> MessageCodec | None:
-        """The message that a frame is, if the wiring uses it."""
+        """The message that a frame is, if the wiring uses it. A J1939 report may come from any sender."""
         if frame.is_error_frame or frame.is_remote_frame:
             return None
-        second = self._two_buses and frame.channel == CHANNELS[1]
-        return self._by_id.get((frame.arbitration_id, frame.is_extended_id, second))
+        identifier, second = frame.arbitration_id, self._two_buses and frame.channel == CHANNELS[1]
+        codec = self._by_id.get((identifier, frame.is_extended_id, second))
+        if codec or not frame.is_extended_id or identifier in self._extended_ids:
+            return codec
+        return self._by_group.get((parameter_group(identifier), second))
 
     def _add_actuator(self, name: str, actuator: Actuator) -> None:
-        key = f"actuators.{name}"
-        codec, field = self._bind(self.commands, name, actuator.signal, f"{key}.signal", actuator)
-        field = replace(field, named=frozenset())
-        field.check_carries(actuator.limits, key)
-        field = field.within(actuator.limits)
-        if field.lowest >= field.highest:
-            raise InputError(f"{key}: the limits are closer than one step of {actuator.signal}.")
-        codec.add(field)
-        if actuator.echo:
-            codec, field = self._bind(self.reports, name, actuator.echo, f"{key}.echo", actuator)
-            codec.add(field)
+        key, limits = f"actuators.{name}", Interval(actuator.min, actuator.max)
+        for column, drive in self.wiring.drives(name).items():
+            codec, field = self._bind(self.commands, column, drive.signal, f"{key}.signal", actuator)
+            field = replace(field, named=frozenset())
+            field.check_carries(limits, key)
+            field = field.within(limits)
+            if field.lowest >= field.highest:
+                raise InputError(f"{key}: the limits are closer than one step of {drive.signal}.")
+            codec.add(replace(field, bias=field.bias - drive.trim))
+            if drive.echo:
+                codec, field = self._bind(self.reports, column, drive.echo, f"{key}.echo", actuator)
+                codec.add(replace(field, bias=field.bias - drive.trim))
 
     def _message(self, name: str, key: str) -> Message:
         if name not in self._messages:

@@ -9,6 +9,7 @@ from cantools.database import Message
 
 from hcci.base.errors import InputError, suggest
 from hcci.data.can.checksums import checksum
+from hcci.data.can.j1939 import is_j1939
 from hcci.data.can.signal_codec import SignalCodec, Words
 from hcci.data.limits import Interval
 from hcci.data.wiring import MessageSettings, Scaling
@@ -19,6 +20,16 @@ Page = tuple[tuple[SignalCodec, int], ...]
 
 class DamagedFrame(Exception):
     """A frame that must not be used. The message says why."""
+
+
+def _switches_bit_rate(message: Message) -> bool:
+    """The DBC's attribute CANFD_BRS: the message's own, or else its default."""
+    if not message.dbc:
+        return False
+    if own := (message.dbc.attributes or {}).get("CANFD_BRS"):
+        return str(own.value) == "1"
+    definition = (message.dbc.attribute_definitions or {}).get("CANFD_BRS")
+    return definition is not None and str(definition.default_value) == "1"
 
 
 class MessageCodec:
@@ -51,7 +62,9 @@ class MessageCodec:
         self._pages: dict[Page, list[SignalCodec]] = {}
         """The frames that it takes to carry all the fields."""
         self._blanks: list[tuple[list[SignalCodec], list[int]]] = []
-        self._format = message.frame_id, message.is_extended_frame, message.is_fd or message.length > 8
+        self.is_j1939 = is_j1939(message)
+        self.is_fd = message.is_fd or message.length > 8
+        self._format = message.frame_id, message.is_extended_frame, self.is_fd and _switches_bit_rate(message)
 
     def bind(self, column: str, name: str, key: str, scaling: Scaling | None = None) -> SignalCodec:
         """Its signal `name`, which the config asks for at `key`."""
@@ -92,8 +105,6 @@ class MessageCodec:
     def check_sendable(self) -> None:
         """Every signal that the rig would send must have one source, since two would mix their bits."""
         settings, name = self.settings, self.message.name
-        if settings.second_bus:
-            raise InputError(f"{self._key}.second_bus: commands go out on `bus` alone. Swap the two buses.")
         for field, value in self._constants:
             field.check_carries(Interval(value, value), f"{self._key}.constants")
         chosen = [settings.alive, settings.cycle, settings.checksum, *settings.constants]
@@ -149,7 +160,7 @@ class MessageCodec:
 
         A simulated fault may have some columns written by other fields, `replaced`.
         """
-        identifier, extended, fd = self._format
+        identifier, extended, switch = self._format
         frames = []
         for fields, blank in self._blanks:
             words = blank.copy()
@@ -162,5 +173,7 @@ class MessageCodec:
             data = bytearray(words[0].to_bytes(self._length, "little"))
             if (at := self._checksum_at) is not None:
                 data[at] = self._checksum(data[:at] + data[at + 1 :])
-            frames.append(can.Message(0.0, identifier, extended, data=data, is_fd=fd))
+            frames.append(
+                can.Message(0.0, identifier, extended, data=data, is_fd=self.is_fd, bitrate_switch=switch)
+            )
         return frames

@@ -32,7 +32,11 @@ class Pairing:
     """The last few commands that went onto the bus."""
 
     def __init__(self, binding: DbcBinding) -> None:
-        self._actuators = list(binding.wiring.actuators)
+        self._actuators = list(binding.drives)
+        wiring = binding.wiring
+        self._other_cylinders = {
+            column: name for name in wiring.actuators for column in wiring.drives(name) if column != name
+        }
         self._latency = binding.wiring.link.latency
         self._sent = deque([SentCommand(-(2**31), {}, 0, None)], maxlen=self._latency + 5)
         self._uncertain = range(0)
@@ -47,10 +51,11 @@ class Pairing:
         """Note a command frame, sent `lateness` cycles after the report of cycle `answered` was due."""
         first, last = answered + self._latency, self._sent[-1]
         values = {**last.values, **values}
+        repeated = last.first == first and values == last.values
         if last.first == first:
             self._sent.pop()
         self._sent.append(SentCommand(first, values, last.since if values == last.values else first, tag))
-        if lateness > DEADLINE:
+        if lateness > DEADLINE and not repeated:
             self.distrust(first, first + math.ceil(lateness))
 
     def distrust(self, first: int, last: int) -> None:
@@ -60,7 +65,7 @@ class Pairing:
         self._uncertain = range(first, last + 1)
 
     def complete(self, cycle: int, values: dict[str, float]) -> tuple[Tag | None, bool, str]:
-        """Add the actuators that have no echo to a cycle's `values`.
+        """Give a cycle's `values` one for each actuator: its first cylinder's echo, or else the command.
 
         Returns the tag of the command in force, whether the echo agrees with it, and any doubt.
         """
@@ -81,7 +86,12 @@ class Pairing:
                 doubt = "command not followed"
             for name in self._actuators:
                 values.setdefault(name, command.values.get(name, math.nan))
-        return command.tag, obeyed or not command.values.get(ENABLE), doubt
+        obeyed = obeyed or not command.values.get(ENABLE)
+        for column, name in self._other_cylinders.items():
+            difference = abs(values.pop(column, math.nan) - values.get(name, math.nan))
+            if not (obeyed or doubt or difference <= 2 * self._tolerances[column]):
+                doubt = "cylinders differ"
+        return command.tag, obeyed, doubt
 
     def _echoes(self, values: Mapping[str, float], sent: Mapping[str, float]) -> bool:
         for name, tolerance in self._tolerances.items():

@@ -12,7 +12,7 @@ from hcci.base.migrations import migrate
 from hcci.base.settings import Settings, validate
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.conditions import condition_names
-from hcci.data.wiring import Wiring, locate_dbc
+from hcci.data.wiring import Actuator, Wiring, locate_dbc
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.runs.cleaning_settings import CleaningSettings
 from hcci.rig.config.excitation import ExcitationSettings
@@ -33,6 +33,7 @@ class BusSettings(Settings):
     port: int | None = Field(default=None, ge=1, le=65535)
     bitrate: int | None = Field(default=None, gt=0)
     fd: bool | None = None
+    data_bitrate: int | None = Field(default=None, gt=0)
     options: dict[str, Any] = Field(default_factory=dict)
     """Further arguments of that interface."""
 
@@ -112,13 +113,9 @@ class Config(Wiring):
         _require_signals("survey.limits", self.survey.limits, self.measurements)
         _require_signals("cleaning.misfire", self.cleaning.misfire, self.measurements)
         _require_signals("model", self.model.inputs + self.model.outputs, self.units)
-        for name, actuator in self.actuators.items():
-            level = self.safe_point.get(name)
-            if level is not None and not actuator.limits.contains(level):
-                raise ValueError(
-                    f"safe_point.{name}: {level:g} is outside the limits, {actuator.min:g} to "
-                    f"{actuator.max:g}. Fix it, or actuators.{name}."
-                )
+        for name, level in self.safe_point.items():
+            if level is not None:
+                _require_within_limits(name, level, self.actuators[name])
         safe_levels = [level for level in map(self.safe_point.get, self.actuators) if level is not None]
         checkable = self.constraints and len(safe_levels) == len(self.actuators)
         if checkable and (rule := self.command_limits.broken_rule(safe_levels)):
@@ -134,6 +131,30 @@ class Config(Wiring):
                 "second_bus and link.messages.<name>.second_bus go together. Set both or neither."
             )
         return self
+
+    @model_validator(mode="after")
+    def _data_ids_are_used(self) -> Self:
+        for name, message in self.link.messages.items():
+            # A stored run must open, whatever its config says.
+            if message.data_id and message.checksum_kind == "crc8" and not self.version:
+                raise ValueError(
+                    f"link.messages.{name}.data_id: crc8 takes none. Leave it out, or set checksum_kind."
+                )
+        return self
+
+
+def _require_within_limits(name: str, safe_level: float, actuator: Actuator) -> None:
+    limits = f"the limits, {actuator.min:g} to {actuator.max:g}"
+    if not actuator.min <= safe_level <= actuator.max:
+        raise ValueError(
+            f"safe_point.{name}: {safe_level:g} is outside {limits}. Fix it, or actuators.{name}."
+        )
+    for cylinder, trim in enumerate(actuator.trims, 1):
+        if not actuator.min - trim <= safe_level <= actuator.max - trim:
+            raise ValueError(
+                f"actuators.{name}.trims: at the safe point, {trim:+g} takes cylinder {cylinder} to "
+                f"{safe_level + trim:g}, outside {limits}. Fix the trim, or safe_point.{name}."
+            )
 
 
 def _require_signals(key: str, names: Iterable[str], known: Mapping[str, object]) -> None:

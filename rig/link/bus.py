@@ -1,28 +1,26 @@
-"""Opening the buses of a config, and reading one or two of them on one clock."""
+"""Reading one or two buses on one clock."""
 
 import copy
-import logging
 import math
 import queue
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections import deque
+from collections.abc import Sequence
+from typing import Any
 
 import can
 
-from hcci.base.errors import InputError, suggest
 from hcci.data.can.dbc_binding import CHANNELS
-from hcci.rig.config.config import BusSettings, Config
 
 BUS_ERRORS = (can.CanError, OSError)
 CLOCK_DRIFT = 1e-3
 """Seconds per second by which an adapter's clock may fall behind ours."""
-CLOCK_RESET_S = 60.0
-"""A frame that seems older than this many seconds shows that the adapter's clock was reset."""
-
-# python-can's own warnings come from the control loop, where a blocked terminal would stop the heartbeat.
-logging.getLogger("can").addHandler(logging.NullHandler())
+MAX_DRIVER_DELAY_S = 0.005
+"""How much longer than the quickest one a frame may take through an adapter and its driver."""
+POLL_S = 0.001
+"""How often a bus is asked while its frames seem old, to learn when they really come."""
+FRAMES_TO_SHOW_A_STEP = 3
 
 _EPOCH = time.time() - time.perf_counter()
 
@@ -42,59 +40,83 @@ class Clock:
         time.sleep(seconds)
 
 
-def open_bus(settings: BusSettings, key: str = "bus") -> can.BusABC:
-    """`key` is the section of the config that an error names."""
-    if settings.interface not in can.VALID_INTERFACES:
-        known = sorted(can.VALID_INTERFACES)
-        raise InputError(f"{key}.interface: no {settings.interface!r}. {suggest(settings.interface, known)}")
-    arguments = settings.model_dump(exclude={"options"}, exclude_none=True)
-    if settings.interface == "socketcand":
-        if not settings.port:
-            raise InputError(f"{key}.port: socketcand needs the server's port. Add it.")
-        # Without TCP_NODELAY a round trip takes 44 ms.
-        arguments = {"host": "127.0.0.1", "tcp_tune": True} | arguments
-    try:
-        return can.Bus(ignore_config=True, **arguments | settings.options)
-    except Exception as error:  # each vendor's driver fails in its own way
-        server = f" at {arguments.get('host')}:{settings.port}" if settings.port else ""
-        raise InputError(
-            f"{key}: cannot open {settings.interface} channel {settings.channel}{server} ({error}). "
-            f"Check the adapter or server, and the keys under {key}."
-        ) from error
+class AdapterClock:
+    """Shifts an adapter's timestamps to our clock, and keeps their more exact spacing.
 
+    Its clock may drift and wrap. SocketCAN's is the wall clock, which NTP may step either way.
+    """
 
-@contextmanager
-def open_buses(config: Config) -> Iterator[list[can.BusABC]]:
-    """The controller's bus, and then the second one if the config has one."""
-    with ExitStack() as stack:
-        sections = {"bus": config.bus, "second_bus": config.second_bus}
-        yield [stack.enter_context(open_bus(settings, key)) for key, settings in sections.items() if settings]
+    def __init__(self) -> None:
+        self.lagging = False
+        """Whether the last frame seemed old: it had waited for us, or the adapter's clock was set back."""
+        self._offset = math.inf
+        self._last_stamp = self._last_arrival = 0.0
+        self._shortfalls: list[float] = []
+
+    def shift(self, stamp: float, arrival: float, empty_at: float | None) -> float:
+        """Our time of a frame with the adapter's `stamp`, which we read at `arrival`. All are in seconds.
+
+        `empty_at` is when the driver last had no frame for us, if that was after the frame before.
+        """
+        if stamp < self._last_stamp - MAX_DRIVER_DELAY_S:
+            self._offset = math.inf
+        # The least delay that was ever seen is the offset between the two clocks.
+        self._offset = min(self._offset + CLOCK_DRIFT * (arrival - self._last_arrival), arrival - stamp)
+        if empty_at is not None:
+            # A frame that has waited for us cannot have a stamp from before the driver was last empty.
+            shortfall = empty_at - (stamp + self._offset)
+            self._shortfalls = [*self._shortfalls, shortfall] if shortfall > 0 else []
+            if len(self._shortfalls) == FRAMES_TO_SHOW_A_STEP:
+                self._offset += min(self._shortfalls)
+                self._shortfalls = []
+        self._last_stamp, self._last_arrival = stamp, arrival
+        self.lagging = bool(self._shortfalls) or arrival - stamp - self._offset > MAX_DRIVER_DELAY_S
+        return round(stamp + self._offset, 6)
 
 
 class _Channel:
-    """One bus. Its timestamps are shifted to our clock, and keep the adapter's more exact spacing."""
+    """One bus, whose frames get our time and its name."""
 
     def __init__(self, bus: can.BusABC, name: str) -> None:
         self._bus, self._name = bus, name
         self._keeps_time = isinstance(bus, Clock)
-        self._offset = math.inf
-        self._last_arrival = 0.0
+        self._clock = AdapterClock()
+        self._empty_at: float | None = None
+        self._frames: deque[can.Message] = deque(maxlen=1000)
+        if hasattr(bus, "handle_canfd_event"):
+            bus.handle_canfd_event = self._on_vector_event
 
     def receive(self, timeout: float) -> can.Message | None:
-        frame = self._bus.recv(timeout)
-        if frame is None or self._keeps_time:
-            return frame
-        frame = copy.copy(frame)
-        arrival = now()
-        stamp = frame.timestamp or arrival
-        # The least delay that was ever seen is the offset between the two clocks.
-        self._offset += CLOCK_DRIFT * (arrival - self._last_arrival)
-        if not 0 <= arrival - stamp - self._offset <= CLOCK_RESET_S:
-            self._offset = arrival - stamp
-        frame.timestamp = round(stamp + self._offset, 6)
+        if self._keeps_time:
+            return self._bus.recv(timeout)
+        deadline = now() + timeout
+        while not self._frames:
+            asked = now()
+            left = max(deadline - asked, 0)
+            frame = self._bus.recv(min(left, POLL_S) if self._clock.lagging else left)
+            if frame is not None:
+                self._append(copy.copy(frame))
+            else:
+                self._empty_at = asked
+                if now() >= deadline:
+                    break
+        return self._frames.popleft() if self._frames else None
+
+    def _append(self, frame: can.Message) -> None:
+        if frame.timestamp:
+            frame.timestamp = self._clock.shift(frame.timestamp, now(), self._empty_at)
+            self._empty_at = None
+        else:
+            frame.timestamp = round(now(), 6)
         frame.channel = self._name
-        self._last_arrival = arrival
-        return frame
+        self._frames.append(frame)
+
+    def _on_vector_event(self, event: Any) -> None:
+        """In CAN FD, python-can gives a Vector adapter's error frames only to this hook."""
+        from can.interfaces.vector.xldefine import XL_CANFD_RX_EventTags as Tags
+
+        if event.tag in (Tags.XL_CAN_EV_TAG_RX_ERROR, Tags.XL_CAN_EV_TAG_TX_ERROR):
+            self._append(can.Message(is_error_frame=True))
 
 
 class Receiver:

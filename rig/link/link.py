@@ -1,6 +1,6 @@
 """The rig's end of the bus: reports in, commands out, and a fault when the link cannot be trusted."""
 
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 import can
@@ -9,6 +9,7 @@ from hcci.data.can.assembly import Assembler, CycleData
 from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
 from hcci.data.wiring import FRAME_LOST
 from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
+from hcci.rig.link.transmitter import Transmitter
 from hcci.rig.supervisor.inputs import Fault, Silence
 from hcci.rig.supervisor.state import Command
 
@@ -21,9 +22,10 @@ FIRST_REPORT_TIMEOUTS = 5
 MAX_INCOMPLETE = 5
 """Incomplete cycles in a row after which the engine goes to the safe point: its guards may be blind."""
 MAX_FAILED_SENDS = 5
-SEND_TIMEOUT_S = 0.005
 RETRY_S = 0.005
 """Seconds before a bus that raised is read again. A dead one raises at once, every time."""
+MIN_WAIT_S = 0.001
+"""Kvaser and Vector count whole milliseconds, and would not wait at all for less."""
 MAX_FRAMES_WITHOUT_CYCLE = 50
 """Frames that may come without a report before a busy bus counts as silent."""
 
@@ -45,17 +47,17 @@ class Link:
         """`log_frame` is given each frame that belongs in the raw log."""
         self._binding = binding
         self._settings = binding.wiring.link
-        self._bus = buses[0]
         self._log_frame = log_frame
         self._armed = armed
-        self._receiver = Receiver(buses)
-        self._clock = self._bus if isinstance(self._bus, Clock) else Clock()
+        self._clock = buses[0] if isinstance(buses[0], Clock) else Clock()
         self._assembler = Assembler(binding, first_cycle=first_cycle)
+        self._transmitter = Transmitter(binding, buses, self._clock, self._assembler, log_frame)
+        self._receiver = Receiver(buses)
         self._commands = list(binding.commands.values())
-        self._recently_sent: deque[bytearray] = deque(maxlen=32 * len(self._commands))
-        self._alive_counter = 0
+        self._answered = False
+        """Whether a command was sent since `listen` last returned. Only then is it repeated."""
         # These count consecutive occurrences.
-        self._failed_sends = self._silences = self._incomplete_cycles = self._ignored_cycles = 0
+        self._silences = self._incomplete_cycles = self._ignored_cycles = 0
         self._enabled = self._had_control = False
         self._last_cycle: CycleData | None = None
         self._last_error = ""
@@ -73,15 +75,8 @@ class Link:
 
     def listen(self) -> list[LinkInput]:
         """Wait for the next cycle's report, or for long enough to call it silence."""
-        now = self._clock.now
-        deadline = now() + self._settings.timeout / SILENCES_PER_TIMEOUT
-        frames = 0
-        while (frame := self._receive(max(deadline - now(), 0.001))) is not None:
-            if inputs := self._on_frame(frame):
-                return inputs
-            frames += 1
-            if frames > MAX_FRAMES_WITHOUT_CYCLE and now() > deadline:
-                break
+        if inputs := self._next_report(self._clock.now() + self._settings.timeout / SILENCES_PER_TIMEOUT):
+            return inputs
         self._silences += 1
         if self._silences < SILENCES_PER_TIMEOUT * (1 if self._last_cycle else FIRST_REPORT_TIMEOUTS):
             return [Silence()]
@@ -89,6 +84,8 @@ class Link:
         reason = f"the controller was silent for {seconds:g} s"
         if not self._last_cycle:
             reason += f"; never received: {', '.join(self._assembler.missing) or 'a whole cycle'}"
+            if self.problems["error frame"]:
+                reason += ". Error frames came instead, so check the bit rate"
         return [Silence(), self._fault(reason)]
 
     def send(self, command: Command) -> Fault | None:
@@ -99,32 +96,39 @@ class Link:
         values[ENABLE] = command.enable
         values[FUEL_CUT] = command.fuel_cut
         self._enabled = command.enable and not command.fuel_cut
-        self._alive_counter += 1
-        try:
-            for message in self._commands:
-                for frame in message.encode(values, self._alive_counter):
-                    self._bus.send(frame, SEND_TIMEOUT_S)
-                    frame.timestamp = round(self._clock.now(), 6)
-                    frame.is_rx = False
-                    self._recently_sent.append(frame.data)
-                    self._assembler.take(message, frame, command.tag)
-                    self._log_frame(frame)
-        except BUS_ERRORS as error:
-            self._count_error("failed send", error)
-            self._failed_sends += 1
-            return self._fault("commands cannot be sent") if self._failed_sends == MAX_FAILED_SENDS else None
+        self._transmitter.send(values, command.tag)
+        self._answered = True
+        if failures := self._transmitter.failures:
+            return self._fault("commands cannot be sent") if failures == MAX_FAILED_SENDS else None
         now = self._clock.now()
         self._longest_pause = max(self._longest_pause, now - (self._last_send or now))
         self._last_send = now
-        self._failed_sends = 0
         return None
+
+    def _next_report(self, deadline: float) -> list[LinkInput]:
+        """Empty if none comes by the `deadline`. Meanwhile, messages with a `period` are repeated."""
+        now, transmitter = self._clock.now, self._transmitter
+        repeating, self._answered = self._answered, False
+        frames = 0
+        while True:
+            if repeating and transmitter.repeat_at <= now():
+                transmitter.repeat()
+            until = min(deadline, transmitter.repeat_at) if repeating else deadline
+            frame = self._receive(max(until - now(), MIN_WAIT_S))
+            if frame is not None:
+                if inputs := self._on_frame(frame):
+                    return inputs
+                frames += 1
+            if (frame is None or frames > MAX_FRAMES_WITHOUT_CYCLE) and now() > deadline - MIN_WAIT_S:
+                return []
 
     def _receive(self, timeout: float) -> can.Message | None:
         while True:
             try:
                 return self._receiver.receive(timeout)
             except BUS_ERRORS as error:
-                self._count_error("receive error", error)
+                self.problems["receive error"] += 1
+                self._last_error = str(error)
                 self._clock.sleep(RETRY_S)
                 timeout -= RETRY_S
                 if timeout <= 0:
@@ -133,11 +137,12 @@ class Link:
     def _on_frame(self, frame: can.Message) -> list[LinkInput]:
         message = self._binding.find(frame)
         if message in self._commands:
-            if frame.data in self._recently_sent:  # some adapters hand back what they have sent
+            if self._transmitter.confirm(message, frame):
                 return []
             return [Fault(f"another node sends {message.message.name}, the rig's own message")]
         if message is None and not frame.is_error_frame:
             return []
+        self._transmitter.check_progress(frame.timestamp)
         self._log_frame(frame)
         inputs: list[LinkInput] = []
         cycles = self._assembler.take(message, frame) if message else self._assembler.receive(frame)
@@ -167,6 +172,8 @@ class Link:
                 f"link.timeout is too short for cycles of {period:.3g} s. Check the engine's speed, "
                 f"or make it {2 * SILENCES_PER_TIMEOUT * period:.2g} or more"
             )
+        for conflict in self._assembler.senders.conflicts.values():
+            return conflict
         if self._assembler.counter.restarts:
             return "the controller restarted: its cycle counter jumped"
         if self._enabled and self._had_control and data.in_control is False:
@@ -179,10 +186,8 @@ class Link:
             return f"the controller ignored the commands of {self._ignored_cycles} cycles"
         return ""
 
-    def _count_error(self, problem: str, error: Exception) -> None:
-        self.problems[problem] += 1
-        self._last_error = f"; last error: {error}"
-
     def _fault(self, reason: str) -> Fault:
         counts = ", ".join(f"{count} × {problem}" for problem, count in self.problems.most_common(4))
-        return Fault(f"{reason} ({counts}{self._last_error})" if counts else reason)
+        if error := self._transmitter.last_error or self._last_error:
+            counts += f"; last error: {error}"
+        return Fault(f"{reason} ({counts})" if counts else reason)

@@ -21,7 +21,8 @@ def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
     actuators = Table("Actuator", "Lowest", "Safe point", "Highest", "Unit", "Sent as", box=None)
     for (name, actuator), safe in zip(config.actuators.items(), safe_levels, strict=True):
         levels = (f"{level:g}" for level in (actuator.min, safe, actuator.max))
-        actuators.add_row(name, *levels, actuator.unit, actuator.signal)
+        signals = [d.signal + (f" {d.trim:+g}" if d.trim else "") for d in config.drives(name).values()]
+        actuators.add_row(name, *levels, actuator.unit, ", ".join(signals))
     guards = Table("Guard", "Rule", box=None)
     for name, guard in config.guards.items():
         guards.add_row(name, guard.describe())

@@ -12,12 +12,15 @@ from rich.console import Console
 from rich.table import Table
 
 from hcci.base.output import reserve_output_folder
+from hcci.data.can.dbc_binding import DbcBinding
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, ConfigSource, load_config
 from hcci.rig.experiment import Experiment
+from hcci.rig.link.adapters import open_buses
 from hcci.rig.link.bus import Clock
-from hcci.rig.wiring_check.passive import listen
+from hcci.rig.wiring_check.passive import ListenResult, judge_traffic
 from hcci.rig.wiring_check.step_test import judge, responses, step_table
+from hcci.rig.wiring_check.traffic import record_traffic
 
 
 def check_wiring(
@@ -33,7 +36,8 @@ def check_wiring(
 
     Args:
         config: A config, its plain data, a bundled name, or a YAML file.
-        buses: The python-can bus, and the second one if the config has one.
+        buses: The python-can bus, and the second one if the config has one. By default the config's are
+            opened: for listening in listen-only mode, if the adapter has one.
         seconds: How long to listen.
         armed: If listening finds no problem, step each actuator a little, under the guards.
             A function is called at that point, and its answer decides.
@@ -49,22 +53,41 @@ def check_wiring(
     if armed:
         table = step_table(config)
         folder = reserve_output_folder(Path(out) if out else None, "runs/check")
-    result = asdict(listen(config, buses, seconds))
+    result = asdict(_listen(config, buses, seconds))
     result.update(steps=[], folder=None)
     if armed and result["problems"]:
         result["warnings"].append("No step was made, and nothing was sent: fix the problems first.")
     elif armed() if callable(armed) else armed:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, _connection(config, buses) as opened:
             sequence = Path(scratch, "steps.csv")
             table.to_csv(sequence, index=False)
             plain = load_config(config, {"excitation.until_converged": False})
             experiment = Experiment.new(
-                plain, folder, sequence=sequence, lock_step=isinstance(buses[0], Clock)
+                plain, folder, sequence=sequence, lock_step=isinstance(opened[0], Clock)
             )
             with around(experiment):
-                experiment.record_blocking(buses, armed=True, show=show)
+                experiment.record_blocking(opened, armed=True, show=show)
         _add_steps(result, RunFolder(folder), config)
     return {"ok": not result["problems"]} | result
+
+
+def _connection(
+    config: Config, buses: Sequence[can.BusABC], *, listen_only: bool = False
+) -> AbstractContextManager[Sequence[can.BusABC]]:
+    return nullcontext(buses) if buses else open_buses(config, listen_only=listen_only)
+
+
+def _listen(config: Config, buses: Sequence[can.BusABC], seconds: float) -> ListenResult:
+    binding = DbcBinding(config)
+    with _connection(config, buses, listen_only=True) as opened:
+        traffic = record_traffic(binding, opened, seconds)
+    if buses or not traffic.unacknowledged:
+        return judge_traffic(traffic, binding, config)
+    # Whole frames were read, so the bit rate is right and the adapter can do no harm.
+    with open_buses(config) as opened:
+        result = judge_traffic(record_traffic(binding, opened, seconds), binding, config)
+    result.warnings.append("No other node acknowledges frames, so the adapter had to leave listen-only mode.")
+    return result
 
 
 def _add_steps(result: dict[str, Any], run: RunFolder, config: Config) -> None:
@@ -87,7 +110,7 @@ def check_lines(result: Mapping[str, Any]) -> list[str]:
     """The result of `check_wiring` for a person."""
     heard = f"Heard {result['frames']:,} frames and {result['cycles']:,} whole cycles."
     lines = [*_signal_table(result["signals"]), "", heard]
-    if result["frames"] and not result["other_senders"]:
+    if result["cycles"] and not result["other_senders"]:
         lines.append("No other node sends the rig's messages.")
 
     units = {signal["name"]: signal["unit"] for signal in result["signals"]}

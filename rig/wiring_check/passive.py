@@ -2,20 +2,17 @@
 
 import math
 import statistics
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 
-import can
-
-from hcci.data.can.assembly import Assembler
 from hcci.data.can.dbc_binding import IN_CONTROL, DbcBinding
-from hcci.data.can.message_codec import DamagedFrame
+from hcci.data.can.message_codec import MessageCodec
 from hcci.data.cycles import cycle_period
+from hcci.data.limits import Interval
 from hcci.rig.config.config import Config
-from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
-from hcci.rig.link.link import RETRY_S
+from hcci.rig.wiring_check.traffic import Traffic
+from hcci.rig.wiring_check.units import check_units
 
 RATE_TOLERANCE = 0.2
 """The share by which a per-cycle signal's rate may differ from the one that the speed gives."""
@@ -55,17 +52,23 @@ class ListenResult:
     warnings: list[str] = field(default_factory=list)
 
 
-def listen(config: Config, buses: Sequence[can.BusABC], seconds: float) -> ListenResult:
-    """Listen for some seconds, and judge the presence, rate and plausibility of every signal."""
-    binding = DbcBinding(config)
-    traffic = _record_traffic(binding, buses, seconds)
+def judge_traffic(traffic: Traffic, binding: DbcBinding, config: Config) -> ListenResult:
+    """Judge the presence, rate, unit and plausibility of every signal."""
     checks = _check_signals(traffic, binding, config)
     result = ListenResult(
         list(checks.values()), traffic.frames, traffic.cycles, sorted(traffic.other_senders)
     )
 
     problems = result.problems
+    unit_problems, result.warnings = check_units(binding)
     problems += [f"Another node already sends {name}. Silence it first." for name in result.other_senders]
+    error_frames = traffic.faults["error frame"]
+    if error_frames > traffic.frames - error_frames:
+        problems.append(
+            f"{error_frames:,} of {traffic.frames:,} frames are error frames. The bit rate is probably wrong: "
+            "check bitrate, fd and data_bitrate under bus, then the termination and the cable."
+        )
+        return result
     if not traffic.frames:
         problems.append("No frame was received. Check the cable, the bit rate, and the keys under bus.")
     elif not (any(traffic.samples.values()) or any(traffic.damage.values())):
@@ -73,10 +76,12 @@ def listen(config: Config, buses: Sequence[can.BusABC], seconds: float) -> Liste
         problems.append(f"None of the config's messages is on this bus, which has {heard}. Check link.dbc.")
     else:
         problems += [f"{c.name} ({c.signal}): {c.problem}." for c in result.signals if c.problem]
+    problems += [f"{conflict}." for conflict in traffic.senders.conflicts.values()]
     if any(value == 1 for _, value in traffic.samples[IN_CONTROL]):
         problems.append("The controller says that it follows a rig already. Stop that one first.")
     if not (problems or traffic.cycles):
         problems.append("The frames never made up a whole cycle. Check cycle and delay in link.messages.")
+    problems += unit_problems
     if traffic.faults:
         serious = traffic.faults.total() > MAX_BAD_SHARE * traffic.cycles
         (problems if serious else result.warnings).append(f"Faults on the bus: {_tally(traffic.faults)}.")
@@ -89,46 +94,12 @@ def listen(config: Config, buses: Sequence[can.BusABC], seconds: float) -> Liste
     return result
 
 
-class _Traffic:
-    """What was on the bus."""
-
-    def __init__(self, faults: Counter[str]) -> None:
-        self.faults = faults
-        self.frames = self.cycles = 0
-        self.other_senders: set[str] = set()
-        self.unknown_ids: Counter[int] = Counter()
-        self.samples: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
-        """Time stamps and values, by column."""
-        self.damage: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        """Why frames could not be decoded, by message."""
-
-
-def _record_traffic(binding: DbcBinding, buses: Sequence[can.BusABC], seconds: float) -> _Traffic:
-    assembler = Assembler(binding)
-    traffic = _Traffic(assembler.problems)
-    for frame in _frames(buses, seconds, traffic.faults):
-        traffic.frames += 1
-        codec = binding.find(frame)
-        if codec and codec.message.name in binding.commands:
-            traffic.other_senders.add(codec.message.name)
-            continue
-        traffic.cycles += sum(cycle.doubt in ("", "not in control") for cycle in assembler.receive(frame))
-        if not codec:
-            traffic.unknown_ids[frame.arbitration_id] += 1
-            continue
-        try:
-            for column, value in codec.decode(frame)[0].items():
-                traffic.samples[column].append((frame.timestamp, value))
-        except DamagedFrame as error:
-            traffic.damage[codec.message.name][str(error)] += 1
-    return traffic
-
-
-def _check_signals(traffic: _Traffic, binding: DbcBinding, config: Config) -> dict[str, SignalCheck]:
+def _check_signals(traffic: Traffic, binding: DbcBinding, config: Config) -> dict[str, SignalCheck]:
     sources = {f.column: (name, f.signal) for name, codec in binding.reports.items() for f in codec.fields}
+    units = {column: config.units[name] for name in config.actuators for column in config.drives(name)}
     checks = {
         column: _measure(column, ".".join(sources[column]), unit, traffic.samples[column])
-        for column, unit in config.units.items()
+        for column, unit in (units | config.units).items()
         if column in sources
     }
     for column, check in checks.items():
@@ -141,19 +112,6 @@ def _check_signals(traffic: _Traffic, binding: DbcBinding, config: Config) -> di
         else:
             check.problem = "never received"
     return checks
-
-
-def _frames(buses: Sequence[can.BusABC], seconds: float, problems: Counter[str]) -> Iterator[can.Message]:
-    clock = buses[0] if isinstance(buses[0], Clock) else Clock()
-    end = clock.now() + seconds
-    with closing(Receiver(buses)) as receiver:
-        while (left := end - clock.now()) > 1e-4:
-            try:
-                if frame := receiver.receive(left):
-                    yield frame
-            except BUS_ERRORS as error:
-                problems[f"receive error ({error})"] += 1
-                clock.sleep(RETRY_S)
 
 
 def _measure(name: str, signal: str, unit: str, samples: Sequence[tuple[float, float]]) -> SignalCheck:
@@ -178,7 +136,9 @@ def _implausibilities(
         return
     name = next((name for name in config.measurements if column in config.sources(name)), None)
     if name is None:
-        limits = {"its limits": config.actuators[column].limits}
+        echoed = next(a for key, a in config.actuators.items() if column in config.drives(key))
+        trim = binding.drives[column].trim
+        limits = {"its limits": Interval(echoed.min - trim, echoed.max - trim)}
     else:
         limits = {
             f"guard {key}": guard.interval for key, guard in config.guards.items() if guard.signal == name
@@ -213,8 +173,17 @@ def _implausibilities(
     elif abs(rate - expected) > RATE_TOLERANCE * expected:
         yield (
             f"it comes {rate:.3g} times a second, but {speed.median:g} rpm gives {expected:.3g} cycles. "
-            "If it has its own timer, give it a max_age"
+            + _rate_advice(binding.cyclic[column], is_echo=name is None, too_often=rate > expected)
         )
+
+
+def _rate_advice(codec: MessageCodec, *, is_echo: bool, too_often: bool) -> str:
+    key = f"link.messages.{codec.message.name}.cycle"
+    otherwise = "leave the echo out" if is_echo else "give it a max_age"
+    if not codec.cycle:
+        return f"If it is sent on a timer, name its cycle counter in {key}, or {otherwise}"
+    check_counter = f"Check the speed's scale, and that {key} counts engine cycles"
+    return check_counter if too_often else f"{check_counter}. If it has a slower timer, {otherwise}"
 
 
 def _tally(counts: Counter[str]) -> str:

@@ -48,7 +48,7 @@ def step_sizes(config: Config) -> dict[str, float]:
     sizes = {}
     for (name, actuator), safe in zip(config.actuators.items(), config.safe_levels, strict=True):
         size = STEP_SHARE * actuator.limits.width
-        sizes[name] = size if actuator.max - safe >= safe - actuator.min else -size
+        sizes[name] = size if actuator.limits.high - safe >= safe - actuator.limits.low else -size
     return sizes
 
 
@@ -110,7 +110,7 @@ def judge(found: list[StepResponse], config: Config) -> tuple[list[str], list[st
         if not response.changes.keys() - {name}:
             warnings.append(f"No measurement answered the step of {name} by more than its noise.")
 
-    echoed = all(actuator.echo for actuator in config.actuators.values())
+    echoed = all(drive.echo for name in config.actuators for drive in config.drives(name).values())
     # The quickest answer is the link's. A slower one includes the engine's own delay.
     latency = min((response.latency for response in found if response.latency), default=None)
     if latency is None:

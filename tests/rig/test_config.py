@@ -39,10 +39,9 @@ from hcci.rig.config.limits import combustion_limits, signal_limits, stable_inte
         ({"link.fuel_cut": "RigCommand.Enable"}, "RigCommand.Enable is set twice"),
         ({"link.messages.RigCommand.constants.Alive": 16}, "Alive carries only 0 to 15, not 16"),
         ({"link.messages.Phasers.delay": 2}, "Set it to 3 or more"),
-        (
-            {"second_bus.interface": "virtual", "link.messages.RigCommand.second_bus": True},
-            "commands go out on `bus` alone",
-        ),
+        ({"link.messages.RigCommand.period": 10}, "10 ms is 0.01"),
+        ({"link.messages.Applied.period": 0.01}, "needs only its cycle counter"),
+        ({"link.messages.Applied.data_id": 7}, "data_id: crc8 takes none"),
         ({"start.conditions.speed": -5}, "start.conditions.speed"),
         ({"link.dbc": []}, "link.dbc"),
         ({"limits.latest_ca5": 18}, "limits.latest_ca5 is not used anywhere. Did you mean 'latest_ca50'"),

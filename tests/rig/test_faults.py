@@ -23,7 +23,7 @@ IMPATIENT = {"link.timeout": 0.4, "simulator.speed": 3000}
         ("lose@20+3", "lost cycle"),
         ("lose:Combustion1@20+3", "frame lost"),
         ("lose:Conditions@21+1", "frame lost"),
-        ("repeat@20+30", "repeated frame"),
+        ("repeat@20+30", None),
         ("late:Combustion1@20+6", "late frame"),
         ("reorder@20+30", None),
         ("short:Combustion1@20+2", "short frame"),

@@ -18,7 +18,7 @@ import pytest
 
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, load_config, replay, run_experiment
-from hcci.rig.link.bus import open_bus
+from hcci.rig.link.adapters import open_buses
 from hcci.rig.loop import cycle_loop, recorder
 
 HCCI = [sys.executable, "-m", "hcci.cli"]
@@ -194,7 +194,7 @@ def test_a_full_disk_ends_the_run_at_the_safe_point_and_its_folder_opens(cell, l
 def own_program(cell, tmp_path, rig_kit):
     """An experiment and its bus in this process, as in a user's own program."""
     config = load_config("simulated", cell.sets | {"safe_point": rig_kit.SAFE_POINT})
-    with open_bus(config.bus) as bus:
+    with open_buses(config) as (bus,):
         yield Experiment.new(config, tmp_path / "run", planner=rig_kit.Script(rig_kit.zigzag(300))), bus
 
 

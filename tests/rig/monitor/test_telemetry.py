@@ -18,7 +18,7 @@ from hcci.identify import InputError
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, load_config, watch
 from hcci.rig.config.telemetry import PASSWORD, USERNAME, TelemetrySettings
-from hcci.rig.link.bus import open_buses
+from hcci.rig.link.adapters import open_buses
 
 
 class Mosquitto:
