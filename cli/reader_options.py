@@ -23,7 +23,7 @@ def _reading(
         Path | None, Option("--reading", metavar="FILE.yaml", help="Take these reading options from a file.")
     ] = None,
     encoding: Annotated[
-        str | None, Option(metavar="NAME", help="A text file's encoding, if not UTF-8: cp1252, utf-16.")
+        str | None, Option(metavar="NAME", help="Of a text file if not UTF-8, or of a DBC if not cp1252.")
     ] = None,
     separator: Annotated[
         str | None, Option(metavar="CHAR", help="The character between cells, or tab or space.")

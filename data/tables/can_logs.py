@@ -1,7 +1,6 @@
 """CAN logs: by the rig's own assembly where the wiring is known, and else signal by signal."""
 
 import logging
-import re
 from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,55 +14,32 @@ import pandas as pd
 from cantools.database import Message, Signal
 
 from hcci import configs
+from hcci.base.arrays import Ints
 from hcci.base.errors import InputError
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.can.assembly import assemble
 from hcci.data.can.dbc_file import dbc_path, load_dbc
-from hcci.data.can.signal_codec import SignalCodec
+from hcci.data.can.signal_codec import SignalCodec, Words
 from hcci.data.run_files import CONFIG, read_wiring
+from hcci.data.tables.can_frames import UNTIMED, read_frames
 from hcci.data.tables.channels import Channel, on_cycle_grid
-from hcci.data.tables.mdf import mdf_frames
 from hcci.data.tables.metadata import with_metadata
 from hcci.data.tables.settings import Reading
-from hcci.data.tables.size_limits import wrap_read_errors
 from hcci.data.wiring import REFERENCE_DBC, Scaling, Wiring
 
 log = logging.getLogger(__name__)
 
-_NOT_A_VALUE = re.compile(r"not.?avail|invalid|error|fault|\bs?na\b|n/a|ung.ltig|fehler", re.IGNORECASE)
-_TEXT_READERS = {"candump": can.CanutilsLogReader, "asc": can.ASCReader, "trc": can.TRCReader}
 _Sender = tuple[object, int, bool]
 """A bus, an identifier, and whether that is extended."""
 
 
 class _Frames(NamedTuple):
-    """One sender's whole frames: their times in s, and their bytes end to end."""
+    """One sender's frames: their times in s, their lengths, and their bytes, padded to the DBC's length."""
 
     message: Message
     timestamps: "array[float]"
+    sizes: "array[int]"
     data: bytearray
-
-
-def _read_frames(path: Path, file_type: str) -> Iterator[can.Message]:
-    with wrap_read_errors(path, "a CAN log"):
-        if file_type == "mdf":
-            yield from mdf_frames(path)
-            return
-        if file_type == "blf":
-            with can.BLFReader(path) as reader:
-                yield from reader
-            return
-        # Frames are ASCII, whatever the comments are.
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
-            lines = _TEXT_READERS[file_type](file)
-            try:
-                yield from (frame for frame in lines if frame.is_remote_frame or len(frame.data) <= frame.dlc)
-            except (ValueError, IndexError):
-                if file.read().strip():
-                    raise
-                log.info("%s: left out the last line, which is incomplete.", path)
-            if getattr(lines, "timestamps_format", "") == "relative":  # python-can does not add them up
-                raise InputError(f"{path} has relative time stamps. Export it with absolute ones.")
 
 
 def _parameter_group(identifier: int) -> int:
@@ -72,64 +48,82 @@ def _parameter_group(identifier: int) -> int:
     return group if group >> 8 & 0xFF >= 240 else group & 0x3FF00
 
 
-def _group_by_sender(frames: Iterator[can.Message], messages: Sequence[Message]) -> dict[_Sender, _Frames]:
-    """The frames of each sender that the DBC knows."""
+def _group_by_sender(
+    frames: Iterator[can.Message], messages: Sequence[Message], left_out: Counter[str]
+) -> dict[_Sender, _Frames]:
+    """The frames of each sender that the DBC knows. The others are counted in `left_out`."""
     exact = {(message.frame_id, message.is_extended_frame): message for message in messages}
     j1939 = [message for message in messages if message.protocol == "j1939" and message.is_extended_frame]
     groups = {_parameter_group(message.frame_id): message for message in j1939}
     senders: dict[_Sender, _Frames | None] = {}
     for frame in frames:
         if frame.is_error_frame or frame.is_remote_frame:
+            left_out["error frames" if frame.is_error_frame else "remote frames"] += 1
             continue
         key = frame.channel, frame.arbitration_id, frame.is_extended_id
         if key not in senders:
             message = exact.get(key[1:])
             if message is None and frame.is_extended_id:
                 message = groups.get(_parameter_group(frame.arbitration_id))
-            senders[key] = _Frames(message, array("d"), bytearray()) if message else None
+            senders[key] = _Frames(message, array("d"), array("l"), bytearray()) if message else None
         sent = senders[key]
-        if sent and len(frame.data) >= sent.message.length:
-            sent.timestamps.append(frame.timestamp)
-            sent.data.extend(frame.data[: sent.message.length])
-    return {key: sent for key, sent in senders.items() if sent and sent.timestamps}
+        if not sent:
+            left_out["frames that are not in the DBC"] += 1
+            continue
+        length = sent.message.length
+        sent.timestamps.append(frame.timestamp)
+        sent.sizes.append(len(frame.data))
+        sent.data.extend(frame.data[:length].ljust(length, b"\0"))
+    return {key: sent for key, sent in senders.items() if sent}
 
 
-def _signal_codec(signal: Signal, length: int) -> SignalCodec:
-    """Unlike a measurement of the rig, a signal may be an enumeration, whose named values are valid."""
-    states = {
-        raw
-        for raw, name in (signal.choices or {}).items()
-        if _NOT_A_VALUE.search(str(name)) or (signal.unit and raw >= 2 ** (signal.length - 1) - 4 > 0)
-    }
-    return replace(SignalCodec.bind(signal.name, signal, length, Scaling()), named=frozenset(states))
-
-
-def _decode(message: Message, timestamps: Sequence[float], data: bytes) -> Iterator[Channel]:
-    order, length = np.argsort(timestamps, kind="stable"), message.length
-    times = np.asarray(timestamps)[order]
+def _decode(sent: _Frames, flaws: list[str]) -> Iterator[Channel]:
+    """Each signal, from the frames that carry it. Why one cannot be decoded is added to `flaws`."""
+    message, length = sent.message, sent.message.length
+    order = np.argsort(sent.timestamps, kind="stable")
+    times, sizes = np.asarray(sent.timestamps)[order], np.asarray(sent.sizes)[order]
+    data = bytes(sent.data)
     frames = (data[at : at + length] for at in (order * length).tolist())
     words = [(int.from_bytes(frame, "little"), int.from_bytes(frame, "big")) for frame in frames]
     for signal in message.signals:
-        rows, page = list(range(len(words))), signal
-        while page.multiplexer_signal and (numbers := page.multiplexer_ids):
-            page = message.get_signal_by_name(page.multiplexer_signal)
-            multiplexer = SignalCodec.bind(page.name, page, length)
-            rows = [row for row in rows if multiplexer.bits(words[row]) in numbers]
-        codec = _signal_codec(signal, length)
-        values = np.array([codec.read(words[row]) for row in rows], float)
-        yield Channel(signal.name, signal.unit or "", times if page is signal else times[rows], values)
+        try:
+            codec = SignalCodec.bind(signal.name, signal, length, Scaling())
+            rows = _rows_on_page(message, signal, words, sizes)
+        except InputError as flaw:
+            flaws.append(str(flaw))
+            continue
+        fits = sizes[rows] >= codec.bytes_needed(length)
+        if not fits.all():
+            flaws.append(f"{np.count_nonzero(~fits):,} frames are too short to carry {signal.name}.")
+        values = np.where(fits, [codec.read(words[row]) for row in rows], np.nan)
+        yield Channel(
+            signal.name, signal.unit or "", times if len(rows) == len(times) else times[rows], values
+        )
 
 
-def _channels(senders: dict[_Sender, _Frames]) -> list[Channel]:
+def _rows_on_page(message: Message, signal: Signal, words: Sequence[Words], sizes: Ints) -> list[int]:
+    """The frames whose multiplexers select a signal."""
+    rows = list(range(len(words)))
+    for _ in message.signals:  # multiplexers that select each other in a circle must not hang this
+        if not (signal.multiplexer_signal and (numbers := signal.multiplexer_ids)):
+            break
+        signal = message.get_signal_by_name(signal.multiplexer_signal)
+        multiplexer = SignalCodec.bind(signal.name, signal, message.length)
+        present = (sizes >= multiplexer.bytes_needed(message.length)).tolist()
+        rows = [row for row in rows if present[row] and multiplexer.bits(words[row]) in numbers]
+    return rows
+
+
+def _channels(senders: dict[_Sender, _Frames], flaws: list[str]) -> list[Channel]:
     """A signal goes by its own name, with its message and its sender added where that is not unique."""
-    sent = Counter(message.name for message, _, _ in senders.values())
-    messages = {message.name: message for message, _, _ in senders.values()}
+    sender_counts = Counter(sent.message.name for sent in senders.values())
+    messages = {sent.message.name: sent.message for sent in senders.values()}
     shared = Counter(signal.name for message in messages.values() for signal in message.signals)
     channels = []
-    for (bus, identifier, _), (message, timestamps, data) in senders.items():
-        sender = f" {identifier:X} on {bus}" if sent[message.name] > 1 else ""
-        for channel in _decode(message, timestamps, bytes(data)):
-            prefix = f"{message.name}." if shared[channel.name] > 1 else ""
+    for (bus, identifier, _), sent in senders.items():
+        sender = f" {identifier:X} on {bus}" if sender_counts[sent.message.name] > 1 else ""
+        for channel in _decode(sent, flaws):
+            prefix = f"{sent.message.name}." if shared[channel.name] > 1 else ""
             channels.append(replace(channel, name=prefix + channel.name + sender))
     return channels
 
@@ -143,7 +137,8 @@ def _given_wiring(path: Path, reading: Reading) -> Wiring | None:
         return None
     config = config / CONFIG if config.is_dir() else config
     wiring = read_wiring(config)
-    link = wiring.link.model_copy(update={"dbc": tuple(map(str, reading.dbc)) or wiring.link.dbc})
+    dbc, encoding = tuple(map(str, reading.dbc)) or wiring.link.dbc, reading.encoding or wiring.link.encoding
+    link = wiring.link.model_copy(update={"dbc": dbc, "encoding": encoding})
     return wiring.model_copy(update={"link": link})
 
 
@@ -157,15 +152,25 @@ def _reference_wiring(dbc: Sequence[Path], received: set[str]) -> Wiring | None:
     return Wiring.from_config(read_yaml(config) | {"cylinders": cylinders}, str(config))
 
 
+def _note_left_out(path: Path, left_out: Counter[str]) -> None:
+    if counts := [f"{kind}: {count:,}" for kind, count in left_out.items() if count]:
+        log.info("%s: left out %s.", path, "; ".join(counts))
+
+
 def _assemble_cycles(path: Path, file_type: str, wiring: Wiring) -> pd.DataFrame:
-    table = assemble(_read_frames(path, file_type), wiring)
+    left_out: Counter[str] = Counter()
+    messages = load_dbc(wiring.link.dbc, wiring.link.encoding).messages if file_type == "asc" else []
+    table = assemble(read_frames(path, file_type, messages, left_out), wiring)
+    _note_left_out(path, left_out)
     units = {name: unit for name, unit in wiring.units.items() if unit}
     return with_metadata(table, source=str(path), units={"time": "s", **units})
 
 
 def read_can_log(path: Path, file_type: str, reading: Reading, wanted: Sequence[str]) -> pd.DataFrame:
-    """The cycles in a log of this `file_type`: candump, asc, trc, blf or mdf."""
+    """The cycles in a log of this `file_type`, as `file_format` names it."""
     if wiring := _given_wiring(path, reading):
+        if file_type == UNTIMED:
+            raise InputError(f"{path} has no time stamps, which pairing needs. Log with candump -l or -ta.")
         table = _assemble_cycles(path, file_type, wiring)
         if table.empty:
             raise InputError(
@@ -174,21 +179,46 @@ def read_can_log(path: Path, file_type: str, reading: Reading, wanted: Sequence[
         return table
     if not reading.dbc:
         raise InputError(f"{path} holds raw CAN frames. Give the DBC file that describes them with --dbc.")
-    senders = _group_by_sender(_read_frames(path, file_type), load_dbc(map(str, reading.dbc)).messages)
+    dbc = load_dbc(map(str, reading.dbc), reading.encoding)
+    left_out: Counter[str] = Counter()
+    senders = _group_by_sender(read_frames(path, file_type, dbc.messages, left_out), dbc.messages, left_out)
+    received = {sent.message.name for sent in senders.values()}
+    unused = {message.name for message in dbc.messages} - received
+    flaws = [flaw for name, flaw in dbc.flaws.items() if name not in unused]
     if not senders:
-        raise InputError(f"{path}: none of its frames is in {', '.join(map(str, reading.dbc))}. Check --dbc.")
-    if any((np.diff(timestamps) < -1).any() for _, timestamps, _ in senders.values()):
+        names = ", ".join(map(str, reading.dbc))
+        raise InputError(" ".join([f"{path}: none of its frames is in {names}. Check --dbc.", *flaws[:3]]))
+    if any((np.diff(sent.timestamps) < -1).any() for sent in senders.values()):
         raise InputError(
             f"{path}: its time stamps go back, as if two logs were joined. Give each on its own."
         )
-    received = {message.name for message, _, _ in senders.values()}
-    wiring = None if reading.grid else _reference_wiring(reading.dbc, received)
+    wiring = None if reading.grid or file_type == UNTIMED else _reference_wiring(reading.dbc, received)
     if wiring:
         table = _assemble_cycles(path, file_type, wiring)
         if not table.empty:
             return table
-    channels = _channels(senders)
+    _note_left_out(path, left_out)
+    return _signal_table(path, senders, flaws, file_type != UNTIMED, reading.grid, wanted)
+
+
+def _signal_table(
+    path: Path,
+    senders: dict[_Sender, _Frames],
+    dbc_flaws: list[str],
+    timed: bool,
+    grid: str | None,
+    wanted: Sequence[str],
+) -> pd.DataFrame:
+    flaws: list[str] = []
+    channels = _channels(senders, flaws)
+    if hint := " ".join([*flaws, *dbc_flaws][:10]):
+        log.info("%s: %s", path, hint)
     blank = [channel.name for channel in channels if len(channel.values) and np.isnan(channel.values).all()]
     if blank:
         log.info("%s: never valid, by the ranges in the DBC: %s.", path, ", ".join(blank[:20]))
-    return on_cycle_grid(channels, reading.grid, wanted, str(path))
+    table = on_cycle_grid(channels, grid, wanted, str(path))
+    if not timed:
+        log.info("%s has no time stamps, so lost cycles show only in a counter.", path)
+        made_up = {"time", "cycle"} - {channel.name for channel in channels}
+        table = table.drop(columns=list(made_up), errors="ignore")
+    return with_metadata(table, hint=hint) if hint else table

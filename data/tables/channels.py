@@ -20,6 +20,9 @@ log = logging.getLogger(__name__)
 
 MAX_LAG = 0.25
 """A channel that comes once per cycle, up to this share of a cycle after the row, belongs to that row."""
+MAX_PERIODS = 3
+"""A channel on a timer that has been silent for longer has no value."""
+_MIN_TIMER_SAMPLES = 20
 _COMBUSTION_RESULT = re.compile(r"[ing]mep|pmi|ca_?50|mfb_?50|ai_?50", re.IGNORECASE)
 
 
@@ -60,6 +63,18 @@ def _rows_of_cyclic(times: Floats, grid: Floats) -> Floats | None:
     return np.where(near, nearest, np.nan)
 
 
+def _longest_hold(times: Floats) -> float:
+    """For how many seconds a sample holds: without end, unless the channel comes on a timer."""
+    if len(times) < _MIN_TIMER_SAMPLES:
+        return np.inf
+    steps = np.diff(times)
+    # Over several samples, since loggers take them in bursts and round their time stamps.
+    short, long = np.percentile(times[4:] - times[:-4], [10, 90])
+    if not 0 < long < 1.25 * short:
+        return np.inf  # it is sent when it changes
+    return float(MAX_PERIODS * np.percentile(steps, 90))
+
+
 def _sample_indices(times: Floats, grid: Floats, middles: Floats) -> Ints:
     """For each row, the sample that it takes, or -1 for none.
 
@@ -68,7 +83,8 @@ def _sample_indices(times: Floats, grid: Floats, middles: Floats) -> Ints:
     if np.array_equal(times, grid):
         return np.arange(len(grid))
     if (rows := _rows_of_cyclic(times, middles)) is None:
-        return np.searchsorted(times, grid + 1e-9, side="right") - 1
+        latest = np.searchsorted(times, grid + 1e-9, side="right") - 1
+        return np.where(grid - times[latest] > _longest_hold(times), -1, latest)
     # A cycle whose value was lost stays empty: the value before it belongs to another cycle.
     samples = np.full(len(grid), -1)
     placed = np.flatnonzero(np.isfinite(rows))
@@ -130,6 +146,8 @@ def on_cycle_grid(
     if not kept.all() or any(not np.array_equal(channel.times, times) for channel in channels):
         each = "count" if counted else "sample"
         log.info("%s: a row for each %s of %s. --grid chooses another channel.", source, each, master.name)
+    if ended := [channel.name for channel in channels if (samples[id(channel.times)][-3:] < 0).all()]:
+        log.info("%s: empty in the last rows, for want of samples: %s.", source, ", ".join(ended[:20]))
     known = {channel.name for channel in channels}
     columns = [] if "time" in known else [("time", "s", times)]
     if not counted and len(times) > 2 and find_name("cycle", known, source) is None:

@@ -13,7 +13,7 @@ import pandas as pd
 from hcci.base.errors import InputError
 from hcci.data.tables.cells import cell_kind, parse_number, proven_marks
 from hcci.data.tables.columns import name_and_unit, normalize_name
-from hcci.data.tables.header import Header, header_text
+from hcci.data.tables.header import Header, header_text, header_unit
 from hcci.data.tables.metadata import metadata, with_metadata
 
 log = logging.getLogger(__name__)
@@ -92,7 +92,7 @@ def _without_remarks(body: pd.DataFrame, source: str) -> pd.DataFrame:
     return body.drop(list(lines))
 
 
-def _without_interruptions(body: pd.DataFrame, header: Header) -> pd.DataFrame:
+def _without_interruptions(body: pd.DataFrame, header: Header, source: str) -> pd.DataFrame:
     """Drop comment lines. A header that is written again starts a new record, so it becomes a gap."""
     first = body.iloc[:, 0]
     if first.dtype.kind != "O":
@@ -100,19 +100,46 @@ def _without_interruptions(body: pd.DataFrame, header: Header) -> pd.DataFrame:
     alone = first[body.iloc[:, 1:].isna().all(axis=1)] if body.shape[1] > 1 else first[:0]
     comments = [line for line, cell in alone.items() if cell_kind(cell) == "text" and str(cell)[0] == "#"]
     body = body.drop(comments) if comments else body
-    if not (header.names and header.names[0]):
-        return body
-
-    def repeats_names(line: int) -> bool:
-        pairs = zip(body.loc[line], header.names, strict=False)
-        return all(header_text(cell) == name for cell, name in pairs if name)
-
-    repeats = list(filter(repeats_names, body.index[body.iloc[:, 0] == header.names[0]]))
+    bare_names = {name_and_unit(name)[0] for name in header.names} - {""}
+    words = [cell for cell in first.unique() if isinstance(cell, str) and cell[:1] not in "0123456789"]
+    named = [cell for cell in words if name_and_unit(header_text(cell))[0] in bare_names]
+    repeats, descriptions = [], []
+    for line in body.index[body.iloc[:, 0].isin(named)]:
+        names = _texts(body, line)
+        if sum(name_and_unit(name)[0] in bare_names for name in names.values()) <= len(bare_names) / 2:
+            continue
+        _check_unchanged(names, header.names, line, source)
+        repeats.append(line)
+        for row in range((header.row or 0) + 1, header.start):
+            below = line + row - (header.row or 0)
+            if below not in body.index:
+                continue
+            cells = _texts(body, below)
+            if any(cell_kind(cell) == "number" and cell != "1" for cell in cells.values()):
+                break
+            if row == header.units_row:
+                units = {column: header_unit(cell) for column, cell in cells.items()}
+                _check_unchanged(units, header.units, below, source)
+            descriptions.append(below)
     if not repeats:
         return body
-    height = header.start - (header.row or 0)
-    body = body.drop([line + below for line in repeats for below in range(1, height)], errors="ignore")
+    body = body.drop(descriptions)
     return body.mask(pd.Series(body.index.isin(repeats), body.index), axis=0)
+
+
+def _texts(body: pd.DataFrame, line: int) -> dict[Any, str]:
+    """The cells of a line as those of a header, by column."""
+    return {column: "" if pd.isna(cell) else header_text(cell) for column, cell in body.loc[line].items()}
+
+
+def _check_unchanged(again: Mapping[Any, str], first: Sequence[str], line: int, source: str) -> None:
+    """Refuse a repeated row of names or units that differs from the first."""
+    for column, text in enumerate(first):
+        if text and normalize_name(again.get(column, text)) != normalize_name(text):
+            raise InputError(
+                f"{source}: the header is repeated on line {line}, where column {column + 1} changes from "
+                f"{text!r} to {again[column]!r}. Split the file there, and give both parts."
+            )
 
 
 def _decimal_mark(cells: Sequence[object], marks: Collection[str], ambiguous_cell: str) -> str:
@@ -131,6 +158,16 @@ def _decimal_mark(cells: Sequence[object], marks: Collection[str], ambiguous_cel
 def _as_text(column: "pd.Series[Any]") -> Any:
     stripped = pd.api.types.infer_dtype(column, skipna=True) == "string"
     return (column.str.strip() if stripped else column).infer_objects().array
+
+
+def _without_percent_signs(column: "pd.Series[Any]", stated: bool) -> "pd.Series[Any] | None":
+    """A column of cells like `5%` as `5`. Plain numbers may be among them only if its header `stated` %."""
+    if not any(isinstance(cell, str) and cell.rstrip().endswith("%") for cell in column.dropna()[:200]):
+        return None
+    if not stated and "number" in map(cell_kind, column.unique()):
+        return None
+    bare = column.map(lambda cell: cell.rstrip().removesuffix("%") if isinstance(cell, str) else cell)
+    return bare if "number" in map(cell_kind, bare.unique()) else None
 
 
 def _as_numbers(
@@ -177,25 +214,32 @@ def clean_table(
 
     `marks` are the decimal marks that the file is known to use, and `decimal` is the one that the user gave.
     """
+    if header.beside:
+        numbers = ", ".join(str(column + 1) for column in sorted(header.beside))
+        log.info("%s: left out what stands beside the table, in column %s.", source, numbers)
+        body = body.drop(columns=list(header.beside), errors="ignore").dropna(how="all")
     named: Mapping[Any, str] = dict(enumerate(header.names))
     unused = [index for index in body.columns if not named.get(index) and body[index].isna().all()]
     if not len(body) or len(unused) == body.shape[1]:
         raise InputError(f"{source} has names but no rows of data. Export it again.")
     body = body.drop(columns=unused) if unused else body
-    body = _without_remarks(_without_interruptions(body, header), source)
+    body = _without_remarks(_without_interruptions(body, header, source), source)
     names, values, units = [], [], []
     faults: dict[str, str] = {}
     header_units: Mapping[Any, str] = dict(enumerate(header.units))
     for index, column in body.items():
         name = named.get(index) or f"column_{cast(int, index) + 1}"
         cells, fault = column.array, ""
+        unit = header_units.get(index, "")
         if column.dtype.kind == "O":
+            if (bare := _without_percent_signs(column, "%" in name + unit)) is not None:
+                column, unit = bare, "%"
             cells, fault = _as_numbers(column, f"{source}: column {name!r}", marks, decimal)
         if fault:
             faults[name] = fault
         names.append(name)
         values.append(cells)
-        units.append(header_units.get(index, ""))
+        units.append(unit)
     table = named_table(names, values, units, source)
     if faults:
         metadata(table)["faults"] = faults

@@ -42,8 +42,9 @@ class Dialect:
 
 
 @contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[io.TextIOWrapper]:
+def open_text(path: Path, encoding: str | None) -> Iterator[io.TextIOWrapper]:
     """A text file with any line ends. Read it inside the block, where a wrong encoding is named."""
+    encoding = encoding or "utf-8"
     try:
         with path.open(encoding="utf-8-sig" if encoding == "utf-8" else encoding) as file:
             yield file

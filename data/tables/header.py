@@ -3,8 +3,9 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple
 
 from hcci.base.errors import InputError
@@ -17,6 +18,10 @@ MAX_HEADER_ROWS = 1000
 """The names must stand within so many rows of the top."""
 _MIN_DATA_ROWS = 5
 """Rows of numbers under a line of words that show it to be the header, and not a part of the title."""
+_SIDE_ROWS = 100
+"""So many rows show whether something stands beside the table."""
+_MAX_CONSTANTS = 30
+"""A longer list beside the table, with a cell in each of its rows, is a part of it."""
 _BRACKETED = re.compile(r"\[(.*)\]|\((.*)\)", re.DOTALL)
 
 Rows = Sequence[Sequence[object]]
@@ -30,6 +35,9 @@ class Header:
     units: tuple[str, ...]
     start: int
     """The first row of data."""
+    units_row: int | None = None
+    beside: frozenset[int] = frozenset()
+    """The columns, from 0, of constants and remarks that stand beside the table."""
 
     @property
     def width(self) -> int:
@@ -111,15 +119,14 @@ class _FirstRows:
         return next(row for row in self.filled if self.rows[row] == self.rows[best])
 
 
-def _unit(cell: object) -> str:
+def header_unit(cell: object) -> str:
     text = header_text(cell)
     if inside := _BRACKETED.fullmatch(text):
         text = (inside[1] or inside[2] or "").strip()
     return "" if cell_kind(text) == "empty" else text
 
 
-def find_header(rows: Rows, given: int | None, source: str) -> Header:
-    """The header in a table's first rows. `given` is the user's row of the names from 1, or 0 for none."""
+def _table_header(rows: Rows, given: int | None, source: str) -> Header:
     skipped = max((given or 0) - 1, 0)
     head = _FirstRows([[] if row < skipped else cells for row, cells in enumerate(rows)])
     if given and given - 1 not in head.filled:
@@ -138,13 +145,60 @@ def find_header(rows: Rows, given: int | None, source: str) -> Header:
     if any(len(head.numbers[above]) > 1 and not head.words[above] for above in range(row)):
         log.info("%s: reading from line %d, under other numbers. --header gives another.", source, row + 1)
     units: tuple[str, ...] = ()
+    units_row = None
     start = row + 1
     for below in head.filled[head.filled.index(row) + 1 :]:
         if not head.describes(below):
             break
         start = below + 1
         if not units and head.has_units(below):
-            units = tuple(map(_unit, rows[below]))
+            # A name that is merged over both rows is no unit.
+            merged = {
+                column for column, cell in enumerate(rows[row]) if [cell] == rows[below][column : column + 1]
+            }
+            units = tuple(
+                "" if column in merged else header_unit(cell) for column, cell in enumerate(rows[below])
+            )
+            units_row = below
     names = [header_text(cell) for cell in rows[row]]
     names[0] = re.sub(r"^(#|%|//) |^#(?=[^\W\d])", "", names[0])  # as NumPy and MATLAB comment a header out
-    return Header(row, tuple(names), units, start)
+    return Header(row, tuple(names), units, start, units_row)
+
+
+def _side_by_side(rows: Rows) -> list[list[int]]:
+    """The runs of columns that empty columns set apart, with the one that has the most numbers first."""
+    kinds = [[cell_kind(cell) for cell in row] for row in rows]
+    data_rows = [row for row in kinds if row.count("number") > 1]
+    numbers = Counter(column for row in data_rows for column in _positions(row, "number"))
+    filled = {*numbers, *(column for row in data_rows for column in _positions(row, "text"))}
+    runs = groupby(range(max(filled, default=-1) + 1), filled.__contains__)
+    blocks = [list(columns) for is_filled, columns in runs if is_filled]
+    return sorted(blocks, key=lambda block: -sum(numbers[column] for column in block))
+
+
+def _without(rows: Rows, columns: Collection[int]) -> Rows:
+    return [["" if column in columns else cell for column, cell in enumerate(row)] for row in rows]
+
+
+def _continues_table(rows: Rows, block: Sequence[int], header: Header) -> bool:
+    """Whether a run of columns is more of the table under `header`, and not a list of constants."""
+    cells = [row[block[0] : block[-1] + 1] for row in rows]
+    heading = [header_text(cell) for row in cells[header.row or 0 : header.start] for cell in row]
+    body = [any(cell_kind(cell) != "empty" for cell in row) for row in cells[header.start :]]
+    if sum(body) > 0.9 * len(body) and len(body) > _MAX_CONSTANTS:
+        return True
+    if header.row is None:
+        return 2 * sum(body) > len(body)
+    return any(heading) and not any(cell_kind(cell) == "number" and cell != "1" for cell in heading)
+
+
+def find_header(rows: Rows, given: int | None, source: str) -> Header:
+    """The header in a table's first rows. `given` is the user's row of the names from 1, or 0 for none."""
+    blocks = _side_by_side(rows[: (given or 0) + _SIDE_ROWS])
+    if len(blocks) < 2:
+        return _table_header(rows, given, source)
+    others = {column for block in blocks[1:] for column in block}
+    main = _table_header(_without(rows, others), given, source)
+    apart = [block for block in blocks[1:] if not _continues_table(rows, block, main)]
+    beside = frozenset(column for block in apart for column in block)
+    return replace(_table_header(_without(rows, beside), given, source), beside=beside)

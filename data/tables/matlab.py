@@ -4,6 +4,7 @@ import logging
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -74,6 +75,22 @@ def _from_hdf5(node: Any, h5py: Any, visited: set[Any], depth: int = 0) -> Any:
     return node if matlab_class in _NUMERIC else None
 
 
+def _from_version_5(path: Path, matlab: Any) -> dict[str, Any]:
+    """The variables of a file up to v7, without MATLAB's objects, such as a `datetime` or a `string`."""
+    try:
+        listed = matlab.whosmat(path, appendmat=False)
+    except TypeError:  # an object has no shape, so the variables are listed one by one
+        listed = []
+        with path.open("rb") as file:
+            for _, variable in matlab.varmats_from_mat(file):
+                with suppress(TypeError):
+                    listed += matlab.whosmat(variable)
+    for name, shape, _ in listed:
+        check_shape(math.prod(shape), 1, f"{path}: {name}")
+    names = [name for name, _, _ in listed]
+    return dict(matlab.loadmat(path, appendmat=False, simplify_cells=True, variable_names=names))
+
+
 def _variables(value: Any, path: tuple[str, ...], unit: str = "") -> Iterator[Variable]:
     if len(path) > MAX_DEPTH:
         return
@@ -107,9 +124,7 @@ def mat_variables(path: Path, within: str | None) -> list[Variable]:
             # The file closes when the last of its data sets is dropped.
             content = _from_hdf5(h5py.File(path, "r")["/"], h5py, set()) or {}
         else:
-            for name, shape, _ in matlab.whosmat(path, appendmat=False):
-                check_shape(math.prod(shape), 1, f"{path}: {name}")
-            content = matlab.loadmat(path, appendmat=False, simplify_cells=True)
+            content = _from_version_5(path, matlab)
         variables = list(_variables(content, ()))
     if within is not None:
         paths = {variable.path[:depth] for variable in variables for depth in range(1, MAX_DEPTH + 1)}

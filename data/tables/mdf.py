@@ -13,6 +13,7 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError, import_extra
+from hcci.data.named_states import unavailable_codes
 from hcci.data.tables.channels import Channel
 from hcci.data.tables.size_limits import check_shape, wrap_read_errors
 
@@ -22,6 +23,26 @@ if TYPE_CHECKING:
 _CHUNK_FRAMES = 100_000
 
 
+def _with_named_states(signal: Any) -> Floats:
+    """The numbers of a signal whose conversion gives words for some of its values, or for all."""
+    distinct, positions = np.unique(signal.samples, return_inverse=True)
+    converted = signal.conversion.convert(distinct, as_object=True).tolist()
+    words = [word.decode(errors="replace") if isinstance(word, bytes) else word for word in converted]
+    states = {raw: word for raw, word in zip(distinct.tolist(), words, strict=True) if isinstance(word, str)}
+    scaling = signal.conversion.referenced_blocks.get("default_addr")
+    scaled = hasattr(scaling, "convert")
+    numbers = np.array(scaling.convert(distinct) if scaled else distinct, float)
+    bits, signed = signal.bit_count, distinct.dtype.kind == "i"
+    named = {raw: word for raw, word in states.items() if word}
+    missing = unavailable_codes(named, bits=bits, signed=signed, unit=signal.unit, scaled=scaled)
+    for index, raw in enumerate(distinct.tolist()):
+        if raw in missing:
+            numbers[index] = np.nan
+        elif raw not in states:
+            numbers[index] = words[index]
+    return numbers[positions]
+
+
 def _physical(signal: Any) -> Floats | None:
     """A raw signal in its unit, with NaN for invalid samples; or None if it does not hold single numbers."""
     raw = signal.samples
@@ -29,9 +50,7 @@ def _physical(signal: Any) -> Floats | None:
         return None
     values = signal.conversion.convert(raw, as_object=True) if signal.conversion and len(raw) else raw
     if values.dtype.kind not in "fiub":
-        # Words among numbers are states such as "not available". Words alone are an enumeration.
-        numbers = [np.nan if isinstance(value, bytes | str) else value for value in values.tolist()]
-        values = raw if np.isnan(numbers).all() and not signal.unit else np.array(numbers)
+        values = _with_named_states(signal)
     invalid = signal.invalidation_bits
     return np.asarray(values if invalid is None else np.where(invalid, np.nan, values), float)
 
@@ -93,6 +112,7 @@ def read_mdf(path: Path, *, frames_wanted: bool) -> list[Channel] | None:
 
 def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
     from can import Message
+    from can.util import CAN_FD_DLC
 
     start = mdf.header.start_time.timestamp()
     for offset in range(0, mdf.groups[group].channel_group.cycles_nr, _CHUNK_FRAMES):
@@ -103,8 +123,11 @@ def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
             continue
         fields = {field.rpartition(".")[2]: signal.samples[field] for field in signal.samples.dtype.names}
         # Without a field of its own, the flag of an extended identifier is the identifier's top bit.
-        extended = fields["IDE"] if "IDE" in fields else fields["ID"] >> 31
-        columns = fields["ID"] & 0x1FFFFFFF, extended > 0, fields["BusChannel"], fields["DataLength"]
+        identifiers = fields["ID"].astype(np.uint32)
+        extended = fields.get("IDE", identifiers >> 31) > 0
+        buses = fields.get("BusChannel", np.ones(len(times), int))
+        lengths = fields["DataLength"] if "DataLength" in fields else np.take(CAN_FD_DLC, fields["DLC"])
+        columns = identifiers & 0x1FFFFFFF, extended, buses, lengths
         rows = zip(times, fields["DataBytes"], *(column.tolist() for column in columns), strict=True)
         for time, data, identifier, is_extended, bus, length in rows:
             yield Message(time, identifier, is_extended, channel=bus, data=data.tobytes()[:length])

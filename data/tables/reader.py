@@ -25,6 +25,7 @@ from hcci.data.tables.text import read_text
 
 Source = pd.DataFrame | str | os.PathLike[str]
 
+_SCREEN_FRAME = rb" *[\w.-]+ +([RT]X [-B] [-E] +)?[0-9A-F]{3,8} +\[\d+\]\s"
 _SIGNATURES = {
     "workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
     "parquet": rb"PAR1\x15",
@@ -32,8 +33,10 @@ _SIGNATURES = {
     "mdf": rb"MDF     \d|UnFinMF ",
     "blf": rb"LOGG.\0",
     "candump": rb"(\xef\xbb\xbf)?\s*\([\d.]+\) +\S+ +[0-9A-Fa-f]+#",
-    "asc": rb"(\xef\xbb\xbf)?(date .*\s+)?base +(hex|dec)",
-    "trc": rb";\$FILEVERSION",
+    "candump screen": rb"(\xef\xbb\xbf)?\s*\([-\d.: ]+\)" + _SCREEN_FRAME,
+    "candump without time": rb"(\xef\xbb\xbf)?\s*?" + _SCREEN_FRAME,
+    "asc": rb"(\xef\xbb\xbf)?\s*((date |//).*\n\s*)*base +(hex|dec)",
+    "trc": rb"(\xef\xbb\xbf)?(;\$FILEVERSION|(;.*\n|\r?\n)* *\d+\) +\d+ +[0-9A-F]{4,8} +\d\s)",
     "npy": rb"\x93NUMPY",
     "archive": rb"\x1f\x8b|7z\xbc\xaf",
 }
@@ -45,7 +48,7 @@ def file_format(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
     with path.open("rb") as file:
-        start = file.read(256)
+        start = file.read(2048)
     file_type = next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
     if file_type == "archive" or path.suffix.lower() == ".zip":
         raise InputError(f"{path} is an archive. Unpack it first.")
@@ -56,7 +59,7 @@ def read_table(
     path: str | os.PathLike[str],
     *,
     columns: Mapping[str, str | int | Column | Mapping[str, Any]] | None = None,
-    encoding: str = "utf-8",
+    encoding: str | None = None,
     separator: str | None = None,
     decimal: Literal[".", ","] | None = None,
     header: int | None = None,
@@ -71,7 +74,7 @@ def read_table(
     Args:
         path: Text, a workbook, Parquet, MAT, MDF, a CAN log or a run folder.
         columns: Columns to rename and convert, as in `{"nmep [bar]": "IMEP [Pa]"}`.
-        encoding: The encoding of a text file, such as "cp1252" or "utf-16".
+        encoding: The encoding of a text file, if not UTF-8, or of a DBC, if not cp1252.
         separator: The character between cells, or "tab" or "space".
         decimal: The decimal mark, for a file that has only cells like 1,200.
         header: The line of the names, counted from 1; 0 if there is none.

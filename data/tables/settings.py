@@ -39,7 +39,7 @@ class Column(Settings):
 class Reading(Settings):
     """How to read a file, for the functions that take `reading=`. `read_table` describes each field."""
 
-    encoding: str = "utf-8"
+    encoding: str | None = None
     separator: str | None = None
     decimal: Literal[".", ","] | None = None
     header: int | None = Field(default=None, ge=0)
@@ -72,9 +72,9 @@ class Reading(Settings):
 
     @field_validator("encoding")
     @classmethod
-    def _known_encoding(cls, encoding: str) -> str:
+    def _known_encoding(cls, encoding: str | None) -> str | None:
         try:
-            "".encode(encoding)
+            "".encode(encoding or "utf-8")
         except LookupError as error:
             raise ValueError(
                 f"there is no encoding {encoding!r}. Try cp1252, utf-16 or shift_jis."

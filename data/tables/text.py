@@ -153,7 +153,7 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
     with open_text(path, reading.encoding) as file:
         dialect = find_dialect(file, reading, source)
         header = dialect.header
-        cells = _parse_regular(path, dialect, source) if reading.encoding == "utf-8" else None
+        cells = _parse_regular(path, dialect, source) if reading.encoding in (None, "utf-8") else None
         if cells is None:
             # A power cut leaves zeros at the end of a file, and old programs end it with Ctrl-Z.
             body = file.read().replace("\0", "").removesuffix("\x1a").encode()
