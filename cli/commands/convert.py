@@ -1,4 +1,4 @@
-"""`hcci convert`: any supported file as a plain table."""
+"""`hcci convert`: any supported file as CSV or MDF 4."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -16,8 +16,12 @@ if TYPE_CHECKING:
 
 @with_reading
 def command(
-    file: Annotated[Path, Argument(metavar="FILE", help="Text, a workbook, Parquet, MAT, MDF or a CAN log.")],
-    out: Annotated[Path | None, Option(metavar="FILE.csv", help="The table to write.")] = None,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="Text, a sheet, Parquet, MAT, MDF, a CAN log, a run.")
+    ],
+    out: Annotated[
+        Path | None, Option(metavar="FILE", help="The table to write: .csv, or .mf4 for MDF 4.")
+    ] = None,
     listed: Annotated[bool, Option("--list", help="Show the channels, with units and ranges.")] = False,
     units: Annotated[bool, Option("--units", help="Write a row of units under the names.")] = False,
     overwrite: Overwrite = False,
@@ -25,12 +29,12 @@ def command(
     *,
     reading: "Reading",
 ) -> None:
-    """Write any supported file as a plain table, or list its channels.
+    """Write any supported file or a run as CSV or MDF 4, or list its channels.
 
     Example: hcci convert test.mf4 --column 'nmep[bar]=IMEP_Cyl1' --out test.csv
     """
     if out is None and not listed:
-        raise InputError("Give --out FILE.csv to write the table, or --list to see its channels.")
+        raise InputError("Give --out FILE.csv or FILE.mf4 to write the table, or --list to see its channels.")
     from hcci.data.tables.csv_writer import check_table_file, write_table
     from hcci.data.tables.listing import channel_lines, list_channels
     from hcci.data.tables.metadata import metadata

@@ -1,4 +1,4 @@
-"""Tables as CSV that a spreadsheet opens without running anything."""
+"""Writing a table: as CSV that a spreadsheet opens without running anything, or as MDF."""
 
 import csv
 import io
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 import pydantic_core
 
-from hcci.base.output import check_output_file, write_text
+from hcci.base.output import check_output_file, write_bytes, write_text
 from hcci.data.tables.columns import columns_of, unit_of
+from hcci.data.tables.mdf_writer import to_mdf
 
 _FORMULA = re.compile(r"(^|(?<=[;\t]))(?=\s*[=+\-@])")
 """Where a formula could start. In many locales a spreadsheet splits cells at semicolons."""
@@ -33,19 +34,28 @@ def _format_cells(column: "pd.Series[Any]") -> Sequence[object]:
 
 
 def write_table(
-    table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False, overwrite: bool = False
+    table: pd.DataFrame,
+    path: str | os.PathLike[str],
+    *,
+    units: bool = False,
+    sample_time: float | None = None,
+    overwrite: bool = False,
 ) -> None:
-    """Write a table as CSV, whole or not at all. Numbers read back exactly, and NaN is an empty cell.
+    """Write a table, whole or not at all. Numbers read back exactly, and NaN is an empty cell.
 
     Args:
         table: Its columns are written, without the index.
-        path: The file to write. Its folder is made if need be.
-        units: Write `table.attrs["units"]` as a row under the names.
+        path: The file to write: .csv or .txt for CSV, or .mf4 for MDF 4. Its folder is made if need be.
+        units: Write `table.attrs["units"]` as a row under the names. An MDF file always has them.
+        sample_time: Seconds from row to row in an MDF file. By default the column `time` gives them.
         overwrite: Replace the file if it exists.
     """
     path = Path(path)
     check_table_file(path, overwrite=overwrite)
-    write_text(path, to_csv(table, units=units))
+    if path.suffix.lower() == ".mf4":
+        write_bytes(path, to_mdf(table, sample_time))
+    else:
+        write_text(path, to_csv(table, units=units))
 
 
 def to_csv(table: pd.DataFrame, *, units: bool = False) -> str:
@@ -64,4 +74,4 @@ def to_csv(table: pd.DataFrame, *, units: bool = False) -> str:
 
 def check_table_file(out: Path, inputs: Iterable[Path | None] = (), *, overwrite: bool = False) -> None:
     """Check that a table that is made from the files `inputs` may be written to `out`."""
-    check_output_file(out, (".csv", ".txt"), inputs=inputs, overwrite=overwrite)
+    check_output_file(out, (".csv", ".txt", ".mf4"), inputs=inputs, overwrite=overwrite)
