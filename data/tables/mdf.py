@@ -15,6 +15,7 @@ from hcci.base.arrays import Floats
 from hcci.base.errors import InputError, import_extra
 from hcci.data.named_states import unavailable_codes
 from hcci.data.tables.channels import Channel
+from hcci.data.tables.mdf_links import check_block_lists
 from hcci.data.tables.size_limits import check_shape, wrap_read_errors
 
 if TYPE_CHECKING:
@@ -80,6 +81,7 @@ def _channels(mdf: Any, path: Path) -> Iterator[Channel]:
 
 def _load(asammdf: Any, path: Path) -> Any:
     """A damaged file leaves a half-built object, whose destructor fails. Keep that off the user's screen."""
+    check_block_lists(path)
     hook = sys.unraisablehook
     try:
         try:

@@ -212,13 +212,13 @@ def test_the_rig_reads_such_a_dbc_but_sends_no_flawed_message(tmp_path):
     config = {
         "link": {"dbc": "cell.dbc", "encoding": "utf-16", "enable": "Set.On"},
         "actuators": {"fuel": {"signal": "Set.Fuel", "min": 1, "max": 20, "ramp": 1}},
-        "measurements": {"imep": {"signal": "Daq.IMEP"}},
+        "measurements": {"imep": {"signal": "Daq.IMEP"}, "speed": {"signal": "Daq.Pid"}},
     }
     wiring = Wiring.from_config(config, str(tmp_path / "cell.yaml"))
     flaw = " SG_ Spare : 1|1@1+ (1,0)\n"
     (tmp_path / "cell.dbc").write_text(command + PAGES + flaw, "utf-16")
     report = DbcBinding(wiring).reports["Daq"]
-    assert report.decode(can.Message(data=b"\0\xb8\x0b"))[0] == {"imep": 3}
+    assert report.decode(can.Message(data=b"\0\xb8\x0b"))[0] == {"imep": 3, "speed": 0}
     with pytest.raises(DamagedFrame):
         report.decode(can.Message(data=b"\0\xb8"))
     (tmp_path / "cell.dbc").write_text(command + flaw + PAGES, "utf-16")

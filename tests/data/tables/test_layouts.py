@@ -156,12 +156,13 @@ def test_a_channel_on_a_timer_is_empty_once_it_falls_silent(tmp_path):
     assert table["ivo"].notna().all()
 
 
-@pytest.mark.parametrize("block", [b"##DG", b"##CG", b"##CN", b"##FH"])
+@pytest.mark.parametrize("block", [b"##DG", b"##CG", b"##CN", b"##FH", b"DG\x1c", b"CN\xe4"])
 def test_an_mdf_file_whose_blocks_run_in_a_circle_is_refused(tmp_path, block):
-    path = save_mdf(tmp_path / "log.mf4", [Signal(np.ones(3), np.arange(3.0), name="nmep")])
+    version, offset = ("4.10", 24) if block.startswith(b"##") else ("3.30", 4)
+    path = save_mdf(tmp_path / "log.mdf", [Signal(np.ones(3), np.arange(3.0), name="nmep")], version=version)
     content = bytearray(path.read_bytes())
     start = content.index(block)
-    struct.pack_into("<Q", content, start + 24, start)  # its link to the next of its kind
+    struct.pack_into("<I", content, start + offset, start)  # its link to the next of its kind
     path.write_bytes(content)
-    with pytest.raises(InputError, match="not an MDF file"):
+    with pytest.raises(InputError, match="in a circle"):
         read_table(path)
