@@ -21,6 +21,9 @@ _ENTRY_START = re.compile(r"[ \t]*(BO_|SG_|CM_|VAL_|BA_|EV_|BU_|BS_|NS_|SIG_|ENV
 _DEFINITION = re.compile(r'BA_DEF_(DEF_)?\s|BA_\s+"\w+"\s+["\d-]')
 _MESSAGE = re.compile(r"BO_\s+(\d+)\s+([^\s:]+)")
 _SIGNAL = re.compile(r"SG_\s+([^\s:]+)\s*(\w*M\s*:)?")
+_SIGNAL_LINE = re.compile(r"^[ \t]*SG_[ \t].*:", re.MULTILINE)
+_UNASSIGNED_SIGNALS = re.compile(r"BO_ +\d+ +VECTOR__INDEPENDENT_SIG_MSG.*(\s+SG_ .*)*")
+"""Vector's editor keeps signals that are in no message here. cantools leaves them out."""
 _SIGNAL_DETAIL = re.compile(r"(?:VAL_|SIG_VALTYPE_|SG_MUL_VAL_)\s+(\d+)\s+(\w+)")
 _ATTRIBUTE = re.compile(r'BA_\s+"\w+"\s+(?:BO_|SG_)\s+(\d+)')
 
@@ -91,13 +94,15 @@ def _read_text(path: Path, encoding: str | None) -> str:
 
 
 def _parse(entries: Iterable[_Entry]) -> list[Message] | None:
-    """The messages in these entries, or None if cantools refuses them."""
+    """The messages in these entries, or None if cantools refuses them or passes over a signal."""
+    text = _UNASSIGNED_SIGNALS.sub("", "".join(f"{entry.text}\n" for entry in sorted(entries)))
     database = Database(strict=False)
     try:
-        database.add_dbc_string("".join(f"{entry.text}\n" for entry in sorted(entries)))
+        database.add_dbc_string(text)
     except Exception:  # its parser raises errors of many kinds
         return None
-    return database.messages
+    signals = sum(len(message.signals) for message in database.messages)
+    return database.messages if signals >= len(_SIGNAL_LINE.findall(text)) else None
 
 
 def _split_entries(text: str) -> list[_Entry]:

@@ -35,10 +35,11 @@ class _Unsupported(Exception):
     """A form of log that would be misread. The message names it."""
 
 
-class _Lines(io.TextIOBase):
+class _Lines(io.StringIO):
     """Lines as the open file that python-can's readers want. They read no further than their next frame."""
 
     def __init__(self, lines: Iterable[str]) -> None:
+        super().__init__()
         self._lines = iter(lines)
 
     def __iter__(self) -> Iterator[str]:  # type: ignore[override]

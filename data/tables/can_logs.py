@@ -19,6 +19,7 @@ from hcci.base.errors import InputError
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.can.assembly import assemble
 from hcci.data.can.dbc_file import dbc_path, load_dbc
+from hcci.data.can.j1939 import is_j1939, parameter_group
 from hcci.data.can.signal_codec import SignalCodec, Words
 from hcci.data.run_files import CONFIG, read_wiring
 from hcci.data.tables.can_frames import UNTIMED, read_frames
@@ -42,19 +43,12 @@ class _Frames(NamedTuple):
     data: bytearray
 
 
-def _parameter_group(identifier: int) -> int:
-    """The J1939 parameter group of an identifier. Below format 240, its low byte is an address."""
-    group = identifier >> 8 & 0x3FFFF
-    return group if group >> 8 & 0xFF >= 240 else group & 0x3FF00
-
-
 def _group_by_sender(
     frames: Iterator[can.Message], messages: Sequence[Message], left_out: Counter[str]
 ) -> dict[_Sender, _Frames]:
     """The frames of each sender that the DBC knows. The others are counted in `left_out`."""
     exact = {(message.frame_id, message.is_extended_frame): message for message in messages}
-    j1939 = [message for message in messages if message.protocol == "j1939" and message.is_extended_frame]
-    groups = {_parameter_group(message.frame_id): message for message in j1939}
+    groups = {parameter_group(message.frame_id): message for message in filter(is_j1939, messages)}
     senders: dict[_Sender, _Frames | None] = {}
     for frame in frames:
         if frame.is_error_frame or frame.is_remote_frame:
@@ -64,7 +58,7 @@ def _group_by_sender(
         if key not in senders:
             message = exact.get(key[1:])
             if message is None and frame.is_extended_id:
-                message = groups.get(_parameter_group(frame.arbitration_id))
+                message = groups.get(parameter_group(frame.arbitration_id))
             senders[key] = _Frames(message, array("d"), array("l"), bytearray()) if message else None
         sent = senders[key]
         if not sent:
