@@ -9,8 +9,8 @@ import numpy as np
 from hcci.base.errors import InputError
 from hcci.identify.risk.features import Cycles
 from hcci.rig.config.config import Config
-from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
 from hcci.rig.planners.excitation.planner import Excitation
+from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.excitation.risk_learning import read_earlier
 from hcci.rig.planners.planner import Finished, Observations, Planner, Step
 from hcci.rig.planners.sequence import SequencePlayer
@@ -33,12 +33,12 @@ def make_planner(
         raise InputError("--until-converged: a --sequence is played to its end. Leave one of them out.")
     if survey_only:
         return Survey(config, folder)
-    grid = CoverageGrid.load(config.actuators, envelope) if envelope else None
+    region = Region.load(config, envelope) if envelope else None
     if sequence:
-        return SequencePlayer(sequence, config, grid)
+        return SequencePlayer(sequence, config, region)
     earlier_cycles = [read_earlier(path, config) for path in earlier]
-    if grid:
-        return Excitation(config, grid, earlier_cycles)
+    if region:
+        return Excitation(config, region, earlier_cycles)
     return SurveyThenExcitation(config, folder, earlier_cycles)
 
 
@@ -66,9 +66,9 @@ class SurveyThenExcitation:
         survey = {
             name: np.concatenate([part[name] for part in self._surveyed]) for name in observations.cycles
         }
-        grid = CoverageGrid.load(self._config.actuators, self._folder)
-        self._planner = Excitation(self._config, grid, self._earlier, survey)
-        self.conditions = grid.conditions
+        region = Region.load(self._config, self._folder)
+        self._planner = Excitation(self._config, region, self._earlier, survey)
+        self.conditions = region.conditions
         no_cycles = {name: values[:0] for name, values in survey.items()}
         return self._ask(Observations(no_cycles, (), observations.levels))
 

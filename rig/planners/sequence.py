@@ -15,7 +15,7 @@ from hcci.data.sequence_format import HOLD, MAX_HOLD, MAX_RAMP, RAMP
 from hcci.data.tables.columns import find_column, take_columns, unit_of
 from hcci.data.tables.reader import read_table
 from hcci.rig.config.config import Config
-from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
+from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.planner import Finished, Observations, Step
 from hcci.rig.ramp import ramp_path
 
@@ -91,15 +91,15 @@ class SequencePlayer:
 
     phase: Literal["survey", "excite"] = "excite"
 
-    def __init__(self, path: Path, config: Config, grid: CoverageGrid | None) -> None:
+    def __init__(self, path: Path, config: Config, region: Region | None) -> None:
         self._levels, self._holds, self._ramps = read_sequence(path, config)
         self._progress = np.cumsum(self._holds + self._ramps) / np.sum(self._holds + self._ramps)
         self._played = 0
-        self.conditions: Mapping[str, float] = grid.conditions if grid else {}
+        self.conditions: Mapping[str, float] = region.conditions if region else {}
         self.notes: list[dict[str, Any]] = []
-        if grid is None:
+        if region is None:
             return
-        outside = np.flatnonzero(~grid.contains(grid.box.to_unit(self._levels)))
+        outside = np.flatnonzero(~region.contains(region.limits.to_unit(self._levels)))
         if len(outside):
             reason = f"{len(outside)} steps lie outside the envelope; the first is step {outside[0] + 1}"
             log.warning("%s: %s. Only the guards protect the engine there.", path, reason)

@@ -40,32 +40,33 @@ def _actuator_labels(config: Config) -> list[str]:
 
 
 def _cells(grid: CoverageGrid, events: Sequence[Mapping[str, Any]]) -> Ints:
-    levels = np.reshape([list(event["levels"].values()) for event in events], (-1, len(grid.names)))
-    return grid.cell(grid.box.to_unit(levels))
+    """[events, projections]"""
+    levels = np.reshape([list(event["levels"].values()) for event in events], (-1, len(grid.region.names)))
+    return grid.cells(grid.region.limits.to_unit(levels))
 
 
 def _coverage(coverage: Coverage, config: Config) -> Section:
     grid, missed = coverage.grid, coverage.missed
     cells = int(grid.inside.sum())
+    pairs = ", and each pair of actuators gives a grid" if len(grid.projections) > 1 else ""
     blocks: list[str | Table | go.Figure] = [
-        f"Each actuator's range is cut into {grid.divisions} parts. Of the {cells} cells whose center "
-        f"lies in the envelope, {cells - len(missed)} have at least {MIN_CELL_CYCLES} usable cycles. "
+        f"Each actuator's range is cut into {grid.divisions} parts{pairs}. Of the {cells:,} cells "
+        f"in the envelope, {cells - len(missed):,} have at least {MIN_CELL_CYCLES} usable cycles. "
         f"The mean step was {coverage.mean_step:.2f}, with each actuator's range counted as 1.",
-        _slices(coverage, config),
+        _panels(coverage, config),
     ]
     if len(missed):
         tried = grid.visits(coverage.steps)
-        reasons = {}
-        for cell, event in zip(
-            _cells(grid, coverage.passed_over).tolist(), coverage.passed_over, strict=True
-        ):
-            reasons[cell] = f"passed over: {event['reason']}"
+        reasons: dict[int, str] = {}
+        for its_cells, event in zip(_cells(grid, coverage.passed_over), coverage.passed_over, strict=True):
+            reasons |= dict.fromkeys(its_cells.tolist(), f"passed over: {event['reason']}")
         rows = []
-        for cell in missed.tolist():
+        for cell, center in zip(missed.tolist(), grid.region.levels(grid.centers(missed)), strict=True):
             why = (
                 "its steps were cut short" if tried[cell] else reasons.get(cell, "no step was planned there")
             )
-            rows.append((*grid.levels(grid.centers[cell]), int(coverage.visits[cell]), why))
+            levels = [None if math.isnan(level) else level for level in center]
+            rows.append((*levels, int(coverage.visits[cell]), why))
         blocks += [
             "The envelope was not reached in these cells, so a model knows them only from their neighbors:",
             Table([*_actuator_labels(config), "usable cycles", "why"], rows),
@@ -73,64 +74,61 @@ def _coverage(coverage: Coverage, config: Config) -> Section:
     return Section("Coverage", blocks)
 
 
-def _slices(coverage: Coverage, config: Config) -> go.Figure:
-    """The last two actuators span each panel, and the others choose it."""
+def _panels(coverage: Coverage, config: Config) -> go.Figure:
+    """A panel for each pair of actuators. With three, the last two span each and the first chooses it."""
     grid, names = coverage.grid, _actuator_labels(config)
     cells = np.flatnonzero(grid.inside)
-    levels, visits = grid.levels(grid.centers[cells]), coverage.visits[cells]
+    levels = grid.region.levels(grid.centers(cells))
     # With every row and column named, a panel with few cells draws them at the same size.
-    ticks = grid.levels(np.unique(grid.centers)[:, None])
-    ranges = [(actuator.min, actuator.max) for actuator in config.actuators.values()]
-    y_axis: dict[str, Any]
-    if len(names) > 1:
-        x, y = levels[:, -2], levels[:, -1]
-        x_ticks, y_ticks = ticks[:, -2], ticks[:, -1]
-        x_axis = {"title_text": names[-2], "range": ranges[-2]}
-        y_axis = {"title_text": names[-1], "range": ranges[-1]}
+    ticks = grid.region.levels(
+        grid.extent.from_unit((np.arange(grid.divisions)[:, None] + 0.5) / grid.divisions)
+    )
+    ends = grid.region.levels(np.array([grid.extent.low, grid.extent.high]))
+    if len(names) == 3:
+        panels = [(f"{names[0]} {x:.4g}", [1, 2], levels[:, 0] == x) for x in np.unique(levels[:, 0])]
     else:
-        x, y = levels[:, 0], np.zeros(len(levels))
-        x_ticks, y_ticks = ticks[:, 0], np.zeros(1)
-        x_axis = {"title_text": names[0], "range": ranges[0]}
-        y_axis = {"visible": False}
+        panels = [("", list(axes), np.isfinite(levels[:, axes]).all(axis=1)) for axes in grid.projections]
 
-    fixed_levels, panel_of = np.unique(levels[:, :-2], axis=0, return_inverse=True)
     traces, titles = [], []
-    axes: dict[str, Any] = {}
+    layout: dict[str, Any] = {}
     cross = {"mode": "markers", "marker": {"symbol": "x", "color": RED, "size": 9}, "showlegend": False}
-    for panel, values in enumerate(fixed_levels):
+    for panel, (title, axes, rows) in enumerate(panels):
         suffix = str(panel + 1) if panel else ""
-        axes |= {f"xaxis{suffix}": x_axis, f"yaxis{suffix}": y_axis}
+        layout[f"yaxis{suffix}"] = {"visible": False}
+        for letter, axis in zip("xy", axes, strict=False):
+            layout[f"{letter}axis{suffix}"] = {"title_text": names[axis], "range": ends[:, axis].tolist()}
         on_panel = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
-        here = panel_of.ravel() == panel
+        x, x_ticks = levels[rows, axes[0]], ticks[:, axes[0]]
+        y, y_ticks = (levels[rows, axes[1]], ticks[:, axes[1]]) if len(axes) > 1 else (0 * x, np.zeros(1))
+        visits = coverage.visits[cells[rows]]
         z = np.full((len(y_ticks), len(x_ticks)), np.nan)
-        z[np.searchsorted(y_ticks, y[here]), np.searchsorted(x_ticks, x[here])] = visits[here]
-        missed = here & (visits < MIN_CELL_CYCLES)
+        z[np.searchsorted(y_ticks, y), np.searchsorted(x_ticks, x)] = visits
+        missed = visits < MIN_CELL_CYCLES
         traces += [
             go.Heatmap(x=x_ticks, y=y_ticks, z=z, coloraxis="coloraxis", xgap=1, ygap=1, name="", **on_panel),
             go.Scatter(x=x[missed], y=y[missed], name="not reached", **cross, **on_panel),
         ]
-        text = ", ".join(f"{name} {value:.4g}" for name, value in zip(names, values, strict=False))
         above = {"xref": f"x{suffix} domain", "yref": f"y{suffix} domain", "x": 0.5, "y": 1}
-        titles.append({"text": text, "yanchor": "bottom", "showarrow": False, **above})
+        titles.append({"text": title, "yanchor": "bottom", "showarrow": False, **above})
 
-    rows = max(math.ceil(len(fixed_levels) / PANELS_PER_ROW), 1)
-    darkest = float(np.quantile(np.r_[visits, MIN_CELL_CYCLES], 0.95))
+    height = max(math.ceil(len(panels) / PANELS_PER_ROW), 1)
+    darkest = float(np.quantile(np.r_[coverage.visits[cells], MIN_CELL_CYCLES], 0.95))
     figure = chart(
         "Usable cycles in each cell of the envelope; a cross marks too few",
         "",
         "",
         traces,
-        grid={"rows": rows, "columns": PANELS_PER_ROW, "pattern": "independent", "ygap": 0.4, "xgap": 0.28},
-        annotations=titles,
+        grid={"rows": height, "columns": PANELS_PER_ROW, "pattern": "independent", "ygap": 0.4, "xgap": 0.28},
+        annotations=[title for title in titles if title["text"]],
         coloraxis={"colorscale": [[0, "#e3f0f8"], [1, BLUE]], "cmin": 0, "cmax": darkest},
-        height=90 + 250 * rows,
+        height=90 + 250 * height,
     )
-    return figure.update_layout(axes)
+    return figure.update_layout(layout)
 
 
 def _passed_over(coverage: Coverage, config: Config) -> Section:
     grid, events = coverage.grid, coverage.passed_over
-    covered = coverage.visits[_cells(grid, events)] >= MIN_CELL_CYCLES
+    covered = (coverage.visits[_cells(grid, events)] >= MIN_CELL_CYCLES).all(axis=1)
     rows = []
     for event, reached in zip(events[:MAX_ROWS], covered, strict=False):
         how = "by a stepping stone" if event["detour"] else "by another step"

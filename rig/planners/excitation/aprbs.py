@@ -10,15 +10,19 @@ from scipy.signal import max_len_seq
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
+from hcci.data.sequence_format import HOLD, RAMP
 from hcci.rig.config.config import ConfigSource, load_config
 from hcci.rig.config.excitation import ExcitationSettings
-from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
-from hcci.rig.planners.planner import Step
+from hcci.rig.planners.excitation.pacing import Pacing
+from hcci.rig.planners.excitation.region import Region
+from hcci.rig.planners.planner import Levels
 
 MAX_PLANNED_CYCLES = 10_000_000
 """Five days at 2500 rpm."""
 SHUFFLE_BLOCK = 64
 """Sobol points come in a regular order, which a step sequence must not have: blocks of these are shuffled."""
+RETRIES = 64
+"""Further amplitudes that are tried when one does not go with the levels of the resting actuators."""
 
 
 def holds(settings: ExcitationSettings, seed: int) -> Iterator[int]:
@@ -30,18 +34,30 @@ def holds(settings: ExcitationSettings, seed: int) -> Iterator[int]:
     return itertools.cycle((settings.min_hold * np.roll(runs, start)).tolist())
 
 
-def amplitudes(grid: CoverageGrid, seed: int) -> Iterator[Floats]:
+def amplitudes(region: Region, seed: int) -> Iterator[Floats]:
     """Points of the unit box without end. Those so far always fill the envelope evenly."""
     random = np.random.default_rng(seed)
-    points = grid.sobol_points(seed)
+    points = region.even_points(seed)
     while True:
         yield from random.permutation(list(itertools.islice(points, SHUFFLE_BLOCK)))
 
 
-def planned_steps(settings: ExcitationSettings, grid: CoverageGrid, seed: int) -> Iterator[Step]:
+class Aprbs:
     """The paper's strategy: the steps in their order, whatever the engine does."""
-    for point, hold in zip(amplitudes(grid, seed), holds(settings, seed), strict=True):
-        yield Step(tuple(grid.levels(point).tolist()), hold, ahead=True)
+
+    def __init__(self, settings: ExcitationSettings, region: Region, pacing: Pacing, seed: int) -> None:
+        self._pacing = pacing
+        self._amplitudes = amplitudes(region, seed)
+        self._holds = holds(settings, seed)
+
+    def next_step(self) -> tuple[Levels, int, int]:
+        """The levels, the cycles of travel to them, and the cycles for which they are then held."""
+        pacing = self._pacing
+        points = pacing.candidates(next(self._amplitudes)[None])
+        if not len(points):
+            points = pacing.candidates(np.array(list(itertools.islice(self._amplitudes, RETRIES))))
+        levels = pacing.levels(points[0] if len(points) else pacing.here)
+        return levels, *pacing.timing(levels, next(self._holds))
 
 
 def plan(
@@ -57,17 +73,23 @@ def plan(
 
     Returns:
         A row for each step: `step` (from 1), `start` and `hold` (cycles), and each actuator in its unit.
+        If an actuator has a `rate`, `ramp` gives the cycles of a straight line before the hold.
     """
     given = {"cycles": cycles, "seed": seed}
     config = load_config(config, {key: value for key, value in given.items() if value is not None})
     if config.cycles is None or config.cycles > MAX_PLANNED_CYCLES:
         raise InputError(f"cycles: a plan takes from 1 to {MAX_PLANNED_CYCLES:,} of them. Give --cycles.")
-    grid = CoverageGrid.load(config.actuators, Path(envelope))
-    rows = []
+    region = Region.load(config, Path(envelope))
+    pacing = Pacing(region, config.excitation.min_hold)
+    if pacing.paced:  # the first step's ramp and holds count from the safe point
+        pacing.start_at(config.safe_levels)
+    aprbs = Aprbs(config.excitation, region, pacing, config.seed)
+    rows: list[tuple[float, ...]] = []
     start = 0
-    for number, step in enumerate(planned_steps(config.excitation, grid, config.seed), 1):
-        rows.append((number, start, step.hold, *step.levels))
-        start += step.hold
-        if start >= config.cycles:
-            break
-    return pd.DataFrame(rows, columns=["step", "start", "hold", *config.actuators])
+    while start < config.cycles:
+        levels, ramp, hold = aprbs.next_step()
+        rows.append((len(rows) + 1, start, ramp, hold, *levels))
+        pacing.advance(levels, ramp + hold)
+        start += ramp + hold
+    table = pd.DataFrame(rows, columns=["step", "start", RAMP, HOLD, *config.actuators])
+    return table if np.isfinite(region.limits.rate).any() else table.drop(columns=RAMP)

@@ -31,7 +31,7 @@ class Convergence:
     def __init__(
         self, settings: ExcitationSettings, grid: CoverageGrid, outputs: Mapping[str, str], features: int
     ) -> None:
-        self.visits = np.zeros(len(grid.centers), int)
+        self.visits = np.zeros(grid.size, int)
         """Usable cycles in each cell."""
         self.cycles = 0
         self.enough = False

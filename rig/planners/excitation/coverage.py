@@ -1,19 +1,23 @@
 """What a recorded excitation achieved, as numbers and in words."""
 
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints
+from hcci.base.errors import InputError
 from hcci.data.run_files import ENVELOPE
 from hcci.data.wiring import SURVEY
+from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.runs.cleaning import reasons
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.convergence import SUFFICIENCY
 from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE, drift_trends
+from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.excitation.screening import PASSED_OVER
 
 
@@ -38,7 +42,8 @@ class Coverage:
         steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
         if steps.empty or not envelope.is_file():
             return None
-        grid = CoverageGrid.load(config.actuators, envelope)
+        grid = CoverageGrid(_region(config, envelope))
+        box = grid.region.limits
         usable = cycles[known & (reasons(cycles, config, config.cleaning) == "")]
 
         def events(kind: str) -> list[dict[str, Any]]:
@@ -46,8 +51,8 @@ class Coverage:
 
         return cls(
             grid,
-            visits=grid.visits(grid.box.to_unit(usable[names].to_numpy())),
-            steps=grid.box.to_unit(steps.to_numpy()),
+            visits=grid.visits(box.to_unit(usable[names].to_numpy())),
+            steps=box.to_unit(steps.to_numpy()),
             passed_over=events(PASSED_OVER),
             references=events(REFERENCE),
             checks=events(SUFFICIENCY),
@@ -64,6 +69,13 @@ class Coverage:
         return float(distances.mean()) if len(distances) else 0.0
 
 
+def _region(config: Config, envelope: Path) -> Region:
+    try:
+        return Region.load(config, envelope)
+    except InputError:  # a run of format version 1 took its envelope whatever the config's limits were
+        return Region(config, Envelope.load(envelope).at({}), str(envelope))
+
+
 def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     """The `excitation` entry of summary.json."""
     coverage = Coverage.of(run, config)
@@ -72,6 +84,7 @@ def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     last = coverage.checks[-1] if coverage.checks else {}
     return {
         "coverage": coverage.grid.coverage(coverage.visits),
+        "in_pairs": len(coverage.grid.projections) > 1,
         "cells": int(coverage.grid.inside.sum()),
         "cells_not_reached": len(coverage.missed),
         "steps": len(coverage.steps),
@@ -90,7 +103,8 @@ def describe_coverage(summary: dict[str, Any]) -> list[str]:
     """That entry in plain words."""
     if not summary:
         return []
-    sentences = [f"Its {summary['steps']:,} steps covered {summary['coverage']:.0%} of the envelope."]
+    how = ", taking its actuators two at a time" if summary["in_pairs"] else ""
+    sentences = [f"Its {summary['steps']:,} steps covered {summary['coverage']:.0%} of the envelope{how}."]
     if summary["passed_over"]:
         sentences.append(f"{summary['passed_over']:,} others were passed over as unsafe.")
     if (gain := summary["gain_from_doubling"]) is not None:

@@ -1,81 +1,73 @@
-"""The envelope as the excitation sees it: in the unit box, and cut into cells that are to be covered."""
+"""The cells into which the region is cut, to measure how much of it the data covers."""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import Self
+import itertools
 
 import numpy as np
-from scipy.stats import qmc
 
 from hcci.base.arrays import Floats, Ints, Mask
-from hcci.base.errors import InputError
 from hcci.data.unit_box import UnitBox
-from hcci.data.wiring import Actuator
-from hcci.identify.envelope.envelope import Envelope
+from hcci.rig.planners.excitation.region import Region
 
-TARGET_CELLS = 512
-"""In the whole box, roughly: 8 × 8 × 8 for three actuators."""
+JOINT_DIVISIONS = {1: 32, 2: 23, 3: 8}
+"""Of each range, by the number of actuators: about 512 cells for two or three."""
+PAIR_DIVISIONS = 8
 MIN_CELL_CYCLES = 20
 """Usable cycles that cover a cell."""
-SOBOL_BLOCK = 2048
+MIN_BOX_SHARE = 0.05
+"""A smaller region would fill too few cells of the whole box, so its own extent is cut up."""
+SAMPLES = 2048
+MIN_CELL_SHARE = 0.25
+"""A cell of a projection counts if it holds this share of an even split of the region's volume."""
 
 
 class CoverageGrid:
-    """Points have the actuators as their last axis, each scaled so that its limits are 0 and 1."""
+    """One grid over up to three actuators. With more, a grid over each pair of them.
 
-    def __init__(
-        self, actuators: Mapping[str, Actuator], envelope: Envelope, source: str = "the envelope"
-    ) -> None:
-        self.names = list(actuators)
-        self._order = envelope.order_of(self.names, source)
-        self._envelope = envelope
-        self._source = source
-        self.conditions: Mapping[str, float] = dict(envelope.conditions)
-        self.box = UnitBox.of(actuator.limits for actuator in actuators.values())
-        self._decimals = 4 - np.floor(np.log10(self.box.width)).astype(int)
-        self.divisions = min(max(round(TARGET_CELLS ** (1 / len(self.names))), 2), 32)
-        self._shape = (self.divisions,) * len(self.names)
-        self.centers: Floats = (np.indices(self._shape).reshape(len(self.names), -1).T + 0.5) / self.divisions
-        self.inside: Mask = self.contains(self.centers)
-        """By cell: whether its center is in the envelope."""
-        if not self.inside.any():
-            next(self.sobol_points(0))  # refuses an empty envelope
+    No run could fill a joint grid of many actuators, or it would be too coarse to mean anything. Data that
+    fills every pair's grid shows each actuator's whole range at every level of each other one.
+    Points are in the unit box, and each lies in one cell of every projection.
+    """
 
-    @classmethod
-    def load(cls, actuators: Mapping[str, Actuator], path: Path) -> Self:
-        return cls(actuators, Envelope.load(path), str(path))
+    def __init__(self, region: Region) -> None:
+        self.region = region
+        count = len(region.names)
+        joint = count in JOINT_DIVISIONS
+        self.divisions = JOINT_DIVISIONS.get(count, PAIR_DIVISIONS)
+        self.projections: Ints = np.array(list(itertools.combinations(range(count), count if joint else 2)))
+        """[projections, axes]: the actuators of each grid."""
+        axes = self.projections.shape[1]
+        self._cells_each = self.divisions**axes
+        self._strides = self.divisions ** np.arange(axes)[::-1]
+        self.size = len(self.projections) * self._cells_each
 
-    def levels(self, points: Floats) -> Floats:
-        """In the actuators' units, rounded to the digits that are worth writing."""
-        scale = 10.0**self._decimals
-        rounded = np.round(self.box.from_unit(points) * scale) / scale
-        return self.box.clip(rounded)
+        self.inside: Mask
+        """By cell: whether it belongs to the region."""
+        if joint and region.share >= MIN_BOX_SHARE:
+            self.extent = UnitBox(np.zeros(count), np.ones(count))
+            self.inside = region.contains(self.centers(np.arange(self.size)))
+        else:
+            samples = np.array(list(itertools.islice(region.even_points(0), SAMPLES)))
+            self.extent = UnitBox(samples.min(axis=0), samples.max(axis=0))
+            self.inside = self.visits(samples) >= MIN_CELL_SHARE * SAMPLES / self._cells_each
 
-    def contains(self, points: Floats) -> Mask:
-        return self._envelope.contains(self.levels(points)[..., self._order])
+    def cells(self, points: Floats) -> Ints:
+        """[..., projections]: the cells in which each point lies."""
+        indices = np.clip((self.extent.to_unit(points) * self.divisions).astype(int), 0, self.divisions - 1)
+        first_cells = self._cells_each * np.arange(len(self.projections))
+        return np.asarray(first_cells + indices[..., self.projections] @ self._strides)
 
-    def sobol_points(self, seed: int) -> Iterator[Floats]:
-        """The points of a scrambled Sobol sequence that lie in the envelope."""
-        sobol = qmc.Sobol(len(self.names), rng=seed)
-        found = 0
-        while True:
-            points = sobol.random(SOBOL_BLOCK)
-            points = points[self.contains(points)]
-            found += len(points)
-            if not found and sobol.num_generated >= 4 * SOBOL_BLOCK:
-                raise InputError(
-                    f"{self._source} is empty within the actuators' limits. Check those, or survey again."
-                )
-            yield from points
-
-    def cell(self, points: Floats) -> Ints:
-        indices = np.clip((points * self.divisions).astype(int), 0, self.divisions - 1)
-        return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(indices, -1, 0)), self._shape))
+    def centers(self, cells: Ints) -> Floats:
+        """[cells, actuators]. NaN for an actuator that is not in the cell's projection."""
+        projection, within = np.divmod(cells, self._cells_each)
+        indices = np.full((len(cells), len(self.region.names)), np.nan)
+        rows = np.arange(len(cells))[:, None]
+        indices[rows, self.projections[projection]] = within[:, None] // self._strides % self.divisions
+        return self.extent.from_unit((indices + 0.5) / self.divisions)
 
     def visits(self, points: Floats) -> Ints:
         """How many of `points` lie in each cell."""
-        return np.bincount(self.cell(points), minlength=len(self.centers))
+        return np.bincount(self.cells(points).ravel(), minlength=self.size)
 
     def coverage(self, visits: Ints) -> float:
-        """Of the cells inside the envelope, the share with enough usable cycles."""
-        return float(np.mean(visits[self.inside] >= MIN_CELL_CYCLES)) if self.inside.any() else 1.0
+        """Of the region's cells, the share with enough usable cycles."""
+        return float(np.sum(visits[self.inside] >= MIN_CELL_CYCLES) / max(self.inside.sum(), 1))

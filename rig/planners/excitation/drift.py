@@ -22,8 +22,8 @@ ReferenceEvent = Mapping[str, Any]
 
 
 def measure_reference(batch: CycleBatch, step: int, names: Sequence[str], hold: int) -> dict[str, Any] | None:
-    """The event for a reference step. Its first third is left to settle, and the rest is detrended."""
-    rows = np.flatnonzero(batch.columns["step"] == step)[hold // 3 :]
+    """The event for a reference step. A third of its hold is left to settle, and the rest is detrended."""
+    rows = np.flatnonzero(batch.columns["step"] == step)[-hold:][hold // 3 :]
     rows = rows[batch.usable[rows]]
     means, noises = {}, {}
     for name in names:

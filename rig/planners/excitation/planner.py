@@ -6,41 +6,49 @@ from typing import Any, Literal
 
 from hcci.identify.risk.features import CycleBatch, Cycles
 from hcci.rig.config.config import Config
-from hcci.rig.planners.excitation.aprbs import planned_steps
+from hcci.rig.planners.excitation.aprbs import Aprbs
 from hcci.rig.planners.excitation.convergence import Convergence
 from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE, ReferenceEvent, drift_trends, measure_reference
+from hcci.rig.planners.excitation.pacing import Pacing
+from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.excitation.risk_learning import feature_bank, follow, trained_learner
 from hcci.rig.planners.excitation.screening import StepScreen
 from hcci.rig.planners.planner import Finished, Observations, Step
 
 
 class Excitation:
-    """`earlier` are the cycles of other runs, and `survey` those of this run so far."""
+    """Excites the engine within `region`, at one operating point.
+
+    The screen first learns from `earlier`, the cycles of other runs or operating points, and then from
+    `survey`, those that lead up to now.
+    """
 
     phase: Literal["survey", "excite"] = "excite"
 
     def __init__(
         self,
         config: Config,
-        grid: CoverageGrid,
+        region: Region,
         earlier: Sequence[Cycles] = (),
         survey: Cycles | None = None,
     ) -> None:
-        self.conditions: Mapping[str, float] = grid.conditions
+        self.conditions: Mapping[str, float] = region.conditions
         self.notes: list[dict[str, Any]] = []
         self._config = config
-        self._bank = feature_bank(config, grid.conditions)
+        self._bank = feature_bank(config, region.conditions)
+        grid = CoverageGrid(region)
         outputs = {name: config.units[name] for name in config.model.outputs}
         self._convergence = Convergence(config.excitation, grid, outputs, self._bank.size)
-        self._planned = planned_steps(config.excitation, grid, config.seed)
+        self._pacing = Pacing(region, config.excitation.min_hold)
+        self._aprbs = Aprbs(config.excitation, region, self._pacing, config.seed)
         self._references: list[ReferenceEvent] = []
         self._drifting: set[str] = set()
         self._screen = None
         if config.excitation.strategy == "screened":
             learner = trained_learner(config, self._bank, earlier, survey)
             self._screen = StepScreen(
-                config.excitation, grid, learner, config.safe_levels, config.seed, self.notes
+                config.excitation, grid, self._pacing, learner, config.safe_levels, config.seed, self.notes
             )
 
     def next_step(self, observations: Observations) -> Step | Finished:
@@ -50,8 +58,10 @@ class Excitation:
             self.notes.append(event)
         if convergence.enough and self._config.excitation.until_converged:
             return Finished("converged", convergence.status)
+        self._pacing.observe(observations)
         if self._screen is None:
-            return replace(next(self._planned), status=convergence.status)
+            levels, ramp, hold = self._aprbs.next_step()
+            return Step(levels, ramp + hold, ahead=not self._pacing.paced, status=convergence.status)
 
         self._screen.learner.learn(batch)
         for result in observations.endings:

@@ -4,6 +4,7 @@ Points are levels in the unit box, and so are lengths.
 """
 
 import itertools
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,16 @@ from hcci.rig.config.excitation import ExcitationSettings
 from hcci.rig.planners.excitation.aprbs import amplitudes, holds
 from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE
+from hcci.rig.planners.excitation.pacing import Pacing
 from hcci.rig.planners.planner import Levels, Observations, Step
 
 PASSED_OVER = "passed_over"
 POOL_DRAWS = 16_384
 """About as many points of the box are drawn. Those in the envelope are the pool of candidates."""
+MIN_POOL = 1024
 RANDOM_CANDIDATES = 72
+MIN_CANDIDATES = 16
+"""With fewer, staying here becomes one of them."""
 TARGETED_CANDIDATES = 32
 """Further candidates for each step, from cells that are not covered."""
 SHORT_STEP_SHARES = np.array([0.5, 0.5, 0.25, 0.25, 0.12, 0.12, 0.06, 0.03])[:, None]
@@ -51,6 +56,7 @@ class StepScreen:
         self,
         settings: ExcitationSettings,
         grid: CoverageGrid,
+        pacing: Pacing,
         learner: RiskLearner,
         safe_levels: Levels,
         seed: int,
@@ -58,21 +64,25 @@ class StepScreen:
     ) -> None:
         self._settings = settings
         self._grid = grid
+        self._region = region = grid.region
+        self._pacing = pacing
         self.learner = learner
         self.model = learner.model
         self._notes = notes
         self._safe_levels = safe_levels
-        self._safe_point = grid.box.to_unit(safe_levels)
+        self._safe_point = region.limits.to_unit(safe_levels)
         self._random = np.random.default_rng(seed)
         self._holds = holds(settings, seed)
         self._next_hold = next(self._holds)
 
-        pool_size = max(round(POOL_DRAWS * grid.inside.mean()), 128)
-        planned = np.array(list(itertools.islice(amplitudes(grid, seed), pool_size)))
-        self._target_length = TARGET_STEP_SHARE * np.linalg.norm(np.diff(planned, axis=0), axis=1).mean()
-        self._pool = np.vstack([planned, grid.centers[grid.inside]])
-        self._pool_cells = grid.cell(self._pool)
-        self._trips = np.zeros(len(grid.centers), int)
+        pool_size = max(round(POOL_DRAWS * region.share), MIN_POOL)
+        planned = np.array(list(itertools.islice(amplitudes(region, seed), pool_size)))
+        self._plain_steps = np.diff(planned[:MIN_POOL], axis=0)
+        centers = grid.centers(np.flatnonzero(grid.inside))
+        centers = centers[np.isfinite(centers).all(axis=1)]
+        self._pool = np.vstack([planned, centers[region.contains(centers)]])
+        self._pool_cells = grid.cells(self._pool)
+        self._trips = np.zeros(grid.size, int)
         self._coverage_weight = 1.0
         self._length_weight = 1.0
         self._goal: Floats | None = None  # where the step in force is a waypoint to
@@ -80,51 +90,78 @@ class StepScreen:
 
     def next_step(self, observations: Observations, visits: Ints, cycles: int) -> Step:
         """`visits` are the usable cycles in each cell, and `cycles` all those since the survey."""
-        settings, grid = self._settings, self._grid
-        here = grid.box.to_unit(observations.levels)
+        pacing = self._pacing
         tripped = [result.step.levels for result in observations.endings if result.how == "tripped"]
         if tripped:
-            self._trips[grid.cell(grid.box.to_unit(tripped[-1]))] += 1
-            return self._safest_step(here)
+            self._trips[self._grid.cells(self._region.limits.to_unit(tripped[-1]))] += 1
+            return self._safest_step()
 
         # The safe point may be a long and unsafe way off; the levels before are near, and burned well.
         fallback = observations.levels
+        movable = pacing.free
         overdue = cycles - self._reference_due
-        if settings.reference_every and overdue >= 0:
-            risk = self.model.forecast(_held(self._safe_point[None], settings.reference_hold)).risk[0]
-            if risk <= self._accepted_risk(1 + overdue / OVERDUE_CYCLES):
-                self._reference_due = cycles + settings.reference_every
-                return Step(self._safe_levels, settings.reference_hold, label=REFERENCE, fallback=fallback)
-            if overdue >= OVERDUE_CYCLES:
+        if self._settings.reference_every and overdue >= 0:
+            if not (pacing.free | (pacing.here == self._safe_point)).all():
+                # The slow actuators wait for each other, so that they can return together.
+                movable = pacing.free & (self._region.limits.min_hold <= self._settings.min_hold)
+            elif reference := self._reference_step(overdue):
+                self._reference_due = cycles + self._settings.reference_every
+                return replace(reference, fallback=fallback)
+            elif overdue >= OVERDUE_CYCLES:
                 self._goal = self._safe_point
 
         hold = self._next_hold
         self._next_hold = next(self._holds)
-        point = self._choose(here, hold, visits)
-        shortfall = 1 - np.linalg.norm(point - here) / self._target_length
-        self._length_weight = _adapted(self._length_weight, 0.15 * shortfall)
+        point = self._choose(hold, visits, movable)
+        if movable.any():
+            plain_length = np.linalg.norm(self._plain_steps[:, movable], axis=1).mean()
+            shortfall = 1 - np.linalg.norm(point - pacing.here) / (TARGET_STEP_SHARE * plain_length)
+            self._length_weight = _adapted(self._length_weight, 0.15 * shortfall)
         label = "" if self._goal is None else "stepping stone"
-        return Step(tuple(grid.levels(point).tolist()), hold, label=label, fallback=fallback)
+        return replace(self._step(point, hold, label), fallback=fallback)
+
+    def _step(self, point: Floats, hold: int, label: str) -> Step:
+        levels = self._pacing.levels(point)
+        return Step(levels, sum(self._pacing.timing(levels, hold)), label=label)
+
+    def _forecast(self, points: Floats, hold: int) -> Forecast:
+        return self.model.forecast(self._pacing.paths(points, self._pacing.horizon(points, hold)))
 
     def _accepted_risk(self, weight: float) -> float:
         return max(min(weight * self._settings.risk, self._settings.most_risk), self._settings.risk)
 
-    def _safest_step(self, here: Floats) -> Step:
+    def _reference_step(self, overdue: int) -> Step | None:
+        """The return to the safe point, if it is safe from here."""
+        point = self._safe_point[None]
+        hold = self._pacing.travel(point) - 1 + self._settings.reference_hold
+        if self._forecast(point, hold).risk[0] > self._accepted_risk(1 + overdue / OVERDUE_CYCLES):
+            return None
+        return Step(self._safe_levels, hold, label=REFERENCE)
+
+    def _safest_step(self) -> Step:
         """From where a trip has left the engine."""
         self._goal = None
         hold = self._settings.min_hold
         last_command = self.model.bank.state[0]
-        points = np.vstack([self._safe_point, here, self._random_candidates(last_command)])
-        safest = points[self.model.forecast(_held(points, hold)).risk.argmin()]
-        return Step(tuple(self._grid.levels(safest).tolist()), hold, label="steadying after a trip")
+        points = self._pacing.candidates(np.vstack([self._safe_point, self._random_points(last_command)]))
+        points = np.vstack([self._pacing.here, points])
+        return self._step(points[self._forecast(points, hold).risk.argmin()], hold, "steadying after a trip")
 
-    def _choose(self, here: Floats, hold: int, visits: Ints) -> Floats:
+    def _choose(self, hold: int, visits: Ints, movable: Mask) -> Floats:
+        pacing, here = self._pacing, self._pacing.here
         uncovered = self._grid.inside & (visits < MIN_CELL_CYCLES) & (self._trips < MAX_TRIPS_PER_CELL)
-        goals = [] if self._goal is None else [self._goal]
-        points = np.vstack([*goals, self._random_candidates(here), self._targeted_candidates(uncovered)])
-        cells = self._grid.cell(points)
-        is_new = uncovered[cells]
-        forecast = self.model.forecast(_held(points, hold))
+        goals = np.empty((0, len(here))) if self._goal is None else self._goal[None]
+        goals = pacing.candidates(goals, movable)
+        drawn = np.vstack([self._random_points(here), self._targeted_points(uncovered)])
+        points = np.vstack([goals, pacing.candidates(drawn, movable)])
+        if len(points) < MIN_CANDIDATES:
+            points = np.vstack([points, here])
+        cells = self._grid.cells(points)
+        # With a grid for each pair of actuators, a point may be new in some of them.
+        new_cells = uncovered[cells].sum(axis=1)
+        novelty = new_cells / max(new_cells.max(), 1)
+        is_new = novelty > 0.5
+        forecast = self._forecast(points, hold)
         risk = forecast.risk
 
         usual_limit = self._accepted_risk(self._length_weight)
@@ -133,8 +170,8 @@ class StepScreen:
         accepted = np.maximum(np.where(is_new, new_cell_limit, usual_limit), risk.min())
         benefit = (
             INFORMATION_WEIGHT * forecast.information_gain
-            + NEW_CELL_WEIGHT * self._coverage_weight * is_new
-            + RARE_CELL_WEIGHT / (1 + visits[cells] / 100)
+            + NEW_CELL_WEIGHT * self._coverage_weight * novelty
+            + RARE_CELL_WEIGHT * (1 / (1 + visits[cells] / 100)).mean(axis=1)
             + LENGTH_WEIGHT * self._length_weight * np.linalg.norm(points - here, axis=1)
         )
         benefit[: len(goals)] += NEW_CELL_WEIGHT * self._coverage_weight
@@ -157,21 +194,23 @@ class StepScreen:
             self._note_passed_over(points[preferred], guard, reason)
         return np.asarray(points[chosen])
 
-    def _random_candidates(self, here: Floats) -> Floats:
+    def _random_points(self, here: Floats) -> Floats:
         drawn = self._pool[self._random.integers(len(self._pool), size=RANDOM_CANDIDATES)]
         short = here + SHORT_STEP_SHARES * (drawn[: len(SHORT_STEP_SHARES)] - here)
-        return np.vstack([drawn, short[self._grid.contains(short)]])
+        return np.vstack([drawn, short[self._region.contains(short)]])
 
-    def _targeted_candidates(self, uncovered: Mask) -> Floats:
-        rows = np.flatnonzero(uncovered[self._pool_cells])
+    def _targeted_points(self, uncovered: Mask) -> Floats:
+        rows = np.flatnonzero(uncovered[self._pool_cells].any(axis=1))
         drawn = self._random.choice(rows, min(TARGETED_CANDIDATES, len(rows)), replace=False)
         return self._pool.take(drawn, axis=0)
 
     def _waypoint(self, points: Floats, score: Floats, hold: int, goal: Floats, limit: float) -> int | None:
         """The best of the safe candidates from which the step to `goal` has a risk within `limit`."""
+        pacing = self._pacing
         safe = np.flatnonzero(np.isfinite(score))
-        states = self.model.bank.state_after(_held(points[safe], hold))
-        onward_risk = self.model.forecast(_held(np.tile(goal, (len(safe), 1)), self._next_hold), states).risk
+        states = self.model.bank.state_after(pacing.paths(points[safe], pacing.horizon(points[safe], hold)))
+        onward = pacing.paths(np.tile(goal, (len(safe), 1)), self._next_hold, start=points[safe])
+        onward_risk = self.model.forecast(onward, states).risk
         if onward_risk.min() > limit:
             return None
         return int(safe[_net_score(score[safe], onward_risk, limit).argmax()])
@@ -190,7 +229,7 @@ class StepScreen:
         return limit.guard, f"{crossing}: its mean would reach {peak:.3g} ({chance})"
 
     def _note_passed_over(self, point: Floats, guard: str | None, reason: str) -> None:
-        levels = dict(zip(self._grid.names, self._grid.levels(point).tolist(), strict=True))
+        levels = dict(zip(self._region.names, self._region.levels(point).tolist(), strict=True))
         details = {"guard": guard, "levels": levels, "detour": self._goal is not None}
         self._notes.append({"event": PASSED_OVER, "reason": reason, **details})
 
@@ -201,7 +240,3 @@ def _net_score(benefit: Floats, risk: Floats, accepted: Floats | float) -> Float
 
 def _adapted(weight: float, log_change: float) -> float:
     return float(np.clip(weight * np.exp(log_change), 1, MAX_WEIGHT))
-
-
-def _held(points: Floats, hold: int) -> Floats:
-    return np.repeat(points[:, None], hold, axis=1)

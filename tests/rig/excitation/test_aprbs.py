@@ -9,6 +9,7 @@ from hcci.rig import load_config, plan
 from hcci.rig.config.excitation import ExcitationSettings
 from hcci.rig.planners.excitation.aprbs import holds
 from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
+from hcci.rig.planners.excitation.region import Region
 
 ACTUATORS = ["fuel_mass", "ivo", "evc"]
 
@@ -23,12 +24,12 @@ def test_the_switching_times_are_those_of_a_maximal_length_sequence(bits):
 
 def test_amplitudes_fill_the_envelope_evenly_and_in_no_order(envelope):
     table = plan("paper", envelope, cycles=100_000)
-    grid = CoverageGrid.load(load_config("paper").actuators, envelope)
-    points = grid.box.to_unit(table[ACTUATORS].to_numpy())
+    grid = CoverageGrid(Region.load(load_config("paper"), envelope))
+    points = grid.region.limits.to_unit(table[ACTUATORS].to_numpy())
     assert Envelope.load(envelope).contains(table).all()
 
     uniform = np.random.default_rng(0).random((100_000, 3))
-    uniform = uniform[grid.contains(uniform)]
+    uniform = uniform[grid.region.contains(uniform)]
     expected = grid.visits(uniform) * len(points) / len(uniform)
     full = expected > 3
     # Independent draws would give 1.
