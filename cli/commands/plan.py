@@ -16,6 +16,10 @@ def command(
     envelope: Annotated[
         Path | None, Option(metavar="FILE", help="The envelope.json of a survey, or its folder.")
     ] = None,
+    at: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="A condition to plan for, such as speed=2600. May be repeated."),
+    ] = None,
     out: OutFile = Path("sequence.csv"),
     seed: Seed = None,
     cycles: Cycles = None,
@@ -32,15 +36,16 @@ def command(
         raise InputError(f"--envelope is missing. Find one with `hcci survey {config}`, and give its folder.")
 
     from hcci.data.tables.csv_writer import check_table_file, write_table
+    from hcci.identify.calibration.goals import parse_values
     from hcci.rig.planners.excitation.aprbs import plan
 
     check_table_file(out, [Path(config), envelope], overwrite=overwrite)
-    table = plan(loaded, envelope)
+    table = plan(loaded, envelope, conditions=parse_values(at or []))
     write_table(table, out, overwrite=overwrite)
     holds = table["hold"]
+    length = int(holds.sum() + (table["ramp"].sum() if "ramp" in table else 0))
     lines = (
-        f"Wrote {out}: {len(table):,} steps of {holds.min()} to {holds.max()} cycles "
-        f"({holds.sum():,} in all).",
+        f"Wrote {out}: {len(table):,} steps of {holds.min()} to {holds.max()} cycles ({length:,} in all).",
         "Each level is stable, but the ways between them are not screened: keep a misfire guard on.",
     )
-    show_result({"out": str(out), "steps": len(table), "cycles": int(holds.sum())}, lines, as_json)
+    show_result({"out": str(out), "steps": len(table), "cycles": length}, lines, as_json)

@@ -15,6 +15,7 @@ from hcci.data.tables.cells import cell_kind, parse_number, proven_marks
 from hcci.data.tables.columns import name_and_unit, normalize_name
 from hcci.data.tables.header import Header, header_text, header_unit
 from hcci.data.tables.metadata import metadata, with_metadata
+from hcci.data.tables.settings import Reading
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +71,7 @@ def _leading_remarks(rows: pd.DataFrame, labeled: bool) -> list[int]:
     return lines if certain else []
 
 
-def _without_remarks(body: pd.DataFrame, source: str) -> pd.DataFrame:
+def _without_remarks(body: pd.DataFrame, source: str, strict: bool) -> pd.DataFrame:
     """Drop what people and programs add to a table: means, extremes and closing words."""
     words = next((column for _, column in body.iloc[:, :3].items() if column.dtype.kind == "O"), None)
     if words is None:
@@ -86,6 +87,9 @@ def _without_remarks(body: pd.DataFrame, source: str) -> pd.DataFrame:
         lines.update(words.index[words.isin(statistics)])
     if not 0 < len(lines) < len(body):
         return body
+    for line in sorted(lines) if strict else ():
+        if "number" in map(cell_kind, body.loc[[line]].to_numpy(object)[0]):
+            raise InputError(f"{source}: line {line} may be a statistic or a step. Remove it, or rename it.")
     log.info(
         "%s: left out the statistics or remarks on line %s.", source, ", ".join(map(str, sorted(lines)[:20]))
     )
@@ -208,11 +212,11 @@ def _as_numbers(
 
 
 def clean_table(
-    body: pd.DataFrame, header: Header, source: str, marks: Collection[str], decimal: str | None
+    body: pd.DataFrame, header: Header, source: str, marks: Collection[str], reading: Reading
 ) -> pd.DataFrame:
     """The table in `body`, whose index has line numbers and which has no blank line.
 
-    `marks` are the decimal marks that the file is known to use, and `decimal` is the one that the user gave.
+    `marks` are the decimal marks that the file is known to use.
     """
     if header.beside:
         numbers = ", ".join(str(column + 1) for column in sorted(header.beside))
@@ -223,7 +227,7 @@ def clean_table(
     if not len(body) or len(unused) == body.shape[1]:
         raise InputError(f"{source} has names but no rows of data. Export it again.")
     body = body.drop(columns=unused) if unused else body
-    body = _without_remarks(_without_interruptions(body, header, source), source)
+    body = _without_remarks(_without_interruptions(body, header, source), source, reading.strict)
     names, values, units = [], [], []
     faults: dict[str, str] = {}
     header_units: Mapping[Any, str] = dict(enumerate(header.units))
@@ -234,7 +238,7 @@ def clean_table(
         if column.dtype.kind == "O":
             if (bare := _without_percent_signs(column, "%" in name + unit)) is not None:
                 column, unit = bare, "%"
-            cells, fault = _as_numbers(column, f"{source}: column {name!r}", marks, decimal)
+            cells, fault = _as_numbers(column, f"{source}: column {name!r}", marks, reading.decimal)
         if fault:
             faults[name] = fault
         names.append(name)

@@ -49,6 +49,8 @@ class Reading(Settings):
     wiring: Path | None = None
     grid: str | None = None
     columns: dict[str, Column] = Field(default_factory=dict)
+    strict: bool = False
+    """For a table that commands an engine: no row with a number is left out on a guess."""
 
     @field_validator("separator", mode="before")
     @classmethod

@@ -157,7 +157,10 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
         if cells is None:
             # A power cut leaves zeros at the end of a file, and old programs end it with Ctrl-Z.
             body = file.read().replace("\0", "").removesuffix("\x1a").encode()
-            body = _without_torn_line(body, dialect, source)
+            if reading.strict:
+                body = body.rstrip(b"\r\n") + b"\n"
+            else:
+                body = _without_torn_line(body, dialect, source)
             if (cells := _parse_regular(body, dialect, source)) is None:
                 cells = _parse_ragged(body, dialect, source)
     if header.row is not None:
@@ -171,4 +174,4 @@ def read_text(path: Path, reading: Reading) -> pd.DataFrame:
                 "cells, so the names may be on the wrong columns. Give each column one name, or check "
                 "--header and --separator."
             )
-    return clean_table(cells, header, source, dialect.marks, reading.decimal)
+    return clean_table(cells, header, source, dialect.marks, reading)

@@ -119,4 +119,4 @@ def read_workbook(path: Path, reading: Reading) -> pd.DataFrame:
     cells = pd.DataFrame(rows[header.start :], pd.RangeIndex(header.start, len(rows)) + 1, dtype=object)
     cells = cells.mask(cells.isin(["", " "])).dropna(how="all").infer_objects()
     marks = proven_marks(cell for row in rows[header.start : MAX_HEADER_ROWS] for cell in row)
-    return clean_table(cells, header, source, marks, reading.decimal)
+    return clean_table(cells, header, source, marks, reading)

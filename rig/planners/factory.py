@@ -7,6 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from hcci.base.errors import InputError
+from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.risk.features import Cycles
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.planner import Excitation
@@ -33,12 +34,11 @@ def make_planner(
         raise InputError("--until-converged: a --sequence is played to its end. Leave one of them out.")
     if survey_only:
         return Survey(config, folder)
-    region = Region.load(config, envelope) if envelope else None
     if sequence:
-        return SequencePlayer(sequence, config, region)
+        return SequencePlayer(sequence, config, envelope)
     earlier_cycles = [read_earlier(path, config) for path in earlier]
-    if region:
-        return Excitation(config, region, earlier_cycles)
+    if envelope:
+        return Excitation(config, Region.load(config, envelope), earlier_cycles)
     return SurveyThenExcitation(config, folder, earlier_cycles)
 
 
@@ -55,6 +55,10 @@ class SurveyThenExcitation:
         self._surveyed: list[Cycles] = []
         self.conditions: Mapping[str, float] = {}
         self.notes: list[dict[str, Any]] = []
+
+    @property
+    def envelope(self) -> Envelope | None:
+        return getattr(self._planner, "envelope", None)
 
     def next_step(self, observations: Observations) -> Step | Finished:
         answer = self._ask(observations)

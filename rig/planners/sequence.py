@@ -1,124 +1,109 @@
-"""A user's own table of levels and holds: checked as a whole, then played row by row."""
+"""Plays a user's own table of levels and holds, row by row."""
 
 import logging
-import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
-from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
-from hcci.data.sequence_format import HOLD, MAX_HOLD, MAX_RAMP, RAMP
-from hcci.data.tables.columns import find_column, take_columns, unit_of
-from hcci.data.tables.reader import read_table
+from hcci.identify.envelope.envelope import Envelope
 from hcci.rig.config.config import Config
-from hcci.rig.planners.excitation.region import Region
+from hcci.rig.planners.excitation.pacing import rest_after_retreat
 from hcci.rig.planners.planner import Finished, Observations, Step
+from hcci.rig.planners.sequence_table import operating_point, read_sequence
+from hcci.rig.planners.survey.criteria import load_envelope
 from hcci.rig.ramp import ramp_path
 
 log = logging.getLogger(__name__)
 
-_HOLD_NAMES = (HOLD, "hold_cycles", "cycles")
-_SOUNDS_LIKE_HOLD = re.compile(r"^hold|duration|dwell", re.IGNORECASE)
-
-
-def read_sequence(path: Path, config: Config) -> tuple[Floats, Ints, Ints]:
-    """The levels, the hold and the ramp of each row, once all are known to be within the limits."""
-    table = read_table(path)
-    hold_column = _find_hold_column(table, path)
-    units = {name: actuator.unit for name, actuator in config.actuators.items()}
-    levels = take_columns(table, list(units), units=units).to_numpy()
-    holds = _cycle_counts(table, hold_column, path)
-    ramps = np.nan_to_num(_cycle_counts(table, find_column(table, RAMP), path))
-
-    # `hcci optimize` leaves the settings empty where none is feasible.
-    filled = ~(np.isnan(levels).all(axis=1) & np.isnan(holds))
-    if hold_column is None:
-        holds[:] = config.excitation.sequence_hold
-    if not filled.any():
-        raise InputError(f"{path}: no row has levels. Give a row for each step, with {', '.join(units)}.")
-
-    def require(name: str, values: Floats, valid: Mask, expected: str) -> None:
-        wrong = np.flatnonzero(filled & ~valid)
-        if len(wrong):
-            row = wrong[0]
-            value = "empty" if np.isnan(values[row]) else f"{values[row]:.10g}"
-            raise InputError(f"{path}: {name} is {value} in step {row + 1}. Give {expected}.")
-
-    for values, (name, actuator) in zip(levels.T, config.actuators.items(), strict=True):
-        expected = f"a value within its limits, {actuator.min:g} to {actuator.max:g}"
-        require(name, values, actuator.limits.contains(values), expected)
-    for name, values, low, high in ((hold_column or HOLD, holds, 1, MAX_HOLD), (RAMP, ramps, 0, MAX_RAMP)):
-        valid = (values >= low) & (values <= high) & (values % 1 == 0)
-        require(name, values, valid, f"a whole number of cycles, from {low} to {high:,}")
-    if hold_column is None:
-        log.info("%s has no %r column, so each row is held for %d cycles.", path, HOLD, holds[0])
-    if not filled.all():
-        log.info("%s: %d rows have no levels and are left out.", path, np.count_nonzero(~filled))
-    return levels[filled], holds[filled].astype(int), ramps[filled].astype(int)
-
-
-def _find_hold_column(table: pd.DataFrame, path: Path) -> str | None:
-    """A table may have none, unless one of its columns suggests that holds were meant."""
-    for name in _HOLD_NAMES:
-        if column := find_column(table, name):
-            return column
-    for name in map(str, table):
-        if _SOUNDS_LIKE_HOLD.search(name):
-            raise InputError(f"{path}: if {name!r} counts each row's cycles, rename it to {HOLD!r}.")
-    if find_column(table, "cycle"):
-        raise InputError(
-            f"{path}: it numbers cycles but has no holds. Add a {HOLD!r} column of each row's cycles."
-        )
-    return None
-
-
-def _cycle_counts(table: pd.DataFrame, column: str | None, path: Path) -> Floats:
-    """A column that counts cycles; all NaN if there is none."""
-    if column is None:
-        return np.full(len(table), np.nan)
-    unit = unit_of(table, column)
-    if unit.lower() not in ("", "-", "1", "cycle", "cycles", "cyc"):
-        raise InputError(f"{path}: {column!r} is in {unit}. Give it in engine cycles.")
-    return take_columns(table, [column])[column].to_numpy(copy=True)
-
 
 class SequencePlayer:
-    """Plays a table as it is. A row that trips a guard is cut short, and the next one follows."""
+    """Plays a table as it is, but no faster than the actuators' rates and least holds allow.
+
+    A row that trips a guard is cut short, and the next one follows.
+    """
 
     phase: Literal["survey", "excite"] = "excite"
 
-    def __init__(self, path: Path, config: Config, region: Region | None) -> None:
-        self._levels, self._holds, self._ramps = read_sequence(path, config)
-        self._progress = np.cumsum(self._holds + self._ramps) / np.sum(self._holds + self._ramps)
+    def __init__(self, path: Path, config: Config, envelope: Path | None) -> None:
+        self._table = table = read_sequence(path, config)
+        self._progress = np.cumsum(table.holds + table.ramps) / np.sum(table.holds + table.ramps)
         self._played = 0
-        self.conditions: Mapping[str, float] = region.conditions if region else {}
+        self._limits = limits = config.command_limits
+        self._paced = bool(np.isfinite(limits.rate).any() or (limits.min_hold > 1).any())
+        self._levels = np.array(config.safe_levels)
+        self._waits = rest_after_retreat(limits, np.zeros_like(limits.min_hold))
+        """The cycles until each actuator may step again."""
+        self.conditions: Mapping[str, float] = operating_point(table, config, path)
         self.notes: list[dict[str, Any]] = []
-        if region is None:
-            return
-        outside = np.flatnonzero(~region.contains(region.limits.to_unit(self._levels)))
+        self.envelope: Envelope | None = None
+        if envelope:
+            self._take_envelope(envelope, path, config)
+
+    def next_step(self, observations: Observations) -> Step | Finished:
+        self._played -= sum(result.how == "dropped" for result in observations.endings)
+        table = self._table
+        row, rows = self._played, len(table.holds)
+        if row == rows:
+            return Finished("completed", f"the sequence's {rows:,} steps were played")
+        self._played += 1
+        levels = table.levels[row]
+        wait, ramp, hold = 0, int(table.ramps[row]), int(table.holds[row])
+        if self._paced:
+            self._count_rest(observations)
+            travel = self._limits.travel_cycles(observations.levels, levels)
+            wait = int(self._waits[travel > 0].max(initial=0))
+            if ramp:
+                ramp = max(ramp, int(travel.max()))
+            else:  # each moves at its own rate, and the hold counts from the last one's arrival
+                hold += int(travel.max(initial=1)) - 1
+        waiting = [(observations.levels, wait)] if wait else []
+        ramping = [(tuple(point), 1) for point in ramp_path(observations.levels, levels, ramp).tolist()]
+        label = f"step {row + 1:,} of {rows:,}"
+        return Step(
+            tuple(levels.tolist()),
+            hold,
+            via=(*waiting, *ramping),
+            label=label,
+            # A ramp, or a slow actuator, starts where the row before has ended.
+            ahead=not self._paced and not table.ramps[row : row + 2].any(),
+            status=label,
+            progress=float(self._progress[row - 1]) if row else 0.0,
+        )
+
+    def _count_rest(self, observations: Observations) -> None:
+        limits = self._limits
+        for result in observations.endings:
+            step = result.step
+            if result.how == "held" and step.levels == observations.levels:
+                travel = limits.travel_cycles(self._levels, step.levels)
+                ramped = any(levels == step.levels for levels, _ in step.via)
+                at_rest = step.hold if ramped else step.hold - (travel - 1)
+                passed = step.hold + sum(cycles for _, cycles in step.via)
+                self._waits = np.where(travel > 0, limits.min_hold - at_rest, self._waits - passed)
+            else:
+                way_back = limits.travel_cycles(step.levels, observations.levels)
+                self._waits = rest_after_retreat(limits, way_back)
+        self._levels = np.array(observations.levels)
+
+    def _take_envelope(self, source: Path, path: Path, config: Config) -> None:
+        """Wait for its conditions, which must be the table's too, and warn of steps outside it."""
+        reach = load_envelope(source, config).operating_range
+        for name, interval in reach.intervals.items():
+            values = self._table.conditions.get(name, np.empty(0))
+            for row in np.flatnonzero(np.isfinite(values) & ~interval.contains(values))[:1]:
+                raise InputError(
+                    f"{path}: step {row + 1} is for {name} {values[row]:g}, but {source} holds at {reach}. "
+                    "Give an envelope of those conditions, or a table for these."
+                )
+        point = {name: value for name, value in self.conditions.items() if name in reach.values}
+        self.envelope = envelope = load_envelope(source, config, point)
+        self.conditions = {**self.conditions, **envelope.conditions}
+        levels = self._table.levels[:, envelope.order_of(config.actuators)]
+        outside = np.flatnonzero(~envelope.contains(levels))
         if len(outside):
             reason = f"{len(outside)} steps lie outside the envelope; the first is step {outside[0] + 1}"
             log.warning("%s: %s. Only the guards protect the engine there.", path, reason)
             self.notes.append({"event": "outside_envelope", "reason": reason})
-
-    def next_step(self, observations: Observations) -> Step | Finished:
-        self._played -= sum(result.how == "dropped" for result in observations.endings)
-        row, rows = self._played, len(self._holds)
-        if row == rows:
-            return Finished("completed", f"the sequence's {rows:,} steps were played")
-        self._played += 1
-        label = f"step {row + 1:,} of {rows:,}"
-        ramp = ramp_path(observations.levels, self._levels[row], self._ramps[row])
-        return Step(
-            tuple(self._levels[row].tolist()),
-            int(self._holds[row]),
-            via=tuple((tuple(levels), 1) for levels in ramp.tolist()),
-            label=label,
-            ahead=not self._ramps[row : row + 2].any(),  # a ramp starts where the row before has ended
-            status=label,
-            progress=float(self._progress[row - 1]) if row else 0.0,
-        )

@@ -1,7 +1,7 @@
 """The amplitude-modulated pseudo-random binary sequence: when to switch, and to which levels."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
@@ -61,7 +61,12 @@ class Aprbs:
 
 
 def plan(
-    config: ConfigSource, envelope: str | Path, *, cycles: int | None = None, seed: int | None = None
+    config: ConfigSource,
+    envelope: str | Path,
+    *,
+    cycles: int | None = None,
+    seed: int | None = None,
+    conditions: Mapping[str, float] | None = None,
 ) -> pd.DataFrame:
     """The A-PRBS as a table, without running an engine. No step is screened, since that takes one.
 
@@ -70,16 +75,18 @@ def plan(
         envelope: An envelope.json, or the folder that holds one.
         cycles: The length of the plan in cycles; by default the config's. The last step keeps its whole hold.
         seed: By default the config's.
+        conditions: The operating point, such as `{"speed": 2600}`, where the envelope has several.
 
     Returns:
         A row for each step: `step` (from 1), `start` and `hold` (cycles), and each actuator in its unit.
         If an actuator has a `rate`, `ramp` gives the cycles of a straight line before the hold.
+        Each condition that the envelope differs with has a column too.
     """
     given = {"cycles": cycles, "seed": seed}
     config = load_config(config, {key: value for key, value in given.items() if value is not None})
     if config.cycles is None or config.cycles > MAX_PLANNED_CYCLES:
         raise InputError(f"cycles: a plan takes from 1 to {MAX_PLANNED_CYCLES:,} of them. Give --cycles.")
-    region = Region.load(config, Path(envelope))
+    region = Region.load(config, Path(envelope), conditions)
     pacing = Pacing(region, config.excitation.min_hold)
     if pacing.paced:  # the first step's ramp and holds count from the safe point
         pacing.start_at(config.safe_levels)
@@ -92,4 +99,6 @@ def plan(
         pacing.advance(levels, ramp + hold)
         start += ramp + hold
     table = pd.DataFrame(rows, columns=["step", "start", RAMP, HOLD, *config.actuators])
+    for condition in region.envelope.operating_range.varied:
+        table[condition.name] = condition.value
     return table if np.isfinite(region.limits.rate).any() else table.drop(columns=RAMP)

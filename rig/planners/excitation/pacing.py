@@ -3,11 +3,17 @@
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints, Mask
+from hcci.data.command_limits import CommandLimits
 from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.planner import Levels, Observations
 
 MAX_TRAVEL = 1000
 """Cycles. An actuator that would need more takes a shorter step."""
+
+
+def rest_after_retreat(limits: CommandLimits, travel: Ints) -> Ints:
+    """The cycles for which each actuator may not step, when the rig has just sent it on that much travel."""
+    return np.where(limits.min_hold > 1, limits.min_hold + travel, 0)
 
 
 class Pacing:
@@ -25,7 +31,7 @@ class Pacing:
         self.paced = bool(np.isfinite(limits.rate).any() or (limits.min_hold > 1).any())
         """Whether a step depends on the one before."""
         self._levels = np.full(len(limits.names), np.nan)
-        self._waits: Ints = limits.min_hold - 1
+        self._waits: Ints = rest_after_retreat(limits, np.zeros_like(limits.min_hold))
         """The cycles until each may step again."""
 
     @property
@@ -44,10 +50,12 @@ class Pacing:
                 self.advance(observations.levels, result.step.hold)
             case results:
                 moved = self._levels != observations.levels
+                way_back = np.zeros_like(self._waits)
                 for result in results:
                     moved |= self._levels != result.step.levels
+                    way_back = self._limits.travel_cycles(result.step.levels, observations.levels)
                 waits = self._waits - len(observations.cycles["cycle"])
-                self._waits = np.where(moved, self._limits.min_hold - 1, waits)
+                self._waits = np.where(moved, rest_after_retreat(self._limits, way_back), waits)
                 self._levels = np.array(observations.levels)
 
     def start_at(self, levels: Levels) -> None:
@@ -107,5 +115,6 @@ class Pacing:
     def _waits_after(self, levels: Levels) -> Ints:
         """From the start of a step to `levels`. In a table's ramp all arrive with the slowest."""
         travel = self._limits.travel_cycles(self._levels, levels)
+        ramp = travel.max() if travel.max() > 1 else 0
         rest = np.maximum(self._limits.min_hold, travel)
-        return np.where(travel > 0, travel.max() - 1 + rest, self._waits)
+        return np.where(travel > 0, ramp + rest, self._waits)

@@ -34,6 +34,7 @@ class Excitation:
         survey: Cycles | None = None,
     ) -> None:
         self.conditions: Mapping[str, float] = region.conditions
+        self.envelope = region.envelope
         self.notes: list[dict[str, Any]] = []
         self._config = config
         self._bank = feature_bank(config, region.conditions)

@@ -1,6 +1,5 @@
 """A small engine whose hazards are known, its envelope, and a way to run it through the real rig."""
 
-import asyncio
 import itertools
 import math
 from dataclasses import dataclass
@@ -58,8 +57,14 @@ def envelope(tmp_path_factory):
         itertools.product(*(np.linspace(*s, 5) for s in spans.values())), columns=list(spans)
     )
     table["ca50"] = phasing(**table)
+    table = table.assign(ca50_std=0.8, nmep=0.3 * table["fuel_mass"], max_pressure_rise=3.0, speed=2500.0)
+    limits = {
+        "ca50": {"min": 0, "max": 16, "scatter": 2.5},
+        "nmep": {"min": 1.5},
+        "max_pressure_rise": {"max": 8},
+    }
     path = tmp_path_factory.mktemp("envelope") / "envelope.json"
-    fit_envelope(table, actuators=spans, limits={"ca50": {"min": 0, "max": 16}}).save(path)
+    fit_envelope(table, actuators=spans, limits=limits, conditions={"speed": 50}).save(path)
     return path
 
 
@@ -94,7 +99,7 @@ def excite(envelope, tmp_path_factory):
         options = {"envelope": envelope} | options
         experiment = Experiment.new(config, out, cycles=cycles, lock_step=True, **options)
         with LockStepBus(Controller.from_config(config, partial(Lagging, **engine or {}))) as bus:
-            asyncio.run(experiment.record([bus], armed=True))
+            experiment.record_blocking([bus], armed=True)
         return Excited(RunFolder(out), config)
 
     return run

@@ -105,7 +105,8 @@ def test_what_cannot_go_together_is_refused(screened, envelope, tmp_path):
         make_planner(load_config("simulated", {"cylinders": 2}), tmp_path, envelope=envelope, earlier=earlier)
 
 
-def test_the_report_shows_every_gap_and_every_step_passed_over(screened, open_report, tmp_path):
+def test_the_report_shows_every_gap_and_every_step_passed_over(excite, open_report, tmp_path):
+    screened = excite(cycles=2500)
     summary = screened.summary
     write_page(
         tmp_path / "report.html",

@@ -3,7 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hcci.rig import plan
+from hcci.base.errors import InputError
+from hcci.rig import load_config, plan
+from hcci.rig.planners.sequence_table import read_sequence
 
 HEADER = "fuel_mass,ivo,evc,hold\n"
 
@@ -29,6 +31,27 @@ def test_each_row_is_held_for_exactly_its_cycles(play, text):
     played = play(text)
     assert played.run.ending[0] == "completed"
     np.testing.assert_allclose(played.steps, [(9, 100, -100, 7), (9.5, 104, -97, 1), (9.5, 104, -97, 12)])
+
+
+@pytest.mark.parametrize("end", ["", "\n", "\r\n\r\n", "\n  "])
+def test_a_short_last_row_is_played_with_or_without_a_line_end(tmp_path, end):
+    (tmp_path / "table.csv").write_text(HEADER + "9.25,100,-100,50\n" * 30 + "9,100,-100,5" + end)
+    assert read_sequence(tmp_path / "table.csv", load_config("simulated")).holds.tolist() == [50] * 30 + [5]
+
+
+def test_a_table_is_played_only_at_its_own_conditions(play, envelope):
+    table = "speed," + HEADER + "2800,9.5,103,-98,5\n"
+    with pytest.raises(InputError, match=r"step 1 is for speed 2800, but .* holds at speed 2500"):
+        play(table, envelope=envelope)
+    waited = play(table, sets={"start.patience": 100})
+    assert waited.steps.empty
+    assert "2800" in waited.run.ending[1]
+    assert len(play(table.replace("2800", "2520"), envelope=envelope).steps) == 1
+
+
+def test_a_row_that_breaks_a_constraint_is_refused(play):
+    with pytest.raises(InputError, match=r"step 2 breaks the constraint 'ivo \+ evc >= 0'"):
+        play(HEADER + "9,103,-100,5\n9,95,-100,5\n", sets={"constraints": ["ivo + evc >= 0"]})
 
 
 def test_a_table_of_settings_needs_no_holds_and_may_have_empty_rows(play):
@@ -78,6 +101,11 @@ def test_the_guards_cut_a_bad_row_short(play, envelope):
         ("fuel,ivo,evc,hold\n9,100,-100,5\n", "Did you mean 'fuel'"),
         ("fuel_mass,ivo,evc,duration\n9,100,-100,5\n", "rename it to 'hold'"),
         ("fuel_mass,ivo,evc,hold [s]\n9,100,-100,5\n", "in engine cycles"),
+        (HEADER + "9,100,-100,5\n9,100", "evc is empty in step 2"),
+        (HEADER + "9,100,-100,5\n9,100,-100,-", "step 2"),
+        ("name," + HEADER + "low,9,100,-100,5\nmean,9,100,-99,5\n", "line 3 may be a statistic"),
+        ("speed," + HEADER + "2200,9,100,-100,5\n2800,9,100,-99,5\n", "Split the table by speed"),
+        ("Speed," + HEADER + "1000,9,100,-100,5\n", "speed is 1000 in step 1"),
         ("cycle,fuel_mass,ivo,evc\n0,9,100,-100\n1,9,100,-100\n", "Add a 'hold' column"),
     ],
 )
