@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent import futures
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,9 +28,9 @@ from hcci.rig.loop.recorder import Recorder, append_note, start_folder
 from hcci.rig.monitor.monitor import monitor
 from hcci.rig.planners.factory import make_planner
 from hcci.rig.planners.planner import Planner
-from hcci.rig.replay import recorded_inputs
 from hcci.rig.report.postprocess import conclude
-from hcci.rig.supervisor.inputs import KeyName, Start
+from hcci.rig.resume import History, read_history, restore_planner
+from hcci.rig.supervisor.inputs import KeyName, RunProgress, Start, SupervisorInput
 from hcci.rig.supervisor.supervisor import Supervisor
 
 RESUMABLE_SECTIONS = ("bus", "second_bus", "telemetry", "simulator")
@@ -115,8 +116,11 @@ class Experiment:
         self.config = config
         self.folder = folder
         self._binding = DbcBinding(config)
-        self.loop = CycleLoop(Supervisor(config), PlannerRunner(config, planner), lock_step=lock_step)
-        self._start = Start(-1, planner.phase, dict(planner.conditions), job)
+        self._planner_runner = PlannerRunner(config, planner)
+        self.loop = CycleLoop(Supervisor(config), self._planner_runner, lock_step=lock_step)
+        self._start = Start(-1, planner.phase, {}, job, progress=RunProgress())
+        self._history: History | None = None
+        """What the planner of a resumed run is shown again, once the run is armed."""
         self._record_number = 1
         """Goes up each time that the run is resumed."""
         self._files_to_copy: dict[str, Path] = {}
@@ -218,15 +222,14 @@ class Experiment:
         experiment = cls(config, folder.path, planner, job, lock_step=lock_step)
         experiment._record_number = len(starts) + 1
         experiment._logged_bytes = logged_bytes
-        experiment.loop.restore(recorded_inputs(folder))
+        experiment._history = history = read_history(folder)
 
         reason = "the run is resumed"
         if overrides:
             reason += " with " + ", ".join(f"{key}={value}" for key, value in overrides.items())
-        state = experiment.loop.state
         # One cycle number is left out: the gap separates two records.
-        gap = max(state.cycle, folder.events[-1]["cycle"]) + 1
-        experiment._start = Start(gap, state.phase, dict(planner.conditions), job, reason)
+        gap = max(history.cycle, folder.events[-1]["cycle"]) + 1
+        experiment._start = Start(gap, history.phase, {}, job, reason, history.progress)
         return experiment
 
     def press(self, key: KeyName, reason: str = "") -> None:
@@ -254,9 +257,12 @@ class Experiment:
         """
         if len(buses) != (2 if self.config.second_bus else 1):
             raise InputError("second_bus: give run_experiment a second bus exactly if the config has one.")
+        if self._history and not armed:
+            return
+        first_inputs = await asyncio.to_thread(self._first_inputs)
         async with monitor(self.config, self.folder, self.loop, show=show):
             self._prepare_folder()
-            self.loop.inputs.appendleft(self._start)
+            self.loop.inputs.extendleft(reversed(first_inputs))
             if not armed:
                 self.press("stop", "the run was not armed, so nothing was sent")
             with nullcontext() if self.loop.lock_step else _low_latency_interpreter():
@@ -282,8 +288,15 @@ class Experiment:
             start_folder(self.folder, self.config)
             for name, source in self._files_to_copy.items():
                 shutil.copyfile(source, self.folder / name)
-        elif (self.folder / CYCLES).stat().st_size != self._logged_bytes:
-            raise InputError(f"{self.folder}: this run is still going. Stop it first.")
+
+    def _first_inputs(self) -> list[SupervisorInput]:
+        """The start, and what the planner knows by then. A planner that is restored may write its files."""
+        if self._history:
+            if (self.folder / CYCLES).stat().st_size != self._logged_bytes:
+                raise InputError(f"{self.folder}: this run is still going. Stop it first.")
+            restore_planner(self._planner_runner, self._history)
+        start = replace(self._start, conditions=dict(self._planner_runner.planner.conditions))
+        return [start, *self._planner_runner.changes(start.phase)]
 
     async def _wait_with_heartbeat(self, running: asyncio.Task[None]) -> None:
         """A cancellation is held back until the cycle loop has handed back the engine."""

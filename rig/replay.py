@@ -1,22 +1,20 @@
 """Deciding a recorded run again, from its log alone."""
 
-import heapq
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib import metadata
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-
 from hcci.base.errors import InputError
-from hcci.data.can.assembly import CycleData
 from hcci.data.run_files import CONFIG, EVENTS
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, load_config
+from hcci.rig.run_log import recorded_cycles, recorded_inputs, whole_events
 from hcci.rig.supervisor.guards import Guards
-from hcci.rig.supervisor.inputs import Start, SupervisorInput
-from hcci.rig.supervisor.schema import input_from_event
+from hcci.rig.supervisor.inputs import Start
+from hcci.rig.supervisor.schema import RULES
 from hcci.rig.supervisor.state import Event
 from hcci.rig.supervisor.supervisor import Supervisor
 
@@ -39,6 +37,10 @@ class Replay:
     """By guard, the cycles on which it tripped."""
     would_trip: dict[str, list[int]] | None
     """The same with the overrides. The engine's later cycles are still those that were recorded."""
+    other_version: str | None = None
+    """The version of hcci that recorded the run, if it or its rules are not today's."""
+    differences: tuple[dict[str, Event | None], ...] = ()
+    """The first differing decision of each record, as a run has one for each start or resumption."""
 
 
 def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Replay:
@@ -61,20 +63,25 @@ def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Repla
     changed = load_config(config, overrides) if overrides else None
 
     recorded = _recorded_decisions(folder)
-    difference = _first_difference(recorded, _replayed_decisions(folder, config))
+    pairs = zip(recorded, _replayed_decisions(folder, config), strict=False)
+    differences = tuple(filter(None, (_first_difference(old, new) for old, new in pairs)))
+    same_rules = all(event.get("rules") == RULES for event in folder.events if event["event"] == "start")
+    same_version = same_rules and config.version == metadata.version("hcci")
     return Replay(
         cycles=len(folder.cycles),
         decisions=sum(map(len, recorded)),
-        identical=difference is None,
-        difference=difference,
+        identical=not differences,
+        difference=differences[0] if differences else None,
         trips=_trips(folder, config),
         would_trip=_trips(folder, changed) if changed else None,
+        other_version=None if same_version else config.version or "unknown",
+        differences=differences,
     )
 
 
 def _recorded_decisions(folder: RunFolder) -> Decisions:
     records: Decisions = []
-    for event in _whole_events(folder):
+    for event in whole_events(folder):
         if event["event"] == "start":
             records.append([])
         elif event["source"] == "supervisor":
@@ -95,51 +102,23 @@ def _replayed_decisions(folder: RunFolder, config: Config) -> Decisions:
     return records
 
 
-def _first_difference(recorded: Decisions, replayed: Decisions) -> dict[str, Event | None] | None:
-    for old_record, new_record in zip(recorded, replayed, strict=False):
-        crashed = not old_record or old_record[-1]["event"] != "end"
-        for old, new in zip_longest(old_record, new_record):
-            lost_in_crash = crashed and old is None and new["cycle"] == new_record[-1]["cycle"]
-            if old != new and not lost_in_crash:
-                return {"recorded": old, "replayed": new}
+def _first_difference(recorded: list[Event], replayed: list[Event]) -> dict[str, Event | None] | None:
+    """A decision that is logged with more details today is still the same decision."""
+    crashed = not recorded or recorded[-1]["event"] != "end"
+    for old, new in zip_longest(recorded, replayed):
+        lost_in_crash = crashed and old is None and new["cycle"] == replayed[-1]["cycle"]
+        same = old and new and all(new.get(key) == value for key, value in old.items())
+        if not (same or lost_in_crash):
+            return {"recorded": old, "replayed": new}
     return None
 
 
-def recorded_inputs(folder: RunFolder) -> Iterator[CycleData | SupervisorInput]:
-    """Everything that the supervisor was given, in order."""
-    inputs = (
-        (event["cycle"], input_from_event(event))
-        for event in _whole_events(folder)
-        if event["source"] == "input"
-    )
-    cycles = ((data.cycle, data) for data in _recorded_cycles(folder))
-    try:
-        for _, given in heapq.merge(cycles, inputs, key=lambda pair: pair[0]):
-            yield given
-    except ValidationError as error:
-        raise InputError(f"{folder.path / EVENTS}: an entry is damaged. Restore it from a copy.") from error
-
-
-def _whole_events(folder: RunFolder) -> list[Event]:
-    """The events, except those of cycles whose rows were lost in a crash."""
-    cycles = {*folder.cycles["cycle"], *(e["cycle"] for e in folder.events if e["event"] == "start")}
-    return [event for event in folder.events if event["cycle"] in cycles]
-
-
-def _recorded_cycles(folder: RunFolder) -> Iterator[CycleData]:
-    columns = list(folder.wiring.units)
-    table = folder.cycles[["cycle", "time", "phase", "step", "doubt", *columns]]
-    for cycle, time, phase, step, doubt, *values in table.itertuples(index=False, name=None):
-        yield CycleData(cycle, time, dict(zip(columns, values, strict=True)), doubt, (phase, step))
-
-
 def _trips(folder: RunFolder, config: Config) -> dict[str, list[int]]:
-    guards = Guards(config.guards, config)
+    guards = Guards(config)
     found: dict[str, list[int]] = {name: [] for name in config.guards}
-    state, step = guards.initial, 0
-    for data in _recorded_cycles(folder):
-        state, trips = guards.check(state, data, data.step != step)
-        step = data.step
+    state = guards.initial
+    for data in recorded_cycles(folder):
+        state, trips = guards.check(state, data)
         for trip in trips:
             found[trip.guard].append(data.cycle)
     return found

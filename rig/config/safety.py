@@ -24,6 +24,8 @@ class Guard(Settings):
     window: int = Field(default=1, ge=1, le=1000)
     action: Literal["skip", "recover", "abort"]
     abort: Abort = "safe_point"
+    combustion: bool | None = None
+    """Whether its signal shows how single cycles burn. By default that is told from the signal."""
 
     @property
     def interval(self) -> Interval:
@@ -56,7 +58,7 @@ class Guard(Settings):
 
 
 class StartSettings(Settings):
-    """What must hold at the safe point before the first step."""
+    """What must hold at the safe point before the first step. The conditions must go on holding."""
 
     prove: int = Field(default=30, ge=1)
     """Healthy cycles in a row."""
@@ -78,3 +80,7 @@ class RecoverySettings(Settings):
     attempts: int = Field(default=8, ge=1)
     """Recoveries with no step held in between after which the run is aborted."""
     abort: Abort = "hand_back"
+    max_failing: int = Field(default=20, ge=1)
+    """Cycles in a row that a cylinder may be dead, or past a combustion guard, before the fuel is cut."""
+    relight: dict[str, float] = Field(default_factory=dict)
+    """By actuator, the level at which a dead cylinder lights again. The others go to the safe point."""

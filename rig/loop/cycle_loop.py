@@ -3,7 +3,7 @@
 import logging
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -13,7 +13,7 @@ from hcci.data.can.assembly import CycleData
 from hcci.rig.link.link import Link
 from hcci.rig.loop.planner_runner import PlannerJob, PlannerRunner
 from hcci.rig.loop.recorder import Recorder
-from hcci.rig.supervisor.inputs import Fault, Finish, Key, KeyName, Plan, Start, SupervisorInput
+from hcci.rig.supervisor.inputs import Fault, Key, KeyName, Silence, Start, SupervisorInput, Unsent
 from hcci.rig.supervisor.modes import DURATIONS, Mode
 from hcci.rig.supervisor.schema import input_to_event
 from hcci.rig.supervisor.state import Command, Event
@@ -21,8 +21,8 @@ from hcci.rig.supervisor.supervisor import Supervisor
 
 HEARTBEAT_TIMEOUT_S = 2.0
 """For how long a run goes on without a heartbeat from the caller's event loop."""
-HEARTBEAT_TIMEOUT_CYCLES = 30
-"""These must pass too, so that a stall of the whole process is not taken for a hung event loop."""
+MAX_COUNTED_PAUSE_S = 0.3
+"""The most of one cycle's time that counts, so that a stall of the whole process is blamed on no thread."""
 RELEASE_INTERVAL_S = 0.01
 """Between the commands that hand back the engine after a failure, when no report paces them."""
 
@@ -46,6 +46,10 @@ class CycleLoop:
         self._supervisor = supervisor
         self._planner_runner = planner_runner
         self._planner_jobs: list[PlannerJob] = []
+        self._answered = True
+        """Whether a command has gone out since the last cycle."""
+        self._off_scale: Mapping[str, int] = {}
+        self._last_check = time.monotonic()
         self.heartbeat()
 
     def press(self, key: KeyName, reason: str = "") -> None:
@@ -53,21 +57,7 @@ class CycleLoop:
 
     def heartbeat(self) -> None:
         """The event loop calls this several times a second. If it hung, nobody could stop the run."""
-        self._cycles_since_heartbeat = 0
-        self._last_heartbeat = time.monotonic()
-
-    def restore(self, recorded: Iterable[CycleData | SupervisorInput]) -> None:
-        """Bring the supervisor and the planner to where a run's log ends, by giving them its inputs again."""
-        unlogged_answer = None
-        for given in recorded:
-            decision = self._supervisor.decide(self.state, given)
-            self.state = decision.state
-            if isinstance(given, Plan | Finish):
-                unlogged_answer = None
-            if job := self._planner_runner.observe(given, decision):
-                unlogged_answer, _ = job()
-        if unlogged_answer:
-            self.inputs.append(unlogged_answer)
+        self._without_heartbeat_s = 0.0
 
     def run(self, link: Link, recorder: Recorder) -> None:
         """Returns when control has been handed back."""
@@ -86,14 +76,21 @@ class CycleLoop:
                 self._hand_back(link)
                 logging.getLogger(__name__).debug("The cycle loop failed", exc_info=True)
                 reason = str(error) if isinstance(error, InputError) else f"the rig failed: {error!r}"
-                self._log("rig", event="end", reason=reason, outcome="failed")
+                engine = "the engine was handed back at once, in an unknown state"
+                self._log("rig", event="end", reason=reason, outcome="failed", engine=engine)
 
     def _answer_cycle(self, link: Link) -> None:
         for given in link.listen():
+            if isinstance(given, CycleData | Silence):
+                if not self._answered:
+                    self._decide(Unsent())
+                self._answered = False
             self._decide(given)
         self._take_inputs()
         command = self._supervisor.command(self.state)
+        failed_before = link.problems["failed send"]
         fault = link.send(command) if command else None
+        self._answered = link.problems["failed send"] == failed_before
         if fault:
             self.inputs.append(fault)
 
@@ -101,7 +98,7 @@ class CycleLoop:
         """Without the supervisor, which may be what failed."""
         if self.state.mode is Mode.LISTEN:
             return
-        release = Command(self._supervisor.safe, enable=False, fuel_cut=self.state.fuel_cut, tag=("stop", 0))
+        release = Command(self.state.last_sent, enable=False, fuel_cut=self.state.fuel_cut, tag=("stop", 0))
         for _ in range(DURATIONS[Mode.RELEASE]):
             with suppress(Exception):
                 link.send(release)
@@ -127,18 +124,23 @@ class CycleLoop:
             self._log("supervisor", **event)
         if isinstance(given, CycleData):
             self.latest = given
+            if given.off_scale != self._off_scale:
+                self._off_scale = dict(given.off_scale)
+                reason = f"off scale: {', '.join(given.off_scale) or 'nothing'}"
+                self._log("link", event="off_scale", reason=reason, columns=self._off_scale)
             phase, step = given.tag or (self._supervisor.tag(before)[0], 0)
             self._recorder.rows.append((given, phase, step))
             for listener in self.listeners:
                 listener(given)
-        if job := self._planner_runner.observe(given, decision):
-            self._planner_jobs.append(job)
+        self._planner_runner.observe(given if isinstance(given, CycleData) else None, decision.step_results)
+        if decision.ask_planner:
+            self._planner_jobs.append(self._planner_runner.job(self.state.target))
 
     def _ask_planner(self, job: PlannerJob) -> None:
-        answer, notes = job()
+        inputs, notes = job()
         for note in notes:
             self._log("planner", **note)
-        self.inputs.append(answer)
+        self.inputs.extend(inputs)
 
     def _log_link_problems(self, link: Link) -> None:
         if link.problems.total() != self.problems.total():
@@ -148,11 +150,13 @@ class CycleLoop:
 
     def _check_health(self) -> None:
         """Abort a run that can no longer be recorded or stopped."""
-        failure = self._recorder.failure
+        now = time.monotonic()
+        passed = min(now - self._last_check, MAX_COUNTED_PAUSE_S)
+        self._last_check = now
+        failure = self._recorder.failure(passed)
         if not self.lock_step:
-            self._cycles_since_heartbeat += 1
-        overdue = self._cycles_since_heartbeat > HEARTBEAT_TIMEOUT_CYCLES
-        if overdue and time.monotonic() > self._last_heartbeat + HEARTBEAT_TIMEOUT_S:
+            self._without_heartbeat_s += passed
+        if self._without_heartbeat_s > HEARTBEAT_TIMEOUT_S:
             failure = "the event loop hangs, so the run could not be stopped"
         if failure and self.state.outcome != "aborted":
             self.inputs.append(Fault(failure, "safe_point"))

@@ -1,6 +1,5 @@
 """Writing a run folder as the run goes, so that a crash loses at most the line that was being written."""
 
-import math
 import os
 import shutil
 import threading
@@ -93,17 +92,18 @@ class Recorder:
             placeholder = self._reserve.enter_context(TemporaryFile(buffering=0, dir=folder))  # noqa: SIM115
             placeholder.write(os.urandom(RESERVE_BYTES))
         self._synced = time.monotonic()
-        self._busy_since = math.inf
+        self._waited_s = 0.0
         self._flush_requested = threading.Event()
         self._closing = False
         self._writer = None if lock_step else threading.Thread(target=self._write_until_closed, daemon=True)
         if self._writer:
             self._writer.start()
 
-    @property
-    def failure(self) -> str:
-        """Why the run can no longer be recorded, if it cannot."""
-        if time.monotonic() - self._busy_since > DISK_TIMEOUT_S:
+    def failure(self, passed_s: float) -> str:
+        """Why the run can no longer be recorded, if it cannot. `passed_s` went by since the last call."""
+        if self._writer:
+            self._waited_s += passed_s
+        if self._waited_s > DISK_TIMEOUT_S:
             return f"the disk is too slow: it has kept cycles waiting for {DISK_TIMEOUT_S:g} s"
         return self._error
 
@@ -127,9 +127,8 @@ class Recorder:
     def _write_until_closed(self) -> None:
         while self._flush_requested.wait() and not self._closing:
             self._flush_requested.clear()
-            self._busy_since = time.monotonic()
             self._write()
-            self._busy_since = math.inf
+            self._waited_s = 0.0
 
     def _write(self) -> None:
         events, cycles, frames = self._files

@@ -12,6 +12,7 @@ from hcci.base.arrays import Floats
 
 Levels = tuple[float, ...]
 """A value for each actuator, in the config's order."""
+Phase = Literal["survey", "excite", "track"]
 
 
 @dataclass(frozen=True)
@@ -19,23 +20,25 @@ class Step:
     """Levels to hold for some cycles, as in `Step((9.0, 103.0, -100.0), hold=50)`."""
 
     levels: Levels
-    """A value for each actuator, in its unit and in the config's order. The rig clips it to the limits."""
+    """A value for each actuator, in its unit and in the config's order. The rig holds it to the limits."""
     hold: int
     """In cycles."""
-    phase: Literal["survey", "excite"] = "excite"
+    phase: Phase = "excite"
     via: tuple[tuple[Levels, int], ...] = ()
     """Levels to pass through first, each with its number of cycles."""
     label: str = ""
     bounds: Mapping[str, tuple[float | None, float | None]] = field(default_factory=dict)
     """Warning margins by measurement, as (lowest, highest). One cycle outside them turns the step back."""
     fallback: Levels | None = None
-    """Where the next command goes if the step is turned back or skipped; by default the safe point."""
+    """Where a turn back or a combustion trip sends the next command; by default the last good levels."""
     ahead: bool = False
     """The next step does not depend on this one: it is asked for now, and follows without a pause."""
     status: str = ""
     """A line for the operator, such as the coverage so far."""
     progress: float | None = None
     """How much of the survey or of a sequence is done, from 0 to 1."""
+    steered: bool = False
+    """A controller gives the levels in each cycle, and `levels` is not used."""
 
 
 @dataclass(frozen=True)
@@ -68,18 +71,24 @@ class Observations:
     endings: tuple[StepResult, ...]
     """The steps that have ended, in order."""
     levels: Levels
-    """What is commanded now, and so where the next step starts from."""
+    """Where the next step starts from. An actuator with a `rate` may still be on its way there."""
 
 
 class Planner(Protocol):
-    """A source of steps, for `run_experiment(planner=...)`. Any object with these members will do."""
+    """A source of steps, for `run_experiment(planner=...)`. Any object with these members will do.
+
+    It may also have an `envelope`, through whose stable points the rig then retreats, and a `safe_point`,
+    with levels that replace the config's. The rig looks at these and at `conditions` after every call.
+    """
 
     conditions: Mapping[str, float]
-    """The speed and temperatures to wait for before the first step: those of a given envelope."""
-    phase: Literal["survey", "excite"]
-    """The phase of the first step."""
+    """The speed and temperatures that must hold during the steps: those of the envelope."""
     notes: list[dict[str, Any]]
     """Events to log, each with `event` and `reason`. The runner empties the list after every call."""
+
+    @property
+    def phase(self) -> Phase:
+        """The phase of the first step."""
 
     def next_step(self, observations: Observations, /) -> Step | Finished:
         """Choose the next step. Meanwhile the rig holds its levels, and the guards stay active."""

@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 from hcci.data.can.assembly import CycleData
 from hcci.data.limits import Interval
-from hcci.data.wiring import FRAME_LOST, Wiring
+from hcci.data.wiring import FRAME_LOST
+from hcci.rig.config.combustion import watches_combustion
+from hcci.rig.config.config import Config
 from hcci.rig.config.safety import Guard
 
 ACTIONS = ("skip", "recover", "safe_point", "hand_back", "fuel_cut")
@@ -21,6 +23,8 @@ class GuardState(NamedTuple):
     """For each guard, a bit for each cycle of its window: set if that cycle was out of bounds."""
     lagging: Mapping[tuple[str, str], float]
     """By guard and column, for a position that lags: where it was when it last made progress."""
+    blind: Mapping[tuple[str, str], int]
+    """By guard and column, for a signal that has no value now: for how many cycles in a row."""
 
 
 @dataclass(frozen=True)
@@ -29,28 +33,45 @@ class Trip:
     action: str
     """One of `ACTIONS`."""
     reason: str
+    seen: bool
+    """A value was out of bounds, and not merely invalid."""
+
+
+def reading(data: CycleData, column: str, interval: Interval) -> float:
+    """A column's value. It is infinite if it is off scale on a side where `interval` has a limit."""
+    side = data.off_scale.get(column, 0)
+    if side and math.isfinite(interval.high if side > 0 else interval.low):
+        return side * math.inf
+    return data.values[column]
 
 
 class Guards:
-    def __init__(self, guards: Mapping[str, Guard], wiring: Wiring) -> None:
-        self._columns = {name: tuple(wiring.sources(name)) for name in wiring.measurements}
-        self._actuators = {name: m.position_of for name, m in wiring.measurements.items() if m.position_of}
+    def __init__(self, config: Config) -> None:
+        self._columns = {name: tuple(config.sources(name)) for name in config.measurements}
+        self._actuators = {name: m.position_of for name, m in config.measurements.items() if m.position_of}
         self._guards = [
-            (name, guard, guard.interval.low, guard.interval.high) for name, guard in guards.items()
+            (name, guard, guard.interval.low, guard.interval.high) for name, guard in config.guards.items()
         ]
-        self.initial = GuardState((0,) * len(guards), {})
+        self.on_combustion = {name for name, g in config.guards.items() if watches_combustion(g, config)}
+        """The names of the guards that watch the combustion."""
+        self.initial = GuardState((0,) * len(config.guards), {}, {})
 
-    def check(self, state: GuardState, data: CycleData, new_step: bool) -> tuple[GuardState, list[Trip]]:
+    def check(self, state: GuardState, data: CycleData) -> tuple[GuardState, list[Trip]]:
         """The next state, and the guards that trip on this cycle, the most severe first."""
         values = data.values
-        windows, trips = [], []
+        windows, trips, blind = [], [], {}
         lagging = dict(state.lagging) if data.doubt else {}
         for (name, guard, low, high), window in zip(self._guards, state.windows, strict=True):
-            violation = ""
+            violation = invalid = ""
             for column in self._columns[guard.signal]:
                 value = values[column]
                 if not low <= value <= high:
-                    violation = violation or _describe_violation(guard, column, data)
+                    value = reading(data, column, guard.interval)
+                    if math.isnan(value):
+                        blind[name, column] = state.blind.get((name, column), 0) + 1
+                        invalid = invalid or f"{column} is invalid"
+                    else:
+                        violation = violation or _describe_violation(guard, column, value)
                 elif guard.lag_above:
                     actuator = self._actuators[guard.signal]
                     target = values[actuator]
@@ -62,39 +83,38 @@ class Guards:
                         if progress <= guard.lag_above:
                             lagging[name, column] = earlier
                             violation = f"{column} is {value:g} and does not follow {actuator} to {target:g}"
-            if window and new_step and guard.action == "skip":
-                window = 0  # a step is skipped only for its own cycles
+            seen = bool(violation)
+            if not seen and guard.invalid and data.doubt != FRAME_LOST:
+                violation = invalid
             # An uncertain cycle does not interrupt a row of bad ones.
-            if violation or (window and not data.doubt):
+            if violation or (window and not (data.doubt or invalid)):
                 window = (window << 1 | bool(violation)) & ((1 << guard.window) - 1)
                 if violation and window.bit_count() >= guard.count:
-                    trips.append(_trip(name, guard, violation))
+                    trips.append(_trip(name, guard, violation, seen=seen))
             windows.append(window)
         if trips:
-            trips.sort(key=lambda trip: -ACTIONS.index(trip.action))
-        return GuardState(tuple(windows), lagging), trips
+            trips.sort(key=lambda trip: (-ACTIONS.index(trip.action), not trip.seen))
+        return GuardState(tuple(windows), lagging, blind), trips
 
     def first_outside(self, bounds: Mapping[str, tuple[float | None, float | None]], data: CycleData) -> str:
         """The first measurement that is outside a step's own bounds on any cylinder, or an empty string."""
         for name, (low, high) in bounds.items():
             interval = Interval.of(low, high)
             for column in self._columns.get(name, ()):
-                if data.values[column] < interval.low or data.values[column] > interval.high:
+                value = reading(data, column, interval)
+                if value < interval.low or value > interval.high:
                     return name
         return ""
 
 
-def _describe_violation(guard: Guard, column: str, data: CycleData) -> str:
-    """For a value outside the guard's interval. Empty if it is NaN and that does not count."""
-    value = data.values[column]
-    if math.isnan(value):
-        return f"{column} is invalid" if guard.invalid and data.doubt != FRAME_LOST else ""
+def _describe_violation(guard: Guard, column: str, value: float) -> str:
+    shown = f"{value:g}" if math.isfinite(value) else "off scale"
     if guard.above is not None and value > guard.above:
-        return f"{column} is {value:g}, above {guard.above:g}"
-    return f"{column} is {value:g}, below {guard.below:g}"
+        return f"{column} is {shown}, above {guard.above:g}"
+    return f"{column} is {shown}, below {guard.below:g}"
 
 
-def _trip(name: str, guard: Guard, violation: str) -> Trip:
+def _trip(name: str, guard: Guard, violation: str, *, seen: bool) -> Trip:
     window = f" ({guard.count} of {guard.window} cycles)" if guard.window > 1 else ""
     action = guard.abort if guard.action == "abort" else guard.action
-    return Trip(name, action, f"{name}: {violation}{window}")
+    return Trip(name, action, f"{name}: {violation}{window}", seen)

@@ -5,9 +5,20 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hcci.rig.config.safety import Abort
-from hcci.rig.planners.planner import Levels, Step
+from hcci.rig.planners.planner import Levels, Phase, Step
+from hcci.rig.routes import Routes
 
 KeyName = Literal["pause", "skip", "stop"]
+
+
+@dataclass(frozen=True)
+class RunProgress:
+    """How far a run had come when it was interrupted."""
+
+    cycles_counted: int = 0
+    step_number: int = 0
+    queued: "Plan | None" = None
+    """A step that was chosen and had not begun."""
 
 
 @dataclass(frozen=True)
@@ -16,12 +27,13 @@ class Start:
 
     cycle: int
     """The cycle before its first."""
-    phase: Literal["survey", "excite"]
+    phase: Phase
     conditions: Mapping[str, float]
     """The speed and temperatures to wait for."""
     job: Mapping[str, object] = field(default_factory=dict)
     """What the planner was made from, so that a resumed run can make it again."""
     reason: str = "the run begins"
+    progress: RunProgress | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,40 @@ class Finish:
 
 
 @dataclass(frozen=True)
+class Answer:
+    """A per-cycle controller's levels for the next cycle of a steered step."""
+
+    levels: Levels | None
+    """None if the controller was late or failed."""
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """The planner's steps are from now on for these conditions, or around this safe point."""
+
+    conditions: Mapping[str, float]
+    safe_point: Levels | None = None
+    """None keeps the present one."""
+    reason: str = "given by the planner"
+
+
+@dataclass(frozen=True)
+class WayHome:
+    """The routes along which the rig retreats from now on."""
+
+    routes: Routes
+    reason: str = "through the envelope's stable points"
+
+
+@dataclass(frozen=True)
+class Unsent:
+    """The last command did not reach the bus, so the next must keep the rates from the one before it."""
+
+    reason: str = "a cycle passed without a command"
+
+
+@dataclass(frozen=True)
 class Key:
     """The operator, or a signal to the process."""
 
@@ -52,7 +98,7 @@ class Key:
 
 @dataclass(frozen=True)
 class Silence:
-    """A report is several cycles overdue."""
+    """Reports are overdue. It is given again for each cycle that passes without one."""
 
     reason: str = "reports are overdue"
 
@@ -65,4 +111,4 @@ class Fault:
     abort: Abort = "hand_back"
 
 
-SupervisorInput = Start | Plan | Finish | Key | Silence | Fault
+SupervisorInput = Start | Plan | Finish | Answer | OperatingPoint | WayHome | Unsent | Key | Silence | Fault

@@ -15,7 +15,9 @@ class Mode(StrEnum):
     HOLD = auto()
     """In a step."""
     RECOVER = auto()
-    """At the safe point after a trip, until the engine burns well again."""
+    """Ramping to the safe point after trouble, and waiting there until the engine burns well again."""
+    AWAIT = auto()
+    """Ramping to the safe point, and waiting there for the conditions."""
     PAUSE = auto()
     """Ramping to the safe point, and waiting there for the operator."""
     STOP = auto()
@@ -34,6 +36,8 @@ class Trigger(StrEnum):
     """The mode's own job is done."""
     SKIP = auto()
     RECOVER = auto()
+    ASTRAY = auto()
+    """The conditions or the safe point are no longer those that the steps were chosen for."""
     PAUSE = auto()
     STOP = auto()
     # The three ways to abort.
@@ -44,17 +48,19 @@ class Trigger(StrEnum):
 
 M, T = Mode, Trigger
 _ABORT_AT_ONCE = {T.HAND_BACK: M.RELEASE, T.FUEL_CUT: M.CUT}
-_END = {T.STOP: M.STOP, T.SAFE_POINT: M.SETTLE, **_ABORT_AT_ONCE}
+_END = {T.STOP: M.STOP, T.SAFE_POINT: M.STOP, **_ABORT_AT_ONCE}
+_RETREAT = {T.RECOVER: M.RECOVER, T.ASTRAY: M.AWAIT, T.PAUSE: M.PAUSE}
 
 TRANSITIONS: dict[Mode, dict[Trigger, Mode]] = {
     M.LISTEN: {T.READY: M.APPROACH, **dict.fromkeys(_END, M.DONE)},
     M.APPROACH: {T.READY: M.PROVE, T.RECOVER: M.PROVE, **_END},
     M.PROVE: {T.READY: M.WAIT, **_END},
-    M.WAIT: {T.READY: M.HOLD, T.RECOVER: M.RECOVER, T.PAUSE: M.PAUSE, **_END},
-    M.HOLD: {T.READY: M.WAIT, T.SKIP: M.WAIT, T.RECOVER: M.RECOVER, T.PAUSE: M.PAUSE, **_END},
-    M.RECOVER: {T.READY: M.WAIT, **_END},
+    M.WAIT: {T.READY: M.HOLD, **_RETREAT, **_END},
+    M.HOLD: {T.READY: M.WAIT, T.SKIP: M.WAIT, **_RETREAT, **_END},
+    M.RECOVER: {T.READY: M.WAIT, T.ASTRAY: M.AWAIT, **_END},
+    M.AWAIT: {T.READY: M.WAIT, **_END},
     M.PAUSE: {T.READY: M.WAIT, T.RECOVER: M.RECOVER, **_END},
-    M.STOP: {T.READY: M.SETTLE, T.RECOVER: M.SETTLE, T.SAFE_POINT: M.SETTLE, **_ABORT_AT_ONCE},
+    M.STOP: {T.READY: M.SETTLE, **_ABORT_AT_ONCE},
     M.SETTLE: {T.READY: M.RELEASE, **_ABORT_AT_ONCE},
     M.CUT: {T.READY: M.RELEASE},
     M.RELEASE: {T.READY: M.DONE},
@@ -64,16 +70,15 @@ TRANSITIONS: dict[Mode, dict[Trigger, Mode]] = {
 
 DURATIONS = {M.LISTEN: 8, M.SETTLE: 10, M.CUT: 5, M.RELEASE: 5}
 """In cycles. A request is repeated, so that one lost frame does not lose it."""
-RAMPING = frozenset({M.APPROACH, M.PAUSE, M.STOP})
-AT_SAFE_POINT = frozenset({M.PROVE, M.RECOVER, M.SETTLE, M.CUT, M.RELEASE})
-"""These command the safe point at once."""
+PROVING = frozenset({M.PROVE, M.RECOVER, M.AWAIT})
+HOMING = PROVING | {M.APPROACH, M.PAUSE, M.STOP, M.SETTLE, M.CUT}
+"""These ramp to the safe point, and stay there."""
 DISABLED = frozenset({M.LISTEN, M.RELEASE, M.DONE})
 
 PHASES = {
     **dict.fromkeys((M.LISTEN, M.APPROACH, M.PROVE), "start"),
-    **dict.fromkeys((M.WAIT, M.HOLD), "excite"),
     M.RECOVER: "recover",
-    M.PAUSE: "pause",
+    **dict.fromkeys((M.AWAIT, M.PAUSE), "pause"),
     **dict.fromkeys((M.STOP, M.SETTLE, M.CUT, M.RELEASE, M.DONE), "stop"),
 }
-"""What cycles.csv calls each mode, once the survey is over."""
+"""What cycles.csv calls each mode, once the survey is over. The others have the phase of their step."""

@@ -5,8 +5,25 @@ from typing import Any, Literal
 
 from hcci.base.schema import Schema
 from hcci.rig.config.safety import Abort
-from hcci.rig.planners.planner import Step
-from hcci.rig.supervisor.inputs import Fault, Finish, Key, Plan, Silence, Start, SupervisorInput
+from hcci.rig.planners.planner import Phase, Step
+from hcci.rig.routes import Routes
+from hcci.rig.supervisor.inputs import (
+    Answer,
+    Fault,
+    Finish,
+    Key,
+    OperatingPoint,
+    Plan,
+    RunProgress,
+    Silence,
+    Start,
+    SupervisorInput,
+    Unsent,
+    WayHome,
+)
+
+RULES = 2
+"""The edition of the supervisor's rules. It goes up whenever the same inputs can give other decisions."""
 
 
 def input_to_event(given: SupervisorInput) -> dict[str, Any]:
@@ -15,11 +32,22 @@ def input_to_event(given: SupervisorInput) -> dict[str, Any]:
     match given:
         case Start():
             event = {"event": "start", "cycle": given.cycle, "phase": given.phase}
-            event |= {"conditions": given.conditions, "job": given.job}
+            event |= {"conditions": given.conditions, "job": given.job, "rules": RULES}
+            if given.progress:
+                event["progress"] = _store_progress(given.progress)
         case Plan():
             event = {"event": "plan", "step": _store_step(given.step), "origin": given.origin}
         case Finish():
             event = {"event": "finish", "outcome": given.outcome}
+        case Answer():
+            event = {"event": "answer", "levels": given.levels}
+        case OperatingPoint():
+            event = {"event": "operating_point", "conditions": given.conditions}
+            event |= {"safe_point": given.safe_point}
+        case WayHome():
+            event = {"event": "way_home", "points": given.routes.points, "following": given.routes.following}
+        case Unsent():
+            event = {"event": "unsent"}
         case Key():
             event = {"event": "key", "key": given.key}
         case Silence():
@@ -27,6 +55,14 @@ def input_to_event(given: SupervisorInput) -> dict[str, Any]:
         case Fault():
             event = {"event": "fault", "abort": given.abort}
     return event | {"reason": given.reason}
+
+
+def _store_progress(progress: RunProgress) -> dict[str, Any]:
+    return {
+        "cycles_counted": progress.cycles_counted,
+        "step_number": progress.step_number,
+        "queued": input_to_event(progress.queued) if progress.queued else None,
+    }
 
 
 def _store_step(step: Step) -> dict[str, Any]:
@@ -41,6 +77,7 @@ def _store_step(step: Step) -> dict[str, Any]:
         "ahead": step.ahead,
         "status": step.status,
         "progress": step.progress,
+        "steered": step.steered,
     }
 
 
@@ -50,12 +87,23 @@ def input_from_event(event: Mapping[str, Any]) -> SupervisorInput:
     match common.event:
         case "start":
             start = StoredStart.model_validate(event)
-            return Start(start.cycle, start.phase, start.conditions, start.job, common.reason)
+            progress = start.progress.restore() if start.progress else None
+            return Start(start.cycle, start.phase, start.conditions, start.job, common.reason, progress)
         case "plan":
             plan = StoredPlan.model_validate(event)
             return Plan(plan.step.restore(), plan.origin, common.reason)
         case "finish":
             return Finish(StoredFinish.model_validate(event).outcome, common.reason)
+        case "answer":
+            return Answer(StoredAnswer.model_validate(event).levels, common.reason)
+        case "operating_point":
+            point = StoredOperatingPoint.model_validate(event)
+            return OperatingPoint(point.conditions, point.safe_point, common.reason)
+        case "way_home":
+            way = StoredWayHome.model_validate(event)
+            return WayHome(Routes(way.points, way.following), common.reason)
+        case "unsent":
+            return Unsent(common.reason)
         case "key":
             return Key(StoredKey.model_validate(event).key, common.reason)
         case "silence":
@@ -65,21 +113,25 @@ def input_from_event(event: Mapping[str, Any]) -> SupervisorInput:
 
 
 class StoredInput(Schema):
-    event: Literal["start", "plan", "finish", "key", "silence", "fault"]
+    event: Literal[
+        "start",
+        "plan",
+        "finish",
+        "answer",
+        "operating_point",
+        "way_home",
+        "unsent",
+        "key",
+        "silence",
+        "fault",
+    ]
     reason: str
-
-
-class StoredStart(Schema):
-    cycle: int
-    phase: Literal["survey", "excite"]
-    conditions: dict[str, float]
-    job: dict[str, Any]
 
 
 class StoredStep(Schema):
     levels: tuple[float, ...]
     hold: int
-    phase: Literal["survey", "excite"]
+    phase: Phase
     via: tuple[tuple[tuple[float, ...], int], ...]
     label: str
     bounds: dict[str, tuple[float | None, float | None]]
@@ -87,6 +139,7 @@ class StoredStep(Schema):
     ahead: bool
     status: str
     progress: float | None
+    steered: bool = False
 
     def restore(self) -> Step:
         """`Step` is public, so its parameters are as fixed as these keys."""
@@ -96,6 +149,38 @@ class StoredStep(Schema):
 class StoredPlan(Schema):
     step: StoredStep
     origin: tuple[float, ...]
+
+
+class StoredProgress(Schema):
+    cycles_counted: int
+    step_number: int
+    queued: StoredPlan | None
+
+    def restore(self) -> RunProgress:
+        queued = Plan(self.queued.step.restore(), self.queued.origin) if self.queued else None
+        return RunProgress(self.cycles_counted, self.step_number, queued)
+
+
+class StoredStart(Schema):
+    cycle: int
+    phase: Phase
+    conditions: dict[str, float]
+    job: dict[str, Any]
+    progress: StoredProgress | None = None
+
+
+class StoredAnswer(Schema):
+    levels: tuple[float, ...] | None
+
+
+class StoredOperatingPoint(Schema):
+    conditions: dict[str, float]
+    safe_point: tuple[float, ...] | None
+
+
+class StoredWayHome(Schema):
+    points: tuple[tuple[float, ...], ...]
+    following: tuple[int, ...]
 
 
 class StoredFinish(Schema):

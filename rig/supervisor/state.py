@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from hcci.data.can.pairing import Tag
-from hcci.rig.planners.planner import Levels, Step, StepResult
+from hcci.rig.planners.planner import Levels, Phase, Step, StepResult
+from hcci.rig.routes import Routes
+from hcci.rig.supervisor.cylinders import Failure, Failures
 from hcci.rig.supervisor.guards import GuardState
 from hcci.rig.supervisor.inputs import Finish, Plan
 from hcci.rig.supervisor.modes import Mode
@@ -18,9 +20,16 @@ class State:
     """Every field holds an immutable value, and the supervisor changes only its own copy."""
 
     levels: Levels
+    """What is commanded: `target`, as far as the rates allow after `last_sent`."""
+    target: Levels
+    last_sent: Levels
+    """The command of the cycle before."""
+    safe: Levels
+    good: Levels
+    """The last levels after which the engine went on burning well."""
     guard_state: GuardState
     mode: Mode = Mode.LISTEN
-    phase: Literal["survey", "excite"] = "survey"
+    phase: Phase = "survey"
     cycle: int = -1
     elapsed: int = 0
     """Cycles in this mode."""
@@ -28,7 +37,19 @@ class State:
     """Cycles that count toward `cycles` in the config."""
     conditions: Mapping[str, float] = field(default_factory=dict)
     awaited: str = ""
-    """The condition that keeps the run from beginning."""
+    """The condition that is not met."""
+    cycles_astray: int = 0
+    cycles_within: int = 0
+    """In a row, outside and within the conditions."""
+
+    routes: Routes = field(default_factory=Routes)
+    waypoints: tuple[Levels, ...] | None = None
+    """What is left of the route home. None until one is chosen."""
+    ramp_delay: int = 0
+    """Cycles for which `target` stands before the ramp home goes on."""
+    recent: tuple[Levels, ...] = ()
+    """The last commands, which have yet to prove good."""
+    unsent: bool = False
 
     step: Step | None = None
     """The last one that began."""
@@ -45,6 +66,13 @@ class State:
     last_tripped_step: int = 0
     tripped: frozenset[str] = frozenset()
     """The guards that tripped in the last cycle."""
+    failures: Failures = field(default_factory=dict)
+    blind: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """By guard and column, the cycles in a row without a value."""
+    cycles_unseen: int = 0
+    """Cycles in a row whose combustion is unknown."""
+    missed: int = 0
+    """A bit for each of a controller's last answers: set if it was late or failed."""
     last_trip_reason: str = ""
     skips_in_a_row: int = 0
     recoveries_in_a_row: int = 0
@@ -57,6 +85,36 @@ class State:
     fuel_cut: bool = False
     outcome: str = ""
     reason: str = ""
+    handed_back: str = ""
+    """The engine's state when the rig gave up control."""
+
+    @property
+    def at_home(self) -> bool:
+        return self.last_sent == self.safe
+
+    @property
+    def failure(self) -> Failure | None:
+        """The one that has lasted longest."""
+        return max(self.failures.values(), default=None)
+
+    @property
+    def dead(self) -> bool:
+        """Whether a cylinder misfires."""
+        return any(failure.dead for failure in self.failures.values())
+
+    def copy(self) -> "State":
+        """Faster than `dataclasses.replace`, which matters in every cycle."""
+        state = object.__new__(State)
+        state.__dict__ = self.__dict__.copy()
+        return state
+
+    def tick(self) -> None:
+        """An engine cycle has passed."""
+        self.elapsed += 1
+        if not self.unsent:
+            self.last_sent = self.levels
+            self.ramp_delay = max(self.ramp_delay - 1, 0)
+        self.unsent = False
 
 
 class Command(NamedTuple):

@@ -1,0 +1,71 @@
+"""Waiting at the safe point: for the engine to burn well, and for the envelope's conditions."""
+
+import math
+
+from hcci.data.can.assembly import CycleData
+from hcci.data.wiring import FRAME_LOST
+from hcci.identify.envelope.conditions import usual_tolerance
+from hcci.rig.supervisor.modes import Mode, Trigger
+from hcci.rig.supervisor.transition import Transition
+
+ASTRAY_CYCLES = 3
+"""Cycles in a row outside the conditions after which the rig retreats."""
+
+
+def watch_conditions(t: Transition, data: CycleData) -> None:
+    """Retreat when the envelope's conditions are left."""
+    state = t.state
+    state.awaited = _unmet_condition(t, data)
+    state.cycles_astray = state.cycles_astray + 1 if state.awaited else 0
+    state.cycles_within = 0 if state.awaited else state.cycles_within + 1
+    if (state.cycles_astray >= ASTRAY_CYCLES and t.fire(Trigger.ASTRAY)) or (
+        state.cycles_astray == 1 and state.mode is Mode.PROVE
+    ):
+        t.log("wait", state.awaited)
+
+
+def prove(t: Transition, data: CycleData) -> None:
+    """Count healthy cycles at the safe point: at the start, in a recovery, or until the conditions return."""
+    state, config = t.state, t.config
+    recovery = config.recovery
+    starting = state.mode is Mode.PROVE
+    needed = recovery.healthy if state.mode is Mode.RECOVER else config.start.prove
+    troubled = state.tripped or state.failures or state.blind
+    if not (state.at_home or troubled):
+        return
+    if state.at_home and not troubled and data.doubt != FRAME_LOST:
+        state.cycles_healthy += 1
+    state.cycles_unhealthy = 0 if state.cycles_healthy >= needed else state.cycles_unhealthy + 1
+    # Conditions that were left must be back for a while, or a signal at the edge would chatter.
+    conditions_hold = state.cycles_within >= (needed if state.mode is Mode.AWAIT else 1)
+    if state.cycles_unhealthy > needed + recovery.patience:
+        what = "does not burn well" if starting else "did not recover"
+        reason = f"the engine {what} at the safe point in {state.cycles_unhealthy} cycles"
+        t.abort(recovery.abort, f"{reason} ({state.last_trip_reason or 'frames were lost'})")
+    elif state.at_home and state.recoveries_in_a_row > recovery.attempts and not troubled:
+        t.abort(
+            recovery.abort, f"no step held after {recovery.attempts} recoveries ({state.last_trip_reason})"
+        )
+    elif not conditions_hold:
+        if state.awaited and state.elapsed > config.start.patience:
+            t.abort("safe_point", f"the envelope's conditions were not reached: {state.awaited}")
+    elif not state.cycles_unhealthy:
+        event = "recovered" if state.mode is Mode.RECOVER else "proven"
+        t.log(event, f"{needed} healthy cycles at the safe point")
+        t.fire(Trigger.READY)
+
+
+def _unmet_condition(t: Transition, data: CycleData) -> str:
+    """The first condition that is not the envelope's, in words. One without a value is not met."""
+    for name, target in t.state.conditions.items():
+        if name not in t.config.measurements:
+            continue
+        tolerance = t.config.start.conditions.get(name)
+        if tolerance is None:
+            tolerance = usual_tolerance(name, t.config.units[name], target)
+        value = data.values[name]
+        if math.isnan(value):
+            return f"{name} has no valid value"
+        if abs(value - target) > tolerance:
+            return f"{name} is {value:.5g}, not within {tolerance:g} of {target:.5g}"
+    return ""

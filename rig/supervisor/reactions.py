@@ -1,0 +1,119 @@
+"""What the rig does about trouble. Only trouble with the combustion makes it jump."""
+
+from hcci.rig.supervisor.guards import Trip
+from hcci.rig.supervisor.inputs import Answer
+from hcci.rig.supervisor.modes import DISABLED, HOMING, Mode
+from hcci.rig.supervisor.steps import end_step
+from hcci.rig.supervisor.transition import Transition
+
+BLIND_CYCLES = 5
+"""Cycles in a row without a guard's signal after which the rig retreats."""
+GOOD_CYCLES = 8
+"""Good cycles that must follow a command before its levels count as good."""
+HASTE = 5
+"""Cycles of the ramp home that a combustion trip makes at once, if there are no other good levels."""
+RELIGHT_CYCLES = 2
+"""Dead cycles, beyond those already in flight, after which the first answer has failed."""
+MISSED_IN_A_ROW, MISSED_IN_WINDOW, MISSED_WINDOW = 3, 5, 50
+"""A controller's missed answers after which the rig retreats."""
+
+
+def note_good_levels(t: Transition) -> None:
+    """Levels are good once the engine has gone on burning well for some cycles after them."""
+    state = t.state
+    if state.tripped or state.failures or state.blind:
+        state.recent = ()
+        return
+    state.recent = (*state.recent, state.last_sent)
+    if len(state.recent) >= GOOD_CYCLES + t.config.link.latency:
+        state.good, state.recent = state.recent[0], state.recent[1:]
+
+
+def on_trips(t: Transition, trips: list[Trip], step: int) -> None:
+    """Act on a cycle's trips, the most severe first. `step` was in force in it, and may be over by now."""
+    state, trip = t.state, trips[0]
+    state.cycles_healthy = 0
+    state.last_trip_reason = trip.reason
+    combustion = any(one.guard in t.guards.on_combustion and (one.seen or state.dead) for one in trips)
+    in_step = state.mode is Mode.HOLD and step == state.step_number
+    fell_back = state.mode is Mode.WAIT and step != 0 and state.cut_short
+    moved_on = fell_back or (state.mode is Mode.HOLD and not in_step)
+    if combustion and state.mode not in DISABLED and not (moved_on and trip.action == "skip"):
+        _fall_back(t)
+    if trip.action not in ("skip", "recover"):
+        t.abort(trip.action, trip.reason)
+        return
+    if step not in (0, state.last_tripped_step):
+        state.last_tripped_step = step
+        state.skips_in_a_row += 1
+    if in_step:
+        t.log("skip", trip.reason, guard=trip.guard, number=step)
+        end_step(t, "tripped", trip.guard)
+    if trip.action == "recover" or not (in_step or moved_on):
+        t.recover(trip.reason)
+    elif state.skips_in_a_row >= t.config.recovery.after_skips:
+        t.recover(f"{state.skips_in_a_row} steps in a row tripped a guard")
+
+
+def _fall_back(t: Transition) -> None:
+    """The answer to a combustion trip: the step's own fallback, the last good levels, or part of the way home."""
+    state = t.state
+    if state.mode is Mode.HOLD and state.step and state.step.fallback:
+        levels = state.step.fallback
+    elif state.mode not in HOMING and state.good != state.last_sent:
+        levels = state.good
+    else:
+        levels = t.motion.toward_home(state, HASTE)
+    t.motion.aim(state, levels)
+    state.ramp_delay, state.waypoints = 1, None
+
+
+def on_failures(t: Transition) -> None:
+    """Relight a dead cylinder, and end the run if it stays dead or past a limit."""
+    state, recovery = t.state, t.config.recovery
+    failure = state.failure
+    assert failure
+    state.cycles_healthy = 0
+    if failure.cycles >= recovery.max_failing:
+        cause = f" ({state.last_trip_reason})" if state.tripped else ""
+        t.abort("fuel_cut" if t.config.link.fuel_cut else "hand_back", failure.describe() + cause)
+    elif failure.dead and failure.cycles >= RELIGHT_CYCLES + t.config.link.latency:
+        t.recover(failure.describe())
+        t.motion.aim(state, t.motion.relight_levels(state))
+        state.ramp_delay, state.waypoints = 1, ()
+
+
+def on_blindness(t: Transition) -> None:
+    """Retreat while a guard lacks its signal, and abort if it stays so."""
+    state = t.state
+    state.cycles_healthy = 0
+    (guard, column), cycles = max(state.blind.items(), key=lambda item: item[1])
+    reason = f"{guard} is blind: {column} has had no valid value for {cycles} cycles"
+    if cycles > t.config.link.max_lost + 1:  # if frames are lost, the link names that one cycle earlier
+        t.abort("safe_point", reason)
+    elif cycles >= BLIND_CYCLES:
+        state.last_trip_reason = reason
+        t.recover(reason)
+
+
+def count_unseen(t: Transition) -> None:
+    """One more cycle whose combustion is unknown. A long ramp must not keep the engine from its controller."""
+    state = t.state
+    state.cycles_unseen += 1
+    if state.mode not in DISABLED and state.cycles_unseen > t.config.recovery.patience:
+        t.abort("hand_back", f"the combustion was not seen for {state.cycles_unseen} cycles")
+
+
+def on_answer(t: Transition, answer: Answer) -> None:
+    """A per-cycle controller steers only within its own step, and never against a guard or blindly."""
+    state = t.state
+    if not (state.mode is Mode.HOLD and state.step and state.step.steered):
+        return
+    state.missed = (state.missed << 1 | (answer.levels is None)) & ((1 << MISSED_WINDOW) - 1)
+    row = (1 << MISSED_IN_A_ROW) - 1
+    if state.missed & row == row or state.missed.bit_count() >= MISSED_IN_WINDOW:
+        state.last_trip_reason = f"the controller missed {state.missed.bit_count()} answers: {answer.reason}"
+        state.missed, state.last_tripped_step = 0, state.step_number
+        t.recover(state.last_trip_reason)
+    elif answer.levels is not None and not (state.tripped or state.blind):
+        t.motion.aim(state, answer.levels)
