@@ -1,4 +1,4 @@
-"""YAML as people mean it: `1e-3` is a number, `no` is a word, and a repeated key is an error."""
+"""YAML as people mean it: `1e-3` is a number, `no` is a word, and a blank or repeated key is an error."""
 
 import re
 from pathlib import Path
@@ -23,6 +23,7 @@ class _Loader(yaml.SafeLoader):
 
     def __init__(self, text: str | bytes) -> None:
         super().__init__(text)
+        self._keys: list[str] = []
         self._depth = 0
         self._values = 0
         self._sizes: dict[int, int] = {}
@@ -35,7 +36,13 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(
                 problem=f"nested deeper than the limit of {MAX_DEPTH}", problem_mark=mark
             )
+        is_value = isinstance(index, yaml.Node)
+        if is_value:
+            self._keys.append(str(index.value))
         node = super().compose_node(parent, index)
+        if is_value:
+            self._refuse_blank(index, node)
+            self._keys.pop()
         self._depth -= 1
         # An alias whose anchor has no size yet stands inside that anchor, and so has no end.
         self._values += self._sizes.get(id(node), MAX_VALUES) if is_alias else 1
@@ -45,6 +52,17 @@ class _Loader(yaml.SafeLoader):
                 problem=f"more than the limit of {MAX_VALUES:,} values, counting aliases", problem_mark=mark
             )
         return node
+
+    def _refuse_blank(self, key: yaml.Node, value: yaml.Node) -> None:
+        """YAML reads a blank as null, which removes a guard whose lines were only commented out."""
+        blank = value.tag == _TAG + "null" and value.value == ""
+        # A number after a decimal comma has a message of its own, and so has a level of the safe point.
+        if blank and not str(key.value).isdigit() and self._keys[:-1] != ["safe_point"]:
+            raise yaml.MarkedYAMLError(
+                problem=f"{'.'.join(self._keys)} is blank. Give it a value, delete the line, "
+                "or write null to remove it",
+                problem_mark=key.start_mark,
+            )
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)

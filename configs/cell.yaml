@@ -63,7 +63,7 @@ limits:
 
 # A guard trips when `count` of the last `window` cycles (1 of 1 by default) are out of bounds.
 # action: skip (to the next step), recover (at the safe point), or abort.
-# abort: safe_point (then hand back; the default), hand_back (at once), or fuel_cut.
+# abort: safe_point (ramp there, then hand back; the default), hand_back (at once), or fuel_cut.
 guards:
   late_combustion: {signal: ca50, above: latest_ca50, invalid: true, action: skip}
   early_combustion: {signal: ca50, below: -10, action: skip}
@@ -84,12 +84,14 @@ survey: # what a steady point must keep to, besides the guards; `scatter` is fro
 
 start:
   prove: 30 # healthy cycles at the safe point before the first step
-  conditions: {speed: 50, intake_temp: 5, coolant_temp: 5} # wait until this close to a given envelope's
+  conditions: {speed: 50, intake_temp: 5, coolant_temp: 5} # how far from the envelope's they may be, throughout
 
 recovery:
   after_skips: 3 # steps in a row that trip a guard
   patience: 100 # cycles at the safe point before giving up
   abort: hand_back
+  max_failing: 20 # cycles of a dead or knocking cylinder before the fuel is cut
+  # relight: {fuel_mass: 12, ivo: 80, evc: -112} # where a dead cylinder lights again, if not at the safe point
 
 cleaning: # what counts as a misfire (an invalid value does too), and how many cycles after one are not fitted
   misfire: {ca50: {above: latest_ca50}, nmep: {below: lowest_nmep}}

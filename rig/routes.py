@@ -63,11 +63,10 @@ def find_routes(envelope: Envelope, safe: Levels, limits: CommandLimits) -> Rout
     first, second = np.nonzero(np.triu(joined | joined.T, 1))
 
     probes = nodes[first, None] + PROBES[:, None] * (nodes[second] - nodes[first])[:, None]
+    margins = envelope.margin(probes[..., order])
     costs = np.zeros(lengths.shape)
     # To the graph a cost of 0 is no leg at all.
-    costs[first, second] = (lengths[first, second] + 1e-3) * _cost_per_length(
-        envelope.margin(probes[..., order])
-    )
+    costs[first, second] = (lengths[first, second] + 1e-3) * _cost_per_length(margins)
     _, following = dijkstra(costs, directed=False, indices=root, return_predecessors=True)
     following[following == root] = -1
     return Routes(tuple(map(tuple, stable.tolist())), tuple(following[:root].tolist()))

@@ -31,12 +31,17 @@ def command(run: RunPath, sets: Sets = None, as_json: AsJson = False) -> None:
 
 
 def _lines(result: "Replay") -> Iterator[str]:
-    if result.difference:
-        yield "The replay differs from the log. The first difference:"
-        for side, event in result.difference.items():
+    if result.other_version:
+        yield f"Another version of hcci ({result.other_version}) recorded this run. Today's rules replay it."
+    for difference in result.differences:
+        if result.other_version:
+            yield "Today's rules would decide otherwise. The first difference after a start:"
+        else:
+            yield "The replay differs from the log. The first difference:"
+        for side, event in difference.items():
             description = "cycle {cycle}, {event}: {reason}".format_map(event) if event else "nothing"
             yield f"  {side}: {description}"
-    else:
+    if result.identical:
         yield f"All {result.decisions:,} decisions in {result.cycles:,} cycles are the same as recorded."
     for guard, cycles in result.trips.items():
         if cycles:

@@ -20,9 +20,8 @@ def watches_combustion(guard: Guard, config: Config) -> bool:
     if slow or measurement.position_of or name in config.conditions:
         return False
     per_cylinder = "{cylinder}" in measurement.signal or len(config.sources(name)) > 1
-    beside_misfire = any(
-        _messages(name, config) & _messages(other, config) for other in config.cleaning.misfire
-    )
+    messages = _messages(name, config)
+    beside_misfire = any(messages & _messages(other, config) for other in config.cleaning.misfire)
     if per_cylinder or beside_misfire or guard.abort == "fuel_cut":
         return True
     # With no misfire rule to go by, a guard that judges single steps is taken to judge their combustion.

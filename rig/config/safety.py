@@ -82,5 +82,5 @@ class RecoverySettings(Settings):
     abort: Abort = "hand_back"
     max_failing: int = Field(default=20, ge=1)
     """Cycles in a row that a cylinder may be dead, or past a combustion guard, before the fuel is cut."""
-    relight: dict[str, float] = Field(default_factory=dict)
+    relight: dict[str, float | None] = Field(default_factory=dict)
     """By actuator, the level at which a dead cylinder lights again. The others go to the safe point."""

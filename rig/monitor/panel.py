@@ -15,6 +15,7 @@ _MODES = {
     "approach": ("ramping to the safe point", "cyan"),
     "prove": ("proving the safe point", "cyan"),
     "recover": ("RECOVERING at the safe point", "yellow"),
+    "await": ("WAITING for the conditions", "yellow"),
     "pause": ("PAUSED at the safe point", "yellow"),
     "stop": ("stopping", "yellow"),
     "settle": ("stopping at the safe point", "yellow"),

@@ -72,6 +72,7 @@ class CleanedRun:
     def summary(self) -> dict[str, Any]:
         """The summary of the run without a model."""
         outcome, reason = self.folder.ending
+        last = [{"event": "start"}, *self.events("start", "end")][-1]
         link: Counter[str] = Counter()
         for event in self.events("link"):
             link[event["reason"]] += event["count"]
@@ -79,6 +80,7 @@ class CleanedRun:
         return {
             "outcome": outcome,
             "reason": reason,
+            "engine": last.get("engine", "") if last["event"] == "end" else "",
             **self.counts(survey=False),
             "phases": self.folder.cycles["phase"][~self.surveying].value_counts(sort=False).to_dict(),
             "survey": self.counts(survey=True),

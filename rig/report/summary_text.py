@@ -15,6 +15,8 @@ _OUTCOMES = {
 def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> list[str]:
     """How the run ended, what it cost the engine, what it gave, and what to beware of."""
     lines = [_sentence(f"{_OUTCOMES[summary['outcome']]}: {summary['reason']}")]
+    if summary["engine"]:
+        lines.append(_sentence(summary["engine"]))
     survey, cycles = summary["survey"], summary["cycles"]
     if survey["cycles"]:
         cost = f"{_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from hcci.data.can.assembly import CycleData
 from hcci.data.limits import Interval
@@ -12,12 +12,15 @@ from hcci.rig.config.config import Config
 from hcci.rig.supervisor.guards import reading
 
 
+Kind = Literal["dead", "misfire", "limit"]
+"""A cylinder that gives no work; one that misfires, if only by burning late; a signal past its guard."""
+
+
 class Failure(NamedTuple):
     """An unbroken row of bad cycles. A cycle that shows nothing neither ends it nor adds to it."""
 
     cycles: int
-    dead: bool
-    """The cylinder misfires. Otherwise it burns, but past a limit."""
+    kind: Kind
     what: str
 
     def describe(self) -> str:
@@ -26,20 +29,20 @@ class Failure(NamedTuple):
 
 Failures = Mapping[str, Failure]
 """Those that last, each by its `what`."""
+Bounds = list[tuple[str, Interval]]
 
 
 class Cylinders:
     def __init__(self, config: Config) -> None:
-        rules = config.cleaning.misfire
+        rules = {name: rule.interval for name, rule in config.cleaning.misfire.items()}
+        # A rule with only a lowest value is one on the work done, which a late burn still keeps.
+        on_work = {name: interval for name, interval in rules.items() if interval.high == math.inf} or rules
         count = max((len(config.sources(name)) for name in rules), default=0)
-        self._checks: list[tuple[str, bool, list[tuple[str, Interval]]]] = []
+        self._checks: list[tuple[str, Kind, Bounds]] = []
         for index in range(count):
-            bounds = []
-            for name, rule in rules.items():
-                columns = list(config.sources(name))
-                bounds.append((columns[index % len(columns)], rule.interval))
             cylinder = f"cylinder {index + 1}" if count > 1 else "the cylinder"
-            self._checks.append((f"{cylinder} has been dead", True, bounds))
+            self._checks.append((f"{cylinder} has misfired", "misfire", _bounds(config, rules, index)))
+            self._checks.append((f"{cylinder} has been dead", "dead", _bounds(config, on_work, index)))
 
         limits: dict[str, Interval] = {}
         for guard in config.guards.values():
@@ -47,12 +50,13 @@ class Cylinders:
                 limits[guard.signal] = limits.get(guard.signal, Interval()) & guard.interval
         for name, interval in limits.items():
             for column in config.sources(name):
-                self._checks.append((f"{column} has been past its limit", False, [(column, interval)]))
+                self._checks.append((f"{column} has been past its limit", "limit", [(column, interval)]))
 
     def check(self, failures: Failures, data: CycleData) -> Failures:
         """The failures after one more cycle."""
         lasting = {}
-        for what, dead, bounds in self._checks:
+        misfired = False
+        for what, kind, bounds in self._checks:
             bad, unknown = False, 0
             for column, interval in bounds:
                 if not interval.low <= data.values[column] <= interval.high:
@@ -60,10 +64,23 @@ class Cylinders:
                     unknown += math.isnan(value)
                     bad |= not math.isnan(value)
             nothing_known = unknown == len(bounds)
-            # An indicating system reports no value where it finds no burn.
-            if bad or (dead and nothing_known and data.doubt != FRAME_LOST):
+            # An indicating system may report no value where it finds no burn.
+            if kind == "misfire":
+                bad = misfired = bad or (nothing_known and data.doubt != FRAME_LOST)
+            elif kind == "dead":
+                bad |= nothing_known and misfired
+            if bad:
                 cycles = failures[what].cycles if what in failures else 0
-                lasting[what] = Failure(cycles + 1, dead, what)
+                lasting[what] = Failure(cycles + 1, kind, what)
             elif nothing_known and what in failures:
                 lasting[what] = failures[what]
         return lasting
+
+
+def _bounds(config: Config, rules: Mapping[str, Interval], cylinder: int) -> Bounds:
+    """`cylinder` counts from 0. A signal that the cylinders share stands for each."""
+    bounds = []
+    for name, interval in rules.items():
+        columns = list(config.sources(name))
+        bounds.append((columns[cylinder % len(columns)], interval))
+    return bounds

@@ -18,9 +18,8 @@ def watch_conditions(t: Transition, data: CycleData) -> None:
     state.awaited = _unmet_condition(t, data)
     state.cycles_astray = state.cycles_astray + 1 if state.awaited else 0
     state.cycles_within = 0 if state.awaited else state.cycles_within + 1
-    if (state.cycles_astray >= ASTRAY_CYCLES and t.fire(Trigger.ASTRAY)) or (
-        state.cycles_astray == 1 and state.mode is Mode.PROVE
-    ):
+    retreats = state.cycles_astray >= ASTRAY_CYCLES and t.fire(Trigger.ASTRAY)
+    if retreats or (state.cycles_astray == 1 and state.mode is Mode.PROVE):
         t.log("wait", state.awaited)
 
 

@@ -12,8 +12,10 @@ GOOD_CYCLES = 8
 """Good cycles that must follow a command before its levels count as good."""
 HASTE = 5
 """Cycles of the ramp home that a combustion trip makes at once, if there are no other good levels."""
-RELIGHT_CYCLES = 2
-"""Dead cycles, beyond those already in flight, after which the first answer has failed."""
+DEAD_CYCLES = 2
+"""Cycles without work after which the flame is out."""
+MISFIRE_CYCLES = 2
+"""Misfires in a row, beyond those already in flight, after which the first answer has failed."""
 MISSED_IN_A_ROW, MISSED_IN_WINDOW, MISSED_WINDOW = 3, 5, 50
 """A controller's missed answers after which the rig retreats."""
 
@@ -34,7 +36,7 @@ def on_trips(t: Transition, trips: list[Trip], step: int) -> None:
     state, trip = t.state, trips[0]
     state.cycles_healthy = 0
     state.last_trip_reason = trip.reason
-    combustion = any(one.guard in t.guards.on_combustion and (one.seen or state.dead) for one in trips)
+    combustion = any(one.guard in t.guards.on_combustion and (one.seen or state.misfiring) for one in trips)
     in_step = state.mode is Mode.HOLD and step == state.step_number
     fell_back = state.mode is Mode.WAIT and step != 0 and state.cut_short
     moved_on = fell_back or (state.mode is Mode.HOLD and not in_step)
@@ -56,7 +58,7 @@ def on_trips(t: Transition, trips: list[Trip], step: int) -> None:
 
 
 def _fall_back(t: Transition) -> None:
-    """The answer to a combustion trip: the step's own fallback, the last good levels, or part of the way home."""
+    """Answer a combustion trip with the step's fallback, the last good levels, or part of the way home."""
     state = t.state
     if state.mode is Mode.HOLD and state.step and state.step.fallback:
         levels = state.step.fallback
@@ -71,16 +73,19 @@ def _fall_back(t: Transition) -> None:
 def on_failures(t: Transition) -> None:
     """Relight a dead cylinder, and end the run if it stays dead or past a limit."""
     state, recovery = t.state, t.config.recovery
-    failure = state.failure
-    assert failure
     state.cycles_healthy = 0
-    if failure.cycles >= recovery.max_failing:
-        cause = f" ({state.last_trip_reason})" if state.tripped else ""
-        t.abort("fuel_cut" if t.config.link.fuel_cut else "hand_back", failure.describe() + cause)
-    elif failure.dead and failure.cycles >= RELIGHT_CYCLES + t.config.link.latency:
-        t.recover(failure.describe())
-        t.motion.aim(state, t.motion.relight_levels(state))
-        state.ramp_delay, state.waypoints = 1, ()
+    for failure in state.failures.values():
+        if failure.kind != "misfire" and failure.cycles >= recovery.max_failing:
+            cause = f" ({state.last_trip_reason})" if state.tripped else ""
+            t.abort("fuel_cut" if t.config.link.fuel_cut else "hand_back", failure.describe() + cause)
+            return
+    for failure in state.failures.values():
+        dead = failure.kind == "dead" and failure.cycles >= DEAD_CYCLES
+        if dead or (failure.kind == "misfire" and failure.cycles >= MISFIRE_CYCLES + t.config.link.latency):
+            t.recover(failure.describe())
+            t.motion.aim(state, t.motion.relight_levels(state))
+            state.ramp_delay, state.waypoints = 1, ()
+            return
 
 
 def on_blindness(t: Transition) -> None:
@@ -97,7 +102,7 @@ def on_blindness(t: Transition) -> None:
 
 
 def count_unseen(t: Transition) -> None:
-    """One more cycle whose combustion is unknown. A long ramp must not keep the engine from its controller."""
+    """One more cycle whose combustion is unknown. The rig does not keep the engine for long like that."""
     state = t.state
     state.cycles_unseen += 1
     if state.mode not in DISABLED and state.cycles_unseen > t.config.recovery.patience:

@@ -98,9 +98,9 @@ class State:
         return max(self.failures.values(), default=None)
 
     @property
-    def dead(self) -> bool:
+    def misfiring(self) -> bool:
         """Whether a cylinder misfires."""
-        return any(failure.dead for failure in self.failures.values())
+        return any(failure.kind != "limit" for failure in self.failures.values())
 
     def copy(self) -> "State":
         """Faster than `dataclasses.replace`, which matters in every cycle."""

@@ -107,7 +107,7 @@ class Supervisor:
             state.failures = self._cylinders.check(before, data)
         state.blind = state.guard_state.blind
         # A cycle that is known to have misfired has no phasing, and yet it was seen.
-        if state.blind and state.dead and state.failures != before:
+        if state.blind and state.misfiring and state.failures != before:
             state.blind = {key: cycles for key, cycles in state.blind.items() if key[0] not in on_combustion}
             state.guard_state = state.guard_state._replace(blind=state.blind)
         if any(guard in on_combustion for guard, _ in state.blind):

@@ -93,31 +93,32 @@ def test_recoveries_that_lead_nowhere_abort(rehearse):
 
 
 @pytest.mark.parametrize(("at", "reason"), [(0, "does not burn well"), (20, "did not recover")])
-def test_an_engine_that_misfires_at_the_safe_point_is_handed_back(rehearse, at, reason):
-    run = rehearse(faults=[f"set:nmep=0@{at}"])
+def test_an_engine_that_burns_late_at_the_safe_point_is_handed_back(rehearse, at, reason):
+    run = rehearse(faults=[f"set:ca50=30@{at}"])
     assert reason in run.folder.ending[1]
-    assert "nmep is 0, below 1" in run.folder.ending[1]
+    assert "ca50 is 30, above 21" in run.folder.ending[1]
     assert (run.folder.ending[0], run.controller.state) == ("aborted", "own")
     assert bool(run.events("step")) == bool(at)
 
 
 @pytest.mark.parametrize(
-    ("fault", "guard", "state", "cycles_at_safe_point"),
+    ("fault", "guard", "state", "cycles_in_control"),
     [
-        ("set:coolant_temp=120@20", "coolant_temp", "own", 10),
+        ("set:coolant_temp=120@20", "coolant_temp", "own", 15 + 10),
         ("set:speed=3500@20", "speed", "own", 0),
         ("set:max_pressure_rise=30@20", "sustained_pressure_rise", "fuel_cut", 0),
         ("stick:evc@0", "evc_phaser", "own", 0),
     ],
 )
-def test_an_abort_does_what_its_guard_says(rehearse, fault, guard, state, cycles_at_safe_point):
+def test_an_abort_does_what_its_guard_says(rehearse, fault, guard, state, cycles_in_control):
     own = {"simulator.own_point": {"fuel_mass": 9.4}}
     run = rehearse(steps((8, 90, -110), hold=80), faults=[fault], sets=own)
     assert run.folder.ending[0] == "aborted"
     assert run.folder.ending[1].startswith(f"{guard}:")
     assert run.controller.state == state
     later = run.folder.cycles.query(f"cycle > {run.events('abort')[0]['cycle']}").fuel_mass.tolist()
-    assert later[: cycles_at_safe_point + 1] == [9.5] * cycles_at_safe_point + [9.4 if state == "own" else 0]
+    ramp = [min(8 + 0.1 * cycle, 9.5) for cycle in range(1, cycles_in_control + 1)]
+    assert later[: cycles_in_control + 1] == pytest.approx([*ramp, 9.4 if state == "own" else 0])
 
 
 def test_a_slow_phaser_that_follows_is_not_taken_for_a_stuck_one(rehearse):
