@@ -109,6 +109,8 @@ class Config(Wiring):
         _require_signals("safe_point", self.safe_point, self.actuators)
         for name, guard in self.guards.items():
             _require_signals(f"guards.{name}.signal", [guard.signal], self.measurements)
+        relit = [name for name, level in self.recovery.relight.items() if level is not None]
+        _require_signals("recovery.relight", relit, self.actuators)
         _require_signals("start.conditions", self.start.conditions, self.measurements)
         _require_signals("survey.limits", self.survey.limits, self.measurements)
         _require_signals("cleaning.misfire", self.cleaning.misfire, self.measurements)
@@ -218,7 +220,7 @@ def _read(config: str | Path, derived: tuple[Path, ...]) -> dict[str, Any]:
 
 def _with_base(plain: dict[str, Any], source: str, folder: Path, derived: tuple[Path, ...]) -> dict[str, Any]:
     plain = locate_dbc(plain, folder)
-    # A section whose lines are all commented out is null, and changes nothing.
+    # A whole section cannot be removed, so null leaves it as it is.
     changes = {key: value for key, value in plain.items() if value is not None or key not in SECTIONS}
     base = changes.pop("base", None)
     if base is None:

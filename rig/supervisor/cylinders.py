@@ -11,7 +11,6 @@ from hcci.rig.config.combustion import watches_combustion
 from hcci.rig.config.config import Config
 from hcci.rig.supervisor.guards import reading
 
-
 Kind = Literal["dead", "misfire", "limit"]
 """A cylinder that gives no work; one that misfires, if only by burning late; a signal past its guard."""
 

@@ -14,8 +14,6 @@ HASTE = 5
 """Cycles of the ramp home that a combustion trip makes at once, if there are no other good levels."""
 DEAD_CYCLES = 2
 """Cycles without work after which the flame is out."""
-MISFIRE_CYCLES = 2
-"""Misfires in a row, beyond those already in flight, after which the first answer has failed."""
 MISSED_IN_A_ROW, MISSED_IN_WINDOW, MISSED_WINDOW = 3, 5, 50
 """A controller's missed answers after which the rig retreats."""
 
@@ -80,8 +78,7 @@ def on_failures(t: Transition) -> None:
             t.abort("fuel_cut" if t.config.link.fuel_cut else "hand_back", failure.describe() + cause)
             return
     for failure in state.failures.values():
-        dead = failure.kind == "dead" and failure.cycles >= DEAD_CYCLES
-        if dead or (failure.kind == "misfire" and failure.cycles >= MISFIRE_CYCLES + t.config.link.latency):
+        if failure.kind == "dead" and failure.cycles >= DEAD_CYCLES:
             t.recover(failure.describe())
             t.motion.aim(state, t.motion.relight_levels(state))
             state.ramp_delay, state.waypoints = 1, ()

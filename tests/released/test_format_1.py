@@ -74,10 +74,13 @@ def test_a_run_opens_whole(name):
 
 
 @pytest.mark.parametrize("name", OUTCOMES)
-def test_a_run_replays_to_the_same_decisions(hcci, name):
-    replay = hcci("replay", name, "--json").json
+def test_a_replay_says_that_another_version_recorded_the_run(hcci, name):
+    replay = json.loads(hcci("replay", name, "--json").stdout)
     decisions = Path(name, "events.jsonl").read_bytes().count(b'"source":"supervisor"')
-    assert replay["identical"] and replay["decisions"] == decisions
+    assert (replay["other_version"], replay["decisions"]) == ("0.1.0", decisions)
+    shown = hcci("replay", name).stdout
+    assert "Another version of hcci (0.1.0)" in shown
+    assert ("Today's rules would decide otherwise" in shown) != replay["identical"]
 
 
 def test_a_run_refits_to_the_model_that_it_holds(hcci):
@@ -111,7 +114,8 @@ def test_an_unfinished_run_resumes_to_its_end(hcci, name):
     pd.testing.assert_frame_equal(run.cycles.head(len(before)), before)
     assert (run.cycles["phase"].iloc[len(before) :] == "excite").sum() > 100
     assert Envelope.load(name).contains([9, 103, -100])
-    assert hcci("replay", name, "--json").json["identical"]
+    differences = json.loads(hcci("replay", name, "--json").stdout)["differences"]
+    assert all(one["replayed"]["cycle"] <= before["cycle"].max() for one in differences)
 
 
 def test_an_envelope_is_a_campaign_of_one_point_also_when_saved_again():

@@ -148,9 +148,21 @@ def test_a_file_that_contradicts_itself_is_refused(tmp_path, text, words):
         load_config(tmp_path / "a.yaml")
 
 
-def test_a_section_that_is_commented_out_changes_nothing(tmp_path):
-    (tmp_path / "a.yaml").write_text("base: simulated\nguards:\n  # speed: null\ntelemetry:\n")
-    assert load_config(tmp_path / "a.yaml") == load_config("simulated")
+@pytest.mark.parametrize(
+    ("lines", "key"),
+    [
+        ("guards:\n  coolant_temp:\n    # above: 105", "guards.coolant_temp"),
+        ("guards:\n  speed: {above: , below: 2000}", "guards.speed.above"),
+        ("guards:\n  # speed: null", "guards"),
+        ("survey:\n  limits:\n    nmep:\n      min:", "survey.limits.nmep.min"),
+        ("link:\n  fuel_cut:", "link.fuel_cut"),
+        ("cycles:", "cycles"),
+    ],
+)
+def test_a_blank_value_is_an_error_and_removes_nothing(tmp_path, lines, key):
+    (tmp_path / "a.yaml").write_text(f"base: simulated\n{lines}\n")
+    with pytest.raises(InputError, match=rf"line \d: {key} is blank"):
+        load_config(tmp_path / "a.yaml")
 
 
 def test_the_cell_template_has_no_safe_point_but_every_guard():

@@ -104,7 +104,7 @@ def test_an_engine_that_burns_late_at_the_safe_point_is_handed_back(rehearse, at
 @pytest.mark.parametrize(
     ("fault", "guard", "state", "cycles_in_control"),
     [
-        ("set:coolant_temp=120@20", "coolant_temp", "own", 15 + 10),
+        ("set:coolant_temp=120@20", "coolant_temp", "own", 15 + 11),
         ("set:speed=3500@20", "speed", "own", 0),
         ("set:max_pressure_rise=30@20", "sustained_pressure_rise", "fuel_cut", 0),
         ("stick:evc@0", "evc_phaser", "own", 0),

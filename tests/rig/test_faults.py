@@ -130,21 +130,23 @@ def test_lasting_trouble_hands_back_and_names_its_cause(rehearse, rig_kit, fault
 
 
 @pytest.mark.parametrize(
-    ("fault", "why"), [("lose@20+8", "overdue"), ("lose:Combustion1@20+12", "incomplete")]
+    ("fault", "why"), [("lose@20+8", "overdue"), ("lose:Combustion1@20+12", "ca50 has had no valid value")]
 )
 def test_silence_sends_the_engine_to_the_safe_point_and_the_run_goes_on(rehearse, fault, why):
     run = rehearse(faults=[fault])
     assert run.folder.ending[0] == "completed"
-    assert run.events("recover")[0]["reason"] == f"reports are {why}"
+    assert why in run.events("recover")[0]["reason"]
     run.assert_paired(at_least=80)
 
 
-@pytest.mark.parametrize("kind", ["not_available", "out_of_range"])
-def test_invalid_values_are_empty_cells_and_trip_their_guards(rehearse, kind):
+@pytest.mark.parametrize(
+    ("kind", "shown"), [("not_available", "invalid"), ("out_of_range", "off scale, above 110")]
+)
+def test_invalid_values_are_empty_cells_and_trip_their_guards(rehearse, kind, shown):
     run = rehearse(faults=[f"{kind}:ca50@20+1", f"{kind}:coolant_temp@40"])
     assert run.folder.cycles.ca50.isna().sum() == 1
     assert [event["guard"] for event in run.events("skip")] == ["late_combustion"]
-    assert run.folder.ending == ("aborted", "coolant_temp: coolant_temp is invalid (3 of 3 cycles)")
+    assert run.folder.ending == ("aborted", f"coolant_temp: coolant_temp is {shown} (3 of 3 cycles)")
     assert run.controller.state == "own"
     run.assert_paired()
 

@@ -1,4 +1,4 @@
-"""The supervisor's inputs as format version 1 logs them."""
+"""The supervisor's inputs as the log stores them."""
 
 import json
 
@@ -6,7 +6,7 @@ import pytest
 from pydantic import ValidationError
 
 from hcci.base.json_files import to_json
-from hcci.rig.supervisor.schema import input_from_event, input_to_event
+from hcci.rig.supervisor.schema import RULES, input_from_event, input_to_event
 
 STEP = {
     "levels": [9.0, 103.0],
@@ -19,6 +19,7 @@ STEP = {
     "ahead": True,
     "status": "1 stable point",
     "progress": 0.04,
+    "steered": False,
 }
 EVENTS = [
     {
@@ -32,6 +33,10 @@ EVENTS = [
     {"event": "finish", "outcome": "converged"},
     {"event": "key", "key": "pause"},
     {"event": "silence"},
+    {"event": "unsent"},
+    {"event": "answer", "levels": None},
+    {"event": "operating_point", "conditions": {"speed": 2800.0}, "safe_point": [9.0, 101.0]},
+    {"event": "way_home", "points": [[9.0, 103.0], [8.0, 99.0]], "following": [-1, 0]},
     {"event": "fault", "abort": "fuel_cut"},
 ]
 
@@ -39,7 +44,9 @@ EVENTS = [
 @pytest.mark.parametrize("event", EVENTS, ids=lambda event: event["event"])
 def test_an_input_is_logged_with_the_keys_that_it_was_read_from(event):
     event = event | {"reason": "a reason"}
-    assert json.loads(to_json(input_to_event(input_from_event(event)))) == event
+    logged = json.loads(to_json(input_to_event(input_from_event(event))))
+    assert logged.pop("rules", RULES) == RULES
+    assert logged == event
 
 
 @pytest.mark.parametrize("damage", [{"event": "jump"}, {"origin": [None]}, {"step": STEP | {"hold": "long"}}])

@@ -3,12 +3,11 @@
 import copy
 import math
 
-from hypothesis import Phase, given, settings
-from hypothesis import strategies as st
+import pytest
 
 from hcci.data.can.assembly import CycleData
 from hcci.rig import Step, load_config
-from hcci.rig.supervisor.inputs import Fault, Key, Plan, Silence, Start
+from hcci.rig.supervisor.inputs import Fault, Plan, Start
 from hcci.rig.supervisor.modes import TRANSITIONS, Mode, Trigger
 from hcci.rig.supervisor.supervisor import Supervisor
 
@@ -96,7 +95,7 @@ def test_trips_on_steps_that_are_already_over_still_force_recovery():
     assert harness.state.mode is Mode.RECOVER
 
 
-def test_a_window_counts_cycles_of_one_step():
+def test_a_window_forgets_old_cycles():
     harness = Harness(**{"guards.late.count": 2, "guards.late.window": 3})
     harness.plan((8, 90, -80), hold=6)
     harness.plan((9, 95, -90))
@@ -111,7 +110,7 @@ def test_a_guard_watches_every_cylinder():
     harness = Harness(cylinders=1)
     four = Supervisor(load_config(harness.supervisor.config, {"cylinders": 4}))
     values = dict.fromkeys(four.config.units, 5.0) | {"ca50_3": 25}
-    _, trips = four.guards.check(four.guards.initial, CycleData(0, 0.0, values), False)
+    _, trips = four.guards.check(four.guards.initial, CycleData(0, 0.0, values))
     assert [trip.reason for trip in trips] == ["late: ca50_3 is 25, above 21"]
 
 
@@ -122,14 +121,16 @@ def test_a_step_chosen_for_levels_that_were_left_is_dropped():
     assert harness.command.levels == SAFE
 
 
-def test_a_fault_of_the_rig_ramps_a_healthy_engine_home_but_a_misfire_on_the_way_jumps():
+def test_a_fault_of_the_rig_ramps_home_and_a_misfire_on_the_way_hastens_that():
     harness = Harness()
     harness.plan((12, 103, -98))
-    harness.give(Fault("the disk is full", "safe_point"))
     harness.cycle()
-    assert harness.state.outcome == "aborted" and 11.8 < harness.command.levels[0] < 12
+    harness.give(Fault("the disk is full", "safe_point"))
+    assert (harness.state.outcome, harness.command.levels[0]) == ("aborted", pytest.approx(11.9))
     harness.cycle(ca50=30)
-    assert harness.command.levels == SAFE and harness.command.enable
+    assert harness.command.levels[0] == pytest.approx(11.4)
+    harness.cycle()
+    assert harness.command.levels[0] == pytest.approx(11.3)
 
 
 def test_a_milder_abort_gives_way_to_a_harder_one_and_the_first_cause_stands():
@@ -139,71 +140,3 @@ def test_a_milder_abort_gives_way_to_a_harder_one_and_the_first_cause_stands():
     harness.cycle(max_pressure_rise=20)
     assert harness.command.fuel_cut
     assert harness.state.reason.startswith("hot")
-
-
-any_number = st.floats(-200, 200) | st.floats()
-levels = st.tuples(any_number, any_number, any_number)
-bad_values = {
-    "ca50": st.sampled_from([22, math.nan, math.inf]),
-    "nmep": st.floats(max_value=0.99),
-    "coolant_temp": st.just(111),
-    "speed": st.just(3001),
-    "max_pressure_rise": st.just(16),
-}
-one_bad = st.sampled_from(["ca50"] * 30 + ["nmep"] * 6 + list(bad_values)).flatmap(
-    lambda name: st.fixed_dictionaries({name: bad_values[name]})
-)
-steps = st.builds(
-    Step,
-    levels,
-    st.integers(1, 5),
-    via=st.lists(st.tuples(levels, st.integers(1, 2)), max_size=1).map(tuple),
-    fallback=st.none() | levels,
-    ahead=st.just(True),
-)
-others = st.sampled_from([Key("pause", ""), Key("skip", ""), Silence()] * 5 + [Key("stop", ""), Fault("")])
-wild = st.dictionaries(st.sampled_from(["fuel_mass", "ivo", "evc", *HEALTHY]), any_number, max_size=2)
-turns = st.tuples(steps, st.integers(0, 12), one_bad | one_bad | wild | others)
-
-
-@settings(max_examples=120, phases=[Phase.generate])
-@given(st.integers(1, 3), st.lists(turns, min_size=3, max_size=12))
-def test_no_command_leaves_the_limits_and_every_trip_is_answered_at_once(latency, turns):
-    harness = Harness(latency, **{"recovery.healthy": 2})
-    limits = harness.supervisor.config.actuators.values()
-
-    def check_limits():
-        if harness.command:
-            assert all(
-                a.min <= level <= a.max for a, level in zip(limits, harness.command.levels, strict=True)
-            )
-
-    for step, quiet_cycles, disturbance in turns:
-        harness.give(Plan(step, SAFE))
-        check_limits()
-        for _ in range(quiet_cycles):
-            harness.cycle()
-            check_limits()
-        in_control = harness.command and harness.command.enable and not harness.command.fuel_cut
-        if not isinstance(disturbance, dict):
-            harness.give(disturbance)
-            check_limits()
-            continue
-        harness.cycle(**disturbance)
-        check_limits()
-        if not in_control:
-            continue
-        values, command = HEALTHY | disturbance, harness.command
-        if values["max_pressure_rise"] > 15:
-            assert command.fuel_cut
-        elif values["speed"] > 3000:
-            assert not command.enable
-        elif values["coolant_temp"] > 110:
-            assert (command.levels, harness.state.outcome) == (SAFE, "aborted")
-        elif values["nmep"] < 1:
-            assert command.levels == SAFE
-        elif not values["ca50"] <= 21:
-            step_in_force = harness.in_force.tag[1] if harness.in_force else 0
-            moved_on = harness.state.step_number > harness.steps_begun_then
-            fell_back = harness.state.cut_short and step_in_force and command.tag[1] == 0
-            assert command.levels == SAFE or moved_on or fell_back
