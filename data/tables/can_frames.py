@@ -24,7 +24,7 @@ _ASC_FRAME = re.compile(
     r"\s*\S+\s+(?:\d+\s+(?P<name>\S+)|CANFD\s+\d+)\s+(?P<direction>Rx|TxRq|Tx)\s", re.IGNORECASE
 )
 _ASC_IDENTIFIER = re.compile(r"\bID = (\d+)(x?)")
-_CANDUMP_ERROR = re.compile(r"(?<= )[23]\w{7}(?=#)")
+_CANDUMP_ERROR = re.compile(r" [23]\w{7}#")
 _TRC_VERSIONS = ("1.0", "1.1", "1.3", "2.0", "2.1")
 _BLF_EMPTY_OBJECT = re.compile(rb"LOBJ.{4}\0{4}", re.DOTALL)
 _BLF_DIRECTION_AT = {1: 2, 86: 2, 100: 2, 101: 34}
@@ -78,7 +78,7 @@ def _candump_frames(lines: Iterable[str], left_out: Counter[str]) -> Iterator[ca
     def mended(line: str) -> str:
         if "_" in line:  # a length code above 8, on a frame of 8 bytes
             line = re.sub(r"(#\w+)_[0-9A-Fa-f]\b", r"\1", line)
-        return _CANDUMP_ERROR.sub("20000080", line)  # python-can knows only this class of error frame
+        return _CANDUMP_ERROR.sub(" 20000080#", line)  # python-can knows only this class of error frame
 
     for frame in can.CanutilsLogReader(_Lines(map(mended, lines))):
         if frame.is_remote_frame or len(frame.data) == frame.dlc:

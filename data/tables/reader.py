@@ -36,7 +36,7 @@ _SIGNATURES = {
     "candump screen": rb"(\xef\xbb\xbf)?\s*\([-\d.: ]+\)" + _SCREEN_FRAME,
     "candump without time": rb"(\xef\xbb\xbf)?\s*?" + _SCREEN_FRAME,
     "asc": rb"(\xef\xbb\xbf)?\s*((date |//).*\n\s*)*base +(hex|dec)",
-    "trc": rb"(\xef\xbb\xbf)?(;\$FILEVERSION|(;.*\n|\r?\n)* *\d+\) +\d+ +[0-9A-F]{4,8} +\d\s)",
+    "trc": rb"(\xef\xbb\xbf)?(;\$FILEVERSION|(;.*\n|\n)* *\d+\) +\d+ +[0-9A-F]{4,8} +\d\s)",
     "npy": rb"\x93NUMPY",
     "archive": rb"\x1f\x8b|7z\xbc\xaf",
 }
@@ -48,7 +48,7 @@ def file_format(path: Path) -> str:
     if not path.is_file():
         raise InputError(f"{path}: {'not a file' if path.exists() else 'no such file'}.")
     with path.open("rb") as file:
-        start = file.read(2048)
+        start = file.read(2048).replace(b"\r", b"\n")
     file_type = next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
     if file_type == "archive" or path.suffix.lower() == ".zip":
         raise InputError(f"{path} is an archive. Unpack it first.")

@@ -83,9 +83,9 @@ def read(tmp_path, caplog):
         ),
     ],
 )
-@pytest.mark.parametrize("ended", [True, False])
-def test_each_form_gives_each_frame_once(read, caplog, head, form, note, ended):
-    table = read(head + lines(form)[: None if ended else -1])
+@pytest.mark.parametrize(("line_end", "last_end"), [("\n", "\n"), ("\r", "")])
+def test_each_form_gives_each_frame_once(read, caplog, head, form, note, line_end, last_end):
+    table = read((head + lines(form)[:-1]).replace("\n", line_end) + last_end)
     assert table["Fuel"].tolist() == FUEL
     assert note in caplog.text
     if note == "no time stamps":
