@@ -8,13 +8,14 @@ import can
 from hcci.data.can.assembly import Assembler, CycleData
 from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
 from hcci.data.wiring import FRAME_LOST
+from hcci.rig.config.safety import Abort
 from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
 from hcci.rig.link.transmitter import Transmitter
 from hcci.rig.supervisor.inputs import Fault, Silence
 from hcci.rig.supervisor.state import Command
 
 SILENCES_PER_TIMEOUT = 4
-"""How many times silence is noticed within `link.timeout`. Each time the command is sent again."""
+"""Silence is noticed after this part of `link.timeout`. From then on a command goes out for each cycle."""
 MIN_TIMEOUT_CYCLES = 6
 """With less, the gap between two reports would pass for silence."""
 FIRST_REPORT_TIMEOUTS = 5
@@ -56,8 +57,9 @@ class Link:
         self._commands = list(binding.commands.values())
         self._answered = False
         """Whether a command was sent since `listen` last returned. Only then is it repeated."""
+        self._silent_s = 0.0
         # These count consecutive occurrences.
-        self._silences = self._incomplete_cycles = self._ignored_cycles = 0
+        self._incomplete_cycles = self._ignored_cycles = 0
         self._enabled = self._had_control = False
         self._last_cycle: CycleData | None = None
         self._last_error = ""
@@ -75,18 +77,22 @@ class Link:
 
     def listen(self) -> list[LinkInput]:
         """Wait for the next cycle's report, or for long enough to call it silence."""
-        if inputs := self._next_report(self._clock.now() + self._settings.timeout / SILENCES_PER_TIMEOUT):
+        timeout = self._settings.timeout
+        wait = timeout / SILENCES_PER_TIMEOUT
+        if self._silent_s and self._last_cycle:
+            wait = min(wait, self._assembler.counter.period or wait)  # the ramp home keeps the engine's pace
+        if inputs := self._next_report(self._clock.now() + wait):
             return inputs
-        self._silences += 1
-        if self._silences < SILENCES_PER_TIMEOUT * (1 if self._last_cycle else FIRST_REPORT_TIMEOUTS):
+        allowed = timeout * (1 if self._last_cycle else FIRST_REPORT_TIMEOUTS) - MIN_WAIT_S
+        before, self._silent_s = self._silent_s, self._silent_s + wait
+        if not before < allowed <= self._silent_s:
             return [Silence()]
-        seconds = self._silences * self._settings.timeout / SILENCES_PER_TIMEOUT
-        reason = f"the controller was silent for {seconds:g} s"
+        reason = f"the controller was silent for {self._silent_s:.2g} s"
         if not self._last_cycle:
             reason += f"; never received: {', '.join(self._assembler.missing) or 'a whole cycle'}"
             if self.problems["error frame"]:
                 reason += ". Error frames came instead, so check the bit rate"
-        return [Silence(), self._fault(reason)]
+        return [Silence(), self._fault(reason, "safe_point")]
 
     def send(self, command: Command) -> Fault | None:
         """Put a command on the bus, if armed. Its alive counter is the heartbeat."""
@@ -149,14 +155,14 @@ class Link:
         for data in cycles:
             inputs.append(data)
             was_blind = self._incomplete_cycles >= MAX_INCOMPLETE
-            if reason := self._check_health(data):
-                inputs.append(self._fault(reason))
+            if fault := self._check_health(data):
+                inputs.append(fault)
             elif self._incomplete_cycles >= MAX_INCOMPLETE and not was_blind:
                 inputs.append(Silence("reports are incomplete"))
         return inputs
 
-    def _check_health(self, data: CycleData) -> str:
-        """Count one more cycle. Returns why the link can no longer be trusted, or an empty string."""
+    def _check_health(self, data: CycleData) -> Fault | None:
+        """Count one more cycle. Returns a fault if the link can no longer be trusted."""
         first = self._last_cycle is None
         period = self._assembler.counter.period
         lost = data.cycle - self._last_cycle.cycle - 1 if self._last_cycle else 0
@@ -164,30 +170,30 @@ class Link:
         gap = self._incomplete_cycles + lost + int(incomplete)
         self._incomplete_cycles = gap if incomplete else 0
         self._last_cycle = data
-        self._silences = 0
+        self._silent_s = 0.0
         following = data.obeyed and data.in_control is not False
         self._ignored_cycles = self._ignored_cycles + 1 if self._enabled and not following else 0
         if first and self._settings.timeout < MIN_TIMEOUT_CYCLES * period:
-            return (
+            return self._fault(
                 f"link.timeout is too short for cycles of {period:.3g} s. Check the engine's speed, "
                 f"or make it {2 * SILENCES_PER_TIMEOUT * period:.2g} or more"
             )
         for conflict in self._assembler.senders.conflicts.values():
-            return conflict
+            return self._fault(conflict)
         if self._assembler.counter.restarts:
-            return "the controller restarted: its cycle counter jumped"
+            return self._fault("the controller restarted: its cycle counter jumped")
         if self._enabled and self._had_control and data.in_control is False:
             pause = f"the rig's longest pause between commands was {self._longest_pause:.2f} s"
-            return f"the controller took back control, by its watchdog or a restart; {pause}"
+            return self._fault(f"the controller took back control, by its watchdog or a restart; {pause}")
         self._had_control |= self._enabled and bool(data.in_control)
-        if gap > self._settings.max_lost:
-            return f"{gap} cycles in a row were lost or incomplete"
-        if self._ignored_cycles > self._settings.max_lost:
-            return f"the controller ignored the commands of {self._ignored_cycles} cycles"
-        return ""
+        if self._ignored_cycles > self._settings.max_lost and not incomplete:
+            return self._fault(f"the controller ignored the commands of {self._ignored_cycles} cycles")
+        if gap > self._settings.max_lost:  # commands may still arrive, so the rig ramps home
+            return self._fault(f"{gap} cycles in a row were lost or incomplete", "safe_point")
+        return None
 
-    def _fault(self, reason: str) -> Fault:
+    def _fault(self, reason: str, abort: Abort = "hand_back") -> Fault:
         counts = ", ".join(f"{count} × {problem}" for problem, count in self.problems.most_common(4))
         if error := self._transmitter.last_error or self._last_error:
             counts += f"; last error: {error}"
-        return Fault(f"{reason} ({counts})" if counts else reason)
+        return Fault(f"{reason} ({counts})" if counts else reason, abort)

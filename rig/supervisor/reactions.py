@@ -99,10 +99,10 @@ def on_blindness(t: Transition) -> None:
 
 
 def count_unseen(t: Transition) -> None:
-    """One more cycle whose combustion is unknown. The rig does not keep the engine for long like that."""
+    """One more cycle whose combustion is unknown. A long ramp at a run's end is then cut short."""
     state = t.state
     state.cycles_unseen += 1
-    if state.mode not in DISABLED and state.cycles_unseen > t.config.recovery.patience:
+    if state.outcome and state.mode not in DISABLED and state.cycles_unseen > t.config.recovery.patience:
         t.abort("hand_back", f"the combustion was not seen for {state.cycles_unseen} cycles")
 
 
