@@ -119,6 +119,8 @@ def _group_frames(mdf: Any, name: str, group: int) -> Iterator["Message"]:
     start = mdf.header.start_time.timestamp()
     for offset in range(0, mdf.groups[group].channel_group.cycles_nr, _CHUNK_FRAMES):
         signal = mdf.get(name, group, raw=True, record_offset=offset, record_count=_CHUNK_FRAMES)
+        if not len(signal):  # a damaged file may claim billions of frames
+            return
         times = (signal.timestamps + start).tolist()
         if name == "CAN_ErrorFrame":
             yield from (Message(time, is_error_frame=True) for time in times)

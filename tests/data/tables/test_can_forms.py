@@ -128,13 +128,17 @@ def test_a_damaged_blf_file_neither_hangs_nor_loses_frames_in_silence(read, tmp_
     assert "transmit requests: 1" in caplog.text
 
 
-def test_an_mdf_bus_log_with_short_identifiers(read, tmp_path):
+def test_an_mdf_bus_log_with_short_identifiers_or_a_wrong_count(read, tmp_path):
     fields = {"ID": "u2", "DLC": "u1", "DataBytes": "(8,)u1"}
     kind = [(f"CAN_DataFrame.{name}", code) for name, code in fields.items()]
     frames = np.array([(288, 4, list(data + bytes(4))) for data in DATA], kind)
     with MDF(version="4.10") as mdf:
         mdf.append([Signal(frames, TIMES, name="CAN_DataFrame")])
         mdf.save(tmp_path / "bus.mf4")
+    assert read(tmp_path / "bus.mf4")["Fuel"].tolist() == FUEL
+    content = bytearray((tmp_path / "bus.mf4").read_bytes())
+    struct.pack_into("<Q", content, content.index(b"##CG") + 80, 2**40)  # the number of its records
+    (tmp_path / "bus.mf4").write_bytes(content)
     assert read(tmp_path / "bus.mf4")["Fuel"].tolist() == FUEL
 
 
