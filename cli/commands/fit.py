@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from hcci.base.errors import InputError
 from hcci.cli.console import progress_bars, show_result
 from hcci.cli.options import AsJson, OutFolder, Overwrite, Scheduler, names
 from hcci.cli.reader_options import with_reading
@@ -23,11 +24,27 @@ def command(
         str | None, Option(metavar="x,y", help="The output columns. A run folder names its own.")
     ] = None,
     model: Annotated[
-        str, Option(metavar="NAME", help="The model family: auto, neural, svr, paper, subspace or arx.")
+        str,
+        Option(
+            metavar="NAME", help="The model family: auto, neural, trees, mlp, svr, paper, subspace or arx."
+        ),
     ] = "auto",
+    smooth: Annotated[
+        bool | None,
+        Option(
+            help="Let auto give only a model that a controller can use. It is the default for run folders."
+        ),
+    ] = None,
+    max_cost: Annotated[
+        int | None, Option(metavar="N", help="The most multiply-adds that a step of the model may take.")
+    ] = None,
     delay: Annotated[
-        int | None,
-        Option(metavar="N", help="The outputs on row k+N answer the inputs on row k. Found if not given."),
+        list[str] | None,
+        Option(
+            metavar="N|NAME=N",
+            help="The outputs on row k+N answer the inputs on row k. With a name, it holds for that output "
+            "or input, and may be repeated. Found if not given.",
+        ),
     ] = None,
     rows: Annotated[str | None, Option(metavar="A:B", help="Use only rows A to B-1, counted from 0.")] = None,
     test_rows: Annotated[
@@ -67,7 +84,9 @@ def command(
         "inputs": names(inputs),
         "outputs": names(outputs),
         "model": model,
-        "delay": delay,
+        "smooth": smooth,
+        "max_cost": max_cost,
+        "delay": _delays(delay or []),
         "warmup": warmup,
         "keep": keep,
         "drop_after": drop_after,
@@ -94,3 +113,13 @@ def command(
     folder = out or make_numbered_folder("models/fit")
     summary = write_fit(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)
+
+
+def _delays(options: list[str]) -> str | dict[str, str] | None:
+    entries = [entry.partition("=") for option in options for entry in option.split(",")]
+    if len(entries) == 1 and not entries[0][1]:
+        return entries[0][0]
+    delays = {name.strip(): rows for name, equals, rows in entries if equals}
+    if len(delays) < len(entries):
+        raise InputError("--delay: give one number for all outputs, or NAME=N once for each signal.")
+    return delays or None

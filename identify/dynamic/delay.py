@@ -10,6 +10,8 @@ from hcci.identify.dataset.records import Record, lagged_regressors, sample_bloc
 WINDOWS = (24, 12, 6, 3)
 """The longest delay that is looked for, as far as the rows allow."""
 MAX_ROWS = 20_000
+SHARP_ONSET = 0.25
+"""A dead time ends abruptly: its first lag has at least this share of the information at the next peak."""
 
 
 def find_delays(records: Sequence[Record]) -> tuple[int, ...]:
@@ -55,5 +57,11 @@ def _first_informative_lag(information: Floats, significance: float) -> int:
     if information[strongest] < significance:
         return 0
     # A real log leaks a little: a controller may compute an input from the last cycle's result.
-    negligible = min(0.03 * information[strongest], 0.05 + significance)
-    return int(np.argmax(information > negligible))
+    negligible = min(0.02 * information[strongest], 0.03 + significance)
+    first = peak = int(np.argmax(information > negligible))
+    while peak < strongest and information[peak + 1] > information[peak]:
+        peak += 1
+    if information[first] >= SHARP_ONSET * information[peak]:
+        return first
+    # Smooth inputs let later lags stand in for the first ones, so a gradual onset hides how early it began.
+    return max(first - 2 * (peak - first), 0)

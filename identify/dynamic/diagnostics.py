@@ -1,12 +1,13 @@
 """Figures that say how far a model can be trusted, and where."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.data.signals import Signal
-from hcci.identify.dataset.records import Record
+from hcci.identify.dataset.records import Record, sample_blocks
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.metrics import column_mean, rms
 from hcci.identify.dynamic.model import DynamicModel
@@ -61,6 +62,29 @@ def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settli
         np.repeat(settled, len(levels), axis=0), np.repeat(levels[:, None], cycles, axis=1)
     )
     return outputs[1:] - outputs[:1]
+
+
+def input_importance(form: Form, records: Sequence[Record], rows: int = 20_000) -> Floats:
+    """[output, input]: the share of the output's variance that the input has a part in (Sobol's total index).
+
+    Each input in turn is replaced by its own course at other times, which keeps its levels and its pace.
+    """
+    blocks = sample_blocks(records, rows, blocks=20)
+    inputs = np.vstack([block.inputs for block in blocks])
+    # One run through all blocks: their joints are steps like any other.
+    unmeasured = np.empty((1, 0, records[0].outputs.shape[1]))
+
+    def free_run(levels: Floats) -> Floats:
+        return form.run(form.start[None], levels[None], unmeasured)[0][0]
+
+    reference = free_run(inputs)
+    changes = np.zeros((reference.shape[1], inputs.shape[1]))
+    shifts = np.linspace(0, len(inputs), 2 + int(np.clip(rows / len(inputs), 2, 8)))[1:-1].astype(int)
+    for i, shift in product(range(inputs.shape[1]), shifts):
+        moved = inputs.copy()
+        moved[:, i] = np.roll(inputs[:, i], shift)
+        changes[:, i] += rms(free_run(moved) - reference) ** 2 / len(shifts)
+    return np.asarray(changes / (2 * reference.var(axis=0)[:, None] + 1e-300))
 
 
 def error_by_level(levels: Floats, errors: Floats, bins: int = 10) -> tuple[Floats, Floats]:

@@ -1,15 +1,15 @@
 """From logged cycles to a scored model: split, scale, find the delays, choose a family, and test once."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.base.errors import InputError
+from hcci.base.errors import InputError, suggest
 from hcci.base.parallel import cluster
 from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
@@ -19,20 +19,25 @@ from hcci.data.tables.settings import Reading
 from hcci.identify.dataset.dataset import Dataset, split
 from hcci.identify.dataset.records import Record
 from hcci.identify.dataset.sources import Sources
+from hcci.identify.dynamic.combination import combine, delay_inputs
 from hcci.identify.dynamic.delay import find_delays
-from hcci.identify.dynamic.diagnostics import weak_inputs
+from hcci.identify.dynamic.diagnostics import input_importance, weak_inputs
 from hcci.identify.dynamic.family import Task
-from hcci.identify.dynamic.metrics import rms
+from hcci.identify.dynamic.metrics import DIVERGED
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.dynamic.scoring import Evaluation
-from hcci.identify.dynamic.selection import FamilyChoice, choose_family, hold_out
+from hcci.identify.dynamic.selection import FamilyChoice, choose_families, hold_out
 from hcci.identify.dynamic.settings import WARMUP, ModelSettings
+from hcci.identify.dynamic.uncertainty import with_uncertainty
 
 log = logging.getLogger(__name__)
 
 MIN_TRAINING_ROWS = 50
 MIN_TEST_ROWS = 5
-VALIDATION_BLOCKS = 4
+MIN_VALIDATION_BLOCKS, MAX_VALIDATION_BLOCKS = 4, 60
+ROWS_PER_VALIDATION_BLOCK = 6000
+MAX_SMOOTH_INPUT_DELAYS = 100
+"""Their sum in a smooth model, in which each row of delay is a state of every member."""
 
 
 @dataclass(frozen=True)
@@ -40,16 +45,18 @@ class Identification:
     """A model, how it was chosen, and how it does on its training rows and on the test rows.
 
     Attributes:
-        choice: The family that was chosen, and the ranking of all that were tried.
+        choice: The families that were chosen, and the ranking of all that were tried.
         training: The free run and the one-step predictions on the training rows.
         test: The same on the test rows.
         counts: How many rows were read, usable and left out.
+        input_delays: The rows by which each input was delayed.
     """
 
     choice: FamilyChoice
     training: Evaluation
     test: Evaluation
     counts: dict[str, int]
+    input_delays: tuple[int, ...]
 
     @property
     def model(self) -> DynamicModel:
@@ -61,13 +68,29 @@ class Identification:
         """Plain data for `summary.json`. `scores` has each output's test errors, in its own unit."""
         model, training = self.model, self.training.data
         weak = weak_inputs(scaled(training.inputs[training.usable], model.inputs), model.inputs)
+        inputs, outputs = ([signal.name for signal in signals] for signals in (model.inputs, model.outputs))
+        importance = input_importance(model.form, training.records(model.inputs, model.outputs)).tolist()
         return {
             "model": model.family,
-            "inputs": [signal.name for signal in model.inputs],
-            "outputs": [signal.name for signal in model.outputs],
+            "families": dict(zip(outputs, self.choice.shares, strict=True)),
+            "multiply_adds": model.form.operations[0],
+            "inputs": inputs,
+            "outputs": outputs,
             "delays": {signal.name: delay for signal, delay in zip(model.outputs, model.delays, strict=True)},
+            "input_delays": {
+                name: delay for name, delay in zip(inputs, self.input_delays, strict=True) if delay
+            },
             "warmup": model.warmup,
             "scores": self.test.scores(),
+            "records": [
+                {"part": part, **scores}
+                for part, evaluation in (("training", self.training), ("test", self.test))
+                for scores in evaluation.scores_by_record()
+            ],
+            "input_importance": {
+                name: dict(zip(inputs, shares, strict=True))
+                for name, shares in zip(outputs, importance, strict=True)
+            },
             "rows": {**self.counts, "training": len(training), "test": len(self.test.data)},
             "structure": dict(self.choice.fitted.structure),
             "ranking": [asdict(entry) for entry in self.choice.ranking],
@@ -81,7 +104,9 @@ def fit(
     inputs: Sequence[str] = (),
     outputs: Sequence[str] = (),
     model: str = "auto",
-    delay: int | None = None,
+    smooth: bool | None = None,
+    max_cost: int | None = None,
+    delay: int | Mapping[str, int] | None = None,
     warmup: int = WARMUP,
     keep: Sequence[str] = (),
     drop_after: int = 0,
@@ -99,9 +124,14 @@ def fit(
         data: A run folder, a file or a DataFrame with one row for each cycle, or a list of them.
         inputs: The input columns. For a run folder, those of its config by default.
         outputs: The output columns, likewise.
-        model: "neural", "svr", "paper", "subspace" or "arx". "auto" chooses by the validation error.
-        delay: Rows from an input to the outputs that answer it. By default it is 0 for run folders, and is
-            otherwise found for each output.
+        model: "neural", "trees", "mlp", "svr", "paper", "subspace" or "arx". "auto" chooses and blends
+            them for each output, by the validation error.
+        smooth: Whether "auto" must give one state-space model, as a controller needs. By default it must
+            for run folders.
+        max_cost: The most multiply-adds that a step may take.
+        delay: Rows from an input to the outputs that answer it: a number for all outputs, or numbers by the
+            name of an output or an input, which add up. For an output that has none, it is 0 for run
+            folders, and is otherwise found from the data.
         warmup: Rows at the start of a record whose measured outputs a free run may read.
         keep: Rules such as "ca50<=21", which a row must meet to be fitted or scored.
         drop_after: Rows that are left out too, after each one that fails a rule.
@@ -123,6 +153,8 @@ def fit(
         "inputs": inputs,
         "outputs": outputs,
         "model": model,
+        "smooth": smooth,
+        "max_cost": max_cost,
         "delay": delay,
         "warmup": warmup,
         "keep": keep,
@@ -168,12 +200,15 @@ def identify_dynamics(
     training, testing = split(sources.data, sources.test, rows, test_rows)
     inputs, outputs = _checked_signals(sources, training, testing, settings.warmup)
     records = training.records(inputs, outputs)
-    delays = _delays(records, sources, settings)
+    given_delays = _given_delays(sources, settings)
+    input_delays = tuple(given_delays.get(name, 0) for name in sources.inputs)
+    records = [_with_inputs_delayed(record, input_delays) for record in records]
+    delays = _output_delays(records, sources, given_delays)
     records = [record.aligned(delays) for record in records]
     after_warmup = [record.outputs[settings.warmup :] for record in records]
     _require_rows(after_warmup, sources.outputs, MIN_TRAINING_ROWS, "training")
 
-    blocks = 1 if settings.model == "paper" else VALIDATION_BLOCKS
+    blocks = 1 if settings.model == "paper" else _validation_blocks(records)
     estimation, validation = hold_out(records, settings.warmup, blocks)
     task = Task(
         records=records,
@@ -184,9 +219,18 @@ def identify_dynamics(
         seed=settings.seed,
         short_search=settings.model == "auto",
         progress=progress,
+        max_cost=settings.max_cost or np.inf,
     )
+    smooth = sources.from_runs if settings.smooth is None else settings.smooth
+    if smooth and sum(input_delays) > MAX_SMOOTH_INPUT_DELAYS:
+        raise InputError(
+            f"A smooth model's input delays may add up to {MAX_SMOOTH_INPUT_DELAYS} rows. "
+            "Give their common part to the outputs, or use --no-smooth."
+        )
+    floors = [_floor(signal) if settings.model == "auto" and not smooth else None for signal in outputs]
+    assemble = partial(combine, input_delays=input_delays, floors=floors, smooth=smooth)
     with cluster(scheduler):
-        choice = choose_family(task, settings.model)
+        choice = choose_families(task, settings.model, assemble, smooth=smooth)
 
     conditions = _signals(sources.conditions, sources, training.conditions[training.usable])
     model = DynamicModel(
@@ -201,31 +245,67 @@ def identify_dynamics(
         conditions=conditions,
         columns=sources.columns,
     )
-    on_training = Evaluation.of(model, training)
-    validation_errors = choice.validation_errors / [signal.gain for signal in outputs]
-    model = replace(
-        model,
-        noise=tuple(np.fmin(on_training.noise_floor(), rms(on_training.residuals)).tolist()),
-        intervals=tuple(map(_prediction_interval, validation_errors.T, on_training.errors.T)),
-    )
+    on_training = with_uncertainty(_checked(Evaluation.of(model, training), "training"), task, choice.errors)
+    on_test = _checked(Evaluation.of(on_training.model, testing), "test")
     counts = Dataset.joined([training, testing]).counts()
-    return Identification(choice, replace(on_training, model=model), Evaluation.of(model, testing), counts)
+    return Identification(choice, on_training, on_test, counts, input_delays)
 
 
-def _delays(records: Sequence[Record], sources: Sources, settings: ModelSettings) -> tuple[int, ...]:
-    if settings.delay is not None or sources.from_runs:
-        return (settings.delay or 0,) * len(sources.outputs)
-    delays = find_delays(records)
-    found = ", ".join(f"{name} {delay}" for name, delay in zip(sources.outputs, delays, strict=True))
-    log.info("Delay in rows, found from the training data: %s.", found)
-    return delays
+def _given_delays(sources: Sources, settings: ModelSettings) -> dict[str, int]:
+    if isinstance(settings.delay, int):
+        return dict.fromkeys(sources.outputs, settings.delay)
+    names = (*sources.inputs, *sources.outputs)
+    for name in settings.delay or {}:
+        if name not in names:
+            raise InputError(f"delay: the model has no input or output {name!r}. {suggest(name, names)}")
+    return settings.delay or {}
 
 
-def _prediction_interval(*errors: Floats) -> tuple[float, float]:
-    """The narrowest symmetric interval that holds 95% of each set of errors."""
-    sizes = [abs(part[~np.isnan(part)]) for part in errors]
-    half_width = max(float(np.quantile(part, 0.95, method="higher")) for part in sizes if len(part))
-    return -half_width, half_width
+def _with_inputs_delayed(record: Record, delays: Sequence[int]) -> Record:
+    inputs, _ = delay_inputs(delays, np.zeros((1, sum(delays))), record.inputs[None])
+    return Record(inputs[0], record.outputs)
+
+
+def _output_delays(records: Sequence[Record], sources: Sources, given: Mapping[str, int]) -> tuple[int, ...]:
+    delays = dict.fromkeys(sources.outputs, 0)
+    if not sources.from_runs and (unknown := [name for name in sources.outputs if name not in given]):
+        delays = dict(zip(sources.outputs, find_delays(records), strict=True))
+        found = ", ".join(f"{name} {delays[name]}" for name in unknown)
+        log.info("Delay in rows, found from the training data: %s.", found)
+    return tuple(given.get(name, delay) for name, delay in delays.items())
+
+
+def _validation_blocks(records: Sequence[Record]) -> int:
+    """Enough that every record has one, unless the records are very many or very short."""
+    rows = sum(map(len, records))
+    wanted = max(rows // ROWS_PER_VALIDATION_BLOCK, min(2 * len(records), rows // 1000))
+    return int(np.clip(wanted, MIN_VALIDATION_BLOCKS, MAX_VALIDATION_BLOCKS))
+
+
+def _floor(output: Signal) -> float | None:
+    """Zero in scaled units, for an output such as soot: never negative, and mostly near zero."""
+    near_zero = 0 <= output.minimum < 0.05 * output.mean < 0.05 * output.maximum / 4
+    return -output.center * output.gain if near_zero else None
+
+
+def _checked(evaluation: Evaluation, part: str) -> Evaluation:
+    """Refuses a model whose predictions on these rows are not finite, or are absurdly far from the data."""
+    model = evaluation.model
+    measured = scaled(evaluation.data.kept_outputs(), model.outputs)
+    reach = DIVERGED * np.maximum(np.nanmax(abs(measured), axis=0), 1)
+    runs = [evaluation.free_run] if part == "training" else [evaluation.free_run, evaluation.one_step]
+    for predicted in runs:
+        rows, columns = np.nonzero(abs(scaled(predicted, model.outputs)) > reach)
+        if len(rows):
+            row, j = rows[0], columns[0]
+            advice = "Try another --model."
+            if model.outside(evaluation.data.inputs[row]):
+                advice = "An input there is outside its training range. Check it, or train on such rows too."
+            raise InputError(
+                f"The {model.family} model predicts {predicted[row, j]:.3g} for {model.outputs[j].name!r} on "
+                f"{part} row {evaluation.data.numbers[row]}, so it is not kept. {advice}"
+            )
+    return evaluation
 
 
 def _checked_signals(

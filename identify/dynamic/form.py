@@ -6,7 +6,7 @@ from hcci.base.arrays import Floats
 
 
 class Form(Protocol):
-    """A frozen dataclass of numbers and arrays. `schema.FORMS` has its stored format, under `name`."""
+    """A frozen dataclass of numbers and arrays. `form_schema.FORMS` has its stored format, under `name`."""
 
     name: ClassVar[str]
 

@@ -12,11 +12,12 @@ DIVERGED = 20.0
 """A scaled output this large lies ten training ranges away."""
 
 
-def free_run_errors(form: Form, records: Sequence[Record], warmup: int) -> Floats:
+def free_run_errors(form: Form, records: Sequence[Record], warmup: int, *, one_step: bool = False) -> Floats:
     """Measured less predicted, for the rows after each record's warm-up. A diverged run is infinitely off."""
     errors = []
     for record in records:
-        outputs, _ = form.run(form.start[None], record.inputs[None], record.outputs[None, :warmup])
+        read = record.outputs if one_step else record.outputs[:warmup]
+        outputs, _ = form.run(form.start[None], record.inputs[None], read[None])
         predicted = np.where(abs(outputs[0]) < DIVERGED, outputs[0], np.inf)
         errors.append((record.outputs - predicted)[warmup:])
     return np.vstack(errors)

@@ -17,7 +17,9 @@ from hcci.data.tables.settings import Column
 from hcci.identify.dataset.records import stretches
 from hcci.identify.dataset.schema import restore_signals, store_signals
 from hcci.identify.dynamic.form import Form
-from hcci.identify.dynamic.schema import StoredDynamicModel, store_form
+from hcci.identify.dynamic.form_schema import store_form
+from hcci.identify.dynamic.intervals import Scatter
+from hcci.identify.dynamic.schema import StoredDynamicModel, StoredScatter
 from hcci.identify.dynamic.settings import WARMUP
 
 SETTLING_BLOCK, MAX_SETTLING_BLOCKS = 200, 100
@@ -36,7 +38,7 @@ class DynamicModel:
     """
 
     family: str
-    """Such as "neural" or "arx"."""
+    """Such as "neural" or "arx", or "combined" if it is made of several."""
     inputs: tuple[Signal, ...]
     """Each with its name, unit and training range."""
     outputs: tuple[Signal, ...]
@@ -47,13 +49,15 @@ class DynamicModel:
     noise: tuple[float, ...]
     """Each output's cycle-to-cycle scatter, as a standard deviation."""
     intervals: tuple[tuple[float, float], ...]
-    """What to add to each output's free run for the ends of its 95% prediction interval."""
+    """What each output's 95% interval adds to its free run, on average. `bounds` gives it row by row."""
     warmup: int = WARMUP
     """Rows at the start of a record whose measured outputs a free run reads."""
     conditions: tuple[Signal, ...] = ()
     """The speed and temperatures at which it holds, where the data has them."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """Where the user's tables have these signals, if under other names or in other units."""
+    scatter: tuple[Scatter, ...] = field(default=(), compare=False)
+    """How each output's interval follows the operating point. Without it, an interval has one width."""
 
     def initial_state(self, inputs: Floats, outputs: Floats) -> Floats:
         """The state after a warm-up.
@@ -147,6 +151,26 @@ class DynamicModel:
             outputs[rows][self.warmup :] = self._delayed(undelayed)[self.warmup :]
         return outputs
 
+    def bounds(self, inputs: Floats, free_run: Floats) -> tuple[Floats, Floats]:
+        """The ends of the 95% prediction intervals. An output that was never negative stays at 0 or above.
+
+        Args:
+            inputs: The logged inputs [T, nu].
+            free_run: What `run` gave for them [T, ny].
+
+        Returns:
+            The lower ends [T, ny], and the upper ones.
+        """
+        offsets = np.repeat(np.array(self.intervals).T[:, None], len(free_run), axis=1)
+        if not self.scatter:
+            return free_run + offsets[0], free_run + offsets[1]
+        levels, predicted = scaled(inputs, self.inputs), scaled(free_run, self.outputs)
+        for j, scatter in enumerate(self.scatter):
+            offsets[..., j] = scatter.offsets(levels, predicted[:, j]) / self.outputs[j].gain
+        floors = [0 if signal.minimum >= 0 else -np.inf for signal in self.outputs]
+        lower, upper = np.maximum(np.maximum(free_run, floors) + offsets, floors)
+        return lower, upper
+
     def outside(self, inputs: Floats) -> Mask:
         """Which rows [...] of `inputs` [..., nu] have an input outside its training range."""
         low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
@@ -171,11 +195,14 @@ class DynamicModel:
         inputs, outputs = np.hsplit(values.to_numpy(), [len(input_names)])
         spans = stretches(np.isfinite(inputs).all(axis=1), cycle_jumps(table, self.columns))
         free_run = self.run(inputs, outputs, spans)
-        columns = {}
-        for name, predicted, (low, high) in zip(output_names, free_run.T, self.intervals, strict=True):
-            columns[f"{name}_predicted"] = predicted
-            if details:
-                columns |= {f"{name}_lower": predicted + low, f"{name}_upper": predicted + high}
+        kinds = {"predicted": free_run}
+        if details:
+            kinds["lower"], kinds["upper"] = self.bounds(inputs, free_run)
+        columns: dict[str, Floats | Mask] = {
+            f"{name}_{kind}": values[:, j]
+            for j, name in enumerate(output_names)
+            for kind, values in kinds.items()
+        }
         if details:
             columns["outside_training_range"] = self.outside(inputs)
         return pd.DataFrame(columns, index=table.index)
@@ -196,6 +223,7 @@ class DynamicModel:
             form=store_form(self.form),
             noise=self.noise,
             intervals=self.intervals,
+            scatter=[StoredScatter.of(scatter) for scatter in self.scatter],
             warmup=self.warmup,
             conditions=store_signals(self.conditions),
             columns=dict(self.columns),
@@ -213,6 +241,7 @@ class DynamicModel:
             form=stored.form.restore(),
             noise=stored.noise,
             intervals=stored.intervals,
+            scatter=tuple(scatter.restore() for scatter in stored.scatter),
             warmup=stored.warmup,
             conditions=restore_signals(stored.conditions),
             columns=stored.columns,

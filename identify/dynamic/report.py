@@ -17,7 +17,7 @@ from hcci.data.signals import Signal
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.scoring import Evaluation
-from hcci.identify.dynamic.summary_text import TITLES, verdict
+from hcci.identify.dynamic.summary_text import TITLES, blend, verdict
 
 ZOOM_ROWS = 400
 """Rows that a trace shows at first, at full resolution."""
@@ -61,6 +61,8 @@ def sections(result: Identification) -> list[Section]:
     return [
         _scores(result),
         _traces(result.test),
+        _records(result),
+        _importance(result),
         _ranking(result),
         *result.choice.fitted.sections(),
         _horizon(result.test),
@@ -81,20 +83,54 @@ def _line(x: Any, y: Floats, name: str, **style: Any) -> go.Scatter:
 
 def _scores(result: Identification) -> Section:
     model = result.model
-    header = ["Output", "Free-run RMSE", "One-step RMSE", "Noise floor", "Its own spread", "Delay (rows)"]
-    header += ["95% interval", "Rows inside it", "Rows scored"]
-    rows = []
+    header = [
+        "Output",
+        "Free-run RMSE",
+        "One-step RMSE",
+        "Bias",
+        "Noise floor",
+        "Its own spread",
+        "Delay (rows)",
+    ]
+    header += ["Mean 95% interval", "Rows inside it", "In each fifth, low to high", "Rows scored"]
+    rows, by_level = [], result.test.coverage_by_level()
     for j, score in enumerate(result.summary["scores"].values()):
-        errors = [score[key] for key in ("free_run_rmse", "one_step_rmse", "noise_floor", "spread")]
+        errors = [score[key] for key in ("free_run_rmse", "one_step_rmse", "bias", "noise_floor", "spread")]
         low, high = model.intervals[j]
-        interval = [f"{low:+.3g} to {high:+.3g}", f"{score['interval_coverage']:.1%}"]
+        fifths = " ".join(f"{share:.0%}" for share in by_level[j])
+        interval = [f"{low:+.3g} to {high:+.3g}", f"{score['interval_coverage']:.1%}", fifths]
         rows.append([_labels(model.outputs)[j], *errors, model.delays[j], *interval, score["scored_rows"]])
     text = (
-        f"A free run reads measured outputs only in a record's first {model.warmup} rows. The noise "
-        "floor is the scatter while the inputs are held, which no free run can beat. The intervals were set "
-        "before the test rows were seen."
+        f"A free run reads measured outputs only in a record's first {model.warmup} rows. The bias is its "
+        "mean less the measurements'. The noise floor is the scatter while the inputs are held, which no "
+        "free run can beat. The intervals follow the operating point, and were set before the test rows "
+        "were seen."
     )
     return Section("Scores on the test rows", [text, Table(header, rows)])
+
+
+def _records(result: Identification) -> Section:
+    header = ["Record", "Part", "Rows", *_labels(result.model.outputs)]
+    rows = [
+        [record["record"], record["part"], record["rows"], *record["free_run_rmse"].values()]
+        for record in result.summary["records"]
+    ]
+    text = "The free-run RMSE on each record. One that stands out may have been measured in another way."
+    return Section("Scores for each record", [text, Table(header, rows)])
+
+
+def _importance(result: Identification) -> Section:
+    importance = result.summary["input_importance"]
+    rows = [
+        [name, *(f"{shares[name]:.0%}" for shares in importance.values())]
+        for name in result.summary["inputs"]
+    ]
+    text = (
+        "The share of each output's variance that an input has a part in, over all training rows. It is "
+        "found by giving the model that input's course from other times. Shares can add up to more than 100% "
+        "where inputs act together. Inputs that moved together in the data cannot be told apart."
+    )
+    return Section("Which input matters for which output", [text, Table(["Input", *importance], rows)])
 
 
 def _traces(evaluation: Evaluation) -> Section:
@@ -104,7 +140,7 @@ def _traces(evaluation: Evaluation) -> Section:
     for j, name in enumerate(_labels(evaluation.model.outputs)):
         measured, predicted = data.kept_outputs()[:, j], evaluation.free_run[:, j]
         shown = np.union1d(thinned(measured - predicted, 10_000), np.arange(min(ZOOM_ROWS, len(data))))
-        low, high = (predicted[shown] + end for end in evaluation.model.intervals[j])
+        low, high = (end[shown, j] for end in evaluation.bounds)
         band = {"line": {"width": 0.5, "color": "#a9cde3"}, "legendgroup": "band", "hoverinfo": "skip"}
         x = row_numbers[shown]
         traces = [
@@ -124,21 +160,23 @@ def _traces(evaluation: Evaluation) -> Section:
 
 def _ranking(result: Identification) -> Section:
     names, ranking = _labels(result.model.outputs), result.choice.ranking
-    errors = [f"{kind} of {name}" for kind in ("RMSE", "Mean error") for name in names]
-    header = ["Model", *errors, "Stored numbers", "Multiply-adds a step", "µs a step", "Note"]
+    header = ["Model", *(f"RMSE of {name}" for name in names)]
+    header += ["Stored numbers", "Multiply-adds a step", "µs a step", "Note"]
+    chosen = {family for shares in result.choice.shares for family in shares}
     rows = []
     for entry in ranking:
-        scores = entry.rmse + entry.mae or [None] * len(errors)
         costs = entry.size, entry.multiply_adds, entry.microseconds_per_step
-        note = "chosen" if entry.family == result.model.family else entry.problem
-        rows.append([TITLES[entry.family], *scores, *costs, note])
+        note = "chosen" if entry.family in chosen else entry.problem
+        rows.append([TITLES[entry.family], *(entry.rmse or [None] * len(names)), *costs, note])
     text = (
-        "Free runs on validation blocks cut from the training rows. Of the models within 1% of the least "
-        "mean absolute error, the cheapest is chosen. It is retrained on all training rows before it sees "
-        "the test rows."
+        "Free runs on validation blocks of the training rows. Each output takes the cheapest family, or "
+        "blend of families, that is within 1% of the least error. Those are retrained on all training rows "
+        f"before they see the test rows. A step takes {result.summary['multiply_adds']:,} multiply-adds."
     )
-    chosen = [entry.family for entry in ranking].index(result.model.family)
-    return Section("How the model was chosen", [text, Table(header, rows, chosen)])
+    best = next(number for number, entry in enumerate(ranking) if entry.family in chosen)
+    blends = [[name, blend(shares)] for name, shares in zip(names, result.choice.shares, strict=True)]
+    tables = Table(header, rows, best), Table(["Output", "Made of"], blends)
+    return Section("How the model was chosen", [text, *tables])
 
 
 def _horizon(evaluation: Evaluation) -> Section:

@@ -1,16 +1,17 @@
 """A finished model against logged rows."""
 
 from dataclasses import dataclass
-from typing import Self
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.data.signals import scaled
 from hcci.identify.dataset.dataset import Dataset
-from hcci.identify.dataset.records import Record
+from hcci.identify.dataset.records import Record, stretches
 from hcci.identify.dynamic.diagnostics import noise_floor
-from hcci.identify.dynamic.metrics import rms
+from hcci.identify.dynamic.metrics import column_mean, rms
 from hcci.identify.dynamic.model import DynamicModel
 
 
@@ -22,20 +23,25 @@ class Evaluation:
         model: The model.
         data: The rows, with their `inputs` [T, nu] and measured `outputs` [T, ny].
         free_run: The free run [T, ny], in the outputs' units. It is NaN in gaps and warm-ups.
-        one_step: The one-step predictions [T, ny], likewise.
     """
 
     model: DynamicModel
     data: Dataset
     free_run: Floats
-    one_step: Floats
 
     @classmethod
     def of(cls, model: DynamicModel, data: Dataset) -> Self:
-        outputs, spans = data.kept_outputs(), data.spans()
-        free_run = model.run(data.inputs, outputs, spans)
-        one_step = model.run(data.inputs, outputs, spans, one_step=True)
-        return cls(model, data, free_run, one_step)
+        return cls(model, data, model.run(data.inputs, data.kept_outputs(), data.spans()))
+
+    @cached_property
+    def one_step(self) -> Floats:
+        """The one-step predictions [T, ny], with NaN where the free run has it."""
+        return self.model.run(self.data.inputs, self.data.kept_outputs(), self.data.spans(), one_step=True)
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The lower and the upper ends [T, ny] of the free run's 95% intervals."""
+        return self.model.bounds(self.data.inputs, self.free_run)
 
     @property
     def errors(self) -> Floats:
@@ -54,17 +60,46 @@ class Evaluation:
     def noise_floor(self) -> Floats:
         return noise_floor(scaled(self.data.inputs, self.model.inputs), self.aligned_errors())
 
+    def inside(self) -> Floats:
+        """[T, ny]: 1 where a measurement is in its interval, 0 where it is not, and NaN where unscored."""
+        lower, upper = self.bounds
+        measured = self.data.outputs
+        return np.where(np.isnan(self.errors), np.nan, (measured >= lower) & (measured <= upper))
+
+    def coverage_by_level(self) -> Floats:
+        """[ny, 5]: the share inside the intervals, in each fifth of the rows from low predictions to high."""
+        coverage = []
+        for predicted, inside in zip(self.free_run.T, self.inside().T, strict=True):
+            rising = inside[np.argsort(predicted, kind="stable")]
+            coverage.append([column_mean(fifth) for fifth in np.array_split(rising[~np.isnan(rising)], 5)])
+        return np.array(coverage)
+
+    def scores_by_record(self) -> list[dict[str, Any]]:
+        """Each record's rows, and its outputs' free-run RMSE and bias in their own units."""
+        names, errors = [signal.name for signal in self.model.outputs], self.errors
+        scores = []
+        for number, rows in enumerate(stretches(np.ones(len(errors), bool), self.data.table_starts), 1):
+            scores.append(
+                {
+                    "record": str(number),
+                    "rows": rows.stop - rows.start,
+                    "free_run_rmse": dict(zip(names, rms(errors[rows]).tolist(), strict=True)),
+                    "bias": dict(zip(names, (-column_mean(errors[rows])).tolist(), strict=True)),
+                }
+            )
+        return scores
+
     def scores(self) -> dict[str, dict[str, float]]:
         """Each output's figures, in its own unit."""
         errors = self.errors
         scored = (~np.isnan(errors)).sum(axis=0)
-        lower, upper = np.array(self.model.intervals).T
         columns = {
             "one_step_rmse": rms(self.residuals),
             "free_run_rmse": rms(errors),
+            "bias": -column_mean(errors),
             "noise_floor": self.noise_floor(),
             "spread": np.nanstd(np.where(np.isnan(errors), np.nan, self.data.outputs), axis=0),
-            "interval_coverage": ((errors >= lower) & (errors <= upper)).sum(axis=0) / scored,
+            "interval_coverage": column_mean(self.inside()),
             "scored_rows": scored,
             "rows_left_out": np.full_like(scored, self.data.counts()["left_out"]),
         }

@@ -1,22 +1,34 @@
-"""Choosing among families by their free run on validation blocks."""
+"""Choosing each output's families, by their free run on validation blocks."""
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hcci.base.arrays import Floats
+from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.identify.dataset.records import Record, stretches
+from hcci.identify.dynamic.bank.form import FilterBank
+from hcci.identify.dynamic.bank.search import search_mlp, search_trees
+from hcci.identify.dynamic.blending import blend_weights
+from hcci.identify.dynamic.combination import Part
 from hcci.identify.dynamic.family import Candidate, Family, Fitted, Task
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.linear.arx import search_arx
 from hcci.identify.dynamic.linear.subspace import search_subspace
 from hcci.identify.dynamic.metrics import column_mean, free_run_errors, geometric_mean, rms
+from hcci.identify.dynamic.neural.observer import with_safe_observer
 from hcci.identify.dynamic.neural.search import search_neural
+from hcci.identify.dynamic.settings import SMOOTH_MODELS
+from hcci.identify.dynamic.state_space import StateSpace
 from hcci.identify.dynamic.svr.family import search_paper, search_svr
+
+if TYPE_CHECKING:
+    from hcci.base.pages.page import Section
 
 log = logging.getLogger(__name__)
 
@@ -25,11 +37,16 @@ FAMILIES: dict[str, Family] = {
     "subspace": search_subspace,
     "svr": search_svr,
     "neural": search_neural,
+    "trees": search_trees,
+    "mlp": search_mlp,
     "paper": search_paper,
 }
-AUTO = ("arx", "subspace", "svr", "neural")
-TIE_FACTOR = 1.01
-"""Of the models within this factor of the best validation error, the cheapest is chosen."""
+COMBINED = "combined"
+"""The name of a model that is made of several families."""
+SHORT_LOG_ROWS = 2000
+"""`auto` tries the SVR on a log with fewer rows, and the filter-bank families on the others."""
+MAX_SHARED_OUTPUTS = 2
+"""With more outputs than this, each gets a state-space model of its own."""
 
 
 @dataclass(frozen=True)
@@ -38,35 +55,63 @@ class RankingEntry:
 
     family: str
     problem: str = ""
-    """Why it cannot be chosen, if so."""
+    """Why it cannot be chosen for some output, if so."""
     rmse: tuple[float, ...] = ()
     """Of the free run on the validation blocks, in each output's unit."""
     mae: tuple[float, ...] = ()
-    """Its mean absolute error. This ranks, since a few bad readings can decide the RMSE of a few blocks."""
+    """Its mean absolute error."""
     size: int | None = None
     multiply_adds: int | None = None
     microseconds_per_step: float | None = None
 
     @property
     def loss(self) -> float:
-        return np.inf if self.problem else geometric_mean(np.array(self.mae))
+        return np.inf if self.problem else geometric_mean(np.array(self.rmse))
 
 
 @dataclass(frozen=True)
 class FamilyChoice:
-    """The chosen family, its final fit, and the ranking of all that were tried.
+    """The chosen families, their final fit, and the ranking of all that were tried.
 
     Attributes:
-        family: Its name.
-        fitted: Its form after retraining on the validation rows too, with facts about its structure.
+        family: The name of the one family, or "combined".
+        shares: For each output, its families with their weights.
+        fitted: The form after retraining on the validation rows too, with facts about its structure.
         ranking: Each family's validation errors and cost, the best first.
-        validation_errors: Its scaled free-run errors [rows, ny], from before that retraining.
+        errors: The scaled free-run errors [rows, ny] from before that retraining, on all rows after each
+            record's warm-up.
     """
 
     family: str
+    shares: Sequence[Mapping[str, float]]
     fitted: Fitted
     ranking: Sequence[RankingEntry]
-    validation_errors: Floats
+    errors: Floats
+
+
+@dataclass(frozen=True)
+class Contender:
+    """One family's candidate for some of the outputs."""
+
+    family: str
+    columns: tuple[int, ...]
+    task: Task
+    candidate: Candidate
+
+    @cached_property
+    def errors(self) -> Floats:
+        return free_run_errors(self.candidate.form, self.task.records, self.task.warmup)
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        """Retrained on all rows."""
+        fitted = self.candidate.refit()
+        if self.task.diverges(fitted.form):
+            log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
+            fitted = replace(fitted, form=self.candidate.form)
+        if isinstance(fitted.form, StateSpace):
+            return replace(fitted, form=with_safe_observer(fitted.form, self.task.records, self.task.warmup))
+        return fitted
 
 
 def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[Record], list[Record]]:
@@ -89,43 +134,134 @@ def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[
     return training, validation
 
 
-def choose_family(task: Task, model: str) -> FamilyChoice:
-    """Fit the family called `model`, or all of them for `auto`, and retrain the winner on all rows."""
-    candidates: dict[str, Candidate] = {}
-    validation_errors: dict[str, Floats] = {}
-    ranking = []
-    for name in AUTO if model == "auto" else [model]:
-        try:
-            candidates[name] = FAMILIES[name](task)
-        except InputError as error:
-            ranking.append(RankingEntry(name, str(error)))
-            continue
-        validation_errors[name] = free_run_errors(candidates[name].form, task.validation, task.warmup)
-        ranking.append(_ranking_entry(task, name, candidates[name].form, validation_errors[name]))
+def choose_families(
+    task: Task, model: str, assemble: Callable[[Sequence[Part]], Form], *, smooth: bool
+) -> FamilyChoice:
+    """Fit the family called `model`, or several for `auto`, and retrain those that are chosen on all rows.
+
+    `assemble` makes one form of the chosen parts. With `smooth`, `auto` tries state-space families only.
+    """
+    trained_on = task.trained_on
+    contenders, ranking = [], []
+    for family in _auto_families(task, smooth) if model == "auto" else [model]:
+        found, problem = _search(task, family, apart=model in ("auto", "neural"))
+        contenders += found
+        ranking.append(_ranking_entry(task, family, found, problem, trained_on))
     ranking.sort(key=lambda entry: entry.loss)
-    if ranking[0].problem:
-        raise InputError(ranking[0].problem)
-    tied = [entry for entry in ranking if entry.loss <= TIE_FACTOR * ranking[0].loss]
-    winner = min(tied, key=lambda entry: entry.multiply_adds or 0).family
-    fitted = candidates[winner].refit()
-    if task.diverges(fitted.form):
-        log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
-        fitted = replace(fitted, form=candidates[winner].form)
-    return FamilyChoice(winner, fitted, ranking, validation_errors[winner])
+    while True:
+        if len({j for one in contenders for j in one.columns}) < len(task.outputs):
+            raise InputError(next(filter(None, (entry.problem for entry in ranking)), _too_costly(task)))
+        shares = _shares(contenders, trained_on)
+        chosen = [(one, row) for one, row in zip(contenders, shares, strict=True) if row.any()]
+        form = assemble([_part(one, row) for one, row in chosen])
+        if form.operations[0] <= task.max_cost:
+            break
+        costliest = max((one for one, _ in chosen), key=lambda one: one.fitted.form.operations[0])
+        contenders = [one for one in contenders if one is not costliest]
+
+    errors = np.zeros(trained_on.shape)
+    for one, row in chosen:
+        errors[:, one.columns] += one.errors * row[list(one.columns)]
+    families = {one.family for one, _ in chosen}
+    return FamilyChoice(
+        family=families.pop() if len(families) == 1 else COMBINED,
+        shares=[{one.family: float(row[j]) for one, row in chosen if row[j]} for j in range(errors.shape[1])],
+        fitted=_described(form, [one for one, _ in chosen]),
+        ranking=ranking,
+        errors=errors,
+    )
 
 
-def _ranking_entry(task: Task, family: str, form: Form, scaled_errors: Floats) -> RankingEntry:
-    errors = abs(scaled_errors) / np.array([signal.gain for signal in task.outputs], float)
-    rmse = rms(errors)
-    diverges = np.isinf(rmse).any() or task.diverges(form)
+def _auto_families(task: Task, smooth: bool) -> list[str]:
+    if smooth:
+        return list(SMOOTH_MODELS)
+    rows = sum(np.isfinite(record.outputs).any(axis=1).sum() for record in task.records)
+    return [*SMOOTH_MODELS, *(["svr"] if rows < SHORT_LOG_ROWS else ["trees", "mlp"])]
+
+
+def _search(task: Task, family: str, *, apart: bool) -> tuple[list[Contender], str]:
+    """A family's sound candidates, and what was wrong with the last one that was not."""
+    ny = len(task.outputs)
+    groups = [tuple(range(ny))]
+    if apart and family in SMOOTH_MODELS and ny > MAX_SHARED_OUTPUTS:
+        groups = [(j,) for j in range(ny)]
+        task = replace(task, effort=MAX_SHARED_OUTPUTS / ny)
+    contenders, problem = [], ""
+    for columns in groups:
+        own = replace(task.for_outputs(columns), max_cost=task.max_cost / len(groups))
+        try:
+            contender = Contender(family, columns, own, FAMILIES[family](own))
+        except InputError as error:
+            problem = str(error)
+            continue
+        if np.isinf(contender.errors).any() or own.diverges(contender.candidate.form):
+            problem = f"The {family} model's free run diverges. Try another --model."
+        elif contender.candidate.form.operations[0] > task.max_cost:
+            problem = _too_costly(task)
+        else:
+            contenders.append(contender)
+    return contenders, problem
+
+
+def _too_costly(task: Task) -> str:
+    return f"The model needs more than {task.max_cost:,.0f} multiply-adds a step. Raise --max-cost."
+
+
+def _shares(contenders: Sequence[Contender], trained_on: Mask) -> Floats:
+    """[contender, output]"""
+    shares = np.zeros((len(contenders), trained_on.shape[1]))
+    for j, trained in enumerate(trained_on.T):
+        rivals = {k: one for k, one in enumerate(contenders) if j in one.columns}
+        errors = np.column_stack([one.errors[~trained, one.columns.index(j)] for one in rivals.values()])
+        costs = [one.candidate.form.operations[0] / len(one.columns) for one in rivals.values()]
+        shares[list(rivals), j] = blend_weights(errors, costs)
+    return shares
+
+
+def _part(contender: Contender, shares: Floats) -> Part:
+    form, columns = contender.fitted.form, contender.columns
+    if isinstance(form, FilterBank):
+        used = [place for place, j in enumerate(columns) if shares[j]]
+        form, columns = form.only(used), tuple(columns[place] for place in used)
+    return Part(form, columns, tuple(shares[list(columns)].tolist()))
+
+
+def _described(form: Form, chosen: Sequence[Contender]) -> Fitted:
+    if len(chosen) == 1:
+        return replace(chosen[0].fitted, form=form)
+    parts: list[dict[str, Any]] = [
+        {
+            "family": one.family,
+            "outputs": [signal.name for signal in one.task.outputs],
+            **one.fitted.structure,
+        }
+        for one in chosen
+    ]
+
+    def sections() -> list["Section"]:
+        return [section for one in chosen for section in one.fitted.sections()]
+
+    return Fitted(form, {"parts": parts}, sections)
+
+
+def _ranking_entry(
+    task: Task, family: str, contenders: Sequence[Contender], problem: str, trained_on: Mask
+) -> RankingEntry:
+    if not contenders:
+        return RankingEntry(family, problem)
+    errors = np.full(trained_on.shape, np.nan)
+    for one in contenders:
+        errors[:, one.columns] = abs(one.errors)
+    errors = np.where(trained_on, np.nan, errors) / np.array([signal.gain for signal in task.outputs], float)
+    forms = [one.candidate.form for one in contenders]
     return RankingEntry(
         family,
-        problem=f"The {family} model's free run diverges. Try another --model." if diverges else "",
-        rmse=tuple(rmse.tolist()),
+        problem=problem,
+        rmse=tuple(rms(errors).tolist()),
         mae=tuple(column_mean(errors).tolist()),
-        size=form.size,
-        multiply_adds=form.operations[0],
-        microseconds_per_step=_microseconds_per_step(form, task),
+        size=sum(form.size for form in forms),
+        multiply_adds=sum(form.operations[0] for form in forms),
+        microseconds_per_step=sum(_microseconds_per_step(one.candidate.form, one.task) for one in contenders),
     )
 
 

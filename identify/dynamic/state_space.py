@@ -1,7 +1,7 @@
 """The state-space form, which holds the linear models, the neural model and averages of several."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -59,26 +59,27 @@ class StateSpace:
         return outputs, final.reshape(states.shape)
 
 
+def stack(forms: Sequence[StateSpace]) -> StateSpace:
+    """The members of all forms, as their sum. Smaller ones are padded with idle states and units."""
+    nx = max(form.initial.shape[1] for form in forms)
+    units = max(form.hidden.shape[1] for form in forms)
+    padded = []
+    for form in forms:
+        states = form.initial.shape[1]
+        gap = [states] * (nx - states)
+        more_units = (0, units - form.hidden.shape[1])
+        hidden = np.pad(np.insert(form.hidden, gap, 0, axis=2), ((0, 0), more_units, (0, 0)))
+        weights = np.insert(np.insert(form.weights, gap, 0, axis=1), gap, 0, axis=2)
+        weights = np.pad(weights, ((0, 0), (0, 0), more_units))
+        observer, initial = np.insert(form.observer, gap, 0, axis=1), np.insert(form.initial, gap, 0, axis=1)
+        padded.append((hidden, weights, observer, initial, form.shares))
+    return StateSpace(*(np.ascontiguousarray(np.concatenate(arrays)) for arrays in zip(*padded, strict=True)))
+
+
 def average(members: Sequence[StateSpace]) -> StateSpace:
-    """The mean of single members. The smaller ones are padded with states and units that stay zero."""
-    nx = max(len(member.start) for member in members)
-    units = max(member.hidden.shape[1] for member in members)
-    _, states, ny = members[0].observer.shape
-    count = len(members)
-    width = nx + members[0].hidden.shape[2] - states
-    hidden = np.zeros((count, units, width))
-    weights = np.zeros((count, nx + ny, width + units))
-    observer = np.zeros((count, nx, ny))
-    initial = np.zeros((count, nx))
-    for m, member in enumerate(members):
-        states, used = len(member.start), member.hidden.shape[1]
-        hidden[m, :used][:, np.r_[:states, nx:width]] = member.hidden[0]
-        weights[m][np.ix_(np.r_[:states, nx : nx + ny], np.r_[:states, nx : width + used])] = member.weights[
-            0
-        ]
-        observer[m, :states] = member.observer[0]
-        initial[m, :states] = member.start
-    return StateSpace(hidden, weights, observer, initial)
+    """The mean of single members."""
+    whole = stack(members)
+    return replace(whole, shares=whole.shares / len(members))
 
 
 @kernel

@@ -1,13 +1,19 @@
 """A fit's result in plain words, for the terminal and the top of the report."""
 
+from collections.abc import Mapping
+
 from hcci.identify.dynamic.fitting import Identification
+from hcci.identify.dynamic.selection import COMBINED
 
 TITLES = {
     "arx": "linear ARX",
     "subspace": "linear subspace",
     "neural": "neural state space",
+    "trees": "boosted trees",
+    "mlp": "filter-bank networks",
     "svr": "ν-SVR NARX",
     "paper": "the 2012 paper's ν-SVR NARX",
+    "combined": "a blend for each output",
 }
 
 
@@ -34,6 +40,8 @@ def verdict(result: Identification) -> list[str]:
             line += ". That is no better than a constant: do not use it."
         if score["interval_coverage"] < 0.85:
             line += f" Its 95% interval holds only {score['interval_coverage']:.0%} of the test rows."
+        if model.family == COMBINED:
+            line += f" Made of {blend(summary['families'][signal.name])}."
         lines.append(line)
     if rows["left_out"] or rows["gaps"] or rows["empty_outputs"]:
         lines.append(
@@ -45,6 +53,12 @@ def verdict(result: Identification) -> list[str]:
         lines.append(f"{outside:.0%} of the test rows have an input outside its training range.")
     lines += [f"{weak['name']} was too little excited: {weak['reason']}." for weak in summary["weak_inputs"]]
     return lines
+
+
+def blend(shares: Mapping[str, float]) -> str:
+    """An output's families in words, the weightiest first."""
+    ranked = sorted(shares, key=lambda family: -shares[family])
+    return ranked[0] if len(ranked) == 1 else ", ".join(f"{shares[family]:.0%} {family}" for family in ranked)
 
 
 def _amount(value: float, unit: str = "") -> str:

@@ -50,22 +50,22 @@ class CSource:
 
 
 class _NumberWriter:
-    """Writes numbers in one precision, and counts them."""
+    """Writes numbers in one precision, and counts their bytes."""
 
     def __init__(self, precision: Precision) -> None:
         self.type: np.dtype[np.floating] = np.dtype(np.float32 if precision == "float" else np.float64)
         self.suffix = "f" if precision == "float" else ""
-        self.count = 0
+        self.bytes = 0
 
     def literal(self, value: float) -> str:
         return self._braced(self._rounded(value))
 
-    def table(self, name: str, values: ArrayLike) -> str:
+    def table(self, name: str, values: ArrayLike, *, integers: bool = False) -> str:
         """The definition of a constant array."""
-        array = self._rounded(values)
-        self.count += array.size
+        array = np.asarray(values, np.int16) if integers else self._rounded(values)
+        self.bytes += array.nbytes
         shape = "".join(f"[{length}]" for length in array.shape)
-        return f"static const real {name}{shape} = {self._braced(array)};"
+        return f"static const {'short' if integers else 'real'} {name}{shape} = {self._braced(array)};"
 
     def _rounded(self, values: ArrayLike) -> np.ndarray:
         if not (np.abs(values) <= np.finfo(self.type).max).all():
@@ -77,7 +77,8 @@ class _NumberWriter:
             rows = ",\n".join(map(self._braced, array))
         else:
             # NumPy prints the fewest digits that give the same number back.
-            literals = [str(value) + self.suffix for value in array.reshape(-1)]
+            suffix = self.suffix if array.dtype.kind == "f" else ""
+            literals = [str(value) + suffix for value in array.reshape(-1)]
             rows = ",\n".join(", ".join(literals[i : i + 6]) for i in range(0, len(literals), 6))
         if array.ndim and "\n" in rows:
             return "{\n" + textwrap.indent(rows, "    ") + "\n}"
@@ -130,7 +131,7 @@ def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision)
         f"{name}.c": render(f"{kind}.c", arithmetic_writer),
         f"{name}_test.c": render("test.c", interface_writer),
     }
-    constant_bytes = arithmetic_writer.count * arithmetic_writer.type.itemsize
+    constant_bytes = arithmetic_writer.bytes
     state_bytes = max(len(rest), 1) * interface_writer.type.itemsize
     return CSource(files, arithmetic, constant_bytes, state_bytes, multiply_adds, math_calls)
 

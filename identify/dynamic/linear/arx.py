@@ -9,6 +9,7 @@ from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
+from hcci.identify.dynamic.stability import INTEGRATOR_REACH, with_poles_inside
 from hcci.identify.dynamic.state_space import StateSpace
 
 Size = TypeVar("Size", int, tuple[int, int])
@@ -62,6 +63,7 @@ def fit_arx(records: Sequence[Record], order: int) -> StateSpace | None:
     update = np.hstack([np.eye(nx, k=ny), by_lag[:, :nu], np.zeros((nx, 1))]) + observer @ output
     past = (by_lag @ regressors.mean(axis=0)[nu : 2 * nu + ny]).reshape(order, ny)
     initial = past[::-1].cumsum(axis=0)[::-1].reshape(1, nx)
-    return StateSpace(
+    form = StateSpace(
         np.empty((1, 0, nx + nu + 1)), np.vstack([update, output])[None], observer[None], initial
     )
+    return with_poles_inside(form, INTEGRATOR_REACH)

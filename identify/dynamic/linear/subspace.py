@@ -8,6 +8,7 @@ from hcci.base.errors import InputError
 from hcci.identify.dataset.records import Record, lagged_regressors, sample_blocks
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.linear.arx import least_squares, smallest_adequate
+from hcci.identify.dynamic.stability import INTEGRATOR_REACH, with_poles_inside
 from hcci.identify.dynamic.state_space import StateSpace
 
 HORIZONS = (3, 10)
@@ -66,7 +67,6 @@ def realize(records: Sequence[Record], horizon: int) -> list[StateSpace]:
         weights = least_squares(regressors, targets)
         residuals = targets - regressors @ weights[:, :-1].T - weights[:, -1]
         kalman_gain = least_squares(residuals[:, nx:], residuals[:, :nx])[:, :-1].copy()
-        forms.append(
-            StateSpace(np.empty((1, 0, nx + nu + 1)), weights[None], kalman_gain[None], np.zeros((1, nx)))
-        )
+        form = StateSpace(np.empty((1, 0, nx + nu + 1)), weights[None], kalman_gain[None], np.zeros((1, nx)))
+        forms.append(with_poles_inside(form, INTEGRATOR_REACH))
     return forms

@@ -1,6 +1,5 @@
 """Levenberg–Marquardt on the simulation error of one state-space member."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,6 @@ import numpy as np
 from scipy.linalg import lapack
 
 from hcci.base.arrays import Floats, Ints
-from hcci.identify.dataset.records import Record, sample_blocks
 from hcci.identify.dynamic.neural.jacobian import (
     StackedRecords,
     normal_equations,
@@ -17,6 +15,7 @@ from hcci.identify.dynamic.neural.jacobian import (
     with_parameters,
 )
 from hcci.identify.dynamic.neural.noise_model import NoiseModel
+from hcci.identify.dynamic.stability import is_stable, with_poles_inside
 from hcci.identify.dynamic.state_space import StateSpace
 
 MAX_POLE = 0.995
@@ -56,16 +55,19 @@ class TrainingState:
     member: StateSpace
     prior: Prior
     damping: float = 1e-3
+    robust: bool = True
+    """Whether the noise model may discount outliers, wide scatter and drift."""
 
 
 @np.errstate(all="ignore")
 def levenberg_marquardt(state: TrainingState, rows: StackedRecords, steps: int) -> TrainingState:
     """Take up to that many steps. The noise model and the prior are estimated anew before each."""
     vector = parameters(state.member)[: len(state.prior.mean)]
+    observer_only = len(vector) < state.member.size
     stalled_steps = 0
     errors = _errors(state.member, rows)
     for _ in range(steps):
-        noise = NoiseModel.of(errors)
+        noise = NoiseModel.of(errors, robust=state.robust)
         innovations = noise.innovations(errors)
         weights, residuals = noise.weights(innovations), np.nan_to_num(innovations)
         # `gradient` is that of the log posterior, so a step goes along it.
@@ -81,8 +83,12 @@ def levenberg_marquardt(state: TrainingState, rows: StackedRecords, steps: int) 
         cost = noise.cost(innovations) + prior.cost(vector) + penalty @ penalty
         for damping in state.damping * 4.0 ** np.arange(12):
             cholesky = _cholesky(hessian + np.diag(damping * metric))
-            trial = vector + lapack.dpotrs(cholesky.T, gradient)[0]
-            member = with_parameters(state.member, trial)
+            member = with_parameters(state.member, vector + lapack.dpotrs(cholesky.T, gradient)[0])
+            if not observer_only:
+                member = with_poles_inside(member)
+            elif not is_stable(member):
+                continue
+            trial = parameters(member)[: len(vector)]
             errors = _errors(member, rows)
             penalty, _ = _stability_penalty(member, len(vector))
             trial_cost = noise.cost(noise.innovations(errors)) + prior.cost(trial) + penalty @ penalty
@@ -91,22 +97,9 @@ def levenberg_marquardt(state: TrainingState, rows: StackedRecords, steps: int) 
         else:
             break
         stalled_steps = stalled_steps + 1 if trial_cost > (1 - MIN_RELATIVE_DECREASE) * cost else 0
-        state = TrainingState(member, prior, max(damping / 3, 1e-9))
+        state = replace(state, member=member, prior=prior, damping=max(damping / 3, 1e-9))
         vector = trial
     return state
-
-
-def fit_observer(member: StateSpace, records: Sequence[Record], warmup: int) -> StateSpace:
-    """The member with the initial state and observer gain that serve both of their uses best:
-    a free run after a warm-up at any row, and one-step prediction."""
-    blocks = sample_blocks(records, 6000, blocks=4)
-    length = warmup + 50
-    stride = max(sum(map(len, blocks)) // 100, 5)
-    pieces = [block[start : start + length] for block in blocks for start in range(0, len(block), stride)]
-    rows = StackedRecords.of(pieces, warmup, observed=blocks)
-    zeros = np.zeros(member.initial.size + member.observer.size)
-    prior = Prior(zeros, zeros + 1, zeros.astype(int))
-    return levenberg_marquardt(TrainingState(with_parameters(member, zeros), prior), rows, 10).member
 
 
 def _cholesky(matrix: Floats) -> Floats:

@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 import scipy  # loads scipy.ndimage on first use, which a linear fit need not wait for
 
-from hcci.base.arrays import Floats
+from hcci.base.arrays import Floats, Mask
 from hcci.base.jit import kernel
+from hcci.identify.dynamic.metrics import rms
 
 HUBER_SIGMAS = 3.0
 """Errors beyond this many standard deviations count in proportion, not squared (Huber)."""
@@ -18,6 +19,8 @@ WINDOW_ROWS = 20
 """Rows over which errors are pooled, for their local size and for their correlation."""
 REDUNDANCY_FACTOR = 1.5
 """Rows count this much less than their correlation says, as the model's own faults are no noise."""
+MIN_SPREAD = 1e-5
+"""What derivatives in single precision can resolve."""
 MIN_INDEPENDENT_ROWS = 150
 """A log counts as at least this many. With fewer, the prior would flatten a start before it has learned."""
 
@@ -32,10 +35,16 @@ class NoiseModel:
     """[ny]: of the innovations."""
     row_weights: Floats
     """[T, ny]: below 1 where the scatter is wide, and where neighboring rows repeat each other."""
+    huber_sigmas: float = HUBER_SIGMAS
 
     @classmethod
-    def of(cls, errors: Floats) -> Self:
+    def of(cls, errors: Floats, *, robust: bool = True) -> Self:
+        """Unless `robust`, there is no drift and all errors count squared, so that a fit gives the mean."""
         scored = ~np.isnan(errors)
+        if not robust:
+            spread = np.fmax(rms(errors), MIN_SPREAD)
+            row_weights = scored / _redundancy(np.nan_to_num(errors / spread), scored)
+            return cls(np.zeros(errors.shape), spread, row_weights, huber_sigmas=1e6)
         standardized = np.nan_to_num(errors / _robust_spread(errors))
         clipped = np.clip(standardized, -HUBER_SIGMAS, HUBER_SIGMAS)
         # A drift shows as more variance in long sums than chance gives them.
@@ -44,8 +53,7 @@ class NoiseModel:
         innovations = _innovations(errors, gains)
         spread = _robust_spread(innovations)
         clipped = np.nan_to_num(np.clip(innovations / spread, -HUBER_SIGMAS, HUBER_SIGMAS))
-        max_redundancy = max(scored.sum(axis=0).max() / MIN_INDEPENDENT_ROWS, 1)
-        redundancy = np.clip(REDUNDANCY_FACTOR * _variance_ratio(clipped, WINDOW_ROWS), 1, max_redundancy)
+        redundancy = _redundancy(clipped, scored)
         local_variance = scipy.ndimage.uniform_filter1d(clipped**2, WINDOW_ROWS + 1, axis=0)
         return cls(gains, spread, scored / redundancy / ((1 + local_variance) / 2))
 
@@ -55,16 +63,23 @@ class NoiseModel:
     def cost(self, innovations: Floats) -> float:
         """Twice the negative log-likelihood, up to a constant."""
         standardized = np.where(self.row_weights, abs(innovations) / self.spread, 0)
-        clipped = np.minimum(standardized, HUBER_SIGMAS)
+        clipped = np.minimum(standardized, self.huber_sigmas)
         return float((self.row_weights * clipped * (2 * standardized - clipped)).sum())
 
     def weights(self, innovations: Floats) -> Floats:
         """The weights of iteratively reweighted least squares at these innovations."""
-        return self.row_weights * _huber_weights(np.nan_to_num(innovations / self.spread)) / self.spread**2
+        standardized = np.nan_to_num(innovations / self.spread)
+        return self.row_weights * _huber_weights(standardized, self.huber_sigmas) / self.spread**2
 
 
-def _huber_weights(standardized: Floats) -> Floats:
-    return HUBER_SIGMAS / np.maximum(abs(standardized), HUBER_SIGMAS)
+def _huber_weights(standardized: Floats, sigmas: float = HUBER_SIGMAS) -> Floats:
+    return sigmas / np.maximum(abs(standardized), sigmas)
+
+
+def _redundancy(standardized: Floats, scored: Mask) -> Floats:
+    """How many neighboring rows count as one."""
+    most = max(scored.sum(axis=0).max() / MIN_INDEPENDENT_ROWS, 1)
+    return np.asarray(np.clip(REDUNDANCY_FACTOR * _variance_ratio(standardized, WINDOW_ROWS), 1, most))
 
 
 def _robust_spread(errors: Floats) -> Floats:
@@ -75,8 +90,7 @@ def _robust_spread(errors: Floats) -> Floats:
             clipped = np.minimum(magnitudes, HUBER_SIGMAS * spread)
             spread = np.sqrt(clipped @ clipped / len(clipped))
         spreads.append(spread)
-    # The floor is what derivatives in single precision can resolve.
-    return np.fmax(spreads, 1e-5)
+    return np.fmax(spreads, MIN_SPREAD)
 
 
 def _variance_ratio(errors: Floats, rows: int) -> Floats:

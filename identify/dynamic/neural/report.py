@@ -8,7 +8,9 @@ from hcci.base.pages.charts import chart
 from hcci.base.pages.page import Section
 
 
-def tuning_section(rounds: Mapping[str, Sequence[tuple[int, float, bool]]], members: int) -> Section:
+def tuning_section(
+    rounds: Mapping[str, Sequence[tuple[int, float, bool]]], members: int, outputs: Sequence[str]
+) -> Section:
     """A round lists each start's number of states, its validation error and whether it is multistable."""
     traces = []
     for name, starts in rounds.items():
@@ -21,5 +23,6 @@ def tuning_section(rounds: Mapping[str, Sequence[tuple[int, float, bool]]], memb
     )
     title = "Free-run error on the validation blocks, with the outputs scaled to [−1, 1]"
     return Section(
-        "Tuning of the neural model", [text, chart(title, "states", "RMSE", traces, xaxis_dtick=1)]
+        f"Tuning of the neural model of {', '.join(outputs)}",
+        [text, chart(title, "states", "RMSE", traces, xaxis_dtick=1)],
     )

@@ -1,6 +1,7 @@
 """The neural state-space family: train many starts on the simulation error, and average the best few."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import cycle, islice
 from typing import TYPE_CHECKING
@@ -10,14 +11,18 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.parallel import run_jobs
-from hcci.identify.dataset.records import Record, sample_blocks
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.linear.subspace import realize
-from hcci.identify.dynamic.metrics import DIVERGED, geometric_mean, rms
+from hcci.identify.dynamic.metrics import DIVERGED, column_mean, free_run_errors, geometric_mean, rms
 from hcci.identify.dynamic.neural.initialization import random_start
 from hcci.identify.dynamic.neural.jacobian import StackedRecords, simulate
-from hcci.identify.dynamic.neural.levenberg_marquardt import TrainingState, fit_observer, levenberg_marquardt
+from hcci.identify.dynamic.neural.levenberg_marquardt import (
+    TrainingState,
+    levenberg_marquardt,
+)
 from hcci.identify.dynamic.neural.multistability import is_multistable
+from hcci.identify.dynamic.neural.observer import fit_observer, spread_blocks
 from hcci.identify.dynamic.state_space import StateSpace, average
 
 if TYPE_CHECKING:
@@ -42,6 +47,10 @@ MEMBERS = 4
 FIRST_ROWS = 8000
 SEARCH_ROWS = 50_000
 """The most rows of the first round, and of the second."""
+FINAL_ROW_STEPS = 6_000_000
+"""Rows times steps times members, in the retraining on all rows."""
+SQUARED_LOSS_GAIN = 1.01
+"""The plain squared error replaces the robust loss if it lowers the validation error by this factor."""
 ENSEMBLE_TOLERANCE = 1.03
 """An average of more members is the safer bet on new data, even if it validates this much worse."""
 
@@ -50,10 +59,10 @@ Starts = Sequence[TrainingState]
 
 def search_neural(task: Task) -> Candidate:
     """Two rounds, the second with fewer starts on more rows. The smallest problems get more starts."""
-    first_rows = StackedRecords.of(sample_blocks(task.training, FIRST_ROWS, 4), task.warmup)
-    training = StackedRecords.of(sample_blocks(task.training, SEARCH_ROWS, 4), task.warmup)
+    first_rows = StackedRecords.of(spread_blocks(task.training, FIRST_ROWS), task.warmup)
+    training = StackedRecords.of(spread_blocks(task.training, SEARCH_ROWS), task.warmup)
     values = int(np.isfinite(training.targets).sum())
-    effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3))
+    effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3) * np.sqrt(task.effort))
     all_rows = StackedRecords.of(task.records, task.warmup)
     trained_on = ~np.isnan(StackedRecords.of(task.training, task.warmup).targets)
     held_out = np.where(trained_on, np.nan, all_rows.targets)
@@ -73,27 +82,38 @@ def search_neural(task: Task) -> Candidate:
     def train_and_rank(starts: Starts, rows: StackedRecords, steps: int, stage: str) -> Starts:
         """The best first, without the multistable ones. If all are so, the system may be, and all stay."""
         starts = train(starts, rows, steps, stage)
-        losses = [geometric_mean(rms(validation_errors(start))) for start in starts]
+        losses = [loss(start) for start in starts]
         flags = multistable(starts)
         sizes = [len(start.member.start) for start in starts]
         rounds[stage] = list(zip(sizes, losses, flags, strict=True))
         return [starts[k] for k in np.argsort(losses, kind="stable") if all(flags) or not flags[k]]
 
-    starts = _random_starts(task, first_rows, round(len(LAYOUTS) * effort), values)
+    def loss(start: TrainingState) -> float:
+        return geometric_mean(rms(validation_errors(start)))
+
+    starts = _random_starts(task, first_rows, max(round(len(LAYOUTS) * effort), 4), values)
     starts = train_and_rank(starts, first_rows, 20, "all starts")
     # Rows just after a step are rare, so that a long log gains from more steps than a short one.
     steps = int(np.clip(np.sqrt(values) / 3.5, 25, 55))
-    starts = train_and_rank(starts[: round(6 * effort)], training, steps, "the best starts")
+    starts = train_and_rank(starts[: max(round(6 * effort), 2)], training, steps, "the best starts")
     starts = [start for start in starts if not task.diverges(start.member)]
     if not starts:
         raise InputError("Every start of the neural model diverges in a free run. Try another --model.")
+    # The robust loss learns more from noisy rows, but it discounts spikes that are real.
+    squared = [replace(start, robust=False) for start in starts[:MEMBERS]]
+    best = train(squared[:1], training, 8, "squared errors")
+    if SQUARED_LOSS_GAIN * loss(best[0]) < loss(starts[0]):
+        starts = [*best, *train(squared[1:], training, 8, "squared errors")]
     errors = [validation_errors(start) for start in starts]
-    ensemble = starts[: _ensemble_size([start.member for start in starts], errors)]
+    ensemble = starts[: _ensemble_size([start.member for start in starts], errors, task.max_cost)]
 
     def refit() -> Fitted:
-        retrained = train(ensemble, all_rows, 12, "all rows")
-        pairs = zip(ensemble, retrained, multistable(retrained), strict=True)
-        kept = [old if flagged else new for old, new, flagged in pairs]
+        steps = int(np.clip(FINAL_ROW_STEPS / len(all_rows.inputs) / len(ensemble), 5, 12))
+        retrained = train(ensemble, all_rows, steps, "all rows")
+        flags = multistable(retrained)
+        if all(multistable(ensemble)):
+            flags = [False] * len(flags)
+        kept = [old if flagged else new for old, new, flagged in zip(ensemble, retrained, flags, strict=True)]
         form = _average_with_observers(kept, task.records, task.warmup)
         members, units, _ = form.hidden.shape
         return Fitted(form, {"members": members, "states": form.initial.shape[1], "units": units}, sections)
@@ -101,7 +121,7 @@ def search_neural(task: Task) -> Candidate:
     def sections() -> list["Section"]:
         from hcci.identify.dynamic.neural.report import tuning_section  # plotly is slow to import
 
-        return [tuning_section(rounds, len(ensemble))]
+        return [tuning_section(rounds, len(ensemble), [signal.name for signal in task.outputs])]
 
     return Candidate(_average_with_observers(ensemble, task.training, task.warmup), refit)
 
@@ -109,33 +129,51 @@ def search_neural(task: Task) -> Candidate:
 def _random_starts(task: Task, rows: StackedRecords, count: int, values: int) -> Starts:
     linear = realize(task.training, 10) or realize(task.training, 3)
     nu, ny = rows.inputs.shape[1], rows.targets.shape[1]
-    extra_poles = (0.5,) * min(max(ny - 2, 0), 6)
     # A short log cannot settle many states, and its validation blocks are too short to show that.
     max_states = max(np.cbrt(values) / 2.5, 3)
     layouts = [(order, poles) for order, poles in LAYOUTS if order + len(poles) <= max_states]
-    nx = max(order + len(poles) for order, poles in layouts) + len(extra_poles)
-    affordable = (MAX_MULTIPLY_ADDS // MEMBERS - (nx + ny) * (nx + nu + 1)) // (2 * nx + nu + ny + 1)
+    nx = max(order + len(poles) for order, poles in layouts)
+    affordable = _affordable_units(MAX_MULTIPLY_ADDS // MEMBERS, nx, nu, ny)
     units = max(min(round(np.sqrt(values) / 7), MAX_UNITS // MEMBERS, max(affordable, 10)), 4)
+    most_units = {
+        (n, poles): _affordable_units(task.max_cost, n + len(poles), nu, ny) for n, poles in layouts
+    }
+    layouts = [layout for layout in layouts if most_units[layout] >= 2]
+    if not layouts:
+        raise InputError(
+            f"A neural model needs more than {task.max_cost:,.0f} multiply-adds. Raise --max-cost."
+        )
     random = np.random.default_rng(task.seed)
     starts = []
     for order, poles in islice(cycle(layouts), count):
+        own_units = min(units, most_units[order, poles])
         if order > len(linear):
             order, poles = 0, (*np.linspace(0.3, 0.9, order), *poles)
         linear_model = linear[order - 1] if order else None
-        starts.append(random_start(linear_model, poles + extra_poles, units, rows, random))
+        starts.append(random_start(linear_model, poles, own_units, rows, random))
     return starts
 
 
-def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats]) -> int:
+def _affordable_units(multiply_adds: float, nx: int, nu: int, ny: int) -> int:
+    """The most units that one member can have at that cost."""
+    return int(min((multiply_adds - (nx + ny) * (nx + nu + 1)) / (2 * nx + nu + ny + 1), MAX_UNITS))
+
+
+def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats], max_cost: float) -> int:
     """The most of the best members that fit the budget and whose average is about as good as any."""
     losses = []
     for size in range(1, len(members) + 1):
         multiply_adds, units = average(members[:size]).operations
-        if size == 1 or (multiply_adds <= MAX_MULTIPLY_ADDS and units <= MAX_UNITS):
+        if size == 1 or (multiply_adds <= min(MAX_MULTIPLY_ADDS, max_cost) and units <= MAX_UNITS):
             losses.append(geometric_mean(rms(np.mean(errors[:size], axis=0))))
     return max(size for size, loss in enumerate(losses, 1) if loss <= ENSEMBLE_TOLERANCE * min(losses))
 
 
 def _average_with_observers(ensemble: Starts, records: Sequence[Record], warmup: int) -> StateSpace:
+    """The members' mean, with each output's constant term moved so that its mean error is zero."""
     observe = partial(fit_observer, records=records, warmup=warmup)
-    return average(run_jobs(observe, [start.member for start in ensemble]))
+    form = average(run_jobs(observe, [start.member for start in ensemble]))
+    bias = np.nan_to_num(column_mean(free_run_errors(form, records, warmup)), posinf=0, neginf=0)
+    weights = form.weights.copy()
+    weights[:, -len(bias) :, form.hidden.shape[2] - 1] += bias
+    return replace(form, weights=weights)

@@ -129,5 +129,5 @@ def test_steps_with_measurements_give_the_one_step_predictions(model, log):
 def test_the_steady_state_is_where_a_long_hold_ends(model, log):
     points = log[INPUTS].to_numpy()[::50]
     states = np.tile(model.initial_state(points[:1], np.full((1, 2), np.nan)), (len(points), 1))
-    held, _ = model.simulate(states, np.repeat(points[:, None], 5000, axis=1))
+    held, _ = model.simulate(states, np.repeat(points[:, None], 15_000, axis=1))
     np.testing.assert_allclose(model.steady_state(points), held[:, -1], atol=1e-4)

@@ -134,8 +134,8 @@ def test_a_diverging_model_is_never_chosen(toy_log, monkeypatch):
         return replace(candidate, form=replace(candidate.form, weights=weights))
 
     monkeypatch.setitem(selection.FAMILIES, "arx", with_a_runaway_state)
-    monkeypatch.setattr(selection, "AUTO", ("arx", "subspace"))
-    summary = identified(toy_log(400), model="auto").summary
+    monkeypatch.setattr(selection, "SMOOTH_MODELS", ("arx", "subspace"))
+    summary = identified(toy_log(400), model="auto", smooth=True).summary
     assert summary["model"] == "subspace" and "diverges" in summary["ranking"][1]["problem"]
 
 
