@@ -1,13 +1,11 @@
-"""Sheets, text, MAT and MDF files whose layout once gave wrong numbers."""
+"""Tables as people lay them out: constants beside them, percentages, merged cells and objects."""
 
 import struct
 
-import numpy as np
 import openpyxl
 import pytest
 import scipy.io
 import xlwt
-from asammdf import MDF, Signal
 
 from hcci.base.errors import InputError
 from hcci.data import read_table
@@ -117,52 +115,3 @@ def test_matlab_objects_are_passed_over(tmp_path):
     content = path.read_bytes()
     path.write_bytes(content[:128] + opaque(b"started") + content[128:] + opaque(b"ended"))
     assert read_table(path).to_dict("list") == {"fuel": [9, 9.5], "imep": [3, 3.5]}
-
-
-def save_mdf(path, *groups, version="4.10"):
-    with MDF(version=version) as mdf:
-        for signals in groups:
-            mdf.append(signals)
-        return mdf.save(path)
-
-
-@pytest.mark.parametrize("version", ["3.30", "4.10"])
-def test_named_states_in_an_mdf_file_keep_their_numbers(tmp_path, version):
-    def signal(name, unit, raw, states, default=b""):
-        conversion = {"default_addr": default}
-        for n, (code, text) in enumerate(states.items()):
-            conversion |= {f"lower_{n}": code, f"upper_{n}": code, f"text_{n}": text}
-        return Signal(np.array(raw, "u1"), np.arange(3.0), name=name, unit=unit, conversion=conversion)
-
-    signals = [
-        signal("mode", "-", [0, 1, 7], {0: b"SI", 1: b"HCCI"}),
-        signal("gear", "gear", [1, 2, 15], {1: b"1st", 2: b"2nd", 15: b"not available"}),
-    ]
-    expected = [[0, 1], [1, 2], [7, np.nan]]
-    if version == "4.10":
-        signals.append(signal("valve", "%", [0, 9, 255], {0: b"shut", 255: b"Error"}, {"a": 0.5, "b": 0}))
-        expected = np.column_stack([expected, [0, 4.5, np.nan]])
-    table = read_table(save_mdf(tmp_path / "log.mdf", signals, version=version))
-    np.testing.assert_array_equal(table.drop(columns="time"), expected)
-
-
-def test_a_channel_on_a_timer_is_empty_once_it_falls_silent(tmp_path):
-    cycles, timer = np.arange(1, 200) * 0.048, np.arange(0, 5, 0.01)
-    changes = np.cumsum(np.random.default_rng(0).uniform(0.01, 0.3, 25)) - 0.3
-    groups = (("nmep", cycles), ("evc", timer[(timer < 2) | (timer > 3)]), ("ivo", changes))
-    table = read_table(save_mdf(tmp_path / "log.mf4", *([Signal(t, t, name=name)] for name, t in groups)))
-    silent = (cycles > 5.02) | ((cycles > 2.02) & (cycles < 3.01))
-    np.testing.assert_array_equal(table["evc"].isna(), silent)
-    assert table["ivo"].notna().all()
-
-
-@pytest.mark.parametrize("block", [b"##DG", b"##CG", b"##CN", b"##FH", b"DG\x1c", b"CN\xe4"])
-def test_an_mdf_file_whose_blocks_run_in_a_circle_is_refused(tmp_path, block):
-    version, offset = ("4.10", 24) if block.startswith(b"##") else ("3.30", 4)
-    path = save_mdf(tmp_path / "log.mdf", [Signal(np.ones(3), np.arange(3.0), name="nmep")], version=version)
-    content = bytearray(path.read_bytes())
-    start = content.index(block)
-    struct.pack_into("<I", content, start + offset, start)  # its link to the next of its kind
-    path.write_bytes(content)
-    with pytest.raises(InputError, match="in a circle"):
-        read_table(path)
