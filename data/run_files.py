@@ -15,6 +15,14 @@ CONFIG = "config.yaml"
 CYCLES = "cycles.csv"
 EVENTS = "events.jsonl"
 ENVELOPE = "envelope.json"
+RISK = "risk.json"
+USING = "using"
+"""In a closed-loop run: the folder with the controller's model.json and risk.json."""
+
+
+def target_column(output: str) -> str:
+    """The column of cycles.csv with an output's targets in a closed-loop run."""
+    return f"{output}_target"
 
 
 def check_run_folder(folder: Path) -> None:
@@ -44,8 +52,11 @@ def read_cycles(folder: Path, wiring: Wiring) -> pd.DataFrame:
     kinds = {"cycle": int, "time": float, "phase": str, "step": int, "doubt": str}
     kinds |= dict.fromkeys(wiring.units, float)
     path = folder / CYCLES
+    content = whole_lines(path)
+    header = content.partition(b"\n")[0].decode(errors="replace").split(",")
+    kinds |= {column: float for column in map(target_column, wiring.units) if column in header}
     try:
-        table = pd.read_csv(io.BytesIO(whole_lines(path)), dtype=kinds, usecols=list(kinds))
+        table = pd.read_csv(io.BytesIO(content), dtype=kinds, usecols=list(kinds))
     except ValueError as error:
         raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from error
     return table.fillna({"doubt": ""})

@@ -19,6 +19,7 @@ from hcci.rig.planners.planner import Planner
 from hcci.rig.report.postprocess import conclude
 from hcci.simulator.controller import Controller
 from hcci.simulator.plants import PlantSpec
+from hcci.simulator.rehearsed_risk import RehearsedRisk
 
 log = logging.getLogger(__name__)
 
@@ -95,6 +96,9 @@ class Simulation:
                 f"first time after {self.controller.first_outside_cycle:,}. It knows nothing of misfire "
                 "there, and a real engine may not burn."
             )
+        risk = getattr(self.controller.plants[0], "risk", None)
+        if isinstance(risk, RehearsedRisk) and (warning := risk.warning()):
+            self._warn(warning)
         for note in self._notes:
             experiment.note("plant", note)
 

@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from hcci.base.errors import InputError
+from hcci.data.run_files import RISK
 from hcci.identify.control.stepper import Stepper
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.model_loading import load_model
+from hcci.identify.risk.model import RiskModel
+from hcci.simulator.rehearsed_risk import RehearsedRisk
 
 
 class ModelPlant:
@@ -32,6 +35,11 @@ class ModelPlant:
             if signal.name not in actuators
         }
         self._settled = False
+        risk_file = (path if path.is_dir() else path.parent) / RISK
+        self.risk = RehearsedRisk(RiskModel.load(risk_file)) if risk_file.is_file() else None
+        """By what the screen learned in the run that the model comes from."""
+        if self.risk and not set(self.risk.names) <= set(inputs):
+            self.risk = None
         self.measurements = (*self._constant_inputs, *(signal.name for signal in model.outputs))
         self.outside_cycles = 0
         """Cycles driven outside the training range, where the model knows nothing of misfire."""
@@ -43,5 +51,7 @@ class ModelPlant:
         model = self._stepper.model
         if model.outside(self._stepper.inputs):
             self.outside_cycles += 1
+        if self.risk:
+            self.risk.add(self._constant_inputs | dict(command))
         noisy = self._random.normal(list(outputs.values()), model.noise)
         return self._constant_inputs | dict(zip(outputs, noisy.tolist(), strict=True))

@@ -107,7 +107,11 @@ class PredictiveController:
         )
 
         self._safe_plan = np.tile(safe_point, len(self._horizon.knots))
-        self._move_cost = (settings.move_weight * self._sensitivity()) ** 2
+        state, inputs = self._observer.state, self._scaled_inputs(limits.low[None])[0]
+        at_rest, sensitivities = simulate(self._dynamics, state, inputs, self._safe_plan, True)
+        self.safe_outputs: Floats = (at_rest[-1] / self._gains + self._centers)[self._tracked]
+        """What the model gives for the tracked outputs at the safe point."""
+        self._move_cost = (settings.move_weight * self._mean_effect(sensitivities[-1])) ** 2
         moves = self._horizon.moves / np.sqrt(np.repeat(self._horizon.gaps, len(spans)))[:, None]
         self._hessian = self._move_cost * moves.T @ moves + CENTERING * np.eye(len(moves))
         self._output_limit_names = [
@@ -261,9 +265,8 @@ class PredictiveController:
         )
         return low + margins, high - margins
 
-    def _sensitivity(self) -> float:
-        """The weighted errors that an average actuator causes over its whole range, at the safe point."""
-        state, inputs = self._observer.state, self._scaled_inputs(self._limits.low[None])[0]
-        _, sensitivities = simulate(self._dynamics, state, inputs, self._safe_plan, True)
-        steps = sensitivities[-1].reshape(len(self._weights), -1, len(self._columns)).sum(axis=1)
-        return max(float(np.linalg.norm(self._weights[:, None] * steps)) / math.sqrt(len(self._columns)), 1.0)
+    def _mean_effect(self, sensitivities: Floats) -> float:
+        """The weighted error from an average actuator's whole range, by the outputs' [ny, n] to the plan."""
+        steps = sensitivities.reshape(len(self._weights), -1, len(self._columns)).sum(axis=1)
+        effects = np.linalg.norm(self._weights[:, None] * steps, axis=0)
+        return max(math.sqrt(np.mean(effects**2)), 1.0)

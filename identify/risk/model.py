@@ -6,7 +6,7 @@ safe point (0) to the limit (1).
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Self
@@ -67,6 +67,18 @@ class RiskModel:
     def follow(self, values: Mapping[str, float]) -> None:
         """Advance by one cycle. `values` has the commands in force and the conditions, in their units."""
         self.bank.follow_cycle(values)
+
+    def tighten(self, limits: Sequence[GuardLimit]) -> None:
+        """Judge crossings of these limits from now on, where they are tighter than those it learned with."""
+        values = {(limit.signal, limit.sign): limit.value for limit in limits}
+        tightened = list(self.limits)
+        for index, limit in enumerate(self.limits):
+            value = values.get((limit.signal, limit.sign), limit.value)
+            nearer = limit.sign * (limit.value - value) / self.safe_distance[index]
+            if nearer > 0:
+                self.drift[index] += nearer
+                tightened[index] = replace(limit, value=value)
+        self.limits = tightened
 
     def log_exceedance(self, levels: Floats) -> Floats:
         """The log probability that each of the next cycles crosses each limit.

@@ -21,7 +21,7 @@ from hcci.rig.config.limits import signal_limits
 
 log = logging.getLogger(__name__)
 
-_HOLD_NAMES = (HOLD, "hold_cycles", "cycles")
+HOLD_NAMES = (HOLD, "hold_cycles", "cycles")
 _SOUNDS_LIKE_HOLD = re.compile(r"^hold|duration|dwell", re.IGNORECASE)
 
 
@@ -29,8 +29,10 @@ _SOUNDS_LIKE_HOLD = re.compile(r"^hold|duration|dwell", re.IGNORECASE)
 class SequenceTable:
     """The rows that are steps."""
 
+    numbers: Ints
+    """Of their rows, from 1."""
     levels: Floats
-    """[steps, actuators]"""
+    """[steps, signals]"""
     holds: Ints
     ramps: Ints
     conditions: Mapping[str, Floats]
@@ -40,48 +42,59 @@ class SequenceTable:
 def read_sequence(path: Path, config: Config) -> SequenceTable:
     """Raises `InputError` unless every row keeps the actuators' limits and constraints."""
     table = load_table(path, Reading(strict=True))
-    hold_column = _find_hold_column(table, path)
     units = {name: actuator.unit for name, actuator in config.actuators.items()}
-    levels = take_columns(table, list(units), units=units).to_numpy()
+    steps = read_steps(table, take_columns(table, list(units), units=units), path, config)
+    for values, (name, actuator) in zip(steps.levels.T, config.actuators.items(), strict=True):
+        expected = f"a value within its limits, {actuator.limits.low:g} to {actuator.limits.high:g}"
+        _require(path, steps.numbers, name, values, actuator.limits.contains(values), expected)
+    limits = config.command_limits
+    for step in np.flatnonzero(~limits.allows(steps.levels))[:1]:
+        rule = limits.broken_rule(steps.levels[step])
+        raise InputError(
+            f"{path}: step {steps.numbers[step]} breaks the constraint {rule!r}. Correct its levels."
+        )
+    return steps
+
+
+def read_steps(table: pd.DataFrame, levels: pd.DataFrame, path: Path, config: Config) -> SequenceTable:
+    """A table's steps with their holds, ramps and conditions. `levels` are its columns that are stepped."""
+    hold_column = _find_hold_column(table, path)
     holds = _cycle_counts(table, hold_column, path)
     ramps = np.nan_to_num(_cycle_counts(table, find_column(table, RAMP), path))
-
     # `hcci optimize` leaves the settings empty where none is feasible.
-    filled = ~(np.isnan(levels).all(axis=1) & np.isnan(holds))
+    filled = ~(np.isnan(levels.to_numpy()).all(axis=1) & np.isnan(holds))
     if hold_column is None:
         holds[:] = config.excitation.sequence_hold
     if not filled.any():
-        raise InputError(f"{path}: no row has levels. Give a row for each step, with {', '.join(units)}.")
+        raise InputError(f"{path}: no row has levels. Give a row for each step, with {', '.join(levels)}.")
+    numbers, holds, ramps = np.flatnonzero(filled) + 1, holds[filled], ramps[filled]
 
-    def require(name: str, values: Floats, valid: Mask, expected: str) -> None:
-        wrong = np.flatnonzero(filled & ~valid)
-        if len(wrong):
-            row = wrong[0]
-            value = "empty" if np.isnan(values[row]) else f"{values[row]:.10g}"
-            raise InputError(f"{path}: {name} is {value} in step {row + 1}. Give {expected}.")
-
-    for values, (name, actuator) in zip(levels.T, config.actuators.items(), strict=True):
-        expected = f"a value within its limits, {actuator.limits.low:g} to {actuator.limits.high:g}"
-        require(name, values, actuator.limits.contains(values), expected)
+    for name in levels:
+        values = levels[name].to_numpy()[filled]
+        _require(path, numbers, str(name), values, np.isfinite(values), "a number")
     for name, values, low, high in ((hold_column or HOLD, holds, 1, MAX_HOLD), (RAMP, ramps, 0, MAX_RAMP)):
         valid = (values >= low) & (values <= high) & (values % 1 == 0)
-        require(name, values, valid, f"a whole number of cycles, from {low} to {high:,}")
-    limits = config.command_limits
-    for row in np.flatnonzero(filled & ~limits.allows(levels))[:1]:
-        rule = limits.broken_rule(levels[row])
-        raise InputError(f"{path}: step {row + 1} breaks the constraint {rule!r}. Correct its levels.")
-    stated = [name for name in config.conditions if find_column(table, name)]
-    conditions = {name: take_columns(table, [name], units=config.units)[name].to_numpy() for name in stated}
-    for name, values in conditions.items():
-        guards = signal_limits(config, name).guards
-        expected = f"a value that its guards allow, {guards.low:g} to {guards.high:g}"
-        require(name, values, np.isnan(values) | guards.contains(values), expected)
+        _require(path, numbers, name, values, valid, f"a whole number of cycles, from {low} to {high:,}")
+    conditions = {}
+    for name in config.conditions:
+        if find_column(table, name):
+            conditions[name] = values = take_columns(table, [name], units=config.units)[name].to_numpy()[
+                filled
+            ]
+            guards = signal_limits(config, name).guards
+            expected = f"a value that its guards allow, {guards.low:g} to {guards.high:g}"
+            _require(path, numbers, name, values, np.isnan(values) | guards.contains(values), expected)
     if hold_column is None:
         log.info("%s has no %r column, so each row is held for %d cycles.", path, HOLD, holds[0])
     if not filled.all():
         log.info("%s: %d rows have no levels and are left out.", path, np.count_nonzero(~filled))
-    conditions = {name: values[filled] for name, values in conditions.items()}
-    return SequenceTable(levels[filled], holds[filled].astype(int), ramps[filled].astype(int), conditions)
+    return SequenceTable(numbers, levels.to_numpy()[filled], holds.astype(int), ramps.astype(int), conditions)
+
+
+def _require(path: Path, numbers: Ints, name: str, values: Floats, valid: Mask, expected: str) -> None:
+    for step in np.flatnonzero(~valid)[:1]:
+        value = "empty" if np.isnan(values[step]) else f"{values[step]:.10g}"
+        raise InputError(f"{path}: {name} is {value} in step {numbers[step]}. Give {expected}.")
 
 
 def operating_point(table: SequenceTable, config: Config, path: Path) -> dict[str, float]:
@@ -103,7 +116,7 @@ def operating_point(table: SequenceTable, config: Config, path: Path) -> dict[st
 
 def _find_hold_column(table: pd.DataFrame, path: Path) -> str | None:
     """A table may have none, unless one of its columns suggests that holds were meant."""
-    for name in _HOLD_NAMES:
+    for name in HOLD_NAMES:
         if column := find_column(table, name):
             return column
     for name in map(str, table):
