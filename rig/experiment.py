@@ -17,7 +17,7 @@ from hcci.base.errors import InputError
 from hcci.base.output import reserve_output_folder
 from hcci.base.progress import Progress, silent
 from hcci.data.can.dbc_binding import DbcBinding
-from hcci.data.run_files import CONFIG, CYCLES, ENVELOPE
+from hcci.data.run_files import CONFIG, CYCLES, ENVELOPE, USING
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, ConfigSource, load_config
 from hcci.rig.link.bus import Clock
@@ -32,6 +32,8 @@ from hcci.rig.report.postprocess import conclude
 from hcci.rig.resume import History, read_history, restore_planner
 from hcci.rig.supervisor.inputs import KeyName, RunProgress, Start, SupervisorInput
 from hcci.rig.supervisor.supervisor import Supervisor
+from hcci.rig.tracking.setup import TrackingSetup
+from hcci.rig.tracking.tracker import Tracker
 
 RESUMABLE_SECTIONS = ("bus", "second_bus", "telemetry", "simulator")
 """What may change when a run is resumed. The rest has shaped the decisions in its log."""
@@ -50,6 +52,8 @@ async def run_experiment(
     seed: int | None = None,
     envelope: str | Path | None = None,
     sequence: str | Path | None = None,
+    track: str | Path | None = None,
+    using: str | Path | None = None,
     earlier: Sequence[str | Path] = (),
     survey_only: bool = False,
     planner: Planner | None = None,
@@ -68,6 +72,8 @@ async def run_experiment(
         seed: Of the sequence, instead of the config's.
         envelope: An envelope.json or its folder, which replaces the survey.
         sequence: A table of steps to play, with a column for each actuator.
+        track: A table of targets for a predictive controller to follow, with a column for each output.
+        using: That controller's model: a model.json, or its folder. No model is fitted to such a run.
         earlier: Run folders of this engine, from which the risk of a step is learned.
         survey_only: Stop after the survey.
         planner: Your own source of steps, instead of the survey and the excitation.
@@ -88,6 +94,8 @@ async def run_experiment(
         seed=seed,
         envelope=envelope,
         sequence=sequence,
+        track=track,
+        using=using,
         earlier=earlier,
         survey_only=survey_only,
         planner=planner,
@@ -108,17 +116,29 @@ class Experiment:
         config: The run's config.
         folder: Where it is recorded.
         loop: Its cycle loop, whose `state` may be read while it runs.
+        tracking: What a closed-loop run is made from, and otherwise None.
     """
 
     def __init__(
-        self, config: Config, folder: Path, planner: Planner, job: Mapping[str, Any], *, lock_step: bool
+        self,
+        config: Config,
+        folder: Path,
+        source: Planner | TrackingSetup,
+        job: Mapping[str, Any],
+        *,
+        lock_step: bool,
     ) -> None:
         self.config = config
         self.folder = folder
         self._binding = DbcBinding(config)
-        self._planner_runner = PlannerRunner(config, planner)
-        self.loop = CycleLoop(Supervisor(config), self._planner_runner, lock_step=lock_step)
-        self._start = Start(-1, planner.phase, {}, job, progress=RunProgress())
+        self.tracking: TrackingSetup | None = None
+        self._tracker: Tracker | None = None
+        if isinstance(source, TrackingSetup):
+            self.tracking, self._tracker = source, source.tracker(lock_step=lock_step)
+            source = self._tracker.planner
+        self._planner_runner = PlannerRunner(config, source)
+        self.loop = CycleLoop(Supervisor(config), self._planner_runner, self._tracker, lock_step=lock_step)
+        self._start = Start(-1, source.phase, {}, job, progress=RunProgress())
         self._history: History | None = None
         """What the planner of a resumed run is shown again, once the run is armed."""
         self._record_number = 1
@@ -137,6 +157,8 @@ class Experiment:
         seed: int | None = None,
         envelope: str | Path | None = None,
         sequence: str | Path | None = None,
+        track: str | Path | None = None,
+        using: str | Path | None = None,
         earlier: Sequence[str | Path] = (),
         survey_only: bool = False,
         planner: Planner | None = None,
@@ -149,14 +171,20 @@ class Experiment:
             lock_step: The bus is a `LockStepBus`, whose engine waits for each command.
         """
         overrides: dict[str, int | None] = {}
-        if cycles is not None or sequence:  # without `cycles`, a sequence is played to its end
+        if cycles is not None or sequence or track:  # without `cycles`, a table is played to its end
             overrides["cycles"] = cycles
         if seed is not None:
             overrides["seed"] = seed
         config = load_config(config, overrides)
         config.require_safe_point()
-        has_end = config.cycles or sequence or survey_only or planner or config.excitation.until_converged
-        if lock_step and not has_end:
+        other_job = sequence or survey_only or planner or config.excitation.until_converged
+        if bool(track) != bool(using):
+            raise InputError(
+                "--track and --using go together: a table of targets, and the model to follow it."
+            )
+        if track and (other_job or earlier):
+            raise InputError("--track goes with none of --sequence, --earlier and --until-converged.")
+        if lock_step and not (config.cycles or track or other_job):
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = reserve_output_folder(Path(out) if out else None, "runs/run")
 
@@ -173,6 +201,10 @@ class Experiment:
             "sequence": f"sequence{sequence.suffix}" if sequence else None,
             "own_planner": bool(planner),
         }
+        if track and using:
+            setup = TrackingSetup.read(config, Path(track), Path(using), envelope)
+            job |= {"envelope": ENVELOPE, "track": setup.table_name}
+            return cls(config, folder, setup, job, lock_step=lock_step)
         planner = planner or make_planner(
             config,
             folder,
@@ -211,15 +243,20 @@ class Experiment:
         job = starts[0]["job"]
         if job["own_planner"]:
             raise InputError(f"{run}: its steps came from a planner of your own. Start a new run with that.")
-        planner = make_planner(
-            config,
-            folder.path,
-            envelope=folder.path / job["envelope"] if job["envelope"] else None,
-            sequence=folder.path / job["sequence"] if job["sequence"] else None,
-            survey_only=job["survey_only"],
-            earlier=[Path(path) for path in job["earlier"]],
-        )
-        experiment = cls(config, folder.path, planner, job, lock_step=lock_step)
+        source: Planner | TrackingSetup
+        if job.get("track"):
+            path = folder.path
+            source = TrackingSetup.read(config, path / job["track"], path / USING, path / ENVELOPE)
+        else:
+            source = make_planner(
+                config,
+                folder.path,
+                envelope=folder.path / job["envelope"] if job["envelope"] else None,
+                sequence=folder.path / job["sequence"] if job["sequence"] else None,
+                survey_only=job["survey_only"],
+                earlier=[Path(path) for path in job["earlier"]],
+            )
+        experiment = cls(config, folder.path, source, job, lock_step=lock_step)
         experiment._record_number = len(starts) + 1
         experiment._logged_bytes = logged_bytes
         experiment._history = history = read_history(folder)
@@ -285,7 +322,9 @@ class Experiment:
     def _prepare_folder(self) -> None:
         if self._record_number == 1:
             reserve_output_folder(self.folder, "")  # another run may have taken it in the meantime
-            start_folder(self.folder, self.config)
+            start_folder(self.folder, self.config, self._tracker.columns if self._tracker else ())
+            if self.tracking:
+                self.tracking.save(self.folder)
             for name, source in self._files_to_copy.items():
                 shutil.copyfile(source, self.folder / name)
 
@@ -319,7 +358,7 @@ class Experiment:
         recorder = Recorder(self.folder, self._record_number, lock_step=lock_step, restamp=restamp)
         with closing(recorder):
             link = Link(self._binding, buses, recorder.frames.append, armed=armed, first_cycle=first_cycle)
-            with closing(link):
+            with closing(link), closing(self._tracker) if self._tracker else nullcontext():
                 link.discard_backlog()
                 self.loop.run(link, recorder)
 

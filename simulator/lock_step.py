@@ -88,6 +88,9 @@ class Simulation:
     @contextmanager
     def buses(self, experiment: Experiment) -> Iterator[list[can.BusABC]]:
         """The bus to record `experiment` on. Afterwards its log says what the plant could not show."""
+        if experiment.tracking:
+            speed = {self.config.link.speed: self.controller.settings.speed}
+            experiment.tracking.require_conditions(speed, "the simulator runs")
         with LockStepBus(self.controller) as bus:
             yield [bus]
         if self.controller.outside_cycles:
@@ -116,6 +119,8 @@ def run_simulated(
     seed: int | None = None,
     envelope: str | Path | None = None,
     sequence: str | Path | None = None,
+    track: str | Path | None = None,
+    using: str | Path | None = None,
     earlier: Sequence[str | Path] = (),
     survey_only: bool = False,
     planner: Planner | None = None,
@@ -133,6 +138,8 @@ def run_simulated(
         seed: Seed of the sequence and of the engine; by default the config's.
         envelope: An envelope.json, or its folder, to use in place of a survey.
         sequence: A table of levels and holds to play.
+        track: A table of targets for a predictive controller to follow, with a column for each output.
+        using: That controller's model: a model.json, or its folder. No model is fitted to such a run.
         earlier: Run folders of the same engine to learn from.
         survey_only: End after the survey.
         planner: Your own source of steps.
@@ -149,6 +156,8 @@ def run_simulated(
         cycles=cycles,
         envelope=envelope,
         sequence=sequence,
+        track=track,
+        using=using,
         earlier=earlier,
         survey_only=survey_only,
         planner=planner,

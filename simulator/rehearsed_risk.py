@@ -50,7 +50,8 @@ class RehearsedRisk:
         if not parts:
             return ""
         first = "" if self._first_risky is None else f" The first risky cycle is {self._first_risky:,}."
-        return f"By the run's risk model, a real engine may misfire or trip a guard. Expected: {', '.join(parts)}.{first}"
+        named = ", ".join(parts)
+        return f"A real engine may misfire or trip a guard. The risk model expects {named}.{first}"
 
     def _judge(self) -> None:
         if not self._waiting:

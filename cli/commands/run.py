@@ -23,6 +23,13 @@ def command(
         Path | None,
         Option(metavar="FILE", help="Play this table of levels and holds, under the same guards."),
     ] = None,
+    track: Annotated[
+        Path | None,
+        Option(metavar="TABLE", help="Follow this table of targets with a predictive controller."),
+    ] = None,
+    using: Annotated[
+        Path | None, Option(metavar="MODEL", help="That controller's model.json, or its folder.")
+    ] = None,
     earlier: Annotated[
         list[Path] | None, Option(metavar="RUN", help="Learn from this earlier run of the same engine.")
     ] = None,
@@ -40,7 +47,7 @@ def command(
     """
     options = {"seed": seed, "cycles": cycles, "excitation.until_converged": until_converged or None}
     loaded = configure(config, sets, **options)
-    # Only a number given on the command line cuts a sequence short; the config file's does not.
+    # Only a number given on the command line cuts a table short; the config file's does not.
     given_cycles = loaded.cycles if cycles or "cycles" in parse_sets(sets) else None
 
     from hcci.cli.run_session import run_session
@@ -54,11 +61,13 @@ def command(
             cycles=given_cycles,
             envelope=envelope,
             sequence=sequence,
+            track=track,
+            using=using,
             earlier=earlier or (),
             lock_step=lock_step,
         ),
         plant=plant,
         arm=arm,
-        fit=not no_fit,
+        fit=not (no_fit or track),
         as_json=as_json,
     )

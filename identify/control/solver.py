@@ -213,7 +213,7 @@ def _linearized_inequalities(
 def quadratic_program(
     hessian: Floats, gradient: Floats, rows: Floats, bounds: Floats, compliance: Floats
 ) -> tuple[Floats, Floats]:
-    """The x that minimizes ½ xᵀ hessian x + gradientᵀ x with compliant rows @ x ≤ bounds, and the multipliers.
+    """Minimize ½ xᵀ hessian x + gradientᵀ x, with compliant rows @ x ≤ bounds. Gives x and the multipliers.
 
     The dual has no constraint but multipliers ≥ 0, so the active-set method of Lawson and Hanson (Solving
     Least Squares Problems, chapter 23) solves it.

@@ -95,7 +95,7 @@ class Stepper:
         return {name: outputs[..., j] for j, name in enumerate(self._output_names)}
 
     def _measured_array(self, given: Mapping[str, float]) -> Floats:
-        """A whole row of a log may be given. With an output missing, an unknown name may be a misspelt one."""
+        """A log's whole row may be given. But if an output is missing, an unknown name may be a typo."""
         names = self._output_names
         unknown = [name for name in given if name not in names and name not in self._columns]
         if unknown and not all(name in given for name in names):

@@ -13,6 +13,7 @@ from hcci.base.settings import Settings, validate
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.conditions import condition_names
 from hcci.data.wiring import Actuator, Wiring, locate_dbc
+from hcci.identify.control.settings import TrackingSettings
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.runs.cleaning_settings import CleaningSettings
 from hcci.rig.config.excitation import ExcitationSettings
@@ -55,6 +56,7 @@ class Config(Wiring):
     excitation: ExcitationSettings = Field(default_factory=ExcitationSettings)
     cleaning: CleaningSettings = Field(default_factory=CleaningSettings, validate_default=True)
     model: ModelSettings = Field(default_factory=ModelSettings)
+    tracking: TrackingSettings = Field(default_factory=TrackingSettings)
     telemetry: TelemetrySettings = Field(default_factory=TelemetrySettings)
     simulator: dict[str, Any] = Field(default_factory=dict)
     """Validated by `hcci.simulator`."""

@@ -18,6 +18,7 @@ from hcci.rig.supervisor.modes import DURATIONS, Mode
 from hcci.rig.supervisor.schema import input_to_event
 from hcci.rig.supervisor.state import Command, Event
 from hcci.rig.supervisor.supervisor import Supervisor
+from hcci.rig.tracking.tracker import Tracker
 
 HEARTBEAT_TIMEOUT_S = 2.0
 """For how long a run goes on without a heartbeat from the caller's event loop."""
@@ -30,7 +31,14 @@ RELEASE_INTERVAL_S = 0.01
 class CycleLoop:
     """Runs on a thread of its own. Other threads may read its attributes, `press` and `heartbeat`."""
 
-    def __init__(self, supervisor: Supervisor, planner_runner: PlannerRunner, *, lock_step: bool) -> None:
+    def __init__(
+        self,
+        supervisor: Supervisor,
+        planner_runner: PlannerRunner,
+        tracker: Tracker | None = None,
+        *,
+        lock_step: bool,
+    ) -> None:
         self.lock_step = lock_step
         """The engine waits for each command, so the planner is asked within the loop."""
         self.state = supervisor.initial
@@ -45,6 +53,9 @@ class CycleLoop:
         """Each is given every cycle and event. They are called in the loop, and must return at once."""
         self._supervisor = supervisor
         self._planner_runner = planner_runner
+        self._tracker = tracker
+        self._waits_for_planner = lock_step or tracker is not None
+        """A table of targets is quick to read, and a pause between its rows would lengthen their holds."""
         self._planner_jobs: list[PlannerJob] = []
         self._answered = True
         """Whether a command has gone out since the last cycle."""
@@ -87,12 +98,16 @@ class CycleLoop:
                 self._answered = False
             self._decide(given)
         self._take_inputs()
+        if self._tracker and (answer := self._tracker.answer(self.state)):
+            self._decide(answer)
         command = self._supervisor.command(self.state)
         failed_before = link.problems["failed send"]
         fault = link.send(command) if command else None
         self._answered = link.problems["failed send"] == failed_before
         if fault:
             self.inputs.append(fault)
+        if self._tracker:
+            self._tracker.prepare(self.state)
 
     def _hand_back(self, link: Link) -> None:
         """Without the supervisor, which may be what failed."""
@@ -106,7 +121,7 @@ class CycleLoop:
 
     def _take_inputs(self) -> None:
         """Decide on the queued inputs. In lock-step, that includes waiting for the planner's answer."""
-        while self.inputs or (self.lock_step and self._planner_jobs):
+        while self.inputs or (self._waits_for_planner and self._planner_jobs):
             if self.inputs:
                 self._decide(self.inputs.popleft())
             else:
@@ -122,6 +137,8 @@ class CycleLoop:
             self._log("input", **input_to_event(given))
         for event in decision.events:
             self._log("supervisor", **event)
+            if self._tracker and event["event"] == "skip" and isinstance(given, Key):
+                self._tracker.planner.skip_row()
         if isinstance(given, CycleData):
             self.latest = given
             if given.off_scale != self._off_scale:
@@ -129,7 +146,8 @@ class CycleLoop:
                 reason = f"off scale: {', '.join(given.off_scale) or 'nothing'}"
                 self._log("link", event="off_scale", reason=reason, columns=self._off_scale)
             phase, step = given.tag or (self._supervisor.tag(before)[0], 0)
-            self._recorder.rows.append((given, phase, step))
+            row = self._tracker.observe(given, phase) if self._tracker else given
+            self._recorder.rows.append((row, phase, step))
             for listener in self.listeners:
                 listener(given)
         self._planner_runner.observe(given if isinstance(given, CycleData) else None, decision.step_results)

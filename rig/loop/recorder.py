@@ -5,6 +5,7 @@ import shutil
 import threading
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import ExitStack, closing, suppress
 from importlib import metadata
 from pathlib import Path
@@ -32,8 +33,11 @@ SYNC_INTERVAL_S = 1.0
 """The most data, in seconds, that a power cut can lose."""
 
 
-def start_folder(folder: Path, config: Config) -> None:
-    """Make a run folder with the resolved config and the DBC files, so that it can be read anywhere."""
+def start_folder(folder: Path, config: Config, targets: Sequence[str] = ()) -> None:
+    """Make a run folder with the resolved config and the DBC files, so that it can be read anywhere.
+
+    `targets` are the further columns of a closed-loop run.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     plain = config.model_dump(mode="json", by_alias=True)
     plain["version"] = metadata.version("hcci")
@@ -44,7 +48,8 @@ def start_folder(folder: Path, config: Config) -> None:
         shutil.copyfile(source, folder / copied)
         plain["link"]["dbc"].append(name if name == REFERENCE_DBC else copied)
     write_text(folder / CONFIG, yaml.safe_dump(plain, sort_keys=False, allow_unicode=True))
-    write_text(folder / CYCLES, ",".join(["cycle", "time", "phase", "step", *config.units, "doubt"]) + "\n")
+    columns = ["cycle", "time", "phase", "step", *config.units, *targets, "doubt"]
+    write_text(folder / CYCLES, ",".join(columns) + "\n")
 
 
 def append_note(folder: Path, note: Event) -> None:

@@ -29,7 +29,7 @@ _FIXED_LINES = 14
 
 def headline(status: Status) -> tuple[str, str]:
     """What the rig is doing, and the color for that."""
-    stepping = "surveying" if status.phase == "survey" else "exciting"
+    stepping = {"survey": "surveying", "track": "tracking"}.get(status.phase, "exciting")
     activity, color = _MODES.get(status.mode, (stepping, "green"))
     if status.over:
         activity = status.outcome

@@ -50,20 +50,28 @@ def conclude(
     def save_summary() -> None:
         write_summary(path, summary | {"verdict": run_verdict(summary, about_model)})
 
-    with _attempt("The coverage was not measured", problems):
-        from hcci.rig.planners.excitation.coverage import summarize_coverage
+    if run.tracked:
+        with _attempt("The tracking was not scored", problems):
+            from hcci.rig.report.tracking_scores import score_tracking
 
-        summary["excitation"] = summarize_coverage(run.folder, run.config)
+            summary["tracking"] = score_tracking(run)
+    else:
+        with _attempt("The coverage was not measured", problems):
+            from hcci.rig.planners.excitation.coverage import summarize_coverage
+
+            summary["excitation"] = summarize_coverage(run.folder, run.config)
     # Before the fit, so that these stand even if the process is killed in it.
     with _attempt("The cleaning was not saved", problems):
         write_text(path / CLEANING, run.left_out.to_csv(index=False, lineterminator="\n"))
         save_summary()
-    with _attempt("The risk model was not saved", problems):
-        from hcci.rig.planners.excitation.risk_learning import save_risk
+    if not run.tracked:
+        with _attempt("The risk model was not saved", problems):
+            from hcci.rig.planners.excitation.risk_learning import save_risk
 
-        save_risk(run.folder, run.config)
+            save_risk(run.folder, run.config)
 
-    if fit and summary["usable_cycles"]:
+    # In a closed loop the commands answer the engine's scatter, which would bias a model.
+    if fit and summary["usable_cycles"] and not run.tracked:
         with _attempt("No model was fitted", problems):
             from hcci.identify.dynamic.fitting import identify_dynamics
             from hcci.identify.dynamic.summary_text import verdict
@@ -77,7 +85,7 @@ def conclude(
     from hcci.rig.report.sections import section_builders
 
     sections: list[Section] = []
-    for subject, draw in section_builders(run, identification).items():
+    for subject, draw in section_builders(run, identification, summary.get("tracking")).items():
         with _attempt(f"The report lacks {subject}", problems):
             sections += draw()
     with _attempt("The report was not saved", problems):

@@ -9,7 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from hcci.base.arrays import Mask
-from hcci.data.run_files import CONFIG
+from hcci.data.run_files import CONFIG, target_column
 from hcci.data.wiring import SURVEY
 from hcci.identify.runs.cleaning import misfired, reasons
 from hcci.identify.runs.folder import RunFolder
@@ -45,6 +45,11 @@ class CleanedRun:
     def surveying(self) -> Mask:
         return (self.folder.cycles["phase"] == SURVEY).to_numpy()
 
+    @cached_property
+    def tracked(self) -> list[str]:
+        """The outputs that had targets: none, unless it is a closed-loop run."""
+        return [name for name in self.config.units if target_column(name) in self.folder.cycles]
+
     @property
     def left_out(self) -> pd.DataFrame:
         """The rows of cleaning.csv."""
@@ -76,7 +81,9 @@ class CleanedRun:
         link: Counter[str] = Counter()
         for event in self.events("link"):
             link[event["reason"]] += event["count"]
-        notes = [event["reason"] for event in self.events("plant", "outside_envelope")]
+        notes = [
+            event["reason"] for event in self.events("plant", "outside_envelope", "no_risk_model", "given_up")
+        ]
         return {
             "outcome": outcome,
             "reason": reason,

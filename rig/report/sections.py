@@ -1,15 +1,15 @@
 """The sections of a run's report, in the order in which they are read."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import plotly.graph_objects as go
 
 from hcci.base.pages.page import Section, Table
-from hcci.rig.report import excitation, survey
+from hcci.rig.report import excitation, survey, tracking
 from hcci.rig.report.run_summary import CleanedRun
 from hcci.rig.report.timeline import timeline
 
@@ -22,9 +22,15 @@ _MILESTONES = ("start", "wait", "proven", "key", "pause", "silence", "fault", "s
 
 
 def section_builders(
-    run: CleanedRun, fitted: "Identification | None"
+    run: CleanedRun, fitted: "Identification | None", tracking_scores: Mapping[str, Any] | None = None
 ) -> dict[str, Callable[[], Sequence[Section]]]:
     """The function that draws each part of the report, by subject. A part may fail without the others."""
+    if run.tracked:
+        return {
+            "the tracking": lambda: tracking.report_sections(tracking_scores),
+            "the sequence": lambda: _sequence(run),
+            "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
+        }
     return {
         "the envelope": lambda: survey.report_sections(run.folder, run.config),
         "the sequence": lambda: _sequence(run),

@@ -37,6 +37,10 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
         from hcci.rig.planners.excitation.coverage import describe_coverage
 
         lines += describe_coverage(summary["excitation"])
+    if "tracking" in summary:
+        from hcci.rig.report.tracking_scores import describe_tracking
+
+        lines += describe_tracking(summary["tracking"])
     lines += about_model
     if summary["link"]:
         faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())

@@ -8,6 +8,7 @@ import plotly.graph_objects as go
 from hcci.base.arrays import Ints
 from hcci.base.pages.charts import BLUE, GRAY, GREEN, ORANGE, PURPLE, RED, SKY, chart, label, thinned
 from hcci.data.limits import Interval
+from hcci.data.run_files import target_column
 from hcci.rig.config.limits import combustion_limits
 from hcci.rig.report.run_summary import CleanedRun
 
@@ -33,7 +34,7 @@ def timeline(run: CleanedRun, title: str, rows: slice) -> go.Figure:
     traces = [_lane(name, marked, span, color, level) for level, (name, marked, color) in enumerate(lanes)]
 
     limits = combustion_limits(config)
-    signals = [*limits, *config.actuators]
+    signals = list(dict.fromkeys([*run.tracked, *limits, *config.actuators]))
     shapes, titles = [], []
     for number, name in enumerate(signals, 2):  # the lanes have the first axis
         axis = f"y{number}"
@@ -71,7 +72,11 @@ def _strip(run: CleanedRun, name: str, rows: slice, axis: str) -> list[go.Scatte
     if name in run.config.actuators:
         columns, colors, shape = [name], [GREEN], "hv"
     else:
-        columns, colors, shape = list(run.config.sources(name)), list(CYLINDER_COLORS), "linear"
+        columns, colors, shape = (
+            list(run.config.sources(name) if name in run.config.measurements else [name]),
+            list(CYLINDER_COLORS),
+            "linear",
+        )
     traces = []
     for column, color in zip(columns, itertools.cycle(colors)):
         values = table[column].to_numpy(np.float32)
@@ -83,6 +88,11 @@ def _strip(run: CleanedRun, name: str, rows: slice, axis: str) -> list[go.Scatte
         if name in run.config.cleaning.misfire and 0 < misfired.sum() * len(columns) <= MAX_MARKERS:
             style = {"mode": "markers", "marker": {"color": RED, "size": 5}, "name": "misfire"}
             traces.append(go.Scatter(x=cycles[misfired], y=values[misfired], yaxis=axis, **style))
+    if name in run.tracked:
+        targets = table[target_column(name)].to_numpy(np.float32)
+        shown = thinned(targets, MAX_POINTS)
+        style = {"mode": "lines", "line": {"width": 1.5, "color": ORANGE, "shape": "hv"}, "name": "target"}
+        traces.append(go.Scatter(x=cycles[shown], y=targets[shown], yaxis=axis, **style))
     return traces
 
 

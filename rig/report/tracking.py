@@ -19,7 +19,7 @@ def report_sections(tracking: Mapping[str, Any] | None) -> list[Section]:
     blocks: list[str | Table] = [
         "The second half of each hold counts as settled. The cycles to settle are the median over all steps, "
         f"until {SETTLED_CYCLES} in a row lie within {BAND_SIGMAS:g} standard deviations of the noise or "
-        f"{BAND_SHARE:.0%} of the step. The figures below show each target beside its output.",
+        f"{BAND_SHARE:.0%} of the step. The figures below show each target, in orange, beside its output.",
         Table(header, scores),
     ]
     if tracking["binding"]:
@@ -27,7 +27,7 @@ def report_sections(tracking: Mapping[str, Any] | None) -> list[Section]:
             (name, count, f"{count / tracking['cycles']:.1%}") for name, count in tracking["binding"].items()
         ]
         blocks += [
-            "A limit binds when it keeps the controller's plan from a smaller error, now or within its horizon.",
+            "A limit binds when it holds the controller back, at once or within its horizon.",
             Table(["Limit", "Cycles in which it bound", "Share"], shares),
         ]
     if missed := tracking["not_reached"]:

@@ -22,14 +22,9 @@ MIN_JUDGED_CYCLES = 10
 MAX_NAMED = 5
 
 
-def tracked_outputs(run: CleanedRun) -> list[str]:
-    """Empty unless it is a closed-loop run."""
-    return [name for name in run.config.units if target_column(name) in run.folder.cycles]
-
-
 def score_tracking(run: CleanedRun) -> dict[str, Any]:
     """The `tracking` part of summary.json. Errors count in every valid cycle, after a misfire too."""
-    names = tracked_outputs(run)
+    names = run.tracked
     cycles = run.folder.cycles[run.folder.cycles["phase"] == "track"]
     model = load_model(run.folder.path / USING)
     assert isinstance(model, DynamicModel)
@@ -73,7 +68,7 @@ def score_tracking(run: CleanedRun) -> dict[str, Any]:
         "cycles": len(cycles),
         "outputs": outputs,
         "not_reached": sorted(not_reached, key=lambda entry: entry["cycle"]),
-        "binding": dict(Counter(limit for names in limits.values() for limit in names).most_common()),
+        "binding": dict(Counter(limit for bound in limits.values() for limit in bound).most_common()),
         "missed_answers": sum(event["levels"] is None for event in answers),
     }
 

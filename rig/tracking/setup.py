@@ -51,7 +51,7 @@ class TrackingSetup:
 
     @classmethod
     def read(cls, config: Config, track: Path, using: Path, envelope: Path | None) -> Self:
-        """Raises `InputError` unless the model can control this engine. `envelope` defaults to the model's."""
+        """Raises `InputError` unless the model suits the engine. `envelope` defaults to that beside it."""
         model = _controllable_model(using, config)
         model_folder = using if using.is_dir() else using.parent
         envelope = envelope or model_folder / ENVELOPE
@@ -63,7 +63,9 @@ class TrackingSetup:
                 raise InputError(f"tracking.weights: {name!r} is not tracked. {suggest(name, table.names)}")
         known = load_envelope(envelope, config).conditions
         point = {name: value for name, value in table.conditions.items() if name in known}
-        risk = _find_risk([model_folder, envelope.parent], config)
+        # A closed-loop run keeps its controller's risk model. Its own cycles say little of misfire.
+        folders = [model_folder] if model_folder.name == USING else [model_folder, envelope.parent]
+        risk = _find_risk(folders, config)
         setup = cls(
             config, table, model, load_envelope(envelope, config, point), risk, track, using, envelope
         )
@@ -80,8 +82,9 @@ class TrackingSetup:
             usual = usual_tolerance(signal.name, signal.unit, value)
             tolerance = self.config.start.conditions.get(signal.name, usual)
             if not signal.minimum - tolerance <= value <= signal.maximum + tolerance:
+                fitted = " to ".join(dict.fromkeys(f"{end:.4g}" for end in (signal.minimum, signal.maximum)))
                 raise InputError(
-                    f"{self.model_path} was fitted at {signal.name} {signal.minimum:.4g} to {signal.maximum:.4g}, "
+                    f"{self.model_path} was fitted at {signal.name} {fitted}, "
                     f"but {subject} at {value:.4g}. Give a model of those conditions."
                 )
 
@@ -109,10 +112,15 @@ class TrackingSetup:
             planner.notes.append({"event": "no_risk_model", "reason": NO_RISK_MODEL})
         return Tracker(config, self.table, planner, controller, lock_step=lock_step)
 
-    def save(self, folder: Path, table_name: str) -> None:
+    @property
+    def table_name(self) -> str:
+        """Of the table's copy in the run folder."""
+        return f"targets{self.table_path.suffix}"
+
+    def save(self, folder: Path) -> None:
         """Keep it in the run folder, from which the run is reported and resumed."""
         (folder / USING).mkdir()
-        shutil.copyfile(self.table_path, folder / table_name)
+        shutil.copyfile(self.table_path, folder / self.table_name)
         shutil.copyfile(self.envelope_path, folder / ENVELOPE)
         self.model.save(folder / USING)
         if self.risk:

@@ -13,9 +13,10 @@ from hcci.data.can.assembly import CycleData
 from hcci.data.cycles import cycle_period
 from hcci.data.run_files import target_column
 from hcci.identify.control.predictive import PredictiveController
+from hcci.identify.envelope.conditions import usual_tolerance
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Levels
-from hcci.rig.supervisor.inputs import Answer
+from hcci.rig.supervisor.inputs import Answer, Fault
 from hcci.rig.supervisor.modes import Mode
 from hcci.rig.supervisor.state import State
 from hcci.rig.tracking.planner import TargetPlanner
@@ -55,7 +56,7 @@ class Tracker:
         self._table = table
         self._controller = controller
         self._thread = None if lock_step else ThreadPoolExecutor(1, "controller")
-        self._period = cycle_period(USUAL_SPEED)
+        self._speed = planner.conditions.get(config.link.speed, USUAL_SPEED)
         self._offsets = np.arange(config.tracking.horizon) * config.tracking.look_ahead
         self._safe_outputs = controller.safe_outputs
         self._misfire_limits = [
@@ -69,6 +70,7 @@ class Tracker:
         self._unobserved: deque[tuple[dict[str, float], bool]] = deque()
         """Cycles that the controller has yet to take in, each with whether it burned well."""
         self._cycle: int | None = None
+        self._answered: int | None = None
         self._due: deque[tuple[int, list[float]]] = deque()
         """The targets of the commands that are on their way, each after the cycle in which it acts."""
         self._in_force = [math.nan] * len(self.columns)
@@ -76,8 +78,8 @@ class Tracker:
         self._steered = False
         """Whether the controller's plan leads on from the last command."""
 
-    def observe(self, data: CycleData, phase: str) -> dict[str, float]:
-        """Take in a cycle. Returns its targets by column, which are NaN outside the phase `track`."""
+    def observe(self, data: CycleData, phase: str) -> CycleData:
+        """Take in a cycle. Returns it with its targets, which are NaN outside the phase `track`."""
         commanded = dict(zip(self._config.actuators, self._sent[0], strict=True))
         lost = 0 if self._cycle is None else data.cycle - self._cycle - 1
         self._unobserved.extend([(commanded, False)] * min(lost, MAX_LOST_CYCLES))
@@ -89,14 +91,19 @@ class Tracker:
         )
         self._unobserved.append((commanded | known, burned and not data.doubt))
         if known.get(self._config.link.speed, 0) > 0:
-            self._period = cycle_period(known[self._config.link.speed])
+            self._speed = known[self._config.link.speed]
         while self._due and self._due[0][0] <= data.cycle:
             _, self._in_force = self._due.popleft()
         targets = self._in_force if phase == "track" else [math.nan] * len(self.columns)
-        return dict(zip(self.columns, targets, strict=True))
+        return data._replace(values={**data.values, **dict(zip(self.columns, targets, strict=True))})
 
-    def answer(self, state: State) -> Answer | None:
+    def answer(self, state: State) -> Answer | Fault | None:
         """The levels for the next command, if the supervisor is in a step that the controller steers."""
+        if self._answered == self._cycle:  # no report has come
+            return None
+        self._answered = self._cycle
+        if state.mode is Mode.LISTEN:
+            return self._wrong_speed()
         self._steadying = STEADYING_CYCLES if state.tripped else max(self._steadying - 1, 0)
         targets = self._targets(state, 0)
         if targets is None:
@@ -141,6 +148,17 @@ class Tracker:
         if self._thread:
             self._thread.shutdown(wait=False, cancel_futures=True)
 
+    def _wrong_speed(self) -> Fault | None:
+        """A live engine's speed is first known while the rig listens, before it takes control."""
+        name = self._config.link.speed
+        wanted = self.planner.conditions.get(name, self._speed)
+        tolerance = self._config.start.conditions.get(name, usual_tolerance(name, "rpm", wanted))
+        if abs(self._speed - wanted) <= tolerance:
+            return None
+        return Fault(
+            f"the model and its envelope hold at {wanted:.0f} rpm, but the engine runs at {self._speed:.0f}"
+        )
+
     def _targets(self, state: State, cycles_later: int) -> Floats | None:
         """Over the horizon [cycles, tracked], if a step is being steered."""
         if not (state.mode is Mode.HOLD and state.step and state.step.steered):
@@ -155,7 +173,7 @@ class Tracker:
 
     def _within_deadline(self, solve: Callable[[], Answer]) -> Answer:
         """A solver that is late or fails gives no levels, and the supervisor keeps those that it has."""
-        deadline = self._config.tracking.deadline * self._period
+        deadline = self._config.tracking.deadline * cycle_period(self._speed)
         future = self._thread.submit(solve) if self._thread else None
         try:
             return future.result(deadline) if future else solve()
