@@ -108,7 +108,7 @@ def normal_equations(
     scale = np.sqrt(weights * rows.sample_weights[:, None])
     state = member.start.copy()
     outputs = np.empty((BLOCK_ROWS, ny))
-    sensitivity = np.zeros((nx, pattern.shape[1]), np.float32)
+    sensitivity = np.zeros((nx + -nx % 4, pattern.shape[1]), np.float32)
     jacobian = np.empty((1 + BLOCK_ROWS * ny, pattern.shape[1]), np.float32)
     drifts = np.zeros((ny, pattern.shape[1]), np.float32)
     hessian, gradient = np.zeros((count, count)), np.zeros(count)
@@ -147,6 +147,8 @@ def _forward_sensitivity(
 ) -> int:
     """Advance `state`, and by the chain rule its `sensitivity` [nx, parameters].
 
+    That has rows of zeros up to a multiple of four, since taking four in each pass is much faster.
+
     Row 0 of `jacobian` gets Jᵀ `weighted_residual`. Each next one gets a row of J times its `scale`, where
     that is not zero. J is that of the innovations: `drifts` filters the outputs' derivatives as the noise
     model filters their errors. Returns how many rows were filled.
@@ -160,6 +162,8 @@ def _forward_sensitivity(
     z, result = np.ones(width + units), np.empty(nx + ny)
     shared = np.zeros(first_weight + weights.size + count, np.float32)
     derivative = np.empty((nx + ny, count), np.float32)
+    slopes, by_state = np.zeros(units), np.zeros(len(sensitivity), np.float32)
+    hidden_by_state = np.ascontiguousarray(hidden[:, :nx].T)
     used = 1
     for p in range(count):
         jacobian[0, p] = 0.0
@@ -192,8 +196,9 @@ def _forward_sensitivity(
             for p in range(count):
                 sensitivity[i, p] = p == i
         for h in range(units):
+            slopes[h] = 1.0 - z[width + h] ** 2
             for i in range(width):
-                shared[np.uint64(first_hidden + h * width + i)] = (1.0 - z[width + h] ** 2) * z[i]
+                shared[np.uint64(first_hidden + h * width + i)] = slopes[h] * z[i]
         for r in range(nx + ny):
             for i in range(width + units):
                 shared[np.uint64(first_weight + r * (width + units) + i)] = z[i]
@@ -204,10 +209,13 @@ def _forward_sensitivity(
             for i in range(nx):
                 total = weights[r, i]
                 for h in range(units):
-                    total += weights[r, width + h] * (1.0 - z[width + h] ** 2) * hidden[h, i]
-                factor = np.float32(total)
+                    total += weights[r, np.uint64(width + h)] * slopes[h] * hidden_by_state[i, h]
+                by_state[i] = total
+            for i in range(0, nx, 4):
+                a, b, c, d = by_state[i], by_state[i + 1], by_state[i + 2], by_state[i + 3]
                 for p in range(count):
-                    derivative[r, p] += factor * sensitivity[i, p]
+                    pair = a * sensitivity[i, p] + b * sensitivity[i + 1, p]
+                    derivative[r, p] += pair + c * sensitivity[i + 2, p] + d * sensitivity[i + 3, p]
         for i in range(nx):
             for p in range(count):
                 sensitivity[i, p] = derivative[i, p]
