@@ -22,6 +22,7 @@ parser.add_argument("subjects", nargs="*", help=f"any of: {', '.join(SUBJECTS)};
 parser.add_argument("--quick", action="store_true", help="tiny inputs, to see that everything runs")
 parser.add_argument("--data", type=absolute, help="the folder of public data sets")
 parser.add_argument("--sysidentpy", type=absolute, help="the Python of an environment with SysIdentPy")
+parser.add_argument("--jax-sysid", type=absolute, help="the Python of an environment with jax-sysid")
 options = parser.parse_args()
 if unknown := set(options.subjects) - set(SUBJECTS):
     parser.error(f"no such subject: {', '.join(unknown)}")
@@ -29,6 +30,6 @@ for subject in options.subjects or SUBJECTS:
     print(f"\n## {subject}", flush=True)
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.quick, options.data, Path(scratch), options.sysidentpy)
+        bench = Bench(options.quick, options.data, Path(scratch), options.sysidentpy, options.jax_sysid)
         importlib.import_module(f"benchmarks.{subject}").run(bench)
     print(f"\n({subject} took {time.perf_counter() - start:.0f} s)", flush=True)

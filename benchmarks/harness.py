@@ -1,6 +1,7 @@
 """What every benchmark is handed: where to work, how to time, and how to show a table."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from hcci.base.pages.page import format_cell
+
+
+def processor_seconds() -> float:
+    """Of this process and of its children that have ended, on all cores."""
+    return sum(os.times()[:4])
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,8 @@ class Bench:
     """An empty folder."""
     sysidentpy: Path | None
     """The Python of an environment with SysIdentPy, which needs an older NumPy than ours."""
+    jax_sysid: Path | None = None
+    """The Python of an environment with jax-sysid."""
 
     def seconds(self, job: Callable[[], object], repeats: int = 1) -> float:
         """The shortest wall-clock time of `job` over some repeats. Compile kernels first."""
