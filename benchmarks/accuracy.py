@@ -1,4 +1,4 @@
-"""Free-run errors of `hcci fit` with its defaults: on public logs, and against peers on the simulator."""
+"""Free-run errors of `hcci fit`: on standard benchmarks, and against peers on the simulator."""
 
 import time
 from collections.abc import Callable
@@ -11,9 +11,9 @@ import pandas as pd
 from benchmarks import narx_peers
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
-from hcci.identify import identify_dynamics, load_model, read_table
+from hcci.identify import fit, load_model
 from hcci.identify.dynamic.metrics import rms
-from hcci.identify.dynamic.settings import WARMUP, ModelSettings
+from hcci.identify.dynamic.settings import WARMUP
 from hcci.identify.runs.cleaning import clean
 from hcci.identify.runs.folder import RunFolder
 from hcci.simulator.engine import Engine
@@ -25,49 +25,8 @@ INPUTS = [*ACTUATORS, "coolant_temp", "intake_temp"]
 
 def run(bench: Bench) -> None:
     if bench.data:
-        _alberta(bench, bench.data)
         _published(bench, bench.data)
     _simulator(bench)
-
-
-def _alberta(bench: Bench, data: Path) -> None:
-    options = [
-        *("--inputs", "mabx_DOImain,mabx_P2M,mabx_SOImain,mabx_DOI_H2", "--outputs", "imep,ca50"),
-        *("--column", "imep[bar]=fpga_lastCycle_IMEP[Pa]", "--column", "ca50=fpga_lastCycle_agMFB50"),
-        *("--rows", "200:1200" if bench.quick else "200:20000", "--test-rows", "20000:"),
-    ]
-    path, rows = data / "alberta-h2df" / "test_502.csv", []
-    test = read_table(path)[20_000:]
-    ca50 = test["fpga_lastCycle_agMFB50"]
-    fits = [*(("auto", seed) for seed in range(5)), ("svr", 0), ("subspace", 0), ("arx", 0)]
-    for model, seed in fits[-1:] if bench.quick else fits:
-        out = bench.scratch / f"alberta-{model}-{seed}"
-        seconds, result = bench.hcci("fit", path, *options, "--model", model, "--seed", seed, "--out", out)
-        misses = ca50 - load_model(out).predict(test)["ca50_predicted"]
-        scores = result["scores"].values()
-        rows.append(
-            [
-                f"auto, seed {seed}: {result['model']}" if model == "auto" else model,
-                *(score["free_run_rmse"] for score in scores),
-                float(rms(misses[ca50.diff() != 0].to_numpy())),
-                ", ".join(map(str, result["delays"].values())),
-                ", ".join(f"{score['interval_coverage']:.1%}" for score in scores),
-                seconds,
-            ]
-        )
-    bench.table(
-        "Alberta hydrogen-diesel log: `hcci fit`, trained on rows 200:20000, free-run RMSE on the rest",
-        [
-            "model",
-            "IMEP, bar",
-            "CA50, deg",
-            "CA50 without repeated readings",
-            "delays",
-            "in the 95% intervals",
-            "s",
-        ],
-        rows,
-    )
 
 
 def _published(bench: Bench, data: Path) -> None:
@@ -78,26 +37,27 @@ def _published(bench: Bench, data: Path) -> None:
     estimation, test = (
         tanks[[f"u{part}", f"y{part}"]].set_axis(["u", "y"], axis=1) for part in ("Est", "Val")
     )
-    settings = ModelSettings(inputs=("u",), outputs=("y",), warmup=50, model="arx" if bench.quick else "auto")
-    silverbox = identify_dynamics(box[40_650:105_712], settings, test=box[105_712:127_400]).model
-    cascade = identify_dynamics(estimation, settings, test=test).model
-    cases = [
-        ("Silverbox multisine, mV", silverbox, box[105_712:127_400], 0.640, 0.301, 0.301),
-        ("Silverbox arrow, mV", silverbox, box[100:40_575], 2.25, 0.60, 0.26),
-        ("Cascaded tanks, V", cascade, test, 0.413, 0.622, 0.306),
+    hysteresis = [pd.read_csv(data / "bouc-wen" / f"{part}.csv") for part in ("train", "test")]
+    problems = [
+        (
+            box[40_650:105_712],
+            {"Silverbox multisine, mV": box[105_712:127_400], "Silverbox arrow, mV": box[100:40_575]},
+        ),
+        (estimation, {"Cascaded tanks, V": test}),
+        (hysteresis[0], {"Bouc-Wen, 10⁻⁵ m": hysteresis[1]}),
     ]
-    bench.table(
-        "Free-run RMSE after 50 samples, beside the scores published by Champneys et al. (arXiv 2405.10779)",
-        ["test", "chosen family", "hcci", "polynomial NARX", "GP NARX", "their best black box"],
-        [
-            [
-                name,
-                model.family,
-                float(rms((rows["y"] - model.predict(rows)["y_predicted"]).to_numpy())),
-                *theirs,
+    fit_one = partial(fit, inputs=["u"], outputs=["y"], warmup=50, model="arx" if bench.quick else "auto")
+    rows = []
+    for training, tests in problems:
+        first_test = next(iter(tests.values()))
+        models = [fit_one(training, test=first_test, seed=seed) for seed in range(1 if bench.quick else 3)]
+        for name, log in tests.items():
+            errors = [
+                float(rms((log["y"] - model.predict(log)["y_predicted"]).to_numpy())) for model in models
             ]
-            for name, model, rows, *theirs in cases
-        ],
+            rows.append([name, ", ".join(model.family for model in models), min(errors), max(errors)])
+    bench.table(
+        "Free-run RMSE after 50 samples, with seeds 0 to 2", ["test", "chosen", "best", "worst"], rows
     )
 
 

@@ -4,9 +4,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from scipy.signal import lfilter
 
 from benchmarks.accuracy import ACTUATORS, INPUTS, OUTPUTS
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, processor_seconds
 from hcci.identify import fit, load_model, read_table
 from hcci.simulator.engine import Engine
 
@@ -38,6 +39,29 @@ def run(bench: Bench) -> None:
             [family, *(bench.seconds(partial(fit_in_python, log[:size], model=family)) for size in sizes[:2])]
             for family in ("arx", "subspace", "neural")
         ],
+    )
+    _many_signals(bench)
+
+
+def _many_signals(bench: Bench) -> None:
+    """Each output is a lagged, saturating mix of the inputs, with noise of 0.05."""
+    rows, nu, ny = (300, 4, 3) if bench.quick else (10_000, 20, 8)
+    random = np.random.default_rng(0)
+    inputs = np.repeat(random.uniform(-1, 1, (rows // 10, nu)), 10, axis=0)
+    mixes = np.tanh(inputs @ random.normal(0, 2 / np.sqrt(nu), (nu, ny)))
+    log = pd.DataFrame(inputs).add_prefix("u")
+    for j, pole in enumerate(np.linspace(0.3, 0.95, ny)):
+        log[f"y{j}"] = lfilter([1 - pole], [1, -pole], mixes[:, j]) + random.normal(0, 0.05, rows)
+    path = bench.scratch / "many.csv"
+    log.to_csv(path, index=False)
+    start = processor_seconds()
+    names = "--inputs", ",".join(log.columns[:nu]), "--outputs", ",".join(log.columns[nu:])
+    seconds, result = bench.hcci("fit", path, *names, "--out", "many")
+    worst = max(score["free_run_rmse"] for score in result["scores"].values())
+    bench.table(
+        f"`hcci fit` with {nu} inputs and {ny} outputs on {rows:,} rows, whose noise is 0.05",
+        ["seconds", "processor seconds", "worst free-run RMSE"],
+        [[seconds, processor_seconds() - start, worst]],
     )
 
 
