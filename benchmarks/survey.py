@@ -24,15 +24,17 @@ HOLD = 200
 def held_points(engine: TestEngine, count: int) -> pd.DataFrame:
     """Settings that fill the box, each held on a fresh engine: means, scatters, and whether it misfired."""
     config = engine.config()
-    box = np.array([(actuator.min, actuator.max) for actuator in config.actuators.values()]).T
+    limits = config.command_limits
     calm = SimulatorSettings(engine=config.simulator.get("engine", {}) | {"drift": 0, "wall_cycles": 5})
+    settings = limits.from_unit(qmc.Halton(len(limits.names), seed=1).random(2 * count))
     names, rows = list(survey_settings(config).limits), []
-    for seed, levels in enumerate(qmc.scale(qmc.Halton(len(box.T), seed=1).random(count), *box).tolist()):
+    for seed, levels in enumerate(settings[limits.allows(settings)][:count].tolist()):
         plant = make_plants(engine.plant, config.model_copy(update={"seed": seed}), calm)[0]
         command = dict(zip(config.actuators, levels, strict=True))
         results = [plant.step(command) for _ in range(HOLD)]
         cycles = {name: np.array([result[name] for result in results]) for name in names}
-        row = command | {"stable": not ((cycles["nmep"] < 1) | ~(cycles["ca50"] <= 21)).any()}
+        burned = all(rule.interval.contains(cycles[name]).all() for name, rule in config.cleaning.misfire.items())
+        row = command | {"stable": burned}
         for name, values in cycles.items():
             row |= {name: values.mean(), f"{name}_std": values.std(ddof=1)}
         rows.append(row)
