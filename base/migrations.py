@@ -13,8 +13,8 @@ def _envelope_with_conditions(body: dict[str, Any]) -> dict[str, Any]:
     """Version 1 held at one operating point, within a hull of 400 slabs, and weighed all points alike."""
     for response in body["responses"]:
         response["logarithmic"] = False
-        for mean in response["means"]:
-            mean["errors"] = [0.0] * len(mean["values"])
+        for process in filter(None, [*response["means"], response["steadiness"]]):
+            process["errors"] = [0.0] * len(process["values"])
     conditions = [
         {"name": name, "unit": "", "value": value, "tolerance": None, "varies": False}
         for name, value in body["conditions"].items()

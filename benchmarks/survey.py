@@ -33,7 +33,9 @@ def held_points(engine: TestEngine, count: int) -> pd.DataFrame:
         command = dict(zip(config.actuators, levels, strict=True))
         results = [plant.step(command) for _ in range(HOLD)]
         cycles = {name: np.array([result[name] for result in results]) for name in names}
-        burned = all(rule.interval.contains(cycles[name]).all() for name, rule in config.cleaning.misfire.items())
+        burned = all(
+            rule.interval.contains(cycles[name]).all() for name, rule in config.cleaning.misfire.items()
+        )
         row = command | {"stable": burned}
         for name, values in cycles.items():
             row |= {name: values.mean(), f"{name}_std": values.std(ddof=1)}

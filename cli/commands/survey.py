@@ -23,6 +23,9 @@ def command(
         Path | None,
         Option(metavar="TABLE", help="Fit the envelope to these steady-state points, and run no engine."),
     ] = None,
+    earlier: Annotated[
+        list[Path] | None, Option(metavar="RUN", help="Start from the points of this run of the same engine.")
+    ] = None,
     seed: Seed = None,
     sets: Sets = None,
     plant: Plant = None,
@@ -37,8 +40,8 @@ def command(
     """
     loaded = configure(config, sets, seed=seed)
     if points:
-        if plant or arm:
-            raise InputError("--points runs no engine. Leave out --plant and --arm.")
+        if plant or arm or earlier:
+            raise InputError("--points runs no engine. Leave out --plant, --arm and --earlier.")
 
         from hcci.rig.report.survey_from_points import points_verdict, survey_from_points
 
@@ -54,7 +57,9 @@ def command(
 
     run_session(
         loaded,
-        lambda config, lock_step: Experiment.new(config, out, survey_only=True, lock_step=lock_step),
+        lambda config, lock_step: Experiment.new(
+            config, out, survey_only=True, earlier=earlier or (), lock_step=lock_step
+        ),
         plant=plant,
         arm=arm,
         fit=False,

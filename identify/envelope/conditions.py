@@ -58,6 +58,12 @@ class OperatingRange:
         return [condition for condition in self.conditions if condition.varies]
 
     @property
+    def measured_here(self) -> Mask:
+        """Which stable points were measured within tolerance of `values`."""
+        deviations = np.abs(self.measured - [one.value for one in self.varied])
+        return np.asarray((deviations <= [one.tolerance for one in self.varied]).all(axis=1))
+
+    @property
     def intervals(self) -> dict[str, Interval]:
         """How far it reaches in each condition alone."""
         return {

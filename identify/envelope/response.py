@@ -12,6 +12,9 @@ from hcci.identify.gp.regression import Posterior, fit_gp
 
 MAX_SCATTER_RATIO = 5.0
 """A scatter this many times below its limit is as good as none."""
+MIN_STEADINESS_LENGTH = 0.4  # of each input's range
+MIN_STEADINESS_SIGNAL = 0.15  # of the median steadiness
+MIN_STEADINESS_ERROR = 0.05
 MAX_SCATTER_POINTS = 100
 """For a scatter that has no limit of its own, and only adds to the distance that the mean keeps."""
 
@@ -102,8 +105,24 @@ class ResponseModel:
         ridge = (2 * median_scatter) ** 2
         slope = float(centered @ steadiness / (centered @ centered + ridge))
         inputs = np.column_stack([x[rows], mean])
-        residual = _gp(inputs, steadiness - slope * mean, like.steadiness if like else None)
+        spans = np.append(samples.spans, max(np.ptp(mean), 10 * median_scatter))
+        residual = _steadiness_gp(inputs, steadiness, slope, spans, like.steadiness if like else None)
         return replace(model, slope=slope, steadiness=residual)
+
+    @property
+    def values(self) -> Floats:
+        """The stable points' means, on the cylinder of the last of `means`."""
+        return np.exp(self.means[-1].values) if self.logarithmic else self.means[-1].values
+
+    @property
+    def limit_kinds(self) -> list[str]:
+        """`scatter`, `min` or `max` for each row of an estimate's slack."""
+        limits = {
+            "scatter": self.limit.scatter if self.steadiness else None,
+            "min": self.limit.min,
+            "max": self.limit.max,
+        }
+        return [kind for kind, value in limits.items() if value is not None]
 
     def tightened(self, limit: StabilityLimit, cylinders: int) -> Self | None:
         """With the tighter of its own limit and this one. None if its models cannot tell where that is."""
@@ -172,6 +191,26 @@ def _suits_logarithm(points: Floats, means: Floats) -> bool:
 
 def _gp(points: Floats, values: Floats, like: Posterior | None) -> Posterior:
     return replace(like, points=points, values=values, errors=0.0) if like else fit_gp(points, values)
+
+
+def _steadiness_gp(
+    inputs: Floats, steadiness: Floats, slope: float, spans: Floats, like: Posterior | None
+) -> Posterior:
+    """What `slope` leaves. A scatter from a few dozen cycles is too rough to show fine structure."""
+    along_mean = slope * inputs[:, -1]
+    if like:
+        process = replace(like, points=inputs, values=steadiness - along_mean, errors=0.0)
+    else:
+        process = fit_gp(inputs, steadiness - along_mean)
+        lengths = np.maximum(process.lengths, MIN_STEADINESS_LENGTH * spans)
+        lengths[-1] = min(lengths[-1], spans[-1])
+        signal = max(process.signal, MIN_STEADINESS_SIGNAL * float(np.median(steadiness)))
+        process = replace(process, lengths=lengths, signal=signal, noise=max(process.noise, signal / 1000))
+    # Its error is a share of its size, so the points near an instability are the most precise.
+    uniform = replace(process, noise=max(process.noise, float(np.mean(like.errors)) if like else 0.0))
+    expected = np.maximum(uniform.mean(inputs) + along_mean, steadiness.min())
+    share = np.sqrt(np.mean((steadiness / expected - 1) ** 2))
+    return replace(process, noise=process.signal / 1000, errors=max(share, MIN_STEADINESS_ERROR) * expected)
 
 
 def _small_sample_gp(points: Floats, values: Floats, spans: Floats, noise: float) -> Posterior | None:

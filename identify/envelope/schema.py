@@ -34,7 +34,7 @@ class StoredCondition(Schema):
         return Condition(self.name, self.unit, self.value, tolerance, self.varies)
 
 
-class StoredMean(StoredPosterior):
+class StoredWeightedPosterior(StoredPosterior):
     errors: Array
 
     @classmethod
@@ -50,15 +50,15 @@ class StoredResponse(Schema):
     unit: str
     limit: StabilityLimit
     logarithmic: bool
-    means: list[StoredMean] = Field(min_length=1)
+    means: list[StoredWeightedPosterior] = Field(min_length=1)
     slope: float
-    steadiness: StoredPosterior | None
+    steadiness: StoredWeightedPosterior | None
 
     def check(self, inputs: int) -> None:
         for mean in self.means:
             mean.require_shapes(lengths=(inputs,), errors=mean.values.shape)
         if self.steadiness:
-            self.steadiness.require_shapes(lengths=(inputs + 1,))
+            self.steadiness.require_shapes(lengths=(inputs + 1,), errors=self.steadiness.values.shape)
 
     @classmethod
     def of(cls, response: ResponseModel) -> Self:
@@ -67,9 +67,9 @@ class StoredResponse(Schema):
             unit=response.unit,
             limit=response.limit,
             logarithmic=response.logarithmic,
-            means=[StoredMean.of(mean) for mean in response.means],
+            means=[StoredWeightedPosterior.of(mean) for mean in response.means],
             slope=response.slope,
-            steadiness=StoredPosterior.of(response.steadiness) if response.steadiness else None,
+            steadiness=StoredWeightedPosterior.of(response.steadiness) if response.steadiness else None,
         )
 
     def restore(self) -> ResponseModel:

@@ -34,7 +34,7 @@ class EnvelopeSettings(Settings):
     """By measurement."""
     sigmas: float = Field(default=3.0, ge=0)
     """How many standard deviations of its cycles must lie between a measurement's mean and its limits."""
-    caution: float = Field(default=1.0, ge=0)
+    caution: float = Field(default=2.0, ge=0)
     """How many standard errors of the fitted models the envelope stays inside the limits."""
     reach: float = Field(default=0.08, gt=0)
     """How far the envelope may extend past the stable points, with each actuator's range counted as 1."""

@@ -13,8 +13,9 @@ from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.planner import Excitation
 from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.excitation.risk_learning import read_earlier
-from hcci.rig.planners.planner import Finished, Observations, Planner, Step
+from hcci.rig.planners.planner import Finished, Levels, Observations, Planner, Step
 from hcci.rig.planners.sequence import SequencePlayer
+from hcci.rig.planners.survey.earlier import earlier_points
 from hcci.rig.planners.survey.planner import Survey
 
 
@@ -28,18 +29,17 @@ def make_planner(
     earlier: Sequence[Path] = (),
 ) -> Planner:
     """Every file is read and checked here, before anything is sent. A survey writes its own into `folder`."""
-    if earlier and (sequence or survey_only or config.excitation.strategy != "screened"):
-        raise InputError("--earlier: only the screened strategy learns from earlier runs. Leave it out.")
+    if earlier and (sequence or (envelope and config.excitation.strategy != "screened")):
+        raise InputError("--earlier: only a survey and the screened strategy learn from runs. Leave it out.")
     if sequence and config.excitation.until_converged:
         raise InputError("--until-converged: a --sequence is played to its end. Leave one of them out.")
-    if survey_only:
-        return Survey(config, folder)
-    if sequence:
+    if sequence and not survey_only:
         return SequencePlayer(sequence, config, envelope)
     earlier_cycles = [read_earlier(path, config) for path in earlier]
-    if envelope:
+    if envelope and not survey_only:
         return Excitation(config, Region.load(config, envelope), earlier_cycles)
-    return SurveyThenExcitation(config, folder, earlier_cycles)
+    survey = Survey(config, folder, earlier_points(earlier, config))
+    return survey if survey_only else SurveyThenExcitation(config, folder, survey, earlier_cycles)
 
 
 class SurveyThenExcitation:
@@ -47,11 +47,12 @@ class SurveyThenExcitation:
 
     phase: Literal["survey", "excite"] = "survey"
 
-    def __init__(self, config: Config, folder: Path, earlier: Sequence[Cycles]) -> None:
+    def __init__(self, config: Config, folder: Path, survey: Survey, earlier: Sequence[Cycles]) -> None:
         self._config = config
         self._folder = folder
         self._earlier = earlier
-        self._planner: Planner = Survey(config, folder)
+        self._survey = survey
+        self._planner: Planner = survey
         self._surveyed: list[Cycles] = []
         self.conditions: Mapping[str, float] = {}
         self.notes: list[dict[str, Any]] = []
@@ -59,6 +60,10 @@ class SurveyThenExcitation:
     @property
     def envelope(self) -> Envelope | None:
         return getattr(self._planner, "envelope", None)
+
+    @property
+    def safe_point(self) -> Levels | None:
+        return self._survey.safe_point
 
     def next_step(self, observations: Observations) -> Step | Finished:
         answer = self._ask(observations)
@@ -70,8 +75,13 @@ class SurveyThenExcitation:
         survey = {
             name: np.concatenate([part[name] for part in self._surveyed]) for name in observations.cycles
         }
-        region = Region.load(self._config, self._folder)
-        self._planner = Excitation(self._config, region, self._earlier, survey)
+        assert self._survey.envelope
+        region = Region.load(self._config, self._folder, self._survey.envelope.conditions)
+        safe_point = dict(
+            zip(self._config.actuators, self.safe_point or self._config.safe_levels, strict=True)
+        )
+        config = self._config.model_copy(update={"safe_point": safe_point})
+        self._planner = Excitation(config, region, self._earlier, survey)
         self.conditions = region.conditions
         no_cycles = {name: values[:0] for name, values in survey.items()}
         return self._ask(Observations(no_cycles, (), observations.levels))

@@ -14,7 +14,7 @@ from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import STABLE
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
-from hcci.rig.planners.survey.planner import POINTS
+from hcci.rig.planners.survey.points import POINTS
 
 SLICES = 6
 GRID_POINTS = 41

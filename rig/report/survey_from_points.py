@@ -12,7 +12,7 @@ from hcci.data.tables.reader import load_table
 from hcci.data.tables.settings import Reading
 from hcci.rig.config.config import ConfigSource, load_config
 from hcci.rig.planners.survey.criteria import envelope_from_table
-from hcci.rig.planners.survey.planner import POINTS
+from hcci.rig.planners.survey.points import POINTS
 from hcci.rig.report.survey import envelope_sections
 
 

@@ -56,7 +56,7 @@ def load_envelope(
 
     Args:
         path: An envelope.json, or its folder.
-        config: Where its limits, `sigmas` or `caution` are tighter than the envelope's, they apply.
+        config: Where its limits or its `sigmas` are tighter than the envelope's, they apply.
         conditions: The operating point, by condition. By default, the envelope's first.
 
     Returns:
@@ -102,7 +102,6 @@ def _tightened(envelope: Envelope, config: Config) -> Envelope:
         envelope,
         responses=tuple(responses.values()),
         sigmas=max(envelope.sigmas, config.survey.sigmas),
-        caution=max(envelope.caution, config.survey.caution),
         operating_range=replace(envelope.operating_range, conditions=conditions),
     )
 

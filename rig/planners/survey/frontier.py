@@ -1,105 +1,172 @@
 """Where the survey goes next. Points and lengths are in the unit box."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.spatial.distance import cdist
+from scipy.special import ndtr
 from scipy.stats import qmc
 
-from hcci.base.arrays import Floats
+from hcci.base.arrays import Floats, Ints, Mask
+from hcci.data.command_limits import CommandLimits
 from hcci.identify.envelope.envelope import Envelope
 from hcci.rig.config.survey import SurveySettings
 from hcci.rig.planners.survey.route import safety_margin
 
-PROBES = 1024
-"""Settings spread over the box, which stand for its volume."""
-MAX_PROBES_AIMED_AT = 100
+PROBES = 8192
+"""Allowed settings spread over the box, which stand for its volume."""
+PROBES_PER_CHOICE = 512, 2048
+"""The fewest and the most that are judged for one choice."""
+PROBES_TIMES_POINTS = 100_000
+"""Between those, this keeps the time for a choice the same."""
+PROBES_AIMED_AT = 40
+STEP_SHARES = 1.1, 0.85, 0.65, 0.45, 0.25
+"""Of the way toward a probe."""
 FIRST_STRIDE = 0.06
-SPACING = 0.075
-"""Half the usual distance between visits, per square root of the number of actuators."""
-MIN_GAIN = 0.004
-"""The least share of the envelope that a visit must promise to add."""
-MIN_EXPLORATION_GAIN = 0.03
+INFLUENCE = 0.06
+"""How far from a point the models learn from it, per actuator."""
+MIN_GAIN = 0.002
+"""The least share of the envelope that a visit must promise to decide."""
+MIN_EXPLORATION_GAIN = 0.02
 EXPLORATION_CAUTION = 0.3
 """If nothing else is left, a visit that promises that gain is made with this share of the caution."""
+
+
+@dataclass(frozen=True, eq=False)
+class OpenProbes:
+    """The probes on which the envelope may be wrong."""
+
+    u: Floats
+    weights: Floats
+    """The probability that it is."""
+    limits: Ints
+    """The limit that leaves each in doubt; -1 if it lies only too far from the points."""
+    errors: Floats
+    """Of the slack on that limit."""
+    volume: int
+    """How many of all probes are inside."""
 
 
 class Frontier:
     """Chooses each visit. `ramps` are the actuators' largest changes per cycle."""
 
-    def __init__(self, settings: SurveySettings, ramps: Floats, seed: int) -> None:
-        self.progress = 0.0
+    def __init__(self, settings: SurveySettings, limits: CommandLimits, ramps: Floats, seed: int) -> None:
         self._settings = settings
+        self._limits = limits
         self._ramps = ramps
         self._random = np.random.default_rng(seed)
-        self._probes = qmc.Sobol(len(ramps), seed=seed).random(PROBES)
-        self._spacing = SPACING * len(ramps) ** 0.5
-        self._tried = np.empty((0, len(ramps)))
+        probes = qmc.Sobol(len(ramps), seed=seed).random(PROBES)
+        self._probes = probes[limits.allows(limits.from_unit(probes))]
+        if len(self._probes) < PROBES_PER_CHOICE[0]:  # the constraints leave a sliver of the box
+            self._probes = np.array([self._allowed(probe) for probe in probes[: PROBES_PER_CHOICE[1]]])
+        self._influence = INFLUENCE * max(len(ramps), 2)
 
-    def next_target(self, envelope: Envelope, here: Floats) -> Floats | None:
-        """The visit that promises to add the most volume for its cycles, or None if none is worth them."""
-        stable = envelope.hull.points
-        self._tried = np.unique(np.vstack([self._tried, stable]), axis=0)
-        target = self._first_target(stable)
-        if target is None:
-            target = self._best_target(envelope, here)
-        if target is not None:
-            self._tried = np.vstack([self._tried, target])
-        return target
+    def next_target(
+        self, envelope: Envelope, stable: Floats, tried: Floats, here: Floats, locked: Mask
+    ) -> Floats | None:
+        """The visit that promises to decide the most volume for its cycles, or None if none is worth them.
 
-    def _first_target(self, stable: Floats) -> Floats | None:
-        """Until every actuator's effect is known: a short step of one of them, or else the opposite step."""
-        start = stable[0]
-        stride = min(FIRST_STRIDE, self._settings.stride)
-        for axis, direction in enumerate(np.eye(len(start))):
-            if np.ptp(stable[:, axis]) < FIRST_STRIDE / 4:
-                inward = direction * (stride if start[axis] < 0.5 else -stride)
-                for target in np.clip([start + inward, start - inward], 0, 1):
-                    if cdist([target], self._tried).min() > stride / 2:
-                        return np.asarray(target)
-        return None
-
-    def _best_target(self, envelope: Envelope, here: Floats) -> Floats | None:
-        probes, weights, volume = self._unexplored_probes(envelope)
-        if not len(probes):
+        Args:
+            envelope: At this survey's conditions.
+            stable: This survey's stable points.
+            tried: Every point at which it has aimed, or failed.
+            here: Where the visit starts.
+            locked: The actuators that must stay where they are.
+        """
+        first_steps = self._first_steps(envelope.hull.points, stable[0], tried)
+        if len(first_steps):
+            free = first_steps[(np.abs(first_steps - here)[:, locked] < 1e-3).all(axis=1)]
+            return np.where(locked, here, free[0]) if len(free) else None
+        probes = self._open_probes(envelope)
+        if not len(probes.u):
             return None
-        targets = self._candidates(probes, envelope.hull.points)
+        targets = self._candidates(probes, stable, len(envelope.stable), np.where(locked, here, np.nan))
+        spacing = min(self._influence / 2, self._stride(len(stable), len(envelope.stable)))
+        novelty = np.minimum(cdist(targets, tried).min(axis=1) / spacing, 1) ** 2
+        targets, novelty = targets[novelty > 0.1], novelty[novelty > 0.1]
         if not len(targets):
             return None
-        margins = safety_margin(envelope, targets)
-        gains = np.exp(-cdist(targets, probes, "sqeuclidean") / (1.3 * self._spacing) ** 2) @ weights
-        just_begun = len(self._tried) < 4 * len(here)
-        worthwhile = (margins > 0) & (just_begun | (gains >= MIN_GAIN * volume))
+
+        slack, error = envelope.slack(envelope.from_unit(targets))
+        # A visit teaches little where the models are already far surer than at the probe.
+        relative_error = np.minimum(error[probes.limits].T / probes.errors, 1)
+        learned = np.where(probes.limits < 0, 1, relative_error**2)
+        nearness = np.exp(-cdist(targets, probes.u, "sqeuclidean") / self._influence**2)
+        gains = novelty * ((learned * nearness) @ probes.weights) / max(probes.volume, 1)
+
+        margins = safety_margin(envelope, targets, slack, error)
+        just_begun = len(tried) < 4 * len(here)
+        worthwhile = (margins > 0) & (just_begun | (gains >= MIN_GAIN * 3 / max(len(here), 3)))
         if worthwhile.any():
             travel = np.abs((targets - here) / self._ramps).max(axis=1)
             cycles = self._settings.settle + self._settings.average + travel
-            return np.asarray(targets[np.argmax(worthwhile * gains / cycles**2)])
+            return np.asarray(targets[np.where(worthwhile, gains / cycles, -1).argmax()])
         # From a safe point near the edge, or on a noisy engine, full caution allows no visit at all.
-        tolerable = safety_margin(envelope, targets, EXPLORATION_CAUTION) > 0
-        explorable = just_begun | (tolerable & (gains >= MIN_EXPLORATION_GAIN * volume))
-        if explorable.any():
+        tolerable = safety_margin(envelope, targets, slack, error, EXPLORATION_CAUTION) > 0
+        explorable = just_begun | (tolerable & (gains >= MIN_EXPLORATION_GAIN))
+        if explorable.any() and not locked.any():
             return np.asarray(targets[np.where(explorable, margins, -np.inf).argmax()])
         return None
 
-    def _unexplored_probes(self, envelope: Envelope) -> tuple[Floats, Floats, int]:
-        """The probes that may yet prove stable, their weights from 0 to 1, and how many probes are inside."""
-        probes = self._probes
-        slack, error = envelope.slack(envelope.from_unit(probes))
-        inside = envelope.margins_from(envelope.from_unit(probes), slack, error).min(axis=1) > 0
-        may_be_stable = (envelope.clearance(envelope.from_unit(probes), slack) > 0) & (
-            (slack + error / 2).min(axis=0) > 0
-        )
-        spacings_to_nearest = cdist(probes, self._tried).min(axis=1) / self._spacing
-        weights = may_be_stable * np.clip(spacings_to_nearest - np.where(inside, 1.4, 0.5), 0, 1)
-        volume = int(inside.sum())
-        self.progress = max(self.progress, volume / max(volume + weights.sum(), 1))
-        return probes[weights > 0], weights[weights > 0], volume
+    def found(self, envelope: Envelope) -> float:
+        """The share of the stable region that the envelope holds, as its own models estimate it."""
+        _, _, margins, stable = _judge(envelope, self._probes[: PROBES_PER_CHOICE[1]])
+        inside = margins.min(axis=1) >= 0
+        return float(inside.sum() / max(np.maximum(stable, inside).sum(), 1))
 
-    def _candidates(self, probes: Floats, stable: Floats) -> Floats:
-        """Long and short steps toward some of the probes, each from its nearest stable point."""
-        stride = min(self._settings.stride, FIRST_STRIDE * (1 + (len(stable) - stable.shape[1]) / 8))
-        probes = probes[self._random.permutation(len(probes))[:MAX_PROBES_AIMED_AT]]
-        starts = stable[cdist(probes, stable).argmin(axis=1)]
-        distances = np.linalg.norm(probes - starts, axis=1, keepdims=True)
-        steps = (probes - starts) * np.minimum(1.15, stride / distances)
-        targets = np.vstack([starts + share * steps for share in (1, 0.75, 0.5)]).clip(0, 1)
-        untried = cdist(targets, self._tried).min(axis=1) > 0.6 * min(self._spacing, stride)
-        return np.asarray(targets[untried])
+    def _first_steps(self, stable: Floats, start: Floats, tried: Floats) -> Floats:
+        """For each actuator whose effect is not known: a short step of it, and then the opposite step."""
+        stride = min(FIRST_STRIDE, self._settings.stride)
+        unknown = np.ptp(stable, axis=0) < stride / 4
+        inward = np.diag(np.where(start < 0.5, stride, -stride))[unknown]
+        steps = np.array([self._allowed(start + sign * step) for step in inward for sign in (1, -1)])
+        return steps[cdist(steps, tried).min(axis=1) > stride / 3] if len(steps) else steps
+
+    def _allowed(self, u: Floats) -> Floats:
+        return self._limits.to_unit(self._limits.nearest(self._limits.from_unit(u)))
+
+    def _open_probes(self, envelope: Envelope) -> OpenProbes:
+        count = int(np.clip(PROBES_TIMES_POINTS / len(envelope.stable), *PROBES_PER_CHOICE))
+        u = np.roll(self._probes, self._random.integers(len(self._probes)), axis=0)[:count]
+        slack, error, margins, stable = _judge(envelope, u)
+        inside = margins.min(axis=1) >= 0
+        weights = np.where(inside, 1 - stable, stable)
+        limits = (slack / error).argmin(axis=0)
+        errors = error[limits, np.arange(len(u))]
+        limits[~inside & (margins[:, :-2].min(axis=1) >= 0)] = -1
+        rows = weights > 0.02
+        return OpenProbes(u[rows], weights[rows], limits[rows], errors[rows], int(inside.sum()))
+
+    def _stride(self, own_points: int, all_points: int) -> float:
+        """Strides begin short, and grow with what is known. Distances grow with the number of actuators."""
+        actuators = len(self._ramps)
+        growth = max(all_points - actuators, 0) / 8 if own_points == all_points else own_points
+        longest = self._settings.stride * max(actuators / 3, 1)
+        return min(longest, FIRST_STRIDE * (1 + growth * max(actuators / 3, 1) ** 0.5))
+
+    def _candidates(self, probes: OpenProbes, stable: Floats, all_points: int, fixed: Floats) -> Floats:
+        """Long and short steps toward some of the probes, each from its nearest stable point.
+
+        `fixed` has the levels of the actuators that must not move, and NaN for the others.
+        """
+        count = min(PROBES_AIMED_AT, len(probes.u))
+        aims = self._random.choice(probes.u, count, replace=False, p=probes.weights / probes.weights.sum())
+        aims = np.where(np.isnan(fixed), aims, fixed)
+        starts = stable[cdist(aims, stable).argmin(axis=1)]
+        distances = np.maximum(np.linalg.norm(aims - starts, axis=1, keepdims=True), 1e-9)
+        stride = self._stride(len(stable), all_points)
+        steps = (aims - starts) * np.minimum(1, stride / distances / STEP_SHARES[0])
+        targets = np.vstack([starts + share * steps for share in STEP_SHARES]).clip(0, 1)
+        targets = np.where(np.isnan(fixed), targets, fixed)
+        near = cdist(targets, stable).min(axis=1) <= stride + 1e-9
+        return np.asarray(targets[near & self._limits.allows(self._limits.from_unit(targets))])
+
+
+def _judge(envelope: Envelope, u: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The slack, its error, the margins, and the probability that each setting is stable."""
+    x = envelope.from_unit(u)
+    slack, error = envelope.slack(x)
+    error = np.maximum(error, 1e-6)
+    margins = envelope.margins_from(x, slack, error)
+    clear_of_failures = margins[:, -1] >= 0
+    return slack, error, margins, ndtr(slack / error).prod(axis=0) * clear_of_failures

@@ -1,5 +1,6 @@
 """The survey as a planner: visit, average once settled, refit, and go where the most is left to find."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,209 +11,288 @@ import pandas as pd
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
-from hcci.base.output import write_text
 from hcci.data.limits import Interval
 from hcci.data.run_files import ENVELOPE
-from hcci.data.tables.csv_writer import to_csv
-from hcci.identify.envelope.envelope import ActuatorRange, Envelope
-from hcci.identify.envelope.fitting import STABLE, SURVEY_NUMBER, SurveyPoints, refuse_empty
+from hcci.data.tables.csv_writer import write_table
+from hcci.identify.envelope.envelope import Envelope
+from hcci.identify.envelope.fitting import STABLE, refuse_empty
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Finished, Levels, Observations, Step, StepResult
-from hcci.rig.planners.survey.criteria import condition_tolerances, survey_settings
+from hcci.rig.planners.survey.budget import Budget
+from hcci.rig.planners.survey.criteria import survey_settings
 from hcci.rig.planners.survey.frontier import Frontier
-from hcci.rig.planners.survey.route import Leg, route
-from hcci.rig.planners.survey.visit import Visit
+from hcci.rig.planners.survey.points import POINTS, PointTable
+from hcci.rig.planners.survey.route import Leg, retreat, route
+from hcci.rig.planners.survey.safe_point import safer_point
+from hcci.rig.planners.survey.visit import Line, Visit
 
-POINTS = "points.csv"
 TURN_BACK_SHARE = 0.05
-"""The share of the way from a limit to the safe point's mean at which a visit turns back."""
+"""The share of the way from a limit to the first point's mean at which a visit turns back."""
 TURN_BACK_SCATTERS = 2.5
 """How many times its limit on scatter a cycle may stray from the expected mean."""
-RETUNE_GROWTH = 1.25
-"""The growth in points after which the models' length scales are searched again."""
+COMPLETE = 0.75
+"""An envelope with this share of the stable region lacks only what its caution costs along the limits."""
 SAFE_POINT_TRIES = 3
-ARRIVAL_CYCLES = 3
-"""The first cycles at a point, which are left out of the average of a visit that is cut short."""
-MIN_AVERAGE_CYCLES = 6
+SAFE_POINT = "the safe point"
+SETTLING = " is settling"
+"""With `point N`, these labels say what a logged step was for."""
 
 
 class Survey:
-    """Finds the envelope from the safe point outward, and writes points.csv and envelope.json."""
+    """Finds the envelope from the safe point outward, and writes points.csv and envelope.json.
+
+    Args:
+        config: Gives the safe point, the limits and the `survey` section.
+        folder: Where the two files go. They include the earlier points.
+        earlier: Points of the same engine at any conditions: another survey's `points`, or `earlier_points`.
+    """
 
     phase: Literal["survey", "excite"] = "survey"
 
-    def __init__(self, config: Config, folder: Path) -> None:
+    def __init__(self, config: Config, folder: Path, earlier: pd.DataFrame | None = None) -> None:
         self.conditions: Mapping[str, float] = {}
         self.notes: list[dict[str, Any]] = []
-        self.envelope: Envelope | None = None
-        """As far as it is known."""
+        self.safe_point: Levels | None = None
+        """Where it has moved the safe point to, if earlier points let it and the engine needs that."""
         self._config = config
         self._folder = folder
         self._settings = survey_settings(config)
-        self._safe_levels = config.safe_levels
-        self._actuators = tuple(
-            ActuatorRange(name, a.unit, a.limits.low, a.limits.high) for name, a in config.actuators.items()
+        self._limits = config.command_limits
+        self._ramps = (
+            np.minimum([a.ramp for a in config.actuators.values()], self._limits.rate) / self._limits.width
         )
-        self._columns = {name: list(config.sources(name)) for name in self._settings.limits}
-        self._ramps = np.array(
-            [min(a.ramp, a.rate or a.ramp) / a.limits.width for a in config.actuators.values()]
-        )
-        self._frontier = Frontier(config.survey, self._ramps, config.seed)
-        self._rows: list[dict[str, Any]] = []
+        self._points = PointTable(config, earlier)
+        self._frontier = Frontier(config.survey, self._limits, self._ramps, config.seed)
+        self._budget = Budget.of(config, earlier)
+        self._tried = np.empty((0, len(self._ramps)))
         self._visit: Visit | None = None
         self._legs: list[Leg] = []
-        self._visits = 0
-        self._rows_when_tuned = 0
+        self._last_step: Step | None = None
+        self._latest: Mapping[str, Floats] = {}
+        self._visits = self._cycles = 0
         self._ramp_scale = 1.0
+        self._levels = np.array(config.safe_levels)
+        self._cycles_unmoved = self._limits.min_hold.copy()
+
+    @property
+    def envelope(self) -> Envelope | None:
+        """At this survey's conditions, as far as it is known."""
+        return self._points.envelope
+
+    @property
+    def points(self) -> pd.DataFrame:
+        """As in points.csv."""
+        return self._points.table
 
     def next_step(self, observations: Observations) -> Step | Finished:
-        visit, self._visit = self._visit, None
-        legs, self._legs = self._legs, []
-        if not observations.endings:
-            return self._begin_visit(observations.levels) or self._finish()
-        result = observations.endings[-1]
+        cycles = self._points.with_lags(observations.cycles)
+        self._cycles += len(cycles["step"])
+        self._latest = cycles if len(cycles["step"]) else self._latest
+        answer = None
+        if observations.endings:
+            answer = self._after(observations.endings[-1], cycles, observations.levels)
+        answer = answer or self._begin_visit(observations.levels) or self._finish()
+        self._last_step = answer if isinstance(answer, Step) else None
+        return answer
+
+    def _after(self, result: StepResult, cycles: Mapping[str, Floats], levels: Levels) -> Step | None:
+        """The step that follows from how one ended, unless it is time for a new visit.
+
+        It goes by the step in `result`, which in a resumed run may be one that an older version chose.
+        """
+        step = result.step
+        self._count_holds(step, levels, len(cycles["step"]))
+        visit = self._visit if step.label.endswith(SETTLING) else None
+        legs = self._legs if self._last_step and step.levels == self._last_step.levels else []
+        self._visit, self._legs = None, []
+        if number := re.search(r"point (\d+)$", step.label):
+            self._visits = int(number[1])
+        self._visits += step.label == SAFE_POINT
+        if step.label == SAFE_POINT or step.label.startswith("point "):
+            visit = Visit(step, result.number)
+            self._tried = np.vstack([self._tried, self._limits.to_unit(step.levels)])
         if visit:
-            visit.add(observations, result.number)
+            visit.add(cycles)
 
         if result.how in ("turned_back", "tripped"):
             if visit:
                 self._record_failure(visit, result)
             elif legs:  # between stable points the move is at fault, not the point
                 self._ramp_scale = max(self._ramp_scale * 0.8, 0.3)
-            return self._rest(observations.levels, tripped=result.how == "tripped")
+            return self._rest(levels, result)
+        if result.how != "held":
+            return None
+        longer_hold = self._record_or_prolong(visit) if visit else None
+        if levels != step.levels:
+            return None
+        self._visit = visit
+        return longer_hold or (self._follow(legs) if legs else None)
 
-        if result.how == "held":
-            still_there = observations.levels == result.step.levels
-            longer_hold = self._record_or_prolong(visit, result) if visit else None
-            if longer_hold and still_there:
-                self._visit = visit
-                return longer_hold
-            if legs and still_there:
-                return self._follow(legs)
-        return self._begin_visit(observations.levels) or self._finish()
+    def _count_holds(self, step: Step, levels: Levels, cycles: int) -> None:
+        """For each actuator, the cycles since it last moved."""
+        moved = (
+            np.abs(np.array([*(via for via, _ in step.via), levels]) - self._levels).max(axis=0)
+            > 1e-9 * self._limits.width
+        )
+        since_arrival = max(min(cycles - len(step.via), step.hold), 0) if levels == step.levels else 0
+        self._cycles_unmoved = np.where(moved, since_arrival, self._cycles_unmoved + cycles)
+        self._levels = np.array(levels)
 
-    def _rest(self, levels: Levels, *, tripped: bool) -> Step:
+    def _rest(self, levels: Levels, result: StepResult) -> Step:
         """A hold without bounds, since the engine may still be ringing.
 
         It stays even after a hard cycle, from which a jump could put the flame out. If trips go on, the
         supervisor recovers at the safe point.
         """
+        tripped = result.how == "tripped"
         hold = 2 * self._settings.average if tripped else self._settings.average
+        guard = self._config.guards.get(result.reason) if tripped else None
+        if self.envelope:  # the fallback was chosen before the cause was known
+            further = retreat(
+                self.envelope, self._limits.to_unit(levels), guard.signal if guard else result.reason
+            )
+            levels = tuple(self._limits.nearest(self._limits.from_unit(further)).tolist())
         return replace(self._step(levels, hold, "rest"), fallback=levels)
 
-    def _record_or_prolong(self, visit: Visit, result: StepResult) -> Step | None:
+    def _record_or_prolong(self, visit: Visit) -> Step | None:
         """Record the visit if it has settled or never will. Otherwise, give the step that holds it longer."""
         settings = self._settings
-        limits = {column: limit for name, limit in settings.limits.items() for column in self._columns[name]}
-        unsettled = visit.unsettled(limits, settings.average)
+        unsettled = self._points.unsettled(visit)
         if unsettled and visit.held < settings.patience:
-            return replace(visit.step, via=(), hold=settings.average // 2, label=f"{unsettled} is settling")
-        self._record(visit, result, visit.step.levels, f"{unsettled} did not settle" if unsettled else "")
+            return replace(visit.step, via=(), hold=settings.average // 2, label=unsettled + SETTLING)
+        # A signal that still moves is extrapolated, with the error that this has.
+        invalid = unsettled and np.isnan(Line.through(visit.last(unsettled, settings.average)).mean)
+        self._record(visit, visit.step.levels, f"{unsettled} stayed invalid" if invalid else "")
         return None
 
     def _record_failure(self, visit: Visit, result: StepResult) -> None:
         path = [levels for levels, _ in visit.step.via] + [visit.step.levels]
-        reached = path[min(visit.cycles, len(path)) - 1]
+        reached = path[max(min(visit.cycles, len(path)) - 1, 0)]
         cause = "turned back at the margin of" if result.how == "turned_back" else "tripped the guard"
-        self._record(visit, result, reached, f"{cause} {result.reason}")
+        self._record(visit, reached, f"{cause} {result.reason}")
 
-    def _record(self, visit: Visit, result: StepResult, levels: Levels, failure: str) -> None:
-        """Add the visit to points.csv, and refit the envelope. `failure` is empty for a stable point."""
-        config = self._config
-        row: dict[str, Any] = {"step": result.number, **dict(zip(config.actuators, levels, strict=True))}
-        row |= {STABLE: int(not failure), "reason": failure, "cycles": visit.cycles}
-        count = min(self._settings.average, visit.held - ARRIVAL_CYCLES if failure else visit.held)
-        if count >= MIN_AVERAGE_CYCLES:
-            row |= visit.average([name for name in config.units if name not in config.actuators], count)
-            for name in config.actuators:
-                applied = visit.last(name, count)  # as the bus could encode them
-                if len(applied):
-                    row[name] = np.median(applied)
-        self._rows.append(row)
-        write_text(self._folder / POINTS, to_csv(pd.DataFrame(self._rows)))
-        if failure and not self.envelope:
+    def _record(self, visit: Visit, levels: Levels, failure: str) -> None:
+        self._points.add(visit, np.array(levels), failure)
+        write_table(self.points, self._folder / POINTS, overwrite=True)
+        self._move_safe_point()
+
+    def _move_safe_point(self) -> None:
+        envelope, config = self.envelope, self._config
+        if not envelope or len(envelope.stable) == len(self._points.stable):
             return
-        if len(self._rows) >= RETUNE_GROWTH * self._rows_when_tuned:
-            self._rows_when_tuned = len(self._rows)
-            self.envelope = self._points().envelope(self._settings)
-        else:
-            self.envelope = self._points().envelope(self._settings, like=self.envelope)
-
-    def _points(self) -> SurveyPoints:
-        rows = pd.DataFrame(self._rows).assign(**{SURVEY_NUMBER: 1})
-        tolerances = condition_tolerances(self._config)
-        return SurveyPoints.of(rows, self._actuators, self._columns, self._config.units, tolerances)
-
-    def _begin_visit(self, here: Levels) -> Step | None:
-        settings, envelope = self._settings, self.envelope
-        if self._visits >= (settings.points if envelope else SAFE_POINT_TRIES):
-            return None
-        self._visits += 1
-        if not envelope:
-            self._visit = Visit(
-                self._step(self._safe_levels, settings.settle + settings.average, "the safe point")
+        if safer := safer_point(envelope, self._limits, self.safe_point or config.safe_levels):
+            self.safe_point = safer
+            levels = ", ".join(
+                f"{name} {level:.4g}" for name, level in zip(config.actuators, safer, strict=True)
             )
-            return self._visit.step
-        start = envelope.to_unit(np.array(here))
-        target = self._frontier.next_target(envelope, start)
-        if target is None:
+            reason = f"the safe point is near a limit at these conditions, and moves to {levels}"
+            self.notes.append({"event": "safe_point", "reason": reason})
+
+    def _begin_visit(self, levels: Levels) -> Step | None:
+        settings, envelope, limits = self._settings, self.envelope, self._limits
+        if not envelope:
+            safe = self._step(self._config.safe_levels, settings.settle + settings.average, SAFE_POINT)
+            return safe if self._visits < SAFE_POINT_TRIES else None
+        if self._spent >= 1:
             return None
-        return self._follow(route(envelope, start, target, self._ramp_scale * self._ramps, settings.stride))
+        here = limits.to_unit(levels)
+        stable = envelope.hull.points[envelope.operating_range.measured_here]
+        waits = limits.min_hold - self._cycles_unmoved
+        locked = (limits.min_hold > 1) & (waits > 0)
+        tried = np.vstack([self._tried, stable])
+        # A short wait costs less than a visit that may move only some of the actuators.
+        if not locked.any() or waits.max() > settings.average:
+            for _ in range(1 if locked.any() else 3):  # each choice judges other probes
+                target = self._frontier.next_target(envelope, stable, tried, here, locked)
+                if target is not None and (
+                    legs := route(envelope, limits, here, target, self._ramp_scale * self._ramps, locked)
+                ):
+                    return self._follow(legs)
+        return self._step(levels, int(waits.max()), "wait for min_hold") if locked.any() else None
+
+    @property
+    def _spent(self) -> float:
+        """The share of the budget that is used."""
+        envelope = self.envelope
+        own = len(self._points.stable)
+        new_conditions = bool(
+            envelope and envelope.operating_range.measured_here.sum() == own < len(envelope.stable)
+        )
+        return self._budget.spent(self._visits, self._cycles, new_conditions=new_conditions)
 
     def _follow(self, legs: list[Leg]) -> Step:
         """The step along the first leg. The last leg ends in the visit."""
         assert self.envelope
-        envelope = self.envelope
         leg, *self._legs = legs
-        path = np.clip(envelope.from_unit(np.vstack([leg.path, leg.fallback])), *envelope.box)
-        *via, levels, fallback = map(tuple, path.tolist())
+        number = self._visits + (not (self._last_step and self._last_step.label.startswith("on the way")))
+        *via, levels = map(tuple, leg.path.tolist())
         if self._legs:
-            step = self._step(levels, 1, f"on the way to point {self._visits}")
+            step = self._step(levels, 1, f"on the way to point {number}")
         else:
-            step = self._step(levels, self._settings.settle + self._settings.average, f"point {self._visits}")
-        bounds = self._turn_back_bounds(envelope, path[:-1])
-        step = replace(step, via=tuple((point, 1) for point in via), bounds=bounds, fallback=fallback)
-        self._visit = None if self._legs else Visit(step)
-        return step
+            step = self._step(levels, self._settings.settle + self._settings.average, f"point {number}")
+        bounds = self._turn_back_bounds(self.envelope, leg.path)
+        fallback = tuple(leg.fallback.tolist())
+        return replace(step, via=tuple((point, 1) for point in via), bounds=bounds, fallback=fallback)
 
     def _turn_back_bounds(
         self, envelope: Envelope, path: Floats
     ) -> dict[str, tuple[float | None, float | None]]:
         """Just short of each limit, or nearer if such a cycle would show too much scatter."""
-        safe = next(row for row in self._rows if row[STABLE])
+        first = next(row for row in self._points.rows if row[STABLE])
         bounds = {}
         for name, expected in envelope.estimate(path).items():
             limit = self._settings.limits[name]
-            low = -np.inf if limit.min is None else limit.min + TURN_BACK_SHARE * (safe[name] - limit.min)
-            high = np.inf if limit.max is None else limit.max + TURN_BACK_SHARE * (safe[name] - limit.max)
+            low = -np.inf if limit.min is None else limit.min + TURN_BACK_SHARE * (first[name] - limit.min)
+            high = np.inf if limit.max is None else limit.max + TURN_BACK_SHARE * (first[name] - limit.max)
             if limit.scatter and len(envelope.stable) > len(envelope.actuators):
                 low = max(low, float(expected.lowest.min()) - TURN_BACK_SCATTERS * limit.scatter)
                 high = min(high, float(expected.highest.max()) + TURN_BACK_SCATTERS * limit.scatter)
-            bounds[name] = Interval(low, high).ends
+            # A slow signal may be past its margin already, and must be let come back.
+            present = [np.median(self._latest[column][-5:]) for column in self._config.sources(name)]
+            room = 3 * float(expected.scatter[0])
+            if min(present) < low + room / 3:
+                low = min(present) - room
+            if max(present) > high - room / 3:
+                high = max(present) + room
+            bounds[name] = Interval(float(low), float(high)).ends
         return bounds
 
     def _step(self, levels: Levels, hold: int, label: str) -> Step:
-        stable = sum(row[STABLE] for row in self._rows)
-        status = f"{stable} stable points, {len(self._rows) - stable} turned back"
-        progress = max(self._frontier.progress, self._visits / self._settings.points)
-        return Step(levels, hold, "survey", label=label, status=status, progress=float(progress))
+        stable = len(self._points.stable)
+        status = f"{stable} stable points, {len(self._points.rows) - stable} turned back"
+        return Step(levels, hold, "survey", label=label, status=status, progress=min(self._spent, 1.0))
 
     def _finish(self) -> Finished:
-        if not self.envelope:
-            why = self._rows[-1]["reason"] if self._rows else "every visit was interrupted"
+        points = self._points
+        if not points.envelope:
+            why = points.rows[-1]["reason"] if points.rows else "every visit was interrupted"
             return Finished(
                 "failed",
                 f"the envelope is empty: the safe point itself is not steady ({why}). Fix safe_point.",
             )
-        self.envelope = self._points().envelope(self._settings)
+        points.refit(retune=True)
+        assert points.envelope and points.whole_envelope
+        write_table(self.points, self._folder / POINTS, overwrite=True)
         try:
-            refuse_empty(self.envelope, "survey")
+            refuse_empty(points.envelope, "survey")
         except InputError as error:
             return Finished("failed", str(error))
-        self.envelope.save(self._folder / ENVELOPE, overwrite=True)
-        count, share = len(self.envelope.stable), self.envelope.share
-        reason = f"{count} stable points give an envelope of {share:.0%} of the box"
-        if self._visits >= self._settings.points:
-            reason += "; more survey.points may find more"
+        points.whole_envelope.save(self._folder / ENVELOPE, overwrite=True)
+        reason = self._verdict(points.envelope)
         self.notes.append({"event": "envelope", "reason": reason})
         return Finished("completed", reason)
+
+    def _verdict(self, envelope: Envelope) -> str:
+        found = self._frontier.found(envelope)
+        verdict = (
+            f"{len(self._points.stable)} stable points give an envelope of {100 * envelope.share:.2g}% of the box, "
+            f"which is about {found:.0%} of what the models expect to be stable"
+        )
+        if found >= COMPLETE:
+            return verdict
+        if self._spent < 1:
+            return f"{verdict}; no safe visit would show more"
+        key = "survey.points" if self._visits >= self._budget.visits else "survey.cycles"
+        return (
+            f"{verdict}; it ends at the survey's budget, not at the engine's limits: more {key} may find more"
+        )

@@ -1,4 +1,4 @@
-"""One visit to a point: its cycles, whether they have settled, and their average."""
+"""One visit to a point: its cycles, and their means, trends and scatters."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -6,64 +6,57 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.identify.envelope.fitting import SCATTER
-from hcci.identify.envelope.settings import StabilityLimit
-from hcci.rig.planners.planner import Observations, Step
+from hcci.rig.planners.planner import Step
 
-TREND_SIGMAS = 2.7
-"""Standard errors from which a trend is taken to be real."""
-NEGLIGIBLE_TREND = 0.03
-"""A share of the distance to the nearest limit, within one average."""
+
+@dataclass(frozen=True)
+class Line:
+    """A straight line through the valid values among some cycles. All NaN if there are too few."""
+
+    mean: float = np.nan
+    trend: float = np.nan
+    """The change per cycle."""
+    scatter: float = np.nan
+    """The standard deviation about the line."""
+    mean_error: float = np.nan
+    trend_error: float = np.nan
+
+    @classmethod
+    def through(cls, values: Floats) -> "Line":
+        time = np.flatnonzero(np.isfinite(values))
+        if len(time) <= max(len(values) / 2, 2):
+            return cls()
+        values = values[time]
+        centered = time - time.mean()
+        mean = values.mean()
+        trend = centered @ values / (centered @ centered)
+        residuals = values - mean - trend * centered
+        scatter = np.sqrt(residuals @ residuals / (len(time) - 2))
+        return cls(mean, trend, scatter, scatter / np.sqrt(len(time)), scatter / np.linalg.norm(centered))
 
 
 @dataclass
 class Visit:
     step: Step
     """The first. Further steps only prolong its hold."""
-    parts: list[dict[str, Floats]] = field(default_factory=list)
+    number: int
+    """Of that step."""
+    parts: list[Mapping[str, Floats]] = field(default_factory=list)
 
-    def add(self, observations: Observations, number: int) -> None:
-        """Add the cycles of the step with that number."""
-        rows = observations.cycles["step"] == number
-        self.parts.append({name: values[rows] for name, values in observations.cycles.items()})
+    def add(self, cycles: Mapping[str, Floats]) -> None:
+        """Add cycles by column, except for those before the visit began."""
+        begun = np.maximum.accumulate(cycles["step"] == self.number) | bool(self.parts)
+        self.parts.append({name: values[begun] for name, values in cycles.items()})
 
-    def column(self, name: str) -> Floats:
-        return np.concatenate([part[name] for part in self.parts])
+    def last(self, name: str, count: int) -> Floats:
+        """A column's values in the last cycles."""
+        return np.concatenate([part[name] for part in self.parts])[-count:]
 
     @property
     def cycles(self) -> int:
-        return len(self.column("step"))
+        return sum(len(part["step"]) for part in self.parts)
 
     @property
     def held(self) -> int:
         """Cycles since it reached the point."""
         return max(self.cycles - len(self.step.via), 0)
-
-    def last(self, name: str, count: int) -> Floats:
-        """The valid values among the last cycles."""
-        values = self.column(name)[-count:]
-        return values[np.isfinite(values)]
-
-    def unsettled(self, limits: Mapping[str, StabilityLimit], count: int) -> str:
-        """The first of these columns that has not settled in the last `count` cycles, if any."""
-        for name, limit in limits.items():
-            values = self.last(name, count)
-            if len(values) <= count / 2:
-                return name
-            time = np.linspace(-0.5, 0.5, len(values))
-            change = time @ values / (time @ time)
-            error = np.std(values - change * time, ddof=2) / np.sqrt(time @ time)
-            distances = [abs(end - values.mean()) for end in (limit.min, limit.max) if end is not None]
-            negligible = NEGLIGIBLE_TREND * min(distances, default=limit.scatter or 0)
-            if abs(change) > max(TREND_SIGMAS * error, negligible):
-                return name
-        return ""
-
-    def average(self, names: list[str], count: int) -> dict[str, float]:
-        """The mean and the standard deviation of each column over the last `count` cycles."""
-        row = {}
-        for name in names:
-            values = self.last(name, count)
-            row[name] = float(values.mean()) if len(values) > 1 else np.nan
-            row[name + SCATTER] = float(values.std(ddof=1)) if len(values) > 1 else np.nan
-        return row

@@ -17,10 +17,10 @@ def run_survey():
     return survey_without_bus
 
 
-def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
+def survey_without_bus(config, plants, folder, interfere=lambda cycle: None, earlier=None):
     """The survey, the supervisor's last state and the cycles. `interfere` may give an input for a cycle."""
     folder.mkdir(exist_ok=True)
-    survey = Survey(config, folder)
+    survey = Survey(config, folder, earlier)
     supervisor, runner = Supervisor(config), PlannerRunner(config, survey)
     state, rows = supervisor.initial, []
     pipeline = [(config.safe_levels, None)] * config.link.latency
@@ -29,8 +29,10 @@ def survey_without_bus(config, plants, folder, interfere=lambda cycle: None):
         nonlocal state
         decision = supervisor.decide(state, given)
         state = decision.state
-        if ask := runner.observe(given, decision):
-            give(ask()[0])
+        runner.observe(given if isinstance(given, CycleData) else None, decision.step_results)
+        if decision.ask_planner:
+            for answer in runner.job(state.target)()[0]:
+                give(answer)
 
     give(Start(-1, "survey", {}))
     while state.mode is not Mode.DONE:

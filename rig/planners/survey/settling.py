@@ -1,0 +1,93 @@
+"""What a measurement will settle at, learned from all visits together.
+
+A visit's mean differs from the settled value by what is left of its transients. That remainder is taken to be
+linear in the visit's own trend, whose coefficient is a time constant, and in how far low-pass filtered copies
+of the actuators still trail their levels. The coefficients are those that make the settled values a smooth
+function of the actuators: generalized least squares under the envelope's Gaussian process (Rasmussen and
+Williams, 2006, section 2.7).
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.signal import lfilter
+
+from hcci.base.arrays import Floats
+from hcci.identify.envelope.response import ResponseModel
+
+TIME_CONSTANTS = 8, 25, 80
+"""Of the filters, in cycles."""
+PRIOR_TIME_CONSTANT = 100.0
+"""The prior's standard deviation for the coefficient of the trend, in cycles."""
+PRIOR_SHARE = 0.3
+"""The same for a filtered actuator, as a share of that actuator's whole effect."""
+MISFIT = 0.1
+"""The share of a remainder by which it may be wrong because transients are not linear."""
+
+
+class ActuatorLags:
+    """Low-pass filters on the actuators, which run through all cycles of a survey."""
+
+    def __init__(self, levels: Floats) -> None:
+        self._levels = levels
+        self._states = np.tile(levels, (len(TIME_CONSTANTS), 1))
+
+    def add(self, levels: Floats) -> Floats:
+        """Filter minus level [cycles, time constants × actuators], for levels [cycles, actuators]."""
+        # Where an echo was lost, the level before it holds.
+        levels = np.vstack([self._levels, levels])
+        last_valid = np.maximum.accumulate(np.isfinite(levels) * np.arange(len(levels))[:, None])
+        levels = np.take_along_axis(levels, last_valid, axis=0)
+        self._levels, levels = levels[-1], levels[1:]
+        lags = []
+        for state, cycles in zip(self._states, TIME_CONSTANTS, strict=True):
+            pole = 1 - 1 / cycles
+            filtered, _ = lfilter([1 - pole], [1, -pole], levels, axis=0, zi=pole * state[None])
+            if len(levels):
+                state[:] = filtered[-1]
+            lags.append(filtered - levels)
+        return np.hstack(lags)
+
+
+@dataclass(frozen=True, eq=False)
+class Settling:
+    """Of one measurement. A row of regressors is a visit's trend, and then its mean `ActuatorLags`."""
+
+    coefficients: Floats
+    covariance: Floats
+
+    @classmethod
+    def unknown(cls, actuators: int) -> Self:
+        deviations = np.append(PRIOR_TIME_CONSTANT, np.zeros(len(TIME_CONSTANTS) * actuators))
+        return cls(np.zeros(len(deviations)), np.diag(deviations**2))
+
+    @classmethod
+    def fit(cls, response: ResponseModel, means: Floats, regressors: Floats) -> Self:
+        """From the visits' means [points] and regressors [points, regressors], at the points of `response`."""
+        process = response.means[-1]
+        actuators = (regressors.shape[1] - 1) // len(TIME_CONSTANTS)
+        settled = response.values
+        points = process.points[:, :actuators]
+        centered = points - points.mean(axis=0)
+        widths = np.maximum(np.ptp(points, axis=0), 1e-12)
+        effects = np.abs(np.linalg.lstsq(centered / widths, settled - settled.mean(), rcond=1e-3)[0])
+        gains = np.hypot(effects, 0.3 * np.sqrt(np.mean(effects**2))) / widths
+        deviations = np.append(PRIOR_TIME_CONSTANT, np.tile(PRIOR_SHARE * gains, len(TIME_CONSTANTS)))
+
+        # In the process's own scale, linearized about the settled values as they are known.
+        scale = settled if response.logarithmic else np.ones(len(settled))
+        targets = process.values + (means - settled) / scale
+        design = np.column_stack(
+            [regressors * deviations / scale[:, None], np.full(len(scale), process.signal)]
+        )
+        weighted = design.T @ replace(process, errors=0.0).precisions()
+        covariance = np.linalg.inv(weighted @ design + np.eye(design.shape[1]))
+        coefficients = covariance @ weighted @ (targets - process.values.mean())
+        return cls(deviations * coefficients[:-1], covariance[:-1, :-1] * np.outer(deviations, deviations))
+
+    def remainder(self, regressors: Floats) -> tuple[Floats, Floats]:
+        """How much each visit's mean will yet change, and the standard error of that."""
+        remainder = -regressors @ self.coefficients
+        variance = np.sum(regressors @ self.covariance * regressors, axis=-1)
+        return remainder, np.sqrt(variance + (MISFIT * remainder) ** 2)
