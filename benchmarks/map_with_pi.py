@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.ndimage import map_coordinates
 from scipy.spatial.distance import cdist
 
 from hcci.base.arrays import Floats
+from hcci.data.command_limits import CommandLimits
 from hcci.identify import DynamicModel, Envelope
 from hcci.simulator.plants import Plant
 
@@ -46,7 +46,7 @@ class InverseMap:
     ) -> None:
         outputs = settled_outputs(model, envelope, levels, tracked)
         self._low, self._span = outputs.min(axis=0), np.ptp(outputs, axis=0)
-        self.names, self._box = envelope.names, envelope.box
+        self._box = envelope.box
         known = (outputs - self._low) / self._span
         nodes = np.array(list(itertools.product(np.linspace(0, 1, NODES), repeat=2)))
         table = []
@@ -62,26 +62,33 @@ class InverseMap:
             table = table + np.einsum("no,noa->na", errors, fits[:, 1:])
         self._tables = np.clip(table, *self._box).T.reshape(-1, NODES, NODES)
 
-    def __call__(self, targets: Floats) -> list[float]:
-        place = ((targets - self._low) / self._span * (NODES - 1))[:, None]
-        return [map_coordinates(table, place, order=1, mode="nearest")[0] for table in self._tables]
+    def __call__(self, targets: Floats) -> Floats:
+        place = np.clip((targets - self._low) / self._span, 0, 1 - 1e-9) * (NODES - 1)
+        (row, column), (down, right) = place.astype(int), place % 1
+        corners = self._tables[:, row : row + 2, column : column + 2]
+        return np.asarray(corners @ [1 - right, right] @ [1 - down, down])
 
 
 def run_map_with_pi(
-    inverse: InverseMap, plant: Plant, tracked: Sequence[str], targets: Floats, gains: Floats
+    inverse: InverseMap,
+    limits: CommandLimits,
+    plant: Plant,
+    tracked: Sequence[str],
+    targets: Floats,
+    gains: Floats,
 ) -> Floats:
     """The outputs [cycles, 2]. `gains` [3, 2] are each output's proportional, integral and filter gain."""
     outputs = np.empty_like(targets)
     error, integral, filtered = np.zeros(2), np.zeros(2), targets[0]
+    windup = 0.25 * np.ptp(targets, axis=0)
+    levels = None
     for cycle, target in enumerate(targets):
         filtered = filtered + gains[2] * (target - filtered)
-        measured = plant.step(
-            dict(zip(inverse.names, inverse(filtered + gains[0] * error + integral), strict=True))
-        )
+        levels = limits.nearest(inverse(filtered + gains[0] * error + integral), levels)
+        measured = plant.step(dict(zip(limits.names, levels.tolist(), strict=True)))
         outputs[cycle] = [measured[name] for name in tracked]
-        error = np.nan_to_num(filtered - outputs[cycle])
-        limit = 0.25 * np.ptp(targets, axis=0)  # against windup
-        integral = np.clip(integral + gains[1] * np.clip(error, -limit, limit), -limit, limit)
+        error = np.clip(np.nan_to_num(filtered - outputs[cycle]), -windup, windup)
+        integral = np.clip(integral + gains[1] * error, -windup, windup)
     return outputs
 
 

@@ -87,7 +87,7 @@ def _gauss_newton(
 ) -> tuple[Floats, float, Floats, Floats]:
     plan = guess.copy()
     outputs, sensitivities = simulate(dynamics, problem.state, problem.inputs, plan, True)
-    cost = _cost(problem, plan, outputs)
+    cost = cost_of(problem, plan, outputs)
     for iteration in range(MAX_ITERATIONS):
         if iteration:
             outputs, sensitivities = simulate(dynamics, problem.state, problem.inputs, plan, True)
@@ -97,7 +97,7 @@ def _gauss_newton(
         decrease = 0.0
         for _ in range(MAX_HALVINGS):
             trial, _ = simulate(dynamics, problem.state, problem.inputs, plan + step, False)
-            trial_cost = _cost(problem, plan + step, trial)
+            trial_cost = cost_of(problem, plan + step, trial)
             if trial_cost < cost:
                 decrease = cost - trial_cost
                 plan, outputs, cost = plan + step, trial, trial_cost
@@ -152,7 +152,8 @@ def simulate(
 
 
 @kernel
-def _cost(problem: Problem, plan: Floats, outputs: Floats) -> float:
+def cost_of(problem: Problem, plan: Floats, outputs: Floats) -> float:
+    """The cost of a plan that gives these outputs, with that of the inequalities which it exceeds."""
     n = len(plan)
     cost = problem.constant
     for i in range(n):
