@@ -13,7 +13,7 @@ class SurveySettings(EnvelopeSettings):
     points: int | None = Field(default=None, ge=1, le=MAX_VISITS)
     """The largest number of points to visit. The survey ends earlier once nothing is left to learn."""
     cycles: int | None = Field(default=None, ge=1)
-    """The cycles after which no visit begins. Without this or `points`, they go by the number of actuators."""
+    """The cycles after which no visit begins. Without this or `points`, the actuators' number sets them."""
     settle: int = Field(default=8, ge=0)
     """Cycles between reaching a point and averaging, at least: it waits longer while a signal still moves."""
     average: int = Field(default=20, ge=8)

@@ -35,10 +35,10 @@ class Budget:
         cycles = later = settings.cycles or (
             math.inf if settings.points else default_cycles(actuators, settings)
         )
-        if earlier is not None and not settings.cycles:
-            if earlier[STABLE].sum() >= min(THOROUGH_POINTS * actuators, 0.8 * (settings.points or math.inf)):
-                first = earlier[earlier[SURVEY_NUMBER] == earlier[SURVEY_NUMBER].iloc[0]]
-                later = min(cycles, LATER_SHARE * float(first["cycles"].sum()) or LATER_SHARE * cycles)
+        thorough = min(THOROUGH_POINTS * actuators, 0.8 * (settings.points or math.inf))
+        if earlier is not None and not settings.cycles and earlier[STABLE].sum() >= thorough:
+            first = earlier[earlier[SURVEY_NUMBER] == earlier[SURVEY_NUMBER].iloc[0]]
+            later = min(cycles, LATER_SHARE * float(first["cycles"].sum()))
         return cls(settings.points or MAX_VISITS, cycles, later)
 
     def spent(self, visits: int, cycles: int, *, new_conditions: bool) -> float:

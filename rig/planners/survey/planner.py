@@ -11,9 +11,10 @@ import pandas as pd
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
+from hcci.base.output import write_text
 from hcci.data.limits import Interval
 from hcci.data.run_files import ENVELOPE
-from hcci.data.tables.csv_writer import write_table
+from hcci.data.tables.csv_writer import to_csv
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import STABLE, refuse_empty
 from hcci.rig.config.config import Config
@@ -173,7 +174,7 @@ class Survey:
 
     def _record(self, visit: Visit, levels: Levels, failure: str) -> None:
         self._points.add(visit, np.array(levels), failure)
-        write_table(self.points, self._folder / POINTS, overwrite=True)
+        write_text(self._folder / POINTS, to_csv(self.points))
         self._move_safe_point()
 
     def _move_safe_point(self) -> None:
@@ -272,7 +273,7 @@ class Survey:
             )
         points.refit(retune=True)
         assert points.envelope and points.whole_envelope
-        write_table(self.points, self._folder / POINTS, overwrite=True)
+        write_text(self._folder / POINTS, to_csv(self.points))
         try:
             refuse_empty(points.envelope, "survey")
         except InputError as error:
@@ -285,8 +286,8 @@ class Survey:
     def _verdict(self, envelope: Envelope) -> str:
         found = self._frontier.found(envelope)
         verdict = (
-            f"{len(self._points.stable)} stable points give an envelope of {100 * envelope.share:.2g}% of the box, "
-            f"which is about {found:.0%} of what the models expect to be stable"
+            f"{len(self._points.stable)} stable points give an envelope of {100 * envelope.share:.2g}% of the "
+            f"box, which is about {found:.0%} of what the models expect to be stable"
         )
         if found >= COMPLETE:
             return verdict

@@ -63,7 +63,7 @@ def _margin_at(envelope: Envelope, u: Floats) -> Floats:
 def route(
     envelope: Envelope, limits: CommandLimits, here: Floats, target: Floats, ramps: Floats, locked: Mask
 ) -> list[Leg]:
-    """A straight ramp if it is clear, or else ramps along a chain of stable points that cut the clear corners.
+    """A straight ramp if it is clear, or else ramps along a chain of stable points, cutting clear corners.
 
     There is none if the straight one is not clear and some actuators are `locked`, since a chain moves them.
     """

@@ -13,7 +13,7 @@ WANTED_SHARE = 0.8
 
 
 def safer_point(envelope: Envelope, limits: CommandLimits, present: Levels) -> Levels | None:
-    """A stable point deep in the envelope, if `present` is not. It is one measured at these conditions, if any is.
+    """A stable point deep in the envelope, if `present` is not. Points of these conditions come first.
 
     Args:
         envelope: At the conditions in question, with the actuators in the order of `limits`.

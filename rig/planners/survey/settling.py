@@ -64,7 +64,7 @@ class Settling:
 
     @classmethod
     def fit(cls, response: ResponseModel, means: Floats, regressors: Floats) -> Self:
-        """From the visits' means [points] and regressors [points, regressors], at the points of `response`."""
+        """From the means [points] and regressors [points, regressors] at the points of `response`."""
         process = response.means[-1]
         actuators = (regressors.shape[1] - 1) // len(TIME_CONSTANTS)
         settled = response.values
