@@ -1,0 +1,76 @@
+"""A set value whose log stood still while the actuator went on stepping, as only the outputs can show."""
+
+import numpy as np
+import pandas as pd
+
+from hcci.base.arrays import Floats, Mask
+from hcci.identify.screening.frozen import saturated
+from hcci.identify.screening.stretches import holds
+
+MIN_HOLDS = 20
+"""An input with fewer has no usual length of a hold."""
+MIN_ROWS = 24
+MAX_SMOOTHING_ROWS = 15
+MAX_FITTED_ROWS = 5000
+SCATTER_RATIO = 2.0
+"""How much more than usual a linear model's errors must scatter in a hold."""
+
+
+def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
+    """The rows of one input's unusually long holds in which a linear model, good elsewhere, misses an output.
+
+    `inputs` is [T, nu] and `outputs` is [T, ny].
+    """
+    found = np.zeros(len(inputs), bool)
+    rows = np.flatnonzero(np.isfinite(inputs).all(axis=1))
+    starts, lengths = holds(inputs[rows, column])
+    if len(starts) < MIN_HOLDS:
+        return found
+    usual_length, long_length = np.quantile(lengths, [0.5, 0.95], method="lower")
+    is_long = lengths >= max(MIN_ROWS, 2 * long_length)
+    if usual_length == 1:
+        is_long &= ~saturated(inputs[rows[starts], column])
+    if long_length > 3 * usual_length or not 1 <= is_long.sum() <= max(3, len(starts) // 200):
+        return found  # No hold is unusual where they differ so much.
+    regressors = _filter_bank(inputs[rows])
+    smoothing = min(int(usual_length), MAX_SMOOTHING_ROWS)
+    for measured in outputs[rows].T:
+        fitted = ~np.repeat(is_long, lengths) & np.isfinite(measured)
+        if fitted.sum() < 5 * regressors[0].size:
+            continue
+        errors = _smoothed_errors(regressors, measured, fitted, smoothing)
+        errors_without = _smoothed_errors(np.delete(regressors, column, 1), measured, fitted, smoothing)
+        threshold = SCATTER_RATIO * _scatter(errors[fitted])
+        # The input's own steps must be able to cause that much.
+        ceiling = SCATTER_RATIO * _scatter(errors_without[fitted])
+        if ceiling < 1.5 * threshold:
+            continue
+        for start, length in zip(starts[is_long], lengths[is_long], strict=True):
+            if threshold < _scatter(errors[start : start + length]) < ceiling:
+                found[rows[start + 1 : start + length]] = True
+    return found
+
+
+def _scatter(errors: Floats) -> float:
+    """A range that neither a misfire nor an offset widens. An offset is the linear model's own fault."""
+    errors = errors[np.isfinite(errors)]
+    return float(np.ptp(np.quantile(errors, [0.1, 0.9]))) if len(errors) >= MIN_ROWS / 2 else 0.0
+
+
+def _filter_bank(inputs: Floats) -> Floats:
+    """[T, nu, filters]: each input now, on the last rows, and through first-order lags; and its square."""
+    from scipy.signal import lfilter  # slow to import
+
+    standard = (inputs - inputs.mean(axis=0)) / np.maximum(inputs.std(axis=0), 1e-300)
+    change = standard - standard[0]
+    delayed = [change[np.maximum(np.arange(len(change)) - lag, 0)] for lag in (0, 1, 2)]
+    lagged = [lfilter([1 / rows], [1, 1 / rows - 1], change, axis=0) for rows in (3, 10, 30, 100)]
+    return np.stack([*delayed, *lagged, standard**2], axis=-1)
+
+
+def _smoothed_errors(regressors: Floats, measured: Floats, fitted: Mask, smoothing: int) -> Floats:
+    columns = np.column_stack([np.ones(len(measured)), regressors.reshape(len(measured), -1)])
+    sample = np.flatnonzero(fitted)[:: 1 + fitted.sum() // MAX_FITTED_ROWS]
+    weights = np.linalg.lstsq(columns[sample], measured[sample], rcond=1e-8)[0]
+    errors = pd.Series(measured - columns @ weights)
+    return errors.rolling(smoothing, center=True, min_periods=1).median().to_numpy()
