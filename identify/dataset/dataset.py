@@ -13,6 +13,8 @@ from hcci.data.signals import Signal, scaled
 from hcci.identify.dataset.records import Record, stretches
 
 TEST_SHARE = 0.2
+MIN_RECORD_ROWS = 150
+"""A shorter record's last fifth would be mostly warm-up, so such records are split as one."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Dataset:
     """Rows that do not follow the cycle before them."""
     numbers: Ints
     """Each row's number in its own table."""
+    record_numbers: Ints
+    """Each row's table, or its operating point where a table has several."""
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -85,19 +89,30 @@ class Dataset:
 def split(
     data: Dataset, test: Dataset | None, rows: str | None, test_rows: str | None
 ) -> tuple[Dataset, Dataset]:
-    """The training and test rows, which never overlap. Unless told, the last fifth is for the test."""
-    chosen = _rows_in_range(data, rows, "--rows")
+    """The training and test rows, which never overlap. By default each record's last fifth is the test."""
+    chosen = rows_in_range(data, rows, "--rows")
     if test is not None:
-        return data[chosen], test[_rows_in_range(test, test_rows, "--test-rows")]
+        return data[chosen], test[rows_in_range(test, test_rows, "--test-rows")]
     if test_rows is None:
-        usable_so_far = np.cumsum(chosen & data.usable)
-        tested = chosen & (usable_so_far > (1 - TEST_SHARE) * usable_so_far.max(initial=0))
+        tested = chosen & _last_of_each_record(data.record_numbers, chosen & data.usable)
     else:
-        tested = _rows_in_range(data, test_rows, "--test-rows")
+        tested = rows_in_range(data, test_rows, "--test-rows")
     return data[chosen & ~tested], data[tested]
 
 
-def _rows_in_range(data: Dataset, rows: str | None, option: str) -> Mask:
+def _last_of_each_record(records: Ints, usable: Mask) -> Mask:
+    sizes = np.bincount(records, usable)
+    groups = np.where(sizes[records] >= MIN_RECORD_ROWS, records, -1)
+    last = np.zeros(len(records), bool)
+    for group in np.unique(groups):
+        rows = groups == group
+        usable_so_far = np.cumsum(usable[rows])
+        last[rows] = usable_so_far > (1 - TEST_SHARE) * usable_so_far[-1]
+    return last
+
+
+def rows_in_range(data: Dataset, rows: str | None, option: str) -> Mask:
+    """The rows that `rows`, such as "200:20000", names in each table. An error names `option`."""
     if rows is None:
         return np.ones(len(data), bool)
     match = re.fullmatch(r"\s*(\d{0,15})\s*:\s*(\d{0,15})\s*", rows)

@@ -19,6 +19,10 @@ class DatasetSettings(Settings):
     """Rules such as `ca50<=21`, which a row must meet to be fitted or scored."""
     drop_after: int = Field(default=0, ge=0)
     """Rows that are left out too, after each one that fails such a rule."""
+    screen: bool = True
+    """Treat values that cannot be measurements as missing, and refuse an input that answers an output."""
+    add_conditions: bool = True
+    """Make an input of each condition in which the records differ."""
 
     @field_validator("inputs", "outputs", "keep", mode="before")
     @classmethod

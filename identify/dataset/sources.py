@@ -1,49 +1,35 @@
-"""Run folders, files and tables as one dataset."""
+"""Run folders, files and tables as one dataset: sampled, screened and pooled."""
 
-import os
+import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from hcci.base.arrays import Floats, Mask
+from hcci.base.arrays import Mask
 from hcci.base.errors import InputError
 from hcci.base.settings import validate
-from hcci.data.conditions import USUAL_CONDITIONS
-from hcci.data.run_files import CONFIG, CYCLES
-from hcci.data.tables.columns import cycle_jumps, source_of, take_columns
+from hcci.data.run_files import CONFIG
+from hcci.data.tables.columns import find_name, source_of, take_columns
 from hcci.data.tables.metadata import metadata, with_metadata
-from hcci.data.tables.reader import Source, load_table
+from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Column, Reading
-from hcci.identify.dataset.dataset import Dataset
+from hcci.data.tables.time_base import TimeBase
+from hcci.data.tables.unused_options import refuse_unused_options
+from hcci.identify.dataset.data_options import DataOptions, remembered_reading
+from hcci.identify.dataset.dataset import Dataset, rows_in_range
+from hcci.identify.dataset.pooling import by_operating_point, by_plateau, differing_conditions
 from hcci.identify.dataset.row_filters import failing, parse_filters
+from hcci.identify.dataset.sampling import Sampling, common_step, find_sampling
 from hcci.identify.dataset.settings import DatasetSettings
-from hcci.identify.runs.cleaning import clean
-from hcci.identify.runs.folder import RunFolder
+from hcci.identify.dataset.source_table import SourceTable, as_list, is_folder
+from hcci.identify.screening.report import screening_verdict
+from hcci.identify.screening.screen import Finding, Screen
 
-
-@dataclass(frozen=True)
-class SourceTable:
-    """One table, and the run folder that it came from, if any."""
-
-    table: pd.DataFrame
-    run: RunFolder | None
-
-    @classmethod
-    def open(cls, source: Source, reading: Reading | None, outputs: Sequence[str]) -> Self:
-        if isinstance(source, pd.DataFrame) or not Path(source).is_dir():
-            return cls(load_table(source, reading, outputs), None)
-        run = RunFolder(Path(source))
-        table = run.cycles.copy(deep=False)
-        return cls(with_metadata(table, source=str(run.path / CYCLES), units=run.wiring.units), run)
-
-    def removed_by_cleaning(self) -> Mask:
-        """The rows that a run's cleaning rule removes. Another engine's table has other limits, so none."""
-        return np.zeros(len(self.table), bool) if self.run is None else (clean(self.run) != "").to_numpy()
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -59,6 +45,13 @@ class Sources:
     columns: Mapping[str, Column]
     from_runs: bool
     """Whether `data` is all from run folders, in which each row's outputs answer that row's inputs."""
+    record_names: Sequence[str]
+    """One for each table, or for each of its operating points. `Dataset.record_numbers` index them."""
+    findings: Sequence[Finding]
+    """The cells that the screening emptied."""
+    added_inputs: Mapping[str, tuple[float, float]]
+    """The conditions that became inputs since the records differ in them, from and to which level."""
+    options: DataOptions
 
     @classmethod
     def read(
@@ -67,56 +60,189 @@ class Sources:
         test: Source | Sequence[Source],
         settings: DatasetSettings,
         reading: Reading | None,
+        rows: str | None = None,
     ) -> Self:
-        filters = parse_filters(settings.keep)
-        data_tables = [SourceTable.open(source, reading, settings.outputs) for source in _as_list(data)]
-        test_tables = [SourceTable.open(source, reading, settings.outputs) for source in _as_list(test)]
-        if not data_tables:
+        """The logs of a dynamic model. Only the `rows` of `data` decide whether conditions differ."""
+        data, test = as_list(data), as_list(test)
+        refuse_unused_options(reading, data + test)
+        has_files = not all(map(is_folder, data + test))
+        tables = [SourceTable.open(one, reading, settings.outputs, beside_files=has_files) for one in data + test]
+        return cls.of(tables[: len(data)], tables[len(data) :], settings, reading, rows, in_order=True)
+
+    @classmethod
+    def of(
+        cls,
+        data: Sequence[SourceTable],
+        test: Sequence[SourceTable],
+        settings: DatasetSettings,
+        reading: Reading | None,
+        rows: str | None,
+        *,
+        in_order: bool,
+    ) -> Self:
+        """From open tables: logs if `in_order`, and otherwise steady-state points."""
+        if not data:
             raise InputError("There is no data to fit. Give a run folder or a table.")
-        inputs, outputs, conditions = _signal_names(data_tables[0], settings)
+        inputs, outputs = _signal_names(data[0], settings)
+        conditions = tuple(dict.fromkeys(name for source in data for name in source.conditions))
         units: dict[str, str] = {}
-        columns: dict[str, Column] = {}
-        datasets = []
-        for source_table in (*data_tables, *test_tables):
-            table = source_table.table
-            taken = take_columns(table, inputs + outputs, units=units)
-            units = metadata(taken)["units"] | {name: unit for name, unit in units.items() if unit}
-            columns = metadata(taken)["columns"] | columns
-            values = taken.to_numpy()
-            numbers = np.arange(len(table))
-            datasets.append(
-                Dataset(
-                    inputs=values[:, : len(inputs)],
-                    outputs=values[:, len(inputs) :],
-                    conditions=_conditions(table, conditions, units),
-                    removed=source_table.removed_by_cleaning() | failing(table, filters, settings.drop_after),
-                    table_starts=numbers == 0,
-                    jumps=cycle_jumps(table),
-                    numbers=numbers,
-                )
-            )
+        parts = []
+        for source in (*data, *test):
+            sampling = _sampling(source, outputs, settings, reading, in_order)
+            parts.append(_Part.take(source, sampling, inputs + outputs, conditions, settings, units))
+        other_conditions = [name for name in conditions if not find_name(name, inputs + outputs, "the model")]
+        dataset, record_names = _joined(parts, inputs, outputs, conditions, other_conditions)
+        is_data = np.arange(len(dataset)) < sum(len(part.values) for part in parts[: len(data)])
+
+        added = {}
+        if settings.add_conditions:
+            used = dataset[is_data]
+            used = used[rows_in_range(used, rows, "--rows") & used.usable]
+            levels = pd.DataFrame(used.conditions, columns=list(conditions))[other_conditions]
+            added = differing_conditions(levels, used.record_numbers)
+            _require_conditions(parts, added)
+            inputs += tuple(added)
+        findings: list[Finding] = []
+        if settings.screen:
+            parts, findings = _screened(parts, inputs, outputs, in_order)
+        dataset, record_names = _joined(parts, inputs, outputs, conditions, other_conditions)
+
+        time_bases = [part.sampling.time_base for part in parts]
+        sample_time, per_cycle = common_step(time_bases, [source_of(part.values) for part in parts])
+        options = DataOptions(
+            reading=remembered_reading(reading),
+            screen=settings.screen,
+            cylinder=max((part.sampling.cylinder for part in parts), key=len),
+            sample_time=sample_time,
+            per_cycle=per_cycle,
+        )
         return cls(
-            data=Dataset.joined(datasets[: len(data_tables)]),
-            test=Dataset.joined(datasets[len(data_tables) :]) if test_tables else None,
+            data=dataset[is_data],
+            test=dataset[~is_data] if test else None,
             inputs=inputs,
             outputs=outputs,
             conditions=conditions,
             units=units,
-            columns=columns,
-            from_runs=all(source_table.run for source_table in data_tables),
+            columns={name: one for part in parts[::-1] for name, one in metadata(part.values)["columns"].items()},
+            from_runs=all(source.run for source in data),
+            record_names=record_names,
+            findings=findings,
+            added_inputs=added,
+            options=options,
         )
 
 
-def _as_list(sources: Source | Sequence[Source]) -> Sequence[Source]:
-    return [sources] if isinstance(sources, pd.DataFrame | str | os.PathLike) else sources
+@dataclass(frozen=True)
+class _Part:
+    """The sampled rows of one source."""
+
+    source: SourceTable
+    sampling: Sampling
+    values: pd.DataFrame
+    """The signals and the conditions as numbers. The index has the rows' numbers in the source."""
+    removed: Mask
+
+    @classmethod
+    def take(
+        cls,
+        source: SourceTable,
+        sampling: Sampling,
+        signals: Sequence[str],
+        conditions: Sequence[str],
+        settings: DatasetSettings,
+        units: dict[str, str],
+    ) -> Self:
+        """The units that `units` lacks are added to it, so that later tables are converted to them."""
+        table = source.table if len(sampling.rows) == len(source.table) else source.table.iloc[sampling.rows]
+        values = take_columns(table, signals, units=units).set_axis(sampling.rows)
+        found_units = dict(metadata(values)["units"])
+        for name in conditions:
+            if name not in signals:
+                values[name] = np.nan
+                # The user did not ask for this column, so a fault in it must not stop the fit.
+                with suppress(InputError):
+                    taken = take_columns(table, [name], units=units)
+                    values[name] = taken[name].to_numpy()
+                    found_units |= metadata(taken)["units"]
+        units |= {name: unit for name, unit in found_units.items() if not units.get(name)}
+        removed = source.removed_by_cleaning()[sampling.rows]
+        return cls(source, sampling, values, removed | failing(table, parse_filters(settings.keep), settings.drop_after))
 
 
-def _signal_names(
-    first: SourceTable, settings: DatasetSettings
-) -> tuple[tuple[str, ...], tuple[str, ...], tuple[str, ...]]:
-    """The inputs, outputs and conditions. A run's config fills in what was not given."""
+def _sampling(
+    source: SourceTable,
+    outputs: Sequence[str],
+    settings: DatasetSettings,
+    reading: Reading | None,
+    in_order: bool,
+) -> Sampling:
+    rows = np.arange(len(source.table))
+    if not in_order:
+        return Sampling(rows, TimeBase(np.zeros(len(rows), bool), None, per_cycle=True))
+    if source.run:
+        return Sampling(rows, source.run_time_base())
+    return find_sampling(source.table, outputs, settings.keep, reading.sample_time if reading else None)
+
+
+def _screened(
+    parts: Sequence[_Part], inputs: Sequence[str], outputs: Sequence[str], in_order: bool
+) -> tuple[list[_Part], list[Finding]]:
+    screen = Screen(inputs, outputs, in_order, limits=[part.source.limits for part in parts])
+    tables, findings = screen.apply([part.values for part in parts], [part.removed for part in parts])
+    for line in screening_verdict(findings):
+        log.warning("%s", line)
+    return [replace(part, values=table) for part, table in zip(parts, tables, strict=True)], findings
+
+
+def _joined(
+    parts: Sequence[_Part],
+    inputs: Sequence[str],
+    outputs: Sequence[str],
+    conditions: Sequence[str],
+    other_conditions: Sequence[str],
+) -> tuple[Dataset, list[str]]:
+    """All the rows, and the names of their records."""
+    datasets = []
+    names: list[str] = []
+    for index, part in enumerate(parts):
+        values, run = part.values, part.source.run
+        if run or part.source.survey:
+            records, labels = by_operating_point(values[list(conditions)], part.source.operating_points)
+        else:
+            records, labels = by_plateau(values[list(other_conditions)])
+        datasets.append(
+            Dataset(
+                inputs=values[list(inputs)].to_numpy(),
+                outputs=values[list(outputs)].to_numpy(),
+                conditions=values[list(conditions)].to_numpy(),
+                removed=part.removed,
+                table_starts=np.arange(len(values)) == 0,
+                jumps=part.sampling.time_base.jumps,
+                numbers=part.sampling.rows,
+                record_numbers=len(names) + records,
+            )
+        )
+        source = str(run.path) if run else source_of(values)
+        if sum(source_of(other.values) == source_of(values) for other in parts) > 1:
+            source += f" {index + 1}"
+        names += [f"{source}, {label}" if label else source for label in labels]
+    return Dataset.joined(datasets), names
+
+
+def _require_conditions(parts: Sequence[_Part], differing: Mapping[str, tuple[float, float]]) -> None:
+    for name, (low, high) in differing.items():
+        for part in parts:
+            if part.values[name].isna().all():
+                raise InputError(
+                    f"The data differ in {name}, from {low:.4g} to {high:.4g}, so one model needs it as an "
+                    f"input, but {source_of(part.values)} has no {name}. Add that column, fit each operating "
+                    "point alone, or give --no-add-conditions."
+                )
+
+
+def _signal_names(first: SourceTable, settings: DatasetSettings) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The inputs and outputs. A run's config fills in what was not given."""
     inputs, outputs = settings.inputs, settings.outputs
-    conditions: tuple[str, ...] = USUAL_CONDITIONS
     run = first.run
     if run:
         stored = run.config.get("model", {})
@@ -126,8 +252,6 @@ def _signal_names(
             name for name in configured.inputs or run.wiring.actuators if name not in outputs
         )
         outputs = outputs or tuple(name for name in configured.outputs if name not in inputs)
-        awaited = run.config.get("start", {}).get("conditions", ())
-        conditions = tuple(dict.fromkeys([*USUAL_CONDITIONS, *awaited]))
     if not (inputs and outputs):
         listed = ", ".join(map(str, first.table.columns[:20]))
         if first.table.shape[1] > 20:
@@ -136,16 +260,4 @@ def _signal_names(
             f"{source_of(first.table)}: say which columns to model, with --inputs a,b and --outputs x,y. "
             f"Its columns are: {listed}."
         )
-    return inputs, outputs, conditions
-
-
-def _conditions(table: pd.DataFrame, names: Sequence[str], units: dict[str, str]) -> Floats:
-    """Those of the columns that the table has as numbers. Their units are added to `units`."""
-    values = np.full((len(table), len(names)), np.nan)
-    for column, name in enumerate(names):
-        # The user did not ask for this column, so a fault in it must not stop the fit.
-        with suppress(InputError):
-            taken = take_columns(table, [name], units=units)
-            values[:, column] = taken[name]
-            units[name] = metadata(taken)["units"][name]
-    return values
+    return inputs, outputs

@@ -1,6 +1,6 @@
 """The screening itself: what cannot be a measurement is emptied, and each such finding is recorded."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -42,9 +42,8 @@ class Screen:
 
     Attributes:
         in_order: Whether the rows are a log, and not steady-state points.
-        limits: Each actuator's limits, by table.
+        limits: For each table, the limits of the actuators that a rig commanded. These cannot be frozen.
         known: By input, values that it is known to take, such as the ends of a model's training range.
-        commanded: The inputs that the rig logged as it commanded them, so that they cannot be frozen.
         codes_only: Take an output's far values for failures of the engine, unless they are usual codes.
     """
 
@@ -53,34 +52,36 @@ class Screen:
     in_order: bool = True
     limits: Sequence[Mapping[str, Interval]] = ()
     known: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    commanded: Sequence[str] = ()
     codes_only: bool = False
 
-    def apply(self, tables: Sequence[pd.DataFrame]) -> tuple[list[pd.DataFrame], list[Finding]]:
+    def apply(self, tables: Sequence[pd.DataFrame], left_out: Sequence[Mask] = ()) -> tuple[list[pd.DataFrame], list[Finding]]:
         """The tables of numbers with those cells emptied, and the findings.
 
         A signal's range is judged over all the tables, so that what is usual in one is no fault in another.
+        A table's index gives the findings' rows. Outputs on rows that are `left_out` anyway are no finding.
         """
         names = [*self.inputs, *self.outputs]
         logged = [table[names].to_numpy(float) for table in tables]
         pooled = np.vstack(logged)
+        if not len(pooled):
+            return list(tables), []
         ends = np.cumsum([len(table) for table in tables])[:-1]
         sentinels = np.split(self._sentinels(pooled), ends)
         screened, findings = [], []
         for index, (table, values) in enumerate(zip(tables, logged, strict=True)):
+            limits = self.limits[index] if self.limits else {}
             faults: dict[Kind, Mask] = {"sentinel": sentinels[index]}
             kept = np.where(sentinels[index], np.nan, values)
-            faults["outside_limits"] = self._outside_limits(kept, self.limits[index] if self.limits else {})
+            faults["outside_limits"] = self._outside_limits(kept, limits)
             kept[faults["outside_limits"]] = np.nan
-            faults["frozen"] = self._frozen(kept)
+            faults["frozen"] = self._frozen(kept, limits)
             kept[faults["frozen"]] = np.nan
             if self.in_order:
                 faults["ended"] = _ended(values)
             for kind, cells in faults.items():
-                for column in np.flatnonzero(cells.any(axis=0)):
-                    rows = [(part.start, part.stop - 1) for part in stretches(cells[:, column])]
-                    count, value = int(cells[:, column].sum()), float(values[rows[0][0], column])
-                    findings.append(Finding(source_of(table), names[column], kind, count, rows, value))
+                if left_out:
+                    cells[left_out[index], len(self.inputs) :] = False
+                findings += _findings(table[names], kind, cells)
             screened.append(table.copy(deep=False))
             screened[-1][names] = kept
         return screened, findings
@@ -105,17 +106,27 @@ class Screen:
                 found[:, column] = (levels < limit.low - slack) | (levels > limit.high + slack)
         return found
 
-    def _frozen(self, values: Floats) -> Mask:
+    def _frozen(self, values: Floats, commanded: Collection[str]) -> Mask:
         found = np.zeros(values.shape, bool)
         nu = len(self.inputs)
         for column in range(nu, values.shape[1]):
             found[:, column] = frozen_output(values[:, column], values[:, :nu], in_order=self.in_order)
         outputs = np.where(found, np.nan, values)[:, nu:]
         for column, name in enumerate(self.inputs):
-            if self.in_order and name not in self.commanded:
+            if self.in_order and name not in commanded:
                 found[:, column] = frozen_input(values[:, column])
                 found[:, column] |= unlogged_steps(values[:, :nu], column, outputs)
         return found
+
+
+def _findings(table: pd.DataFrame, kind: Kind, cells: Mask) -> list[Finding]:
+    findings = []
+    for column in np.flatnonzero(cells.any(axis=0)):
+        found = cells[:, column]
+        rows = [(int(table.index[part.start]), int(table.index[part.stop - 1])) for part in stretches(found)]
+        value = float(table.to_numpy()[found.argmax(), column])
+        findings.append(Finding(source_of(table), table.columns[column], kind, int(found.sum()), rows, value))
+    return findings
 
 
 def _ended(values: Floats) -> Mask:

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import joblib
 import numpy as np
 
+from hcci.identify.screening.report import screening_summary
 from hcci.base.arrays import Floats, Ints
 from hcci.base.errors import InputError
 from hcci.base.parallel import cluster, run_jobs
@@ -72,6 +73,8 @@ class MapFit:
             "chosen": {name: fit.choice.shares for name, fit in fits.items()},
             "ranking": {name: fit.choice.ranking for name, fit in fits.items()},
             "rows": self.points.counts,
+            "screening": screening_summary(self.points.sources.findings),
+            "added_inputs": list(self.points.sources.added_inputs),
             "constant_inputs": [signal.name for signal in self.model.inputs if not signal.gain],
             "outliers": {name: fit.outliers for name, fit in fits.items()},
             "outliers_dropped": self.settings.drop_outliers,
@@ -88,6 +91,8 @@ def fit_map(
     units: int | None = None,
     keep: Sequence[str] = (),
     drop_outliers: bool = False,
+    screen: bool = True,
+    add_conditions: bool = True,
     seed: int = 0,
     rows: str | None = None,
     test_rows: str | None = None,
@@ -108,6 +113,8 @@ def fit_map(
         units: A network's hidden units, if not the paper's number.
         keep: Rules such as "speed>=1500", which a row must meet to be fitted or scored.
         drop_outliers: Fit without the suspected outliers.
+        screen: Treat values that cannot be measurements as missing.
+        add_conditions: Make an input of each condition, such as the speed, in which the tables differ.
         seed: Seeds the folds and the random starts. The same seed gives the same model.
         rows: "A:B" uses only rows A to B-1 of each table, counted from 0.
         test_rows: "A:B" keeps these rows for the test. By default the map uses every point.
@@ -130,6 +137,8 @@ def fit_map(
         "units": units,
         "keep": keep,
         "drop_outliers": drop_outliers,
+        "screen": screen,
+        "add_conditions": add_conditions,
         "seed": seed,
         "rows": rows,
         "test_rows": test_rows,
@@ -166,8 +175,15 @@ def identify_map(
     with cluster(scheduler) if scheduler else _parallel_backend(points, settings):
         fits = tuple(_fit_output(points, column, settings, progress) for column in range(len(points.outputs)))
     maps = tuple(fit.map for fit in fits)
-    x = points.training.inputs
-    model = SteadyModel(points.inputs, points.outputs, maps, x, points.conditions, points.columns)
+    model = SteadyModel(
+        inputs=points.inputs,
+        outputs=points.outputs,
+        maps=maps,
+        points=points.training.inputs,
+        conditions=points.conditions,
+        columns=dict(points.sources.columns),
+        data_options=points.sources.options,
+    )
     return MapFit(model, settings, points, fits)
 
 
@@ -221,6 +237,8 @@ def _fit_output(points: MapPoints, column: int, settings: MapSettings, progress:
     )
     cross_validated = points.test is None and settings.model != "network_tool"
     predicted = choice.held_out if cross_validated else output(test.x)
+    nmse = score(test.y, predicted)["nmse"]
+    output = replace(output, nmse=nmse if np.isfinite(nmse) else None)
     return OutputFit(output, choice, rows, test.x, test.y, predicted, outliers)
 
 

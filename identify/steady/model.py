@@ -9,6 +9,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from hcci.identify.dataset.data_options import DataOptions
+from hcci.identify.dataset.model_rows import ModelRows
 from hcci.base.arrays import Floats, Mask
 from hcci.base.json_files import write_document
 from hcci.data.signals import Signal
@@ -32,18 +34,20 @@ class OutputMap:
     """Gives the surfaces' uncertainty, whatever their family. It has no part in the prediction."""
     missing: tuple[int, ...]
     """The model's points at which this output was not measured."""
+    nmse: float | None = None
+    """Its score on points that it has not seen, if there is one."""
 
     def store(self) -> StoredOutputMap:
         surfaces = [StoredSurface.of(surface) for surface in self.surfaces]
         reference = StoredPosterior.of(self.reference)
         return StoredOutputMap(
-            family=self.family, surfaces=surfaces, reference=reference, missing=self.missing
+            family=self.family, surfaces=surfaces, reference=reference, missing=self.missing, nmse=self.nmse
         )
 
     @classmethod
     def restore(cls, stored: StoredOutputMap) -> Self:
         surfaces = tuple(surface.restore() for surface in stored.surfaces)
-        return cls(stored.family, surfaces, stored.reference.restore(), stored.missing)
+        return cls(stored.family, surfaces, stored.reference.restore(), stored.missing, stored.nmse)
 
     def __call__(self, x: Floats) -> Floats:
         return np.asarray(sum(surface(x) for surface in self.surfaces))
@@ -71,6 +75,8 @@ class SteadyModel:
     """The speed and temperatures at which it holds, where the data has them."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """How the columns of the user's table became its signals."""
+    data_options: DataOptions = field(default_factory=DataOptions)
+    """How its data was read and screened. New data is treated alike."""
 
     def predict(self, table: pd.DataFrame, *, details: bool = False) -> pd.DataFrame:
         """Predict the settled outputs.
@@ -82,10 +88,14 @@ class SteadyModel:
                 `<output>_upper`, which hold 95% of the measurements; and `outside_training_range`.
 
         Returns:
-            `<output>_predicted` in each output's unit, with the index of `table`. Empty where an input is.
+            `<output>_predicted` in each output's unit, with the index of `table`. Empty where an input is,
+            or where it cannot be a measurement.
         """
-        units = {signal.name: signal.unit for signal in self.inputs}
-        x = take_columns(table, list(units), columns=self.columns, units=units).to_numpy()
+        return self.predict_rows(ModelRows.of_points(self, table), details=details)
+
+    def predict_rows(self, rows: ModelRows, *, details: bool = False) -> pd.DataFrame:
+        """`predict`, for a table that has been screened."""
+        x = rows.inputs
         columns: dict[str, Floats | Mask] = {}
         for signal, output in zip(self.outputs, self.maps, strict=True):
             if not details:
@@ -99,7 +109,7 @@ class SteadyModel:
             columns[f"{signal.name}_upper"] = predicted + half_width
         if details:
             columns["outside_training_range"] = self.data_region().excess(x) > 0
-        return pd.DataFrame(columns, index=table.index)
+        return rows.table(columns)
 
     def data_region(self, outputs: Collection[str] | None = None) -> DataRegion:
         """The settings around which the named `outputs`, by default all, were measured."""
@@ -125,6 +135,7 @@ class SteadyModel:
             points=self.points,
             conditions=store_signals(self.conditions),
             columns=dict(self.columns),
+            data_options=self.data_options,
         )
         write_document(Path(path), "model", stored.model_dump(), overwrite=overwrite)
 
@@ -133,4 +144,5 @@ class SteadyModel:
         """The model that `save` stored. `load_model` reads it from a file."""
         inputs, outputs = restore_signals(stored.inputs), restore_signals(stored.outputs)
         maps = tuple(OutputMap.restore(output_map) for output_map in stored.maps)
-        return cls(inputs, outputs, maps, stored.points, restore_signals(stored.conditions), stored.columns)
+        conditions = restore_signals(stored.conditions)
+        return cls(inputs, outputs, maps, stored.points, conditions, stored.columns, stored.data_options)

@@ -9,6 +9,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from hcci.identify.dataset.source_table import SourceTable, as_list, is_folder
+from hcci.identify.dataset.leaks import refuse_shared_rows
+from hcci.data.tables.unused_options import refuse_unused_options
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.data.run_files import CONFIG, CYCLES
@@ -37,7 +40,7 @@ class MapPoints:
     inputs: tuple[Signal, ...]
     outputs: tuple[Signal, ...]
     conditions: tuple[Signal, ...]
-    columns: dict[str, Column]
+    sources: Sources
     counts: dict[str, int]
     """What became of the rows."""
 
@@ -49,6 +52,9 @@ class MapPoints:
         settings: MapSettings,
         reading: Reading | None,
     ) -> Self:
+        if reading and reading.sample_time:
+            raise InputError("--sample-time has no effect on steady-state points. Leave it out.")
+        refuse_unused_options(reading, [_points_file(source) for source in as_list(data) + as_list(test)])
         tables = _tables(data, reading, settings.outputs)
         test_tables = _tables(test, reading, settings.outputs)
         keep = settings.keep
@@ -58,8 +64,15 @@ class MapPoints:
             tables = [table.assign(stable=1 - _unstable(table)) for table in tables]
             test_tables = [table.assign(stable=1 - _unstable(table)) for table in test_tables]
             keep += ("stable=1",)
-        wanted = DatasetSettings(inputs=settings.inputs, outputs=settings.outputs, keep=keep)
-        sources = Sources.read(tables, test_tables, wanted, None)
+        shared = settings.model_dump(include={"inputs", "outputs", "screen", "add_conditions"})
+        sources = Sources.of(
+            [SourceTable(table, None, _survey_run(_points_file(source))) for table, source in zip(tables, as_list(data), strict=True)],
+            [SourceTable(table, None) for table in test_tables],
+            DatasetSettings(**shared, keep=keep),
+            reading,
+            settings.rows,
+            in_order=False,
+        )
         if test_tables or settings.test_rows:
             parts = list(split(sources.data, sources.test, settings.rows, settings.test_rows))
         else:
@@ -70,6 +83,8 @@ class MapPoints:
         _check_counts(source_of(tables[0]), training, sources.outputs)
         if testing is not None and not len(testing):
             raise InputError("No test row has every input and an output. Change --test or --test-rows.")
+        if test_tables and testing is not None:
+            refuse_shared_rows(training, testing, in_order=False)
         outputs = _signals(sources.outputs, training.outputs, sources.units)
         for signal in outputs:
             if not signal.gain:
@@ -88,7 +103,7 @@ class MapPoints:
             conditions=tuple(
                 each for each in conditions if each.name not in sources.inputs + sources.outputs
             ),
-            columns=dict(sources.columns),
+            sources=sources,
             counts=counts | {"training": len(training), "test": len(testing) if testing else 0},
         )
 
@@ -106,20 +121,33 @@ def _tables(
     sources: Source | Sequence[Source], reading: Reading | None, outputs: Sequence[str]
 ) -> list[pd.DataFrame]:
     tables = []
-    for source in [sources] if isinstance(sources, pd.DataFrame | str | os.PathLike) else sources:
+    for source in map(_points_file, as_list(sources)):
         if isinstance(source, pd.DataFrame):
             tables.append(load_table(source, reading))
             continue
         path = Path(source)
-        if path.is_dir():
-            path /= POINTS
-            if not path.is_file():
-                raise InputError(f"{source}: no {POINTS} here. Give a survey's folder, or a table of points.")
         table = load_table(path, reading, outputs)
-        if path.name == POINTS and all((path.parent / name).is_file() for name in (CONFIG, CYCLES)):
-            with_metadata(table, units=RunFolder(path.parent).wiring.units | metadata(table).get("units", {}))
+        if run := _survey_run(path):
+            with_metadata(table, units=run.wiring.units | metadata(table).get("units", {}))
         tables.append(table)
     return tables
+
+
+def _points_file(source: Source) -> Source:
+    """A survey's folder stands for its table of points."""
+    if isinstance(source, pd.DataFrame) or not is_folder(source):
+        return source
+    if not (Path(source) / POINTS).is_file():
+        raise InputError(f"{source}: no {POINTS} here. Give a survey's folder, or a table of points.")
+    return Path(source) / POINTS
+
+
+def _survey_run(source: Source) -> RunFolder | None:
+    """The run whose survey wrote this table of points, if it still lies in that run's folder."""
+    if isinstance(source, pd.DataFrame) or Path(source).name != POINTS:
+        return None
+    folder = Path(source).parent
+    return RunFolder(folder) if all((folder / name).is_file() for name in (CONFIG, CYCLES)) else None
 
 
 def _unstable(table: pd.DataFrame) -> Mask:

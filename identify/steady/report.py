@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
+from hcci.identify.screening.report import screening_sections
 from hcci.base.arrays import Floats
 from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label
 from hcci.base.pages.page import Section, Table
@@ -68,6 +69,7 @@ def sections(result: MapFit) -> list[Section]:
         ]
     ranges = [(s.name, s.unit, s.minimum, s.mean, s.maximum) for s in (*model.inputs, *model.conditions)]
     return [
+        *screening_sections(result.points.sources.findings),
         *found,
         Section("Where it holds", [Table(("signal", "unit", "lowest", "mean", "highest"), ranges)]),
     ]

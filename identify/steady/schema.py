@@ -5,6 +5,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from hcci.identify.dataset.data_options import DataOptions
 from hcci.base.arrays import Floats
 from hcci.base.schema import Array, Schema
 from hcci.data.tables.settings import Column
@@ -89,6 +90,7 @@ class StoredOutputMap(Schema):
     surfaces: list[StoredSurface] = Field(min_length=1)
     reference: StoredPosterior
     missing: tuple[int, ...]
+    nmse: float | None = None
 
     def check(self, points: Floats) -> None:
         count, inputs = points.shape
@@ -111,6 +113,7 @@ class StoredSteadyModel(Schema):
     points: Array
     conditions: list[StoredSignal]
     columns: dict[str, Column]
+    data_options: DataOptions = Field(default_factory=DataOptions)
 
     @model_validator(mode="after")
     def _fits_the_signals(self) -> Self:

@@ -24,6 +24,7 @@ ALIASES = {
     "combined_exponential": "exponential",
 }
 
+POOR_NMSE = 0.7  # more than half of the variance is left
 MAX_INPUTS = 30
 MAX_POINTS = 10_000  # a Gaussian process holds their square
 
@@ -42,6 +43,8 @@ class MapSettings(Settings):
     test_rows: str | None = None
     keep: tuple[str, ...] = ()
     drop_outliers: bool = False
+    screen: bool = True
+    add_conditions: bool = True
     seed: int = Field(default=0, ge=0)
 
     @field_validator("inputs", "outputs", "keep", mode="before")

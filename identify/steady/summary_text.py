@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from hcci.identify.steady.settings import POOR_NMSE
+from hcci.identify.dataset.summary_text import data_verdict
 from hcci.base.pages.page import format_cell
 from hcci.data.signals import Signal
 from hcci.identify.data_hull import ranges
 from hcci.identify.steady.fitting import MapFit, OutputFit
 
-POOR_NMSE = 0.7  # more than half of the variance is left
 MAX_LISTED_ROWS = 8
 
 
@@ -15,6 +16,7 @@ def verdict(result: MapFit) -> list[str]:
     """The scores, and then whatever the user should look into."""
     outputs = list(zip(result.model.outputs, result.outputs, strict=True))
     lines = [_row_counts(result), *(_score(result, signal, fit) for signal, fit in outputs)]
+    lines += data_verdict(result.points.sources)
     lines += [
         f"{signal.name} is constant ({signal.mean:g}), so the map knows nothing of its effect."
         for signal in result.model.inputs
