@@ -10,13 +10,13 @@ from hcci.data.limits import Interval
 from hcci.data.tables.columns import find_name
 from hcci.data.tables.units import conversion
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.steady.model import SteadyModel
+from hcci.identify.dataset.model_rows import Model
 
 
 class EnvelopeConstraint:
     """Matches an envelope's signals to a map's inputs. `at` may give conditions that the map lacks."""
 
-    def __init__(self, envelope: Envelope, model: SteadyModel, at: Mapping[str, float]) -> None:
+    def __init__(self, envelope: Envelope, model: Model, at: Mapping[str, float]) -> None:
         self._envelope = envelope
         operating_range = envelope.operating_range
         names = [signal.name for signal in model.inputs]

@@ -10,6 +10,7 @@ from pydantic import (
     FiniteFloat,
     PlainSerializer,
     PlainValidator,
+    PositiveFloat,
     TypeAdapter,
     field_validator,
     model_validator,
@@ -44,6 +45,10 @@ class Goals(Settings):
     at: dict[str, float] = Field(default_factory=dict)
     grid: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     """The breakpoints of the tables: of their rows, and then of their columns."""
+    constraints: tuple[str, ...] = ()
+    """Linear rules between inputs, besides those that the model remembers."""
+    rates: dict[str, PositiveFloat] = Field(default_factory=dict)
+    allow_poor: bool = False
     margin: float = Field(default=2.0, ge=0)
     """Standard errors of the map that lie between a predicted output and its limits."""
     smooth: float = Field(default=0.0, ge=0, le=1e6)
@@ -59,7 +64,7 @@ class Goals(Settings):
         """By name, the sign that makes less of each better."""
         return dict.fromkeys(self.minimize, 1.0) | dict.fromkeys(self.maximize, -1.0)
 
-    @field_validator("minimize", "maximize", mode="before")
+    @field_validator("minimize", "maximize", "constraints", mode="before")
     @classmethod
     def _one_or_more(cls, given: Any) -> Any:
         return (given,) if isinstance(given, str) else given
@@ -104,11 +109,11 @@ def parse_limits(texts: Iterable[str]) -> dict[str, Interval]:
     return limits
 
 
-def parse_values(texts: Iterable[str]) -> dict[str, float]:
+def parse_values(texts: Iterable[str], option: str = "--at") -> dict[str, float]:
     """From texts such as `speed=2000` and `speed=2000,load=4`."""
     pairs = [pair for text in texts for pair in re.split(",(?=[^,]*=)", text)]
-    named = _assignments(pairs, "--at", "speed=2000")
-    return {name: _finite_number(value, f"--at {name}") for name, value in named.items()}
+    named = _assignments(pairs, option, "speed=2000")
+    return {name: _finite_number(value, f"{option} {name}") for name, value in named.items()}
 
 
 def parse_grid(texts: Iterable[str]) -> dict[str, tuple[float, ...]]:

@@ -1,4 +1,4 @@
-"""From a steady-state model to the best settings, at a point or over a grid."""
+"""From a map, or a dynamic model's steady state, to the best settings, at a point or over a grid."""
 
 import itertools
 import os
@@ -13,12 +13,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
+from hcci.identify.calibration.steady_state import SteadyState
+from hcci.identify.dynamic.model import DynamicModel
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
 from hcci.data.limits import Interval
-from hcci.data.sequence_format import HOLD, RAMP
+from hcci.data.sequence_format import HOLD, MAX_RAMP, RAMP
 from hcci.identify.calibration.goals import Goals
 from hcci.identify.calibration.problem import CHOSEN, STATUS, MapEvaluation, Problem, TableCell
 from hcci.identify.calibration.search import Infeasible, SettingSearch
@@ -71,7 +73,11 @@ class Calibration:
         rows = self.settings.iloc[order.ravel()]
         columns = [*problem.inputs, *map(problem.column, problem.maps)]
         steps = rows.loc[rows[STATUS] == OK, columns].reset_index(drop=True)
-        return steps.assign(**{RAMP: goals.ramp, HOLD: goals.hold})
+        limits, levels = problem.command_limits, steps[problem.inputs].to_numpy(float)
+        travel = limits.travel_cycles(np.vstack([limits.low, levels[:-1]]), levels)
+        travel[0] = np.maximum(travel[0], limits.travel_cycles(limits.high, levels[0]))  # from anywhere
+        slowest = np.where(np.isfinite(limits.rate), travel, 0).max(axis=1)
+        return steps.assign(**{RAMP: slowest.clip(goals.ramp, MAX_RAMP), HOLD: goals.hold})
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -88,7 +94,7 @@ class Calibration:
 
 
 def optimize(
-    model: SteadyModel | str | os.PathLike[str],
+    model: SteadyModel | DynamicModel | str | os.PathLike[str],
     *,
     minimize: str | Sequence[str] = (),
     maximize: str | Sequence[str] = (),
@@ -96,6 +102,9 @@ def optimize(
     at: Mapping[str, float] | None = None,
     grid: Mapping[str, ArrayLike] | None = None,
     envelope: Envelope | str | os.PathLike[str] | None = None,
+    constraints: str | Sequence[str] = (),
+    rates: Mapping[str, float] | None = None,
+    allow_poor: bool = False,
     margin: float = 2.0,
     smooth: float = 0.0,
     whole_range: bool = False,
@@ -105,18 +114,22 @@ def optimize(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Calibration:
-    """Find the best settings in a steady-state map, at one point or over a grid.
+    """Find the best settings in a map or in a dynamic model's steady state, at a point or over a grid.
 
     Any name may be an input or an output of the map. Values are in the map's units.
 
     Args:
-        model: The map, or its file or folder.
+        model: The model, or its file or folder.
         minimize: The objectives to lower. Two to four, with those of `maximize`, give a Pareto front.
         maximize: The objectives to raise.
         limits: By name, (low, high) with None for no bound, or an `Interval`.
         at: By name, the value at which an input is held, or which an output must hit.
         grid: The same for each breakpoint of the tables: one or two names, with up to 100 values each.
         envelope: An envelope to stay inside, or its file or survey folder.
+        constraints: Linear rules between inputs, such as "main - pilot >= 8". Those of the runs that the
+            model was fitted to hold too.
+        rates: By input, the largest change per cycle in the `sequence`. By default, those of these runs.
+        allow_poor: Go on though an output that the goals name is known to be mapped poorly.
         margin: Standard errors of the map between a predicted output and its limits.
         smooth: The penalty on the tables' second differences: 0.3 is gentle, and 10 is strong.
         whole_range: Allow any mix of the inputs' measured ranges, also where there is no data.
@@ -130,7 +143,7 @@ def optimize(
         The `settings` of each cell, the look-up `tables`, the `front`, and a `sequence` to prove them with.
 
     Raises:
-        InputError: If the goals do not fit the model, or no cell has a feasible setting.
+        InputError: If the goals do not fit the model, the model is poor, or no cell has a feasible setting.
 
     Example:
         optimize("map", minimize="bsfc", limits={"nox": (None, 4)}, grid={"speed": [1500, 2000]}).tables
@@ -141,6 +154,9 @@ def optimize(
         "limits": limits or {},
         "at": at or {},
         "grid": grid or {},
+        "constraints": constraints,
+        "rates": rates or {},
+        "allow_poor": allow_poor,
         "margin": margin,
         "smooth": smooth,
         "whole_range": whole_range,
@@ -151,11 +167,9 @@ def optimize(
     }
     goals = validate(Goals, given, "")
     loaded = load_model(model) if isinstance(model, str | os.PathLike) else model
-    if not isinstance(loaded, SteadyModel):
-        raise InputError("This is a dynamic model. Optimize a steady-state one, which hcci map makes.")
     if isinstance(envelope, str | os.PathLike):
         envelope = Envelope.load(Path(envelope))
-    problem = Problem(loaded, goals, envelope)
+    problem = Problem(SteadyState(loaded) if isinstance(loaded, DynamicModel) else loaded, goals, envelope)
     with threadpool_limits(1, "blas"):  # the matrices are too small to share out
         return _calibrate(problem, progress)
 

@@ -1,5 +1,6 @@
 """A model and goals as an optimization problem, and that problem in one cell of the grid."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,6 +9,10 @@ from typing import Literal
 
 import numpy as np
 
+from hcci.identify.calibration.steady_state import SteadyOutput, SteadyState
+from hcci.data.command_limits import CommandLimits
+from hcci.data.constraints import parse_constraint
+from hcci.identify.steady.settings import POOR_NMSE
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError, suggest
 from hcci.base.settings import validate
@@ -20,7 +25,9 @@ from hcci.identify.calibration.envelope_constraint import EnvelopeConstraint
 from hcci.identify.calibration.goals import Goals
 from hcci.identify.data_hull import HULL_SLACK
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.steady.model import SteadyModel
+from hcci.identify.steady.model import OutputMap, SteadyModel
+
+log = logging.getLogger(__name__)
 
 STATUS = "status"
 CHOSEN = "chosen"
@@ -28,9 +35,9 @@ CHOSEN = "chosen"
 
 @dataclass(frozen=True)
 class Constraint:
-    """One thing that a setting must keep to: the data's region, the envelope, or an output's bound."""
+    """One thing that a setting must keep to: the data's region, the envelope, a rule, or an output's bound."""
 
-    kind: Literal["data", "envelope", "=", ">=", "<="]
+    kind: Literal["data", "envelope", "rule", "steady state", "=", ">=", "<="]
     name: str = ""
     bound: float = 0.0
 
@@ -39,6 +46,8 @@ class Constraint:
         return self.kind == "="
 
     def __str__(self) -> str:
+        if self.kind == "rule":
+            return self.name
         return f"{self.name} {self.kind} {self.bound:g}" if self.name else f"the {self.kind}"
 
 
@@ -59,12 +68,13 @@ def inequalities(constraints: Sequence[Constraint]) -> list[Constraint]:
 class Problem:
     """Checks the goals against the model, and names everything as the model does."""
 
-    def __init__(self, model: SteadyModel, goals: Goals, envelope: Envelope | None) -> None:
+    def __init__(self, model: SteadyModel | SteadyState, goals: Goals, envelope: Envelope | None) -> None:
         self.model = model
         self.envelope = envelope
         self.signals = {signal.name: signal for signal in (*model.inputs, *model.outputs)}
         self.inputs = [signal.name for signal in model.inputs]
-        self.maps = {signal.name: output for signal, output in zip(model.outputs, model.maps, strict=True)}
+        self.maps: dict[str, OutputMap | SteadyOutput] = {
+signal.name: model.maps[column] for column, signal in enumerate(model.outputs)}
         if taken := self.signals.keys() & {STATUS, CHOSEN, RAMP, HOLD, *map(self.column, self.maps)}:
             raise InputError(
                 f"The model has a signal called {min(taken)!r}, and so is a column that optimize writes. "
@@ -76,6 +86,7 @@ class Problem:
         self.goals = goals = _with_model_names(goals, list(self.signals))
         held = [*goals.at, *goals.grid]
         named = [*goals.objectives, *goals.limits, *held]
+        self._refuse_poor_maps(named)
         self.data_region = None if goals.whole_range else model.data_region(named)
         self.ranges = {signal.name: self._allowed_range(signal) for signal in model.inputs}
         self.free: Mask = np.array([bool(signal.gain) and signal.name not in held for signal in model.inputs])
@@ -87,6 +98,29 @@ class Problem:
                 f"{', '.join(self.inputs)}. Free an input, or use hcci predict."
             )
         self.box = UnitBox.of(self.ranges[name] for name in self.free_inputs)
+        rates = model.data_options.rates | goals.rates
+        measured = {signal.name: Interval(signal.minimum, signal.maximum) for signal in model.inputs}
+        self.command_limits = CommandLimits.build(measured, self._rules(), rates)
+
+    def _refuse_poor_maps(self, named: Sequence[str]) -> None:
+        for name, output in self.maps.items():
+            if name in named and (output.nmse or 0) > POOR_NMSE and not self.goals.allow_poor:
+                raise InputError(
+                    f"The model of {name} is poor (NMSE {output.nmse:.2g}, above {POOR_NMSE:g}), so its "
+                    "optimum would be chance. Look at its report for bad points, add the missing input, or "
+                    "measure more. --allow-poor gives the tables all the same."
+                )
+
+    def _rules(self) -> list[str]:
+        """The given constraints, and those of the model's runs that concern only its inputs."""
+        rules = list(self.goals.constraints)
+        for rule in self.model.data_options.constraints:
+            try:
+                parse_constraint(rule, self.inputs)
+                rules.append(rule)
+            except InputError:
+                log.warning("The constraint %r is not checked: the model lacks one of its actuators.", rule)
+        return list(dict.fromkeys(rules))
 
     def column(self, name: str) -> str:
         """The column of a calibration's tables that has a signal's value."""
@@ -144,7 +178,7 @@ def _with_model_names(goals: Goals, known: Sequence[str]) -> Goals:
     given = goals.model_dump()
     for key in ("minimize", "maximize"):
         given[key] = [model_name(name) for name in given[key]]
-    for key in ("limits", "at", "grid"):
+    for key in ("limits", "at", "grid", "rates"):
         renamed = {model_name(name): value for name, value in given[key].items()}
         if len(renamed) < len(given[key]):
             raise InputError(
@@ -188,6 +222,12 @@ class MapEvaluation:
             return self.problem.data_region.constraints(self.x)
         if constraint.kind == "envelope":
             return self.problem.envelope_violations(self.x)
+        if constraint.kind == "rule":
+            limits = self.problem.command_limits
+            return (self.x @ limits.matrix.T - limits.bound)[:, np.equal(limits.rules, constraint.name)]
+        if constraint.kind == "steady state":
+            assert isinstance(self.problem.model, SteadyState)
+            return np.where(self.problem.model.settles(self.x), -1.0, 1.0)[:, None]
         sign = -1.0 if constraint.kind == ">=" else 1.0
         value = self.value(constraint.name, toward=0.0 if constraint.is_target else sign)
         return sign * (value[:, None] - constraint.bound) / self.problem.span(constraint.name)
@@ -223,6 +263,9 @@ class TableCell:
             constraints.append(Constraint("data"))
         if problem.envelope:
             constraints.append(Constraint("envelope"))
+        constraints += [Constraint("rule", rule) for rule in dict.fromkeys(problem.command_limits.rules)]
+        if isinstance(problem.model, SteadyState):
+            constraints.append(Constraint("steady state"))
         constraints += [Constraint("=", name, self.held[name]) for name in problem.targets]
         for name, limit in problem.goals.limits.items():
             if name in problem.maps and name not in self.held:

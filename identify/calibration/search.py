@@ -185,6 +185,10 @@ def _reason(constraint: Constraint, earlier: Sequence[Constraint], nearest: MapE
         return "there is no data here"
     if constraint.kind == "envelope":
         return "every setting with data lies outside the envelope"
+    if constraint.kind == "rule":
+        return f"every setting within {' and '.join(map(str, earlier)) or 'the ranges'} breaks {constraint}"
+    if constraint.kind == "steady state":
+        return "the model does not come to rest here"
     value = nearest.value(constraint.name)[0]
     margin = nearest.value(constraint.name, toward=1.0)[0] - value
     within = f" within {' and '.join(map(str, earlier))}" if earlier else ""

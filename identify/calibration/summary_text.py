@@ -37,6 +37,7 @@ def _goals(problem: Problem) -> str:
     if problem.envelope:
         text += " and the envelope"
     limits = [str(bound) for name, limit in goals.limits.items() for bound in limit_constraints(name, limit)]
+    limits += dict.fromkeys(problem.command_limits.rules)
     text += f", with {' and '.join(limits)}." if limits else "."
     if goals.limits.keys() & problem.maps.keys():
         text += f" Limits on outputs hold by {goals.margin:g} standard errors of the map."

@@ -21,6 +21,10 @@ class DataOptions(Schema):
     """The seconds from row to row, where the data told them."""
     per_cycle: bool = True
     """Whether a row is an engine cycle, and not a sample in time."""
+    constraints: tuple[str, ...] = ()
+    """The rules between the actuators of the runs that the data is from. `optimize` keeps them."""
+    rates: dict[str, PositiveFloat] = Field(default_factory=dict)
+    """Those actuators' largest changes per cycle."""
 
     @field_serializer("reading")
     def _only_what_was_given(self, reading: Reading) -> dict[str, Any]:

@@ -109,12 +109,15 @@ class Sources:
 
         time_bases = [part.sampling.time_base for part in parts]
         sample_time, per_cycle = common_step(time_bases, [source_of(part.values) for part in parts])
+        wirings = [run.wiring for source in data if (run := source.run or source.survey)]
         options = DataOptions(
             reading=remembered_reading(reading),
             screen=settings.screen,
             cylinder=max((part.sampling.cylinder for part in parts), key=len),
             sample_time=sample_time,
             per_cycle=per_cycle,
+            constraints=tuple(dict.fromkeys(rule for wiring in wirings for rule in wiring.constraints)),
+            rates={name: one.rate for wiring in wirings for name, one in wiring.actuators.items() if one.rate},
         )
         return cls(
             data=dataset[is_data],
