@@ -11,6 +11,12 @@ OutFolder = Annotated[
     Path | None, Option("--out", metavar="DIR", help="Folder for the results; a new numbered one by default.")
 ]
 OutFile = Annotated[Path, Option("--out", metavar="FILE.csv", help="The table to write.")]
+NoScreen = Annotated[
+    bool, Option("--no-screen", help="Take every value as it is, also sentinels and frozen readings.")
+]
+NoAddConditions = Annotated[
+    bool, Option("--no-add-conditions", help="Make no input of a condition in which the data differ.")
+]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="Run the search on this Dask cluster.")]
 
 

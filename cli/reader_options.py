@@ -48,6 +48,10 @@ def _reading(
     grid: Annotated[
         str | None, Option(metavar="CHANNEL", help="Make a row for each sample of this channel.")
     ] = None,
+    sample_time: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="The time from row to row, if the log has no time column."),
+    ] = None,
 ) -> "Reading":
     from hcci.base.settings import validate
     from hcci.data.tables.settings import Reading, load_reading
@@ -68,6 +72,7 @@ def _reading(
         "dbc": dbc or None,
         "wiring": wiring,
         "grid": grid,
+        "sample_time": sample_time,
         "columns": columns,
     }
     given = validate(Reading, {key: value for key, value in options.items() if value is not None}, "")

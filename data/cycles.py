@@ -1,15 +1,25 @@
 """Arithmetic on engine cycles: how long one takes, and how many have passed since a bad one."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints, Mask
+from hcci.data.signals import Signal
 
 
 def cycle_period(speed: float) -> float:
     """Seconds for one cycle of a four-stroke engine, which is two turns, at `speed` in rpm."""
     return 120 / speed
+
+
+def mean_cycle_period(signals: Iterable[Signal]) -> float | None:
+    """Seconds for a cycle at the mean of the signal `speed`. Without a unit, it is not taken for rpm."""
+    for signal in signals:
+        if signal.name == "speed" and signal.unit.lower() in ("rpm", "1/min", "u/min") and signal.mean > 0:
+            return float(f"{cycle_period(signal.mean):.3g}")
+    return None
 
 
 def cycles_since(bad: Mask, number: Ints | Floats | None = None, last_bad: float = -math.inf) -> Floats:

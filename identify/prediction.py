@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pathlib import Path
-from hcci.identify.dataset.source_table import SourceTable
-from hcci.identify.dataset.model_rows import ModelRows
-from hcci.identify.screening.report import screening_summary, screening_verdict
-from hcci.data.tables.unused_options import refuse_unused_options, usable_options
 from hcci.base.errors import InputError
 from hcci.data.tables.columns import cycle_counter, source_of, take_columns
-from hcci.data.tables.metadata import metadata, with_metadata
+from hcci.data.tables.metadata import with_metadata
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
+from hcci.data.tables.unused_options import refuse_unused_options, usable_options
+from hcci.identify.dataset.model_rows import ModelRows
+from hcci.identify.dataset.source_table import SourceTable
 from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.model import DynamicModel
+from hcci.identify.screening.report import screening_summary, screening_verdict
 
 if TYPE_CHECKING:
     from hcci.identify.steady.model import SteadyModel
@@ -102,7 +101,9 @@ def _open(model: "DynamicModel | SteadyModel", data: Source, given: Reading) -> 
     remembered = model.data_options.reading.model_dump(include=usable_options(data), exclude_defaults=True)
     missing = (*remembered.get("missing", ()), *given.missing)
     given = given.model_copy(update={"missing": missing})
-    outputs = [model.columns[one.name].source if one.name in model.columns else one.name for one in model.outputs]
+    outputs = [
+        model.columns[one.name].source if one.name in model.columns else one.name for one in model.outputs
+    ]
 
     def read(reading: Reading) -> SourceTable:
         source_table = SourceTable.open(data, reading, outputs)
@@ -110,8 +111,7 @@ def _open(model: "DynamicModel | SteadyModel", data: Source, given: Reading) -> 
         take_columns(source_table.table, list(units), columns=model.columns, units=units)
         return source_table
 
-    # A log's own time column goes before the sample time of the logs that had none.
-    remembered.pop("sample_time", None)
+    remembered.pop("sample_time", None)  # ModelRows takes it where the log has no time of its own
     try:
         return read(Reading(**remembered).updated(given))
     except InputError as error:

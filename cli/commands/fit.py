@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from hcci.base.errors import InputError
 from hcci.cli.console import progress_bars, show_result
-from hcci.cli.options import AsJson, OutFolder, Overwrite, Scheduler, names
+from hcci.cli.options import AsJson, NoAddConditions, NoScreen, OutFolder, Overwrite, Scheduler, names
 from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
@@ -63,6 +63,8 @@ def command(
     warmup: Annotated[
         int, Option(metavar="N", help="Rows at a record's start whose outputs a free run may read.")
     ] = 10,
+    no_screen: NoScreen = False,
+    no_add_conditions: NoAddConditions = False,
     seed: Annotated[int, Option(metavar="N", help="The seed of the random starts and samples.")] = 0,
     scheduler: Scheduler = None,
     out: OutFolder = None,
@@ -90,6 +92,8 @@ def command(
         "warmup": warmup,
         "keep": keep,
         "drop_after": drop_after,
+        "screen": not no_screen,
+        "add_conditions": not no_add_conditions,
         "seed": seed,
     }
     settings = validate(ModelSettings, given, "")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hcci.cli.console import progress_bars, show_result
-from hcci.cli.options import AsJson, OutFolder, Overwrite, Scheduler, names
+from hcci.cli.options import AsJson, NoAddConditions, NoScreen, OutFolder, Overwrite, Scheduler, names
 from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
@@ -43,6 +43,8 @@ def command(
     drop_outliers: Annotated[
         bool, Option("--drop-outliers", help="Fit without the suspected outliers.")
     ] = False,
+    no_screen: NoScreen = False,
+    no_add_conditions: NoAddConditions = False,
     seed: Annotated[int, Option(metavar="N", help="The seed of the folds and the random starts.")] = 0,
     scheduler: Scheduler = None,
     out: OutFolder = None,
@@ -61,8 +63,11 @@ def command(
     from hcci.identify.steady.settings import MapSettings
 
     given = {"inputs": names(inputs), "outputs": names(outputs), "rows": rows, "test_rows": test_rows}
+    checks = {"screen": not no_screen, "add_conditions": not no_add_conditions}
     method = {"model": model, "search": search, "units": units, "seed": seed}
-    settings = validate(MapSettings, {**given, **method, "keep": keep, "drop_outliers": drop_outliers}, "")
+    settings = validate(
+        MapSettings, {**given, **checks, **method, "keep": keep, "drop_outliers": drop_outliers}, ""
+    )
     check_result_folder(out, "model.json", overwrite=overwrite)
 
     from hcci.identify.steady.fitting import identify_map

@@ -10,7 +10,7 @@ from hcci.cli.options import AsJson, OutFolder, Overwrite, names
 
 
 def command(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model.json from hcci map, or its folder.")],
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model.json, or its folder.")],
     minimize: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="An output or input to lower. Several give a Pareto front."),
@@ -31,6 +31,17 @@ def command(
     envelope: Annotated[
         Path | None, Option(metavar="FILE", help="Stay inside this envelope.json, or that of this survey.")
     ] = None,
+    constraint: Annotated[
+        list[str] | None,
+        Option(metavar="RULE", help="A rule between inputs, as 'main - pilot >= 8'. May be repeated."),
+    ] = None,
+    rate: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="An input's largest change per cycle in sequence.csv."),
+    ] = None,
+    allow_poor: Annotated[
+        bool, Option("--allow-poor", help="Go on though the model is known to be poor.")
+    ] = False,
     margin: Annotated[
         float, Option(metavar="X", help="Standard errors of the map between an output and its limits.")
     ] = 2.0,
@@ -49,7 +60,7 @@ def command(
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
-    """Find the best settings in a steady-state map, and write them as look-up tables.
+    """Find the best settings in a map or a dynamic model's steady state, and write them as look-up tables.
 
     Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
@@ -70,6 +81,9 @@ def command(
             at=parse_values(at or ()),
             grid=parse_grid(grid or ()),
             envelope=envelope,
+            constraints=constraint or (),
+            rates=parse_values(rate or (), "--rate"),
+            allow_poor=allow_poor,
             margin=margin,
             smooth=smooth,
             whole_range=whole_range,

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from hcci.cli.console import show_result
-from hcci.cli.options import AsJson, OutFile, Overwrite
+from hcci.cli.options import AsJson, NoScreen, OutFile, Overwrite
 from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ def command(
         int | None,
         Option(metavar="N", min=0, help="Rows whose outputs a free run may read; as fitted by default."),
     ] = None,
+    no_screen: NoScreen = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     *,
@@ -38,7 +39,7 @@ def command(
 
     check_table_file(out, [model, data], overwrite=overwrite)
     loaded = load_model(model)
-    table = predict_table(loaded, data, reading, warmup=warmup)
+    table = predict_table(loaded, data, reading, warmup=warmup, screen=False if no_screen else None)
     write_table(table, out, overwrite=overwrite)
     summary = {"file": str(out), **metadata(table)["summary"]}
     lines = [f"Predicted {summary['predicted_rows']:,} of {summary['rows']:,} rows: {out}"]
@@ -46,4 +47,4 @@ def command(
         lines.append(f"{name}: off by {score['rmse']:.4g} {score['unit']}".rstrip() + " RMS.")
     if outside := summary["outside_training_range"]:
         lines.append(f"{outside:,} rows lie outside the training range. They are marked.")
-    show_result(summary, lines, as_json)
+    show_result(summary, [*lines, *summary["notes"]], as_json)

@@ -20,6 +20,8 @@ class TableMetadata(TypedDict, total=False):
     """The column that counts cycles, where the reader has chosen one."""
     gridded: bool
     """Whether the rows were made from channels of different rates, so that `grid` has been applied."""
+    sample_time: float
+    """The seconds from row to row, where the user has given them."""
     faults: dict[str, str]
     """By column, the error to raise if it is used as numbers."""
     repeated: dict[str, list[str]]

@@ -16,6 +16,7 @@ from hcci.data.tables.cells import numbers_among
 from hcci.data.tables.channels import on_cycle_grid
 from hcci.data.tables.cleanup import named_table
 from hcci.data.tables.columns import last_of_each_count, map_columns, require_column, take_columns
+from hcci.data.tables.cylinders import refuse_cylinders_in_turn
 from hcci.data.tables.matlab import read_mat
 from hcci.data.tables.mdf import read_mdf
 from hcci.data.tables.metadata import metadata, with_metadata
@@ -68,6 +69,7 @@ def read_table(
     dbc: str | Path | Sequence[str | Path] = (),
     wiring: str | Path | None = None,
     grid: str | None = None,
+    sample_time: float | None = None,
 ) -> pd.DataFrame:
     """Read any supported file, or a run folder's cycles. A file that is not ambiguous needs no option.
 
@@ -83,6 +85,7 @@ def read_table(
         dbc: The DBC files that decode a CAN log.
         wiring: The config or run folder whose wiring pairs a CAN log's commands with its results.
         grid: The channel whose samples become the rows, where channels have different rates.
+        sample_time: The seconds from row to row, for a log that was sampled in time and has no time column.
 
     Returns:
         A row per cycle or operating point, and a column per channel. An empty cell is NaN.
@@ -110,9 +113,12 @@ def load_table(source: Source, reading: Reading | None = None, outputs: Sequence
         table = _blank_missing(table, reading.missing)
     if reading.grid and not metadata(table).get("gridded"):
         counter = require_column(table, reading.grid)
+        refuse_cylinders_in_turn(table, counter)
         counts = take_columns(table, [counter])[counter].to_numpy()
         table = table[last_of_each_count(counts)].reset_index(drop=True)
         metadata(table)["counter"] = counter
+    if reading.sample_time:
+        table = with_metadata(table.copy(deep=False), sample_time=reading.sample_time)
     return map_columns(table, reading.columns)
 
 

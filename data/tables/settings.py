@@ -48,6 +48,7 @@ class Reading(Settings):
     dbc: tuple[Path, ...] = ()
     wiring: Path | None = None
     grid: str | None = None
+    sample_time: float | None = Field(default=None, gt=0)
     columns: dict[str, Column] = Field(default_factory=dict)
     strict: bool = False
     """For a table that commands an engine: no row with a number is left out on a guess."""

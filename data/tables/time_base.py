@@ -74,7 +74,9 @@ def time_base_of(table: pd.DataFrame, times: Floats) -> TimeBase:
     backward = np.flatnonzero(steps < 0)
     if len(backward) > max(0.02 * len(steps), min(3, len(steps) / 2)):
         how = "runs backward" if len(backward) > 0.9 * len(steps) else "is out of order"
-        raise InputError(f"{source}: time {how}, as on row {backward[0] + 1} (from 0). Sort the rows by time.")
+        raise InputError(
+            f"{source}: time {how}, as on row {backward[0] + 1} (from 0). Sort the rows by time."
+        )
     if (steps == 0).mean() > 0.3:
         return _from_coarse_stamps(steps)
 

@@ -9,8 +9,8 @@ from hcci.base.errors import InputError
 from hcci.data.limits import Interval
 from hcci.data.tables.columns import find_name
 from hcci.data.tables.units import conversion
-from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.dataset.model_rows import Model
+from hcci.identify.envelope.envelope import Envelope
 
 
 class EnvelopeConstraint:

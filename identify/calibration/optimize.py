@@ -13,8 +13,6 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
-from hcci.identify.calibration.steady_state import SteadyState
-from hcci.identify.dynamic.model import DynamicModel
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.progress import Progress, silent
@@ -25,6 +23,8 @@ from hcci.identify.calibration.goals import Goals
 from hcci.identify.calibration.problem import CHOSEN, STATUS, MapEvaluation, Problem, TableCell
 from hcci.identify.calibration.search import Infeasible, SettingSearch
 from hcci.identify.calibration.smoothing import roughness, smooth_tables
+from hcci.identify.calibration.steady_state import SteadyState
+from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.model_loading import load_model
 from hcci.identify.steady.model import SteadyModel

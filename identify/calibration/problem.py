@@ -9,13 +9,11 @@ from typing import Literal
 
 import numpy as np
 
-from hcci.identify.calibration.steady_state import SteadyOutput, SteadyState
-from hcci.data.command_limits import CommandLimits
-from hcci.data.constraints import parse_constraint
-from hcci.identify.steady.settings import POOR_NMSE
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError, suggest
 from hcci.base.settings import validate
+from hcci.data.command_limits import CommandLimits
+from hcci.data.constraints import parse_constraint
 from hcci.data.limits import Interval
 from hcci.data.sequence_format import HOLD, RAMP
 from hcci.data.signals import Signal
@@ -23,9 +21,11 @@ from hcci.data.tables.columns import find_name
 from hcci.data.unit_box import UnitBox
 from hcci.identify.calibration.envelope_constraint import EnvelopeConstraint
 from hcci.identify.calibration.goals import Goals
+from hcci.identify.calibration.steady_state import SteadyOutput, SteadyState
 from hcci.identify.data_hull import HULL_SLACK
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.steady.model import OutputMap, SteadyModel
+from hcci.identify.steady.settings import POOR_NMSE
 
 log = logging.getLogger(__name__)
 
@@ -74,7 +74,8 @@ class Problem:
         self.signals = {signal.name: signal for signal in (*model.inputs, *model.outputs)}
         self.inputs = [signal.name for signal in model.inputs]
         self.maps: dict[str, OutputMap | SteadyOutput] = {
-signal.name: model.maps[column] for column, signal in enumerate(model.outputs)}
+            signal.name: model.maps[column] for column, signal in enumerate(model.outputs)
+        }
         if taken := self.signals.keys() & {STATUS, CHOSEN, RAMP, HOLD, *map(self.column, self.maps)}:
             raise InputError(
                 f"The model has a signal called {min(taken)!r}, and so is a column that optimize writes. "

@@ -11,10 +11,10 @@ from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
 from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_column, map_columns, normalize_name, source_of, take_columns
-from hcci.data.tables.metadata import metadata, with_metadata
+from hcci.data.tables.metadata import metadata
 from hcci.data.tables.reader import load_table
 from hcci.data.tables.settings import Column, Reading
-from hcci.data.tables.time_base import MAX_RATE_CHANGE, STEP_TOLERANCE, TimeBase, cycle_periods
+from hcci.data.tables.time_base import MAX_RATE_CHANGE, STEP_TOLERANCE, TimeBase, cycle_periods, read_times
 from hcci.identify.dataset.data_options import DataOptions
 from hcci.identify.dataset.row_filters import parse_filters
 from hcci.identify.dataset.sampling import Sampling, find_sampling
@@ -56,6 +56,8 @@ class ModelRows:
         cylinder = [rule for rule in options.cylinder if find_column(mapped, parse_filters([rule])[0].name)]
         outputs = [signal.name for signal in model.outputs]
         given = metadata(table).get("sample_time")
+        if given is None and read_times(mapped) is None:
+            given = options.reading.sample_time
         sampling = find_sampling(mapped, outputs, cylinder, given, prefer_time=not options.per_cycle)
         if step_time:
             _require_step(mapped, sampling.time_base, step_time, options.per_cycle)
@@ -80,7 +82,9 @@ class ModelRows:
             known = {signal.name: (signal.minimum, signal.mean, signal.maximum) for signal in model.inputs}
             (values,), findings = Screen(inputs, outputs, in_order, known=known).apply([values])
         jumps = sampling.time_base.jumps
-        return cls(sampling.rows, values[inputs].to_numpy(), values[outputs].to_numpy(), jumps, findings, table.index)
+        return cls(
+            sampling.rows, values[inputs].to_numpy(), values[outputs].to_numpy(), jumps, findings, table.index
+        )
 
     def table(self, columns: Mapping[str, Floats | Mask]) -> pd.DataFrame:
         """Columns for these rows, spread over all rows of the table. The others are empty, or False."""

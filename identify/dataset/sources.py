@@ -14,7 +14,7 @@ from hcci.base.errors import InputError
 from hcci.base.settings import validate
 from hcci.data.run_files import CONFIG
 from hcci.data.tables.columns import find_name, source_of, take_columns
-from hcci.data.tables.metadata import metadata, with_metadata
+from hcci.data.tables.metadata import metadata
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Column, Reading
 from hcci.data.tables.time_base import TimeBase
@@ -66,7 +66,9 @@ class Sources:
         data, test = as_list(data), as_list(test)
         refuse_unused_options(reading, data + test)
         has_files = not all(map(is_folder, data + test))
-        tables = [SourceTable.open(one, reading, settings.outputs, beside_files=has_files) for one in data + test]
+        tables = [
+            SourceTable.open(one, reading, settings.outputs, beside_files=has_files) for one in data + test
+        ]
         return cls.of(tables[: len(data)], tables[len(data) :], settings, reading, rows, in_order=True)
 
     @classmethod
@@ -88,15 +90,13 @@ class Sources:
         units: dict[str, str] = {}
         parts = []
         for source in (*data, *test):
-            sampling = _sampling(source, outputs, settings, reading, in_order)
+            sampling = _sampling(source, outputs, settings, in_order)
             parts.append(_Part.take(source, sampling, inputs + outputs, conditions, settings, units))
         other_conditions = [name for name in conditions if not find_name(name, inputs + outputs, "the model")]
-        dataset, record_names = _joined(parts, inputs, outputs, conditions, other_conditions)
-        is_data = np.arange(len(dataset)) < sum(len(part.values) for part in parts[: len(data)])
 
         added = {}
         if settings.add_conditions:
-            used = dataset[is_data]
+            used, _ = _joined(parts[: len(data)], inputs, outputs, conditions, other_conditions)
             used = used[rows_in_range(used, rows, "--rows") & used.usable]
             levels = pd.DataFrame(used.conditions, columns=list(conditions))[other_conditions]
             added = differing_conditions(levels, used.record_numbers)
@@ -106,6 +106,7 @@ class Sources:
         if settings.screen:
             parts, findings = _screened(parts, inputs, outputs, in_order)
         dataset, record_names = _joined(parts, inputs, outputs, conditions, other_conditions)
+        is_data = np.arange(len(dataset)) < sum(len(part.values) for part in parts[: len(data)])
 
         time_bases = [part.sampling.time_base for part in parts]
         sample_time, per_cycle = common_step(time_bases, [source_of(part.values) for part in parts])
@@ -117,7 +118,9 @@ class Sources:
             sample_time=sample_time,
             per_cycle=per_cycle,
             constraints=tuple(dict.fromkeys(rule for wiring in wirings for rule in wiring.constraints)),
-            rates={name: one.rate for wiring in wirings for name, one in wiring.actuators.items() if one.rate},
+            rates={
+                name: one.rate for wiring in wirings for name, one in wiring.actuators.items() if one.rate
+            },
         )
         return cls(
             data=dataset[is_data],
@@ -126,7 +129,9 @@ class Sources:
             outputs=outputs,
             conditions=conditions,
             units=units,
-            columns={name: one for part in parts[::-1] for name, one in metadata(part.values)["columns"].items()},
+            columns={
+                name: one for part in parts[::-1] for name, one in metadata(part.values)["columns"].items()
+            },
             from_runs=all(source.run for source in data),
             record_names=record_names,
             findings=findings,
@@ -169,14 +174,18 @@ class _Part:
                     found_units |= metadata(taken)["units"]
         units |= {name: unit for name, unit in found_units.items() if not units.get(name)}
         removed = source.removed_by_cleaning()[sampling.rows]
-        return cls(source, sampling, values, removed | failing(table, parse_filters(settings.keep), settings.drop_after))
+        return cls(
+            source,
+            sampling,
+            values,
+            removed | failing(table, parse_filters(settings.keep), settings.drop_after),
+        )
 
 
 def _sampling(
     source: SourceTable,
     outputs: Sequence[str],
     settings: DatasetSettings,
-    reading: Reading | None,
     in_order: bool,
 ) -> Sampling:
     rows = np.arange(len(source.table))
@@ -184,7 +193,7 @@ def _sampling(
         return Sampling(rows, TimeBase(np.zeros(len(rows), bool), None, per_cycle=True))
     if source.run:
         return Sampling(rows, source.run_time_base())
-    return find_sampling(source.table, outputs, settings.keep, reading.sample_time if reading else None)
+    return find_sampling(source.table, outputs, settings.keep, metadata(source.table).get("sample_time"))
 
 
 def _screened(

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,8 +17,10 @@ from hcci.data.signals import Signal, scaled
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
 from hcci.identify.dataset.dataset import Dataset, split
+from hcci.identify.dataset.leaks import refuse_feedback, refuse_shared_rows
 from hcci.identify.dataset.records import Record
 from hcci.identify.dataset.sources import Sources
+from hcci.identify.dataset.steady_evidence import SteadyEvidence
 from hcci.identify.dynamic.combination import combine, delay_inputs
 from hcci.identify.dynamic.delay import find_delays
 from hcci.identify.dynamic.diagnostics import input_importance, weak_inputs
@@ -29,6 +31,7 @@ from hcci.identify.dynamic.scoring import Evaluation
 from hcci.identify.dynamic.selection import FamilyChoice, choose_families, hold_out
 from hcci.identify.dynamic.settings import WARMUP, ModelSettings
 from hcci.identify.dynamic.uncertainty import with_uncertainty
+from hcci.identify.screening.report import screening_summary
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,7 @@ class Identification:
         test: The same on the test rows.
         counts: How many rows were read, usable and left out.
         input_delays: The rows by which each input was delayed.
+        sources: The data, with what the screening found and the names of its records.
     """
 
     choice: FamilyChoice
@@ -57,6 +61,7 @@ class Identification:
     test: Evaluation
     counts: dict[str, int]
     input_delays: tuple[int, ...]
+    sources: Sources
 
     @property
     def model(self) -> DynamicModel:
@@ -85,13 +90,16 @@ class Identification:
             "records": [
                 {"part": part, **scores}
                 for part, evaluation in (("training", self.training), ("test", self.test))
-                for scores in evaluation.scores_by_record()
+                for scores in evaluation.scores_by_record(self.sources.record_names)
             ],
             "input_importance": {
                 name: dict(zip(inputs, shares, strict=True))
                 for name, shares in zip(outputs, importance, strict=True)
             },
             "rows": {**self.counts, "training": len(training), "test": len(self.test.data)},
+            "step_time": model.step_time,
+            "screening": screening_summary(self.sources.findings),
+            "added_inputs": list(self.sources.added_inputs),
             "structure": dict(self.choice.fitted.structure),
             "ranking": [asdict(entry) for entry in self.choice.ranking],
             "weak_inputs": [{"name": name, "reason": reason} for name, reason in weak.items()],
@@ -110,6 +118,8 @@ def fit(
     warmup: int = WARMUP,
     keep: Sequence[str] = (),
     drop_after: int = 0,
+    screen: bool = True,
+    add_conditions: bool = True,
     seed: int = 0,
     rows: str | None = None,
     test_rows: str | None = None,
@@ -135,9 +145,12 @@ def fit(
         warmup: Rows at the start of a record whose measured outputs a free run may read.
         keep: Rules such as "ca50<=21", which a row must meet to be fitted or scored.
         drop_after: Rows that are left out too, after each one that fails a rule.
+        screen: Treat values that cannot be measurements as missing, and refuse an input that answers the
+            output of its own row.
+        add_conditions: Make an input of each condition, such as the speed, in which the records differ.
         seed: Seeds the random starts and samples. The same seed gives the same model.
         rows: "A:B" uses only rows A to B-1 of each table, counted from 0.
-        test_rows: "A:B" tests on these rows. By default the last fifth is kept for the test.
+        test_rows: "A:B" tests on these rows. By default the last fifth of each record is the test.
         test: Other data to test on, of the same kinds as `data`.
         reading: How to read the files, where that cannot be told from them.
         scheduler: The address of a Dask scheduler, to search on its cluster.
@@ -159,6 +172,8 @@ def fit(
         "warmup": warmup,
         "keep": keep,
         "drop_after": drop_after,
+        "screen": screen,
+        "add_conditions": add_conditions,
         "seed": seed,
     }
     settings = validate(ModelSettings, given, "fit")
@@ -196,9 +211,10 @@ def identify_dynamics(
         The `model` with its `summary` of scores. `write_fit` stores both, with a report.
     """
     settings = settings or ModelSettings()
-    sources = Sources.read(data, test, settings, reading)
+    sources = Sources.read(data, test, settings, reading, rows)
     training, testing = split(sources.data, sources.test, rows, test_rows)
     inputs, outputs = _checked_signals(sources, training, testing, settings.warmup)
+    refuse_shared_rows(training, testing, in_order=True)
     records = training.records(inputs, outputs)
     given_delays = _given_delays(sources, settings)
     input_delays = tuple(given_delays.get(name, 0) for name in sources.inputs)
@@ -207,6 +223,8 @@ def identify_dynamics(
     records = [record.aligned(delays) for record in records]
     after_warmup = [record.outputs[settings.warmup :] for record in records]
     _require_rows(after_warmup, sources.outputs, MIN_TRAINING_ROWS, "training")
+    if settings.screen and not sources.from_runs:
+        refuse_feedback(records, sources.inputs, sources.outputs)
 
     blocks = 1 if settings.model == "paper" else _validation_blocks(records)
     estimation, validation = hold_out(records, settings.warmup, blocks)
@@ -244,11 +262,14 @@ def identify_dynamics(
         warmup=settings.warmup,
         conditions=conditions,
         columns=sources.columns,
+        data_options=sources.options,
     )
     on_training = with_uncertainty(_checked(Evaluation.of(model, training), "training"), task, choice.errors)
+    evidence = SteadyEvidence.of(training, on_training.errors)
+    on_training = replace(on_training, model=replace(on_training.model, steady_evidence=evidence))
     on_test = _checked(Evaluation.of(on_training.model, testing), "test")
     counts = Dataset.joined([training, testing]).counts()
-    return Identification(choice, on_training, on_test, counts, input_delays)
+    return Identification(choice, on_training, on_test, counts, input_delays, sources)
 
 
 def _given_delays(sources: Sources, settings: ModelSettings) -> dict[str, int]:

@@ -11,11 +11,14 @@ import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.json_files import write_document
+from hcci.data.cycles import mean_cycle_period
 from hcci.data.signals import Signal, physical, scaled
-from hcci.data.tables.columns import cycle_jumps, take_columns
 from hcci.data.tables.settings import Column
+from hcci.identify.dataset.data_options import DataOptions
+from hcci.identify.dataset.model_rows import ModelRows
 from hcci.identify.dataset.records import stretches
 from hcci.identify.dataset.schema import restore_signals, store_signals
+from hcci.identify.dataset.steady_evidence import SteadyEvidence
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.form_schema import store_form
 from hcci.identify.dynamic.intervals import Scatter
@@ -56,6 +59,16 @@ class DynamicModel:
     """The speed and temperatures at which it holds, where the data has them."""
     columns: Mapping[str, Column] = field(default_factory=dict)
     """Where the user's tables have these signals, if under other names or in other units."""
+    data_options: DataOptions = field(default_factory=DataOptions)
+    """How its data was read, sampled and screened. New data is treated alike."""
+    steady_evidence: SteadyEvidence | None = None
+    """Where its data lies and how well it is met, for `optimize`."""
+
+    @property
+    def step_time(self) -> float | None:
+        """The seconds that a step lasts, from the data's time or its engine speed. None if it had neither."""
+        return self.data_options.sample_time or mean_cycle_period((*self.conditions, *self.inputs))
+
     scatter: tuple[Scatter, ...] = field(default=(), compare=False)
     """How each output's interval follows the operating point. Without it, an interval has one width."""
 
@@ -186,14 +199,16 @@ class DynamicModel:
                 `outside_training_range`.
 
         Returns:
-            `<output>_predicted` in the output's unit, with the index of `table`. It is NaN in a warm-up.
+            `<output>_predicted` in the output's unit, with the index of `table`. It is NaN in a warm-up,
+            and where an input is empty or cannot be a measurement.
         """
-        units = {signal.name: signal.unit for signal in (*self.inputs, *self.outputs)}
-        input_names = [signal.name for signal in self.inputs]
+        return self.predict_rows(ModelRows.of_log(self, table, self.step_time), details=details)
+
+    def predict_rows(self, rows: ModelRows, *, details: bool = False) -> pd.DataFrame:
+        """`predict`, for a table that has been sampled and screened."""
+        inputs, outputs = rows.inputs, rows.outputs
         output_names = [signal.name for signal in self.outputs]
-        values = take_columns(table, input_names, optional=output_names, columns=self.columns, units=units)
-        inputs, outputs = np.hsplit(values.to_numpy(), [len(input_names)])
-        spans = stretches(np.isfinite(inputs).all(axis=1), cycle_jumps(table, self.columns))
+        spans = stretches(np.isfinite(inputs).all(axis=1), rows.jumps)
         free_run = self.run(inputs, outputs, spans)
         kinds = {"predicted": free_run}
         if details:
@@ -204,8 +219,8 @@ class DynamicModel:
             for kind, values in kinds.items()
         }
         if details:
-            columns["outside_training_range"] = self.outside(inputs)
-        return pd.DataFrame(columns, index=table.index)
+            columns["outside_training_range"] = self._extrapolated(rows, spans, free_run)
+        return rows.table(columns)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as plain JSON.
@@ -227,6 +242,8 @@ class DynamicModel:
             warmup=self.warmup,
             conditions=store_signals(self.conditions),
             columns=dict(self.columns),
+            data_options=self.data_options,
+            steady_evidence=self.steady_evidence,
         )
         write_document(Path(path), "model", stored.model_dump(), overwrite=overwrite)
 
@@ -245,6 +262,8 @@ class DynamicModel:
             warmup=stored.warmup,
             conditions=restore_signals(stored.conditions),
             columns=stored.columns,
+            data_options=stored.data_options,
+            steady_evidence=stored.steady_evidence,
         )
 
     def _advance(self, states: Floats, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
@@ -260,6 +279,15 @@ class DynamicModel:
         undelayed = np.concatenate([states[:, form_nx:].reshape(runs, max_delay, ny), undelayed], axis=1)
         pending = undelayed[:, inputs.shape[1] :].reshape(runs, max_delay * ny)
         return self._delayed(undelayed), np.hstack([final, pending])
+
+    def _extrapolated(self, rows: ModelRows, spans: Sequence[slice], free_run: Floats) -> Mask:
+        """The rows with an input outside its training range, and those on which that still has an effect."""
+        outside = self.outside(rows.inputs)
+        if not outside.any():
+            return outside
+        low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
+        effect = abs(free_run - self.run(rows.inputs.clip(low, high), rows.outputs, spans))
+        return np.asarray(outside | (effect > np.divide(self.noise, 2)).any(axis=1))
 
     def _run_record(self, inputs: Floats, measured: Floats) -> tuple[Floats, Floats]:
         """The form's outputs from `max(delays)` cycles before a record on, and its last state."""

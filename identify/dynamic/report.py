@@ -18,6 +18,7 @@ from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.scoring import Evaluation
 from hcci.identify.dynamic.summary_text import TITLES, blend, verdict
+from hcci.identify.screening.report import screening_sections
 
 ZOOM_ROWS = 400
 """Rows that a trace shows at first, at full resolution."""
@@ -60,6 +61,7 @@ def sections(result: Identification) -> list[Section]:
     """Everything that follows the verdict."""
     return [
         _scores(result),
+        *screening_sections(result.sources.findings),
         _traces(result.test),
         _records(result),
         _importance(result),

@@ -6,7 +6,9 @@ from pydantic import Field, NonNegativeInt, ValidationInfo, field_validator, mod
 
 from hcci.base.schema import Array, Schema
 from hcci.data.tables.settings import Column
+from hcci.identify.dataset.data_options import DataOptions
 from hcci.identify.dataset.schema import StoredSignal
+from hcci.identify.dataset.steady_evidence import SteadyEvidence
 from hcci.identify.dynamic.form_schema import StoredForest, StoredForm, form_as_named
 from hcci.identify.dynamic.intervals import MOTION_FEATURES, Scatter
 from hcci.identify.dynamic.settings import Delay
@@ -46,6 +48,8 @@ class StoredDynamicModel(Schema):
     warmup: NonNegativeInt
     conditions: list[StoredSignal]
     columns: dict[str, Column]
+    data_options: DataOptions = Field(default_factory=DataOptions)
+    steady_evidence: SteadyEvidence | None = None
 
     @field_validator("form", mode="before")
     @classmethod
@@ -58,6 +62,8 @@ class StoredDynamicModel(Schema):
             raise ValueError("expected a delay, a noise and an interval for each output")
         if any(output.gain == 0 for output in self.outputs):
             raise ValueError("an output's gain is zero")
+        if self.steady_evidence:
+            self.steady_evidence.check(len(self.inputs), len(self.outputs))
         self.form.check(len(self.inputs), len(self.outputs))
         if self.scatter and len(self.scatter) != len(self.outputs):
             raise ValueError("expected a scatter for each output")

@@ -1,5 +1,6 @@
 """A finished model against logged rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -9,7 +10,7 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.data.signals import scaled
 from hcci.identify.dataset.dataset import Dataset
-from hcci.identify.dataset.records import Record, stretches
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.diagnostics import noise_floor
 from hcci.identify.dynamic.metrics import column_mean, rms
 from hcci.identify.dynamic.model import DynamicModel
@@ -74,15 +75,16 @@ class Evaluation:
             coverage.append([column_mean(fifth) for fifth in np.array_split(rising[~np.isnan(rising)], 5)])
         return np.array(coverage)
 
-    def scores_by_record(self) -> list[dict[str, Any]]:
+    def scores_by_record(self, record_names: Sequence[str]) -> list[dict[str, Any]]:
         """Each record's rows, and its outputs' free-run RMSE and bias in their own units."""
         names, errors = [signal.name for signal in self.model.outputs], self.errors
         scores = []
-        for number, rows in enumerate(stretches(np.ones(len(errors), bool), self.data.table_starts), 1):
+        for number in np.unique(self.data.record_numbers):
+            rows = self.data.record_numbers == number
             scores.append(
                 {
-                    "record": str(number),
-                    "rows": rows.stop - rows.start,
+                    "record": record_names[number],
+                    "rows": int(rows.sum()),
                     "free_run_rmse": dict(zip(names, rms(errors[rows]).tolist(), strict=True)),
                     "bias": dict(zip(names, (-column_mean(errors[rows])).tolist(), strict=True)),
                 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from hcci.identify.dataset.summary_text import data_verdict
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.selection import COMBINED
 
@@ -43,6 +44,7 @@ def verdict(result: Identification) -> list[str]:
         if model.family == COMBINED:
             line += f" Made of {blend(summary['families'][signal.name])}."
         lines.append(line)
+    lines += data_verdict(result.sources)
     if rows["left_out"] or rows["gaps"] or rows["empty_outputs"]:
         lines.append(
             f"Rows left out by cleaning or filters: {rows['left_out']:,}. With an empty output: "

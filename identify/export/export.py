@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from hcci.base.errors import InputError
 from hcci.base.output import check_folder_name, check_output_file, check_written_by_hcci, write_bytes
-from hcci.data.cycles import cycle_period
+from hcci.data.cycles import mean_cycle_period
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export.c_source import TOLERANCES, Precision, render_c
 from hcci.identify.export.fmu import find_compiler, pack_fmu
@@ -38,7 +38,7 @@ def export_model(
         out: A file such as `engine.c` or `engine.fmu`, or a folder, in which the model is called `model`.
         format: "c" for a header, a source file and a self-test in C99; "fmu" for an FMI 2.0 unit.
         precision: The type of the numbers in C.
-        cycle_time: An FMU's seconds per cycle. By default it follows from the speed in the training data.
+        cycle_time: An FMU's seconds per step. By default, those of the training data.
         overwrite: Whether to replace files that exist.
 
     Returns:
@@ -86,9 +86,8 @@ def _cycle_time(model: DynamicModel | SteadyModel, given: float | None) -> float
         if not 0 < given < math.inf:
             raise InputError(f"--cycle-time {given:g}: give the seconds per cycle, above zero.")
         return given
-    for signal in (*model.conditions, *model.inputs):
-        if signal.name == "speed" and signal.unit in ("rpm", "") and signal.mean > 0:
-            return float(f"{cycle_period(signal.mean):.3g}")
-    if isinstance(model, DynamicModel):
-        log.warning("The model has no engine speed, so a cycle lasts 1 s in the FMU. See --cycle-time.")
-    return 1.0
+    if not isinstance(model, DynamicModel):
+        return mean_cycle_period((*model.conditions, *model.inputs)) or 1.0
+    if model.step_time is None:
+        log.warning("The data had no time and no speed in rpm, so a step lasts 1 s. See --cycle-time.")
+    return model.step_time or 1.0

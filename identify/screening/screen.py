@@ -54,7 +54,9 @@ class Screen:
     known: Mapping[str, Sequence[float]] = field(default_factory=dict)
     codes_only: bool = False
 
-    def apply(self, tables: Sequence[pd.DataFrame], left_out: Sequence[Mask] = ()) -> tuple[list[pd.DataFrame], list[Finding]]:
+    def apply(
+        self, tables: Sequence[pd.DataFrame], left_out: Sequence[Mask] = ()
+    ) -> tuple[list[pd.DataFrame], list[Finding]]:
         """The tables of numbers with those cells emptied, and the findings.
 
         A signal's range is judged over all the tables, so that what is usual in one is no fault in another.
@@ -94,7 +96,9 @@ class Screen:
         outputs = np.where(found, np.nan, values)[:, nu:]
         for column, name in enumerate(self.inputs):
             known = np.array(self.known.get(name, ()), float)
-            found[:, column] = input_sentinels(values[:, column], outputs, in_order=self.in_order, known=known)
+            found[:, column] = input_sentinels(
+                values[:, column], outputs, in_order=self.in_order, known=known
+            )
         return found
 
     def _outside_limits(self, values: Floats, limits: Mapping[str, Interval]) -> Mask:

@@ -9,7 +9,6 @@ from typing import Any
 import joblib
 import numpy as np
 
-from hcci.identify.screening.report import screening_summary
 from hcci.base.arrays import Floats, Ints
 from hcci.base.errors import InputError
 from hcci.base.parallel import cluster, run_jobs
@@ -19,6 +18,7 @@ from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
 from hcci.identify.data_hull import repeat_groups
 from hcci.identify.gp.regression import fit_gp
+from hcci.identify.screening.report import screening_summary
 from hcci.identify.steady.estimators import TooFewPoints
 from hcci.identify.steady.folds import group_folds, score
 from hcci.identify.steady.model import OutputMap, SteadyModel

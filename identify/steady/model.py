@@ -9,14 +9,13 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hcci.identify.dataset.data_options import DataOptions
-from hcci.identify.dataset.model_rows import ModelRows
 from hcci.base.arrays import Floats, Mask
 from hcci.base.json_files import write_document
 from hcci.data.signals import Signal
-from hcci.data.tables.columns import take_columns
 from hcci.data.tables.settings import Column
 from hcci.identify.data_hull import DataRegion
+from hcci.identify.dataset.data_options import DataOptions
+from hcci.identify.dataset.model_rows import ModelRows
 from hcci.identify.dataset.schema import restore_signals, store_signals
 from hcci.identify.gp.regression import Posterior
 from hcci.identify.gp.schema import StoredPosterior

@@ -1,6 +1,5 @@
 """Tables and surveys as steady-state points, for training and for the test."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,9 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hcci.identify.dataset.source_table import SourceTable, as_list, is_folder
-from hcci.identify.dataset.leaks import refuse_shared_rows
-from hcci.data.tables.unused_options import refuse_unused_options
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.data.run_files import CONFIG, CYCLES
@@ -19,10 +15,13 @@ from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_column, source_of
 from hcci.data.tables.metadata import metadata, with_metadata
 from hcci.data.tables.reader import Source, load_table
-from hcci.data.tables.settings import Column, Reading
+from hcci.data.tables.settings import Reading
+from hcci.data.tables.unused_options import refuse_unused_options
 from hcci.identify.data_hull import repeat_groups
 from hcci.identify.dataset.dataset import Dataset, split
+from hcci.identify.dataset.leaks import refuse_shared_rows
 from hcci.identify.dataset.settings import DatasetSettings
+from hcci.identify.dataset.source_table import SourceTable, as_list, is_folder
 from hcci.identify.dataset.sources import Sources
 from hcci.identify.runs.folder import RunFolder
 from hcci.identify.steady.settings import MAX_POINTS, MapSettings
@@ -66,7 +65,10 @@ class MapPoints:
             keep += ("stable=1",)
         shared = settings.model_dump(include={"inputs", "outputs", "screen", "add_conditions"})
         sources = Sources.of(
-            [SourceTable(table, None, _survey_run(_points_file(source))) for table, source in zip(tables, as_list(data), strict=True)],
+            [
+                SourceTable(table, None, _survey_run(_points_file(source)))
+                for table, source in zip(tables, as_list(data), strict=True)
+            ],
             [SourceTable(table, None) for table in test_tables],
             DatasetSettings(**shared, keep=keep),
             reading,

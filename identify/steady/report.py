@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from hcci.identify.screening.report import screening_sections
 from hcci.base.arrays import Floats
 from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label
 from hcci.base.pages.page import Section, Table
 from hcci.base.result_folder import write_results
 from hcci.data.signals import Signal, scaled
 from hcci.identify.data_hull import DataRegion
+from hcci.identify.screening.report import screening_sections
 from hcci.identify.steady.fitting import MapFit, OutputFit
 from hcci.identify.steady.model import OutputMap, SteadyModel
 from hcci.identify.steady.selection import SPREAD

@@ -5,11 +5,11 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from hcci.identify.dataset.data_options import DataOptions
 from hcci.base.arrays import Floats
 from hcci.base.schema import Array, Schema
 from hcci.data.tables.settings import Column
 from hcci.identify.data_hull import MAX_HULL_INPUTS
+from hcci.identify.dataset.data_options import DataOptions
 from hcci.identify.dataset.schema import StoredSignal
 from hcci.identify.gp.schema import StoredPosterior
 from hcci.identify.surface.activations import ACTIVATIONS

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from hcci.identify.steady.settings import POOR_NMSE
-from hcci.identify.dataset.summary_text import data_verdict
 from hcci.base.pages.page import format_cell
 from hcci.data.signals import Signal
 from hcci.identify.data_hull import ranges
+from hcci.identify.dataset.summary_text import data_verdict
 from hcci.identify.steady.fitting import MapFit, OutputFit
+from hcci.identify.steady.settings import POOR_NMSE
 
 MAX_LISTED_ROWS = 8
 

@@ -21,7 +21,9 @@ def injection_map():
 def test_tables_keep_the_constraints_and_the_sequence_the_rates(injection_map, remembered, tmp_path):
     rules = {"constraints": ("main - pilot >= 8",), "rates": {"main": 0.02}}
     if remembered:
-        replace(injection_map, data_options=injection_map.data_options.model_copy(update=rules)).save(tmp_path)
+        replace(injection_map, data_options=injection_map.data_options.model_copy(update=rules)).save(
+            tmp_path
+        )
     model, given = (tmp_path, {}) if remembered else (injection_map, rules)
     result = optimize(model, minimize="bsfc", grid={"load": [2, 3, 4]}, smooth=1, **given)
     assert (result.settings.main - result.settings.pilot >= 8).all()
@@ -40,7 +42,9 @@ def test_a_dynamic_model_is_optimized_at_rest(toy_model, hcci, family):
     toy_model(family).save("model.json")
     goals = "--minimize", "fuel_mass", "--at", "ca50=6", "--grid", "nmep=2.7,3"
     for cell in hcci("optimize", "model.json", *goals, "--json").json["settings"]:
-        at_rest = Stepper(load_model("model.json")).settle({name: cell[name] for name in ("fuel_mass", "ivo", "evc")})
+        at_rest = Stepper(load_model("model.json")).settle(
+            {name: cell[name] for name in ("fuel_mass", "ivo", "evc")}
+        )
         assert at_rest == pytest.approx({"nmep": cell["nmep"], "ca50": 6}, abs=1e-3)
         assert cell["fuel_mass"] == pytest.approx(cell["nmep"] / 0.3, abs=0.15)
 

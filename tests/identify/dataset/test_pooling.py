@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from hcci.identify import InputError, ModelSettings, fit, fit_map, identify_dynamics, predict_table, Reading
+from hcci.identify import InputError, ModelSettings, Reading, fit, fit_map, identify_dynamics, predict_table
 
 SIGNALS = {"inputs": ["fuel_mass", "ivo", "evc"], "outputs": ["ca50"], "model": "arx"}
 
@@ -15,7 +15,11 @@ def at_speed(toy_log):
     def make(speed, seed):
         log = toy_log(600, seed)
         jitter = np.random.default_rng(seed).normal(0, 1, (2, 600))
-        return log.assign(ca50=log.ca50 + speed / 100, speed=speed + 3 * jitter[0], intake_temp=50 + 0.3 * seed + 0.1 * jitter[1])
+        return log.assign(
+            ca50=log.ca50 + speed / 100,
+            speed=speed + 3 * jitter[0],
+            intake_temp=50 + 0.3 * seed + 0.1 * jitter[1],
+        )
 
     return make
 
@@ -55,7 +59,11 @@ def run(hcci, tmp_path):
 
 def with_cycles(run, log):
     first = pd.read_csv(run / "cycles.csv").iloc[[-1] * len(log)].reset_index(drop=True)
-    columns = {name: log[name.removesuffix(f"_{name[-1]}")].to_numpy() for name in first if name.removesuffix(f"_{name[-1]}") in log}
+    columns = {
+        name: log[name.removesuffix(f"_{name[-1]}")].to_numpy()
+        for name in first
+        if name.removesuffix(f"_{name[-1]}") in log
+    }
     first.assign(cycle=range(len(log)), **columns).to_csv(run / "cycles.csv", index=False)
 
 

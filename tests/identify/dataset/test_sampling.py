@@ -15,7 +15,9 @@ def sampled(log, step, rows=None):
 
 
 def in_turn(log):
-    parts = [log.assign(cyl=number, ca50=log.ca50 * number, nmep=log.nmep + number) for number in (1, 3, 4, 2)]
+    parts = [
+        log.assign(cyl=number, ca50=log.ca50 * number, nmep=log.nmep + number) for number in (1, 3, 4, 2)
+    ]
     return pd.concat(parts).sort_index(kind="stable").reset_index(drop=True)
 
 

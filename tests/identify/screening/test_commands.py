@@ -21,7 +21,9 @@ def evc_gain(engine_cycles, gains):
 @pytest.fixture
 def points():
     random = np.random.default_rng(0)
-    table = pd.DataFrame(random.uniform([1000, 1, 5], [4000, 7, 40], (80, 3)), columns=["speed", "load", "spark"])
+    table = pd.DataFrame(
+        random.uniform([1000, 1, 5], [4000, 7, 40], (80, 3)), columns=["speed", "load", "spark"]
+    )
     table["bsfc"] = 250 + 150 / table.load + 0.1 * (table.spark - 15 - table.speed / 250) ** 2
     table["bsfc"] += random.normal(0, 0.3, 80)
     table["nox"] = 1 + 0.4 * table.load + 0.1 * table.spark + random.normal(0, 0.02, 80)
@@ -53,10 +55,14 @@ def test_a_channel_that_ended_is_not_held(engine_log, hcci, gains):
         for name, count in (("evc", 7000), ("fuel_mass", None), ("ivo", None)):
             values = engine_log[name].to_numpy()[(ticks[:count] / 0.048).astype(int)]
             file.append(asammdf.Signal(values, ticks[:count], name=name))
-        file.append([asammdf.Signal(engine_log[name].to_numpy(), cycles, name=name) for name in ("nmep", "ca50")])
+        file.append(
+            [asammdf.Signal(engine_log[name].to_numpy(), cycles, name=name) for name in ("nmep", "ca50")]
+        )
         file.save("dead.mf4")
     signals = "--inputs", "fuel_mass,ivo,evc", "--outputs", "nmep,ca50"
-    [finding] = hcci("fit", "dead.mf4", *signals, "--model", "arx", "--out", "model", "--json").json["screening"]
+    [finding] = hcci("fit", "dead.mf4", *signals, "--model", "arx", "--out", "model", "--json").json[
+        "screening"
+    ]
     assert (finding["signal"], finding["kind"]) == ("evc", "ended")
     assert finding["rows"][0] == pytest.approx([1458, 2999], abs=2)
     expected = gains(fit(engine_log[:1458], **SIGNALS))
