@@ -35,7 +35,7 @@ CHOSEN = "chosen"
 
 @dataclass(frozen=True)
 class Constraint:
-    """One thing that a setting must keep to: the data's region, the envelope, a rule, or an output's bound."""
+    """One thing that a setting must keep to: the data, the envelope, a rule, or an output's bound."""
 
     kind: Literal["data", "envelope", "rule", "steady state", "=", ">=", "<="]
     name: str = ""

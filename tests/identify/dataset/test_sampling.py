@@ -1,5 +1,7 @@
 """Logs that were sampled in time, out of order, or with the cylinders in turn."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,7 +29,7 @@ def test_a_log_in_time_gives_its_step_to_every_use(engine_log, fit_file, hcci):
     assert hcci("export", "model", "--format", "fmu", "--out", "m.fmu", "--json").json["cycle_time"] == 0.01
     assert linearize(load_model("model"), {}).dt == 0.01
     assert hcci("export", "model", "--out", "m.c").status == 0
-    assert "M_SAMPLE_TIME 0.01" in open("m.h").read()  # noqa: SIM115
+    assert "M_SAMPLE_TIME 0.01" in Path("m.h").read_text()
     assert hcci("predict", "model", "log.csv", "--out", "same.csv").status == 0
     log[::10].to_csv("slow.csv", index=False)
     assert "a row every 0.1 s" in hcci("predict", "model", "slow.csv", "--out", "out.csv").mistake
