@@ -17,14 +17,14 @@ _MAX_POLE = 0.9999  # Gramians exist only for a stable system, so a slower one i
 
 
 def linearize(
-    model: DynamicModel, at: Mapping[str, float], *, cycle_time: float = 1.0, minimal: bool = False
+    model: DynamicModel, at: Mapping[str, float], *, cycle_time: float | None = None, minimal: bool = False
 ) -> signal.StateSpace:
     """The linear system that a model follows around its rest state at an operating point.
 
     Args:
         model: A dynamic model.
         at: The inputs by name, in their own units. One that is left out is at its training mean.
-        cycle_time: Seconds per cycle, which becomes the system's `dt`.
+        cycle_time: Seconds per step, which becomes the system's `dt`. By default the model's own, or else 1.
         minimal: Keep only the states that matter, by balanced truncation. Otherwise they are the model's own.
 
     Returns:
@@ -54,7 +54,7 @@ def linearize(
         project, expand = _balanced_truncation(a, drives, c / output_scales[:, None])
         a, b, c, gain = project @ a @ expand, project @ b, c @ expand, project @ gain
 
-    system = signal.StateSpace(a, b, c, d, dt=cycle_time)
+    system = signal.StateSpace(a, b, c, d, dt=cycle_time or model.step_time or 1.0)
     system.input_names = [one.name for one in model.inputs]
     system.output_names = [one.name for one in model.outputs]
     system.observer_gain = _stable_gain(a, c, gain, noise)

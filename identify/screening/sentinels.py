@@ -7,6 +7,7 @@ values to the last one there, so a long tail of real spikes widens it, and a lon
 import re
 
 import numpy as np
+import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
 from hcci.data.cycles import cycles_since
@@ -139,11 +140,16 @@ def _answered(suspect: Mask, outputs: Floats, in_order: bool) -> Mask:
     if not suspect.any():
         return answered
     lag = RESPONSE_ROWS if in_order else 0
-    elsewhere = outputs[cycles_since(suspect) > lag]
-    low = np.fmin.reduce(elsewhere, initial=np.nan)
-    high = np.fmax.reduce(elsewhere, initial=np.nan)
-    margin = (high - low) / 4
-    unusual = ((outputs < low - margin) | (outputs > high + margin)).any(axis=1)
+    elsewhere = pd.DataFrame(outputs[cycles_since(suspect) > lag])
+    unheard_of = _beyond(outputs, *elsewhere.quantile([0, 1]).to_numpy())
+    # Misfires elsewhere widen the range, so on the same or the next row a rare value is enough.
+    rare = _beyond(outputs, *elsewhere.quantile([0.005, 0.995]).to_numpy())
     for rows in stretches(suspect):
-        answered[rows] = unusual[rows.start : rows.stop + lag].any()
+        answered[rows] = unheard_of[rows.start : rows.stop + lag].any()
+        answered[rows] |= rare[rows.start : rows.stop + in_order].any()
     return answered
+
+
+def _beyond(outputs: Floats, low: Floats, high: Floats) -> Mask:
+    margin = (high - low) / 4
+    return np.asarray(((outputs < low - margin) | (outputs > high + margin)).any(axis=1))

@@ -27,7 +27,7 @@ def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
     if len(starts) < MIN_HOLDS:
         return found
     usual_length, long_length = np.quantile(lengths, [0.5, 0.95], method="lower")
-    is_long = lengths >= max(MIN_ROWS, 2 * long_length)
+    is_long = lengths >= max(MIN_ROWS, 1.5 * long_length)
     if usual_length == 1:
         is_long &= ~saturated(inputs[rows[starts], column])
     if long_length > 3 * usual_length or not 1 <= is_long.sum() <= max(3, len(starts) // 200):
@@ -42,17 +42,23 @@ def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
         errors_without = _smoothed_errors(np.delete(regressors, column, 1), measured, fitted, smoothing)
         threshold = SCATTER_RATIO * _scatter(errors[fitted])
         # The input's own steps must be able to cause that much.
-        ceiling = SCATTER_RATIO * _scatter(errors_without[fitted])
-        if ceiling < 1.5 * threshold:
+        ceiling = 3 * _scatter(errors_without[fitted])
+        if ceiling < 2 * threshold:
             continue
         for start, length in zip(starts[is_long], lengths[is_long], strict=True):
-            if threshold < _scatter(errors[start : start + length]) < ceiling:
+            held = slice(start, start + length)
+            # While all inputs rest, the engine drifts away from a linear model. That offset proves nothing.
+            others_move = np.ptp(regressors[held, :, 0], axis=0).max() > 1
+            scatter = _scatter(errors[held])
+            if others_move:
+                scatter = max(scatter, _scatter(np.r_[errors[held], -errors[held]]))
+            if threshold < scatter < ceiling:
                 found[rows[start + 1 : start + length]] = True
     return found
 
 
 def _scatter(errors: Floats) -> float:
-    """A range that neither a misfire nor an offset widens. An offset is the linear model's own fault."""
+    """A range that a misfire does not widen."""
     errors = errors[np.isfinite(errors)]
     return float(np.ptp(np.quantile(errors, [0.1, 0.9]))) if len(errors) >= MIN_ROWS / 2 else 0.0
 
