@@ -4,12 +4,18 @@
 seed: 0
 cycles: 30000 # after the survey; 24 minutes at 2500 rpm
 
-bus: # any python-can interface: socketcan, vector, pcan, kvaser, socketcand, ...
+bus: # any python-can interface. For SocketCAN, `ip link` sets the bit rate.
   interface: socketcan
   channel: can0
-  # bitrate: 500000
-  # fd: true
-  # options: {app_name: hcci} # further arguments of can.Bus
+# Or replace those three lines with one of these, at your bus's own bit rates:
+# bus: {interface: kvaser, channel: 0, bitrate: 500000}
+# bus: {interface: pcan, channel: PCAN_USBBUS1, bitrate: 500000}
+# bus: {interface: vector, channel: 0, bitrate: 500000, options: {app_name: CANalyzer}} # its CAN 1
+# For CAN FD:
+# bus: {interface: kvaser, channel: 0, bitrate: 500000, fd: true, data_bitrate: 2000000}
+# bus: {interface: pcan, channel: PCAN_USBBUS1, bitrate: 500000, fd: true, data_bitrate: 2000000}
+# bus: {interface: vector, channel: 0, bitrate: 500000, fd: true, data_bitrate: 2000000}
+# bus: {interface: socketcan, channel: can0, fd: true}
 # second_bus: {interface: socketcan, channel: can1} # for an indicating system on its own channel
 
 cylinders: 1 # `{cylinder}` in a name below counts from 1 to this; guards watch each cylinder
@@ -22,7 +28,7 @@ link: # signals are written Message.Signal, as in your DBC
   latency: 1 # the answer to cycle k acts in cycle k + latency; `hcci check --arm` measures it
   timeout: 1.0 # seconds of silence that abort the run
   messages: # optional: cycle, alive, checksum, checksum_kind, own_counter, delay, second_bus, constants
-    RigCommand: {alive: Alive, checksum: Checksum}
+    RigCommand: {alive: Alive, checksum: Checksum} # `period: 0.01` repeats it every 10 ms
     Applied: {cycle: Cycle, checksum: Checksum}
     Conditions: {cycle: Cycle, checksum: Checksum}
     Phasers: {cycle: Cycle, checksum: Checksum}
@@ -30,6 +36,7 @@ link: # signals are written Message.Signal, as in your DBC
 
 # Nothing outside min and max is ever sent. `ramp` is the change per cycle on the way to the safe point.
 # `echo` is the value that the controller says it applied; leave it out if there is none.
+# With `{cylinder}` in `signal` and `echo`, one value drives every cylinder; `trims: [0, 0.2]` offsets each.
 # Ours = scale * the DBC's value + offset. Valve angles count after gas-exchange top dead center:
 # if your controller counts before it, add `scale: -1`.
 actuators:

@@ -77,6 +77,7 @@ class Assembler:
         self._received: set[str] = set()
         self._in_control: bool | None = None
         self._last_closed = -1
+        self._closed_values: Mapping[str, float] = {}
         self._doubtful_until = -1
         self._first_cycle = first_cycle
         self._cycle_offset: int | None = None
@@ -147,6 +148,9 @@ class Assembler:
         if cycle <= self._last_closed:
             if self._cycle_offset is not None:
                 self.problems["repeated frame" if cycle == self._last_closed else "late frame"] += 1
+            if not self._all_counted and _contradicts(values, self._closed_values):
+                # It may be the next cycle's, with a timestamp from a clock that was set back.
+                self._doubtful_until = self._last_closed + DOUBTFUL_CYCLES_AFTER_GAP
             return []
         gathered = self._open_cycles.setdefault(cycle, {})
         if not self._all_counted and _contradicts(values, gathered):
@@ -165,7 +169,7 @@ class Assembler:
     def _close(self, cycle: int, time: float) -> CycleData | None:
         values, doubt = self._open_cycles.pop(cycle), self._doubts.pop(cycle, "")
         lost = cycle - self._last_closed - 1
-        self._last_closed = cycle
+        self._last_closed, self._closed_values = cycle, values
         if len(values) < len(self._cyclic):
             doubt = FRAME_LOST
         if self._cycle_offset is None:

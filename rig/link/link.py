@@ -55,6 +55,11 @@ class Link:
         self._transmitter = Transmitter(binding, buses, self._clock, self._assembler, log_frame)
         self._receiver = Receiver(buses)
         self._commands = list(binding.commands.values())
+        self._actuator_numbers = {
+            column: number
+            for number, name in enumerate(binding.wiring.actuators)
+            for column in binding.wiring.drives(name)
+        }
         self._answered = False
         """Whether a command was sent since `listen` last returned. Only then is it repeated."""
         self._silent_s = 0.0
@@ -98,7 +103,7 @@ class Link:
         """Put a command on the bus, if armed. Its alive counter is the heartbeat."""
         if not self._armed:
             return None
-        values = dict(zip(self._binding.wiring.actuators, command.levels, strict=True))
+        values = {column: command.levels[number] for column, number in self._actuator_numbers.items()}
         values[ENABLE] = command.enable
         values[FUEL_CUT] = command.fuel_cut
         self._enabled = command.enable and not command.fuel_cut

@@ -88,6 +88,35 @@ def test_a_wrong_mapping_is_named_and_keeps_an_armed_check_from_sending(check, o
     assert found["folder"] is None
 
 
+@pytest.mark.parametrize(
+    ("scaling", "found"),
+    [
+        ({"unit": "kPa"}, "Combustion1.NMEP in bar. Correct the unit, or set scale: 100."),
+        ({"unit": "kPa", "scale": 10}, "set scale: 100."),
+        ({"unit": "mg"}, "If these differ"),
+        ({"unit": "kPa", "scale": 100}, ""),
+        ({"unit": "Bar", "scale": 1.02}, ""),
+    ],
+)
+def test_a_unit_must_be_what_the_scale_makes_of_the_dbcs(check, scaling, found):
+    problems = check({"measurements.nmep": scaling})["problems"]
+    assert len(problems) == bool(found)
+    assert found in "".join(problems)
+
+
+def test_a_temperature_needs_its_offset_and_an_unknown_unit_only_warns(check):
+    found = check({"measurements.intake_temp.unit": "K", "actuators.ivo.unit": "Nocken"})
+    assert "set scale: 1 and offset: 273.15." in found["problems"][0]
+    assert "actuators.ivo is in Nocken" in found["warnings"][0]
+
+
+def test_an_echo_on_a_timer_is_not_advised_a_max_age(check):
+    config = load_config("simulated")
+    applied = DbcBinding(config).reports["Applied"]
+    found = check({"link.messages.Applied.cycle": None}, extra=lambda: applied.encode(config.safe_point, 0))
+    assert found["problems"][0].endswith("link.messages.Applied.cycle, or leave the echo out.")
+
+
 def test_another_sender_of_our_message_is_found(check):
     command = DbcBinding(load_config("simulated")).commands["RigCommand"]
     found = check(extra=lambda: command.encode({ENABLE: 0}, 1), armed=True)
