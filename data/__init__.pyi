@@ -1,10 +1,10 @@
 from .limits import Interval as Interval
 from .pressure.indicate import indicate as indicate
 from .pressure.indicate import summarize_cycles as summarize_cycles
-from .tables.csv_writer import write_table as write_table
 from .tables.listing import ChannelSummary as ChannelSummary
 from .tables.listing import list_channels as list_channels
 from .tables.metadata import TableMetadata as TableMetadata
 from .tables.reader import read_table as read_table
 from .tables.settings import Column as Column
 from .tables.settings import Reading as Reading
+from .tables.writer import write_table as write_table

@@ -35,10 +35,10 @@ def command(
     """
     if out is None and not listed:
         raise InputError("Give --out FILE.csv or FILE.mf4 to write the table, or --list to see its channels.")
-    from hcci.data.tables.csv_writer import check_table_file, write_table
     from hcci.data.tables.listing import channel_lines, list_channels
     from hcci.data.tables.metadata import metadata
     from hcci.data.tables.reader import load_table
+    from hcci.data.tables.writer import check_table_file, write_table
 
     if out:
         check_table_file(out, [file], overwrite=overwrite)

@@ -67,7 +67,7 @@ def command(
     from hcci.data.pressure.analysis import UNITS
     from hcci.data.pressure.indicate import indicate, summarize_cycles
     from hcci.data.pressure.settings import IndicateSettings
-    from hcci.data.tables.csv_writer import check_table_file, write_table
+    from hcci.data.tables.writer import check_table_file, write_table
 
     options = {name: given[name] for name in IndicateSettings.model_fields if given[name] is not None}
     for name in options.keys() & {"compression", "expansion"}:

@@ -35,7 +35,7 @@ def command(
     if envelope is None:
         raise InputError(f"--envelope is missing. Find one with `hcci survey {config}`, and give its folder.")
 
-    from hcci.data.tables.csv_writer import check_table_file, write_table
+    from hcci.data.tables.writer import check_table_file, write_table
     from hcci.identify.calibration.goals import parse_values
     from hcci.rig.planners.excitation.aprbs import plan
 

@@ -32,8 +32,8 @@ def command(
 
     Example: hcci predict models/fit-1 log.csv --out predicted.csv
     """
-    from hcci.data.tables.csv_writer import check_table_file, write_table
     from hcci.data.tables.metadata import metadata
+    from hcci.data.tables.writer import check_table_file, write_table
     from hcci.identify.model_loading import load_model
     from hcci.identify.prediction import predict_table
 

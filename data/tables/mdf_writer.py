@@ -20,6 +20,7 @@ from hcci.data.tables.columns import (
     source_of,
     unit_of,
 )
+from hcci.data.tables.metadata import metadata
 from hcci.data.tables.units import conversion
 
 log = logging.getLogger(__name__)
@@ -84,9 +85,9 @@ def _from_speed(table: pd.DataFrame) -> _TimeBase | None:
     )
 
 
-def _time_base(table: pd.DataFrame, sample_time: float | None) -> _TimeBase:
+def _time_base(table: pd.DataFrame) -> _TimeBase:
     rows = np.arange(len(table), dtype=float)
-    if sample_time:
+    if sample_time := metadata(table).get("sample_time"):
         return _TimeBase(rows * sample_time, f"a sample time of {sample_time:g} s")
     if base := _from_time_column(table):
         return base
@@ -106,12 +107,12 @@ def _samples(column: "pd.Series[Any]") -> dict[str, Any]:
     return {"samples": column.to_numpy(np.int64)}
 
 
-def to_mdf(table: pd.DataFrame, sample_time: float | None = None) -> bytes:
+def to_mdf(table: pd.DataFrame) -> bytes:
     """An MDF 4.10 file with one group: a channel for each column, with its unit, over time in seconds."""
     asammdf = import_extra("asammdf", "mdf", "Writing an MDF file")
     if table.empty:
         raise InputError(f"{source_of(table)} has no rows, so there is nothing to write as MDF.")
-    base = _time_base(table, sample_time)
+    base = _time_base(table)
     start = base.seconds[0] // 1 if _UNIX_TIMES[0] < base.seconds[0] < _UNIX_TIMES[1] else 0.0
     times = base.seconds - start
     channels = {str(label): column for label, column in columns_of(table) if label != base.column}

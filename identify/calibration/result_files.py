@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from hcci.base.result_folder import write_results
-from hcci.data.tables.csv_writer import write_table
+from hcci.data.tables.writer import write_table
 from hcci.identify.calibration.optimize import Calibration
 from hcci.identify.calibration.report import sections
 from hcci.identify.calibration.summary_text import verdict

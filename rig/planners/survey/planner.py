@@ -14,7 +14,7 @@ from hcci.base.errors import InputError
 from hcci.base.output import write_text
 from hcci.data.limits import Interval
 from hcci.data.run_files import ENVELOPE
-from hcci.data.tables.csv_writer import to_csv
+from hcci.data.tables.writer import to_csv
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import STABLE, refuse_empty
 from hcci.rig.config.config import Config

@@ -45,8 +45,9 @@ def test_a_run_opens_with_its_values_units_and_time(hcci, tmp_path):
     ],
 )
 def test_the_time_base(tmp_path, columns, options, seconds):
-    table = pd.DataFrame({**columns, "nmep": [3.5, np.nan, 4.25], "note": ["Öl", None, "b"]})
-    write_table(table, tmp_path / "table.MF4", **options)
+    table = pd.DataFrame({**columns, "fuel": 9.5, "nmep": [3.5, np.nan, 4.25], "note": ["Öl", None, "b"]})
+    write_table(table, tmp_path / "table.csv")
+    write_table(read_table(tmp_path / "table.csv", **options), tmp_path / "table.MF4")
     channels, master = read_back(tmp_path / "table.MF4")
     np.testing.assert_allclose(channels[master][0], seconds)
     assert list(channels["note"][0]) == ["Öl", "", "b"]

@@ -34,12 +34,7 @@ def _format_cells(column: "pd.Series[Any]") -> Sequence[object]:
 
 
 def write_table(
-    table: pd.DataFrame,
-    path: str | os.PathLike[str],
-    *,
-    units: bool = False,
-    sample_time: float | None = None,
-    overwrite: bool = False,
+    table: pd.DataFrame, path: str | os.PathLike[str], *, units: bool = False, overwrite: bool = False
 ) -> None:
     """Write a table, whole or not at all. Numbers read back exactly, and NaN is an empty cell.
 
@@ -47,13 +42,12 @@ def write_table(
         table: Its columns are written, without the index.
         path: The file to write: .csv or .txt for CSV, or .mf4 for MDF 4. Its folder is made if need be.
         units: Write `table.attrs["units"]` as a row under the names. An MDF file always has them.
-        sample_time: Seconds from row to row in an MDF file. By default the column `time` gives them.
         overwrite: Replace the file if it exists.
     """
     path = Path(path)
     check_table_file(path, overwrite=overwrite)
     if path.suffix.lower() == ".mf4":
-        write_bytes(path, to_mdf(table, sample_time))
+        write_bytes(path, to_mdf(table))
     else:
         write_text(path, to_csv(table, units=units))
 
