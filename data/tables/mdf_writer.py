@@ -10,23 +10,12 @@ import pandas as pd
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError, import_extra
-from hcci.data.cycles import cycle_period
-from hcci.data.tables.columns import (
-    columns_of,
-    counter_steps,
-    cycle_counter,
-    name_and_unit,
-    normalize_name,
-    source_of,
-    unit_of,
-)
+from hcci.data.tables.columns import columns_of, counter_steps, cycle_counter, find_column, source_of, unit_of
 from hcci.data.tables.metadata import metadata
-from hcci.data.tables.units import conversion
+from hcci.data.tables.time_base import cycle_periods, read_times, time_columns
 
 log = logging.getLogger(__name__)
 
-_TIME_NAMES = ("time", "t", "timestamp", "timestamps", "zeit", "datetime")
-_SPEED_NAMES = ("speed", "enginespeed", "n", "drehzahl")
 _UNIX_TIMES = 1e8, 1e10
 """Seconds in this range are a date."""
 
@@ -39,50 +28,27 @@ class _TimeBase(NamedTuple):
     """The column that it stands for."""
 
 
-def _named(table: pd.DataFrame, names: tuple[str, ...]) -> list[str]:
-    return [label for label in table.columns if normalize_name(name_and_unit(str(label))[0]) in names]
-
-
-def _in_unit(table: pd.DataFrame, column: str, unit: str) -> Floats | None:
-    """A column's numbers in `unit`, or None if it holds something else."""
-    if table[column].dtype.kind not in "fiu":
-        return None
-    try:
-        scale, _ = conversion(unit_of(table, column), unit, column)
-    except InputError:
-        return None
-    return np.asarray(table[column].to_numpy(float, na_value=np.nan) * scale)
-
-
 def _from_time_column(table: pd.DataFrame) -> _TimeBase | None:
-    for column in _named(table, _TIME_NAMES):
-        seconds = _in_unit(table, column, "s")
-        if table[column].dtype.kind in "MO":
+    for column in time_columns(table):
+        seconds = read_times(table[[column]])
+        if table[column].dtype.kind in "MO":  # dates keep their start
             dates = pd.to_datetime(table[column], errors="coerce", utc=True, format="ISO8601")
-            seconds = (dates - pd.Timestamp(0, tz=UTC)).dt.total_seconds().to_numpy()
-        if seconds is None or np.isnan(seconds[[0, -1]]).any():
-            continue
-        # An empty row, which marks a gap, lies between its neighbors.
-        known = np.flatnonzero(np.isfinite(seconds))
-        seconds = np.interp(np.arange(len(seconds)), known, seconds[known])
-        if (np.diff(seconds) >= 0).all() and (len(seconds) == 1 or seconds[-1] > seconds[0]):
+            seconds = (dates - pd.Timestamp(0, tz=UTC)).dt.total_seconds().interpolate().to_numpy()
+        if seconds is not None and (np.diff(seconds) >= 0).all() and seconds[-1] > seconds[0]:
             return _TimeBase(seconds, f"the column {column}", column)
     return None
 
 
 def _from_speed(table: pd.DataFrame) -> _TimeBase | None:
-    """For a table of cycles with the engine's speed. A lost cycle takes its time too."""
-    counter = cycle_counter(table)
-    stated = [column for column in _named(table, _SPEED_NAMES) if unit_of(table, column)]
-    speeds = _in_unit(table, stated[0], "rpm") if stated else None
-    if counter is None or speeds is None or not (speeds > 0).any():
+    """For a table of cycles with the engine's speed, in a stated unit. A lost cycle takes its time too."""
+    counter, speed = cycle_counter(table), find_column(table, "speed")
+    periods = cycle_periods(table) if speed and unit_of(table, speed) else None
+    if counter is None or periods is None:
         return None
-    speeds = pd.Series(np.where(speeds > 0, speeds, np.nan)).ffill().bfill().to_numpy()
+    periods = pd.Series(periods).ffill().bfill().to_numpy()
     counts = pd.to_numeric(table[counter], errors="coerce").ffill().fillna(0).to_numpy(float)
-    durations = np.maximum(counter_steps(counts), 1) * cycle_period(1) / speeds[1:]
-    return _TimeBase(
-        np.append(0, np.cumsum(durations)), f"{counter} and {stated[0]}, for a four-stroke engine"
-    )
+    durations = np.maximum(counter_steps(counts), 1) * periods[1:]
+    return _TimeBase(np.append(0, np.cumsum(durations)), f"{counter} and {speed}, for a four-stroke engine")
 
 
 def _time_base(table: pd.DataFrame) -> _TimeBase:

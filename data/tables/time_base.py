@@ -38,20 +38,27 @@ class TimeBase:
     """Whether a row is an engine cycle, and not a sample in time."""
 
 
-def read_times(table: pd.DataFrame) -> Floats | None:
-    """The table's time column in seconds, if it has one that moves. One without a unit is in seconds."""
+def time_columns(table: pd.DataFrame) -> dict[str, str]:
+    """The columns that are named for time, each with its unit. One without a unit is in seconds."""
+    units = {}
     for label in table.columns:
-        name, unit = name_and_unit(str(label))[0], unit_of(table, label)
+        name = name_and_unit(str(label))[0]
         match = _TIME_NAME.fullmatch(normalize_name(name))
-        if not (match or name == "t"):
-            continue
+        if match or name == "t":
+            units[label] = unit_of(table, label) or (match and match[1]) or "s"
+    return units
+
+
+def read_times(table: pd.DataFrame) -> Floats | None:
+    """The table's time column in seconds, if it has one that moves."""
+    for label, unit in time_columns(table).items():
         cells = table[label]
         # The user did not ask for this column, so one that holds no times is passed over.
         with suppress(InputError):
             if cells.dtype.kind in "mM":
                 times = ((cells - cells.min()) / pd.Timedelta(seconds=1)).to_numpy(float, na_value=np.nan)
             else:
-                scale, _ = conversion(unit or (match and match[1]) or "s", "s", label)
+                scale, _ = conversion(unit, "s", label)
                 times = take_columns(table, [label])[label].to_numpy() * scale
             if np.isfinite(times).mean() > 0.5 and np.nanmax(times) > np.nanmin(times):
                 return pd.Series(times).interpolate(limit_area="inside").to_numpy()
