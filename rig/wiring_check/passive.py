@@ -65,8 +65,8 @@ def judge_traffic(traffic: Traffic, binding: DbcBinding, config: Config) -> List
     error_frames = traffic.faults["error frame"]
     if error_frames > traffic.frames - error_frames:
         problems.append(
-            f"{error_frames:,} of {traffic.frames:,} frames are error frames. The bit rate is probably wrong: "
-            "check bitrate, fd and data_bitrate under bus, then the termination and the cable."
+            f"{error_frames:,} of {traffic.frames:,} frames are error frames. The bit rate is probably "
+            "wrong: check bitrate, fd and data_bitrate under bus, then the termination and the cable."
         )
         return result
     if not traffic.frames:

@@ -1,4 +1,4 @@
-"""A cell behind a faked adapter. Its time passes only while the rig waits, so that no test depends on load."""
+"""A cell behind a faked adapter. Its time passes only while the rig waits, so no test depends on load."""
 
 import copy
 import heapq
