@@ -51,6 +51,8 @@ FINAL_ROW_STEPS = 6_000_000
 """Rows times steps times members, in the retraining on all rows."""
 SQUARED_LOSS_GAIN = 1.01
 """The plain squared error replaces the robust loss if it lowers the validation error by this factor."""
+BIASED_TOLERANCE = 1.05
+"""If the robust fit is biased, the squared error replaces it unless it validates this much worse."""
 ENSEMBLE_TOLERANCE = 1.03
 """An average of more members is the safer bet on new data, even if it validates this much worse."""
 
@@ -102,7 +104,8 @@ def search_neural(task: Task) -> Candidate:
     # The robust loss learns more from noisy rows, but it discounts spikes that are real.
     squared = [replace(start, robust=False) for start in starts[:MEMBERS]]
     best = train(squared[:1], training, 8, "squared errors")
-    if SQUARED_LOSS_GAIN * loss(best[0]) < loss(starts[0]):
+    biased = _is_biased(training.targets - simulate(starts[0].member, training))
+    if loss(best[0]) < (BIASED_TOLERANCE if biased else 1 / SQUARED_LOSS_GAIN) * loss(starts[0]):
         starts = [*best, *train(squared[1:], training, 8, "squared errors")]
     errors = [validation_errors(start) for start in starts]
     ensemble = starts[: _ensemble_size([start.member for start in starts], errors, task.max_cost)]
@@ -152,6 +155,14 @@ def _random_starts(task: Task, rows: StackedRecords, count: int, values: int) ->
         linear_model = linear[order - 1] if order else None
         starts.append(random_start(linear_model, poles, own_units, rows, random))
     return starts
+
+
+def _is_biased(errors: Floats, blocks: int = 30) -> bool:
+    """Whether an output's mean error is beyond chance, and more than a tenth of its RMSE."""
+    means = np.array([column_mean(block) for block in np.array_split(errors, blocks)])
+    mean = column_mean(errors)
+    standard_error = rms(means - mean) / np.sqrt(blocks)
+    return bool((abs(mean) > np.maximum(3 * standard_error, 0.1 * rms(errors))).any())
 
 
 def _affordable_units(multiply_adds: float, nx: int, nu: int, ny: int) -> int:
