@@ -35,7 +35,10 @@ class Cylinders:
     def __init__(self, config: Config) -> None:
         rules = {name: rule.interval for name, rule in config.cleaning.misfire.items()}
         # A rule with only a lowest value is one on the work done, which a late burn still keeps.
-        on_work = {name: interval for name, interval in rules.items() if interval.high == math.inf} or rules
+        on_work = {name: interval for name, interval in rules.items() if interval.high == math.inf}
+        self._invalid_is_dead = not on_work
+        """Where a cylinder does not burn there is no phasing, and no other signal may show that."""
+        on_work = on_work or rules
         count = max((len(config.sources(name)) for name in rules), default=0)
         self._checks: list[tuple[str, Kind, Bounds]] = []
         for index in range(count):
@@ -54,7 +57,6 @@ class Cylinders:
     def check(self, failures: Failures, data: CycleData) -> Failures:
         """The failures after one more cycle."""
         lasting = {}
-        misfired = False
         for what, kind, bounds in self._checks:
             bad, unknown = False, 0
             for column, interval in bounds:
@@ -63,11 +65,8 @@ class Cylinders:
                     unknown += math.isnan(value)
                     bad |= not math.isnan(value)
             nothing_known = unknown == len(bounds)
-            # An indicating system may report no value where it finds no burn.
-            if kind == "misfire":
-                bad = misfired = bad or (nothing_known and data.doubt != FRAME_LOST)
-            elif kind == "dead":
-                bad |= nothing_known and misfired
+            if nothing_known and kind != "limit" and self._invalid_is_dead:
+                bad = data.doubt != FRAME_LOST
             if bad:
                 cycles = failures[what].cycles if what in failures else 0
                 lasting[what] = Failure(cycles + 1, kind, what)

@@ -15,6 +15,8 @@ ASTRAY_CYCLES = 3
 def watch_conditions(t: Transition, data: CycleData) -> None:
     """Retreat when the envelope's conditions are left."""
     state = t.state
+    if data.doubt == FRAME_LOST:
+        return
     state.awaited = _unmet_condition(t, data)
     state.cycles_astray = state.cycles_astray + 1 if state.awaited else 0
     state.cycles_within = 0 if state.awaited else state.cycles_within + 1

@@ -2,7 +2,7 @@
 
 from hcci.rig.supervisor.guards import Trip
 from hcci.rig.supervisor.inputs import Answer
-from hcci.rig.supervisor.modes import DISABLED, HOMING, Mode
+from hcci.rig.supervisor.modes import HOMING, Mode
 from hcci.rig.supervisor.steps import end_step
 from hcci.rig.supervisor.transition import Transition
 
@@ -38,7 +38,7 @@ def on_trips(t: Transition, trips: list[Trip], step: int) -> None:
     in_step = state.mode is Mode.HOLD and step == state.step_number
     fell_back = state.mode is Mode.WAIT and step != 0 and state.cut_short
     moved_on = fell_back or (state.mode is Mode.HOLD and not in_step)
-    if combustion and state.mode not in DISABLED and not (moved_on and trip.action == "skip"):
+    if combustion and state.in_control and not (moved_on and trip.action == "skip"):
         _fall_back(t)
     if trip.action not in ("skip", "recover"):
         t.abort(trip.action, trip.reason)
@@ -102,7 +102,7 @@ def count_unseen(t: Transition) -> None:
     """One more cycle whose combustion is unknown. A long ramp at a run's end is then cut short."""
     state = t.state
     state.cycles_unseen += 1
-    if state.outcome and state.mode not in DISABLED and state.cycles_unseen > t.config.recovery.patience:
+    if state.outcome and state.in_control and state.cycles_unseen > t.config.recovery.patience:
         t.abort("hand_back", f"the combustion was not seen for {state.cycles_unseen} cycles")
 
 

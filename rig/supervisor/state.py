@@ -10,7 +10,7 @@ from hcci.rig.routes import Routes
 from hcci.rig.supervisor.cylinders import Failure, Failures
 from hcci.rig.supervisor.guards import GuardState
 from hcci.rig.supervisor.inputs import Finish, Plan
-from hcci.rig.supervisor.modes import Mode
+from hcci.rig.supervisor.modes import DISABLED, Mode
 
 Event = dict[str, Any]
 
@@ -87,6 +87,11 @@ class State:
     reason: str = ""
     handed_back: str = ""
     """The engine's state when the rig gave up control."""
+
+    @property
+    def in_control(self) -> bool:
+        """Whether the engine runs on the rig's levels."""
+        return self.mode not in DISABLED and not self.fuel_cut
 
     @property
     def at_home(self) -> bool:

@@ -18,13 +18,13 @@ def advance(t: Transition) -> None:
         t.log("pause", "waiting at the safe point")
     elif not state.paused and state.mode is Mode.PAUSE:
         t.fire(Trigger.READY)
-    if state.mode is Mode.WAIT and state.queued and not (state.blind or state.cycles_astray):
-        queued = state.queued
+    queued = state.queued if state.mode is Mode.WAIT else None
+    if isinstance(queued, Finish):
         state.queued = None
-        if isinstance(queued, Finish):
-            t.stop(queued.outcome, queued.reason)
-        else:
-            _begin_step(t, queued)
+        t.stop(queued.outcome, queued.reason)
+    elif queued and not (state.blind or state.cycles_astray):
+        state.queued = None
+        _begin_step(t, queued)
     planning_ahead = state.mode is Mode.HOLD and state.step and state.step.ahead
     if (state.mode is Mode.WAIT or planning_ahead) and not state.queued and not state.awaiting_plan:
         state.awaiting_plan = True

@@ -92,7 +92,7 @@ class Supervisor:
         mode = state.mode
         if trips:
             reactions.on_trips(t, trips, step)
-        if state.failures:
+        if state.failures and state.in_control:
             reactions.on_failures(t)
         if state.blind:
             reactions.on_blindness(t)
@@ -103,7 +103,7 @@ class Supervisor:
     def _look_at_cylinders(self, t: Transition, data: CycleData) -> None:
         state, on_combustion = t.state, self.guards.on_combustion
         before = state.failures
-        if state.mode not in DISABLED and not state.fuel_cut:
+        if state.in_control:
             state.failures = self._cylinders.check(before, data)
         state.blind = state.guard_state.blind
         # A cycle that is known to have misfired has no phasing, and yet it was seen.
@@ -187,7 +187,8 @@ class Supervisor:
 
     def _change_operating_point(self, t: Transition, given: OperatingPoint) -> None:
         state = t.state
-        state.conditions = given.conditions
+        if given.conditions != state.conditions:  # no step begins before a cycle has shown them
+            state.conditions, state.cycles_astray, state.cycles_within = given.conditions, 1, 0
         safe = self._motion.limit(given.safe_point) if given.safe_point else state.safe
         if safe != state.safe:
             # The routes lead to the old safe point, from which a straight line goes on.
