@@ -20,7 +20,7 @@ from hcci.simulator import Controller, LockStepBus, run_simulated
 from hcci.simulator.settings import parse_fault
 
 POINTS = 200
-SURVEYS = 4
+SURVEYS = 2
 """Each has its own seed, and gives an equal share of the points."""
 HOLD = 30
 """Cycles at the point before the cause. A point that trips a guard by then is counted apart."""
@@ -114,7 +114,6 @@ def survey(engine: TestEngine, seed: int, folder: Path, *, quick: bool) -> Envel
 
 def run(bench: Bench) -> None:
     surveys, points = (1, 2) if bench.quick else (SURVEYS, POINTS // SURVEYS)
-    rows = []
     for number, engine in enumerate(ENGINES[:1] if bench.quick else ENGINES):
         config = engine.config()
         results: dict[str, list[np.ndarray]] = {cause: [] for cause in CAUSES}
@@ -133,8 +132,9 @@ def run(bench: Bench) -> None:
                         results[cause] += [] if misfired is None else [misfired]
                 if min(map(len, results.values())) == (seed + 1) * points:
                     break
+        rows = []
         for cause, retreats in results.items():
             flame_outs = sum(cycles_since(~misfired, last_bad=-1).max() >= FLAME_OUT for misfired in retreats)
-            rows.append([engine.name, cause, len(retreats), sum(map(np.any, retreats)), flame_outs])
-        rows.append([engine.name, "(the point did not hold)", not_held, "", ""])
-    bench.table("Retreats", ["engine", "cause", "retreats", "with a misfire", "flame-outs"], rows)
+            rows.append([cause, len(retreats), sum(map(np.any, retreats)), flame_outs])
+        rows.append(["(the point did not hold)", not_held, "", ""])
+        bench.table(f"Retreats: {engine.name}", ["cause", "retreats", "with a misfire", "flame-outs"], rows)

@@ -63,6 +63,7 @@ class Link:
         self._answered = False
         """Whether a command was sent since `listen` last returned. Only then is it repeated."""
         self._silent_s = 0.0
+        self._sent_in_cycle: int | None = None
         # These count consecutive occurrences.
         self._incomplete_cycles = self._ignored_cycles = 0
         self._enabled = self._had_control = False
@@ -99,6 +100,11 @@ class Link:
                 reason += ". Error frames came instead, so check the bit rate"
         return [Silence(), self._fault(reason, "safe_point")]
 
+    @property
+    def command_pending(self) -> bool:
+        """Whether no new cycle has begun since the last command, so that the next one takes its place."""
+        return self._sent_in_cycle == self._assembler.counter.newest
+
     def send(self, command: Command) -> Fault | None:
         """Put a command on the bus, if armed. Its alive counter is the heartbeat."""
         if not self._armed:
@@ -108,6 +114,7 @@ class Link:
         values[FUEL_CUT] = command.fuel_cut
         self._enabled = command.enable and not command.fuel_cut
         self._transmitter.send(values, command.tag)
+        self._sent_in_cycle = self._assembler.counter.newest
         self._answered = True
         if failures := self._transmitter.failures:
             return self._fault("commands cannot be sent") if failures == MAX_FAILED_SENDS else None

@@ -93,7 +93,7 @@ class CycleLoop:
     def _answer_cycle(self, link: Link) -> None:
         for given in link.listen():
             if isinstance(given, CycleData | Silence):
-                if not self._answered:
+                if not self._answered or (isinstance(given, CycleData) and link.command_pending):
                     self._decide(Unsent())
                 self._answered = False
             self._decide(given)

@@ -83,9 +83,9 @@ class WayHome:
 
 @dataclass(frozen=True)
 class Unsent:
-    """The last command did not reach the bus, so the next must keep the rates from the one before it."""
+    """The last command never acted, so the next must keep the rates from the one before it."""
 
-    reason: str = "a cycle passed without a command"
+    reason: str = "the last command did not act"
 
 
 @dataclass(frozen=True)

@@ -99,8 +99,8 @@ class State:
 
     @property
     def failure(self) -> Failure | None:
-        """The one that has lasted longest."""
-        return max(self.failures.values(), default=None)
+        """The one to name: the longest, and a misfire only if there is nothing worse."""
+        return max(self.failures.values(), key=lambda one: (one.kind != "misfire", one.cycles), default=None)
 
     @property
     def misfiring(self) -> bool:

@@ -1,6 +1,5 @@
 """What `auto` gives each output, and what every fit promises: no bias, a safe observer, honest intervals."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

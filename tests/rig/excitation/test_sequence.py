@@ -66,7 +66,7 @@ def test_a_ramp_starts_from_where_the_engine_is(play):
     fuel = played.run.cycles.groupby("step")["fuel_mass"].apply(list)
     assert fuel[2] == pytest.approx([9.75, 9.5, 9.25, 9, 9, 9, 9])
     assert played.events("skip")[0]["number"] == 3
-    assert fuel.iloc[-1][0] == pytest.approx(9.4)
+    assert fuel.iloc[-1][0] == pytest.approx(9.2)  # from 9.25, the last level that had proved good
 
 
 def test_a_plan_is_played(play, envelope):
