@@ -34,6 +34,7 @@ def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     console.print(f"hcci will take control of the engine on {where} to {purpose}.\n", style="bold")
     console.print(actuators, "", guards if config.guards else "There are NO guards.", "")
+    console.print(_describe_failure(config), "")
     console.print("hcci does not replace the cell's emergency stop.", style="bold")
     discard_typed()
     try:
@@ -42,3 +43,13 @@ def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
         console.print()
         return False
     return answer.strip().lower() == ARMING_WORD
+
+
+def _describe_failure(config: Config) -> str:
+    recovery = config.recovery
+    levels = [f"{name} {level:g}" for name, level in recovery.relight.items() if level is not None]
+    action = "the fuel is cut" if config.link.fuel_cut else "the engine is handed back"
+    return (
+        f"A dead cylinder is relit at {', '.join(levels) or 'the safe point'}. "
+        f"After {recovery.max_failing} dead or knocking cycles, {action}.\n"
+    )
