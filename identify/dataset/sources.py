@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from hcci.identify.screening.sentinels import output_sentinels
 from hcci.base.arrays import Mask
 from hcci.base.errors import InputError
 from hcci.base.settings import validate
@@ -170,7 +171,9 @@ class _Part:
                 # The user did not ask for this column, so a fault in it must not stop the fit.
                 with suppress(InputError):
                     taken = take_columns(table, [name], units=units)
-                    values[name] = taken[name].to_numpy()
+                    logged = taken[name].to_numpy()
+                    is_code = output_sentinels(logged, codes_only=True) & settings.screen
+                    values[name] = np.where(is_code, np.nan, logged)
                     found_units |= metadata(taken)["units"]
         units |= {name: unit for name, unit in found_units.items() if not units.get(name)}
         removed = source.removed_by_cleaning()[sampling.rows]

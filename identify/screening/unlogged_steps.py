@@ -12,12 +12,13 @@ MIN_HOLDS = 20
 MIN_ROWS = 24
 MAX_SMOOTHING_ROWS = 15
 MAX_FITTED_ROWS = 5000
-SCATTER_RATIO = 2.0
-"""How much more than usual a linear model's errors must scatter in a hold."""
+MAX_INTERACTING_INPUTS = 8
+SCATTER_RATIO = 2.4
+"""How much more than usual a quadratic model's errors must scatter in a hold."""
 
 
 def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
-    """The rows of one input's unusually long holds in which a linear model, good elsewhere, misses an output.
+    """The rows of one input's unusually long holds in which a quadratic model, good elsewhere, misses an output.
 
     `inputs` is [T, nu] and `outputs` is [T, ny].
     """
@@ -32,23 +33,24 @@ def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
         is_long &= ~saturated(inputs[rows[starts], column])
     if long_length > 3 * usual_length or not 1 <= is_long.sum() <= max(3, len(starts) // 200):
         return found  # No hold is unusual where they differ so much.
-    regressors = _filter_bank(inputs[rows])
+    standard = (inputs[rows] - inputs[rows].mean(axis=0)) / np.maximum(inputs[rows].std(axis=0), 1e-300)
+    regressors, other_regressors = _regressors(standard), _regressors(np.delete(standard, column, 1))
     smoothing = min(int(usual_length), MAX_SMOOTHING_ROWS)
     for measured in outputs[rows].T:
         fitted = ~np.repeat(is_long, lengths) & np.isfinite(measured)
-        if fitted.sum() < 5 * regressors[0].size:
+        if fitted.sum() < 5 * regressors.shape[1]:
             continue
         errors = _smoothed_errors(regressors, measured, fitted, smoothing)
-        errors_without = _smoothed_errors(np.delete(regressors, column, 1), measured, fitted, smoothing)
+        errors_without = _smoothed_errors(other_regressors, measured, fitted, smoothing)
         threshold = SCATTER_RATIO * _scatter(errors[fitted])
         # The input's own steps must be able to cause that much.
         ceiling = 3 * _scatter(errors_without[fitted])
-        if ceiling < 2 * threshold:
+        if ceiling < 1.7 * threshold:
             continue
         for start, length in zip(starts[is_long], lengths[is_long], strict=True):
             held = slice(start, start + length)
-            # While all inputs rest, the engine drifts away from a linear model. That offset proves nothing.
-            others_move = np.ptp(regressors[held, :, 0], axis=0).max() > 1
+            # While all inputs rest, the engine drifts away from a quadratic model. That offset proves nothing.
+            others_move = np.ptp(standard[held], axis=0).max() > 1
             scatter = _scatter(errors[held])
             if others_move:
                 scatter = max(scatter, _scatter(np.r_[errors[held], -errors[held]]))
@@ -63,20 +65,20 @@ def _scatter(errors: Floats) -> float:
     return float(np.ptp(np.quantile(errors, [0.1, 0.9]))) if len(errors) >= MIN_ROWS / 2 else 0.0
 
 
-def _filter_bank(inputs: Floats) -> Floats:
-    """[T, nu, filters]: each input now, on the last rows, and through first-order lags; and its square."""
+def _regressors(inputs: Floats) -> Floats:
+    """A constant; each input now, on the last rows and through first-order lags; and their products."""
     from scipy.signal import lfilter  # slow to import
 
-    standard = (inputs - inputs.mean(axis=0)) / np.maximum(inputs.std(axis=0), 1e-300)
-    change = standard - standard[0]
+    change = inputs - inputs[0]
     delayed = [change[np.maximum(np.arange(len(change)) - lag, 0)] for lag in (0, 1, 2)]
     lagged = [lfilter([1 / rows], [1, 1 / rows - 1], change, axis=0) for rows in (3, 10, 30, 100)]
-    return np.stack([*delayed, *lagged, standard**2], axis=-1)
+    nu = inputs.shape[1]
+    first, second = np.triu_indices(nu) if nu <= MAX_INTERACTING_INPUTS else np.diag_indices(nu)
+    return np.column_stack([np.ones(len(inputs)), *delayed, *lagged, inputs[:, first] * inputs[:, second]])
 
 
 def _smoothed_errors(regressors: Floats, measured: Floats, fitted: Mask, smoothing: int) -> Floats:
-    columns = np.column_stack([np.ones(len(measured)), regressors.reshape(len(measured), -1)])
     sample = np.flatnonzero(fitted)[:: 1 + fitted.sum() // MAX_FITTED_ROWS]
-    weights = np.linalg.lstsq(columns[sample], measured[sample], rcond=1e-8)[0]
-    errors = pd.Series(measured - columns @ weights)
+    weights = np.linalg.lstsq(regressors[sample], measured[sample], rcond=1e-8)[0]
+    errors = pd.Series(measured - regressors @ weights)
     return errors.rolling(smoothing, center=True, min_periods=1).median().to_numpy()
