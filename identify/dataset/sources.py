@@ -1,6 +1,5 @@
 """Run folders, files and tables as one dataset: sampled, screened and pooled."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -27,10 +26,8 @@ from hcci.identify.dataset.row_filters import failing, parse_filters
 from hcci.identify.dataset.sampling import Sampling, common_step, find_sampling
 from hcci.identify.dataset.settings import DatasetSettings
 from hcci.identify.dataset.source_table import SourceTable, as_list, is_folder
-from hcci.identify.screening.report import screening_verdict
+from hcci.identify.screening.report import log_findings
 from hcci.identify.screening.screen import Finding, Screen
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -204,8 +201,7 @@ def _screened(
 ) -> tuple[list[_Part], list[Finding]]:
     screen = Screen(inputs, outputs, in_order, limits=[part.source.limits for part in parts])
     tables, findings = screen.apply([part.values for part in parts], [part.removed for part in parts])
-    for line in screening_verdict(findings):
-        log.warning("%s", line)
+    log_findings(findings)
     return [replace(part, values=table) for part, table in zip(parts, tables, strict=True)], findings
 
 

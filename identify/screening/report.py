@@ -1,5 +1,6 @@
 """What the screening found, for a verdict, a summary and a report."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,8 @@ from hcci.identify.screening.screen import Finding
 
 if TYPE_CHECKING:
     from hcci.base.pages.page import Section
+
+log = logging.getLogger(__name__)
 
 MAX_FINDINGS_IN_VERDICT = 6
 MAX_STRETCHES_IN_VERDICT = 4
@@ -45,9 +48,16 @@ def screening_verdict(findings: Sequence[Finding]) -> list[str]:
     if len(findings) > len(parts):
         parts.append(f"and {len(findings) - len(parts)} more findings")
     cells = sum(finding.cells for finding in findings)
-    subject = "1 value cannot be a measurement, and was" if cells == 1 else None
-    subject = subject or f"{cells:,} values cannot be measurements, and were"
+    subject = f"{cells:,} values cannot be measurements, and were"
+    if cells == 1:
+        subject = "One value cannot be a measurement, and was"
     return [f"{subject} treated as missing: {'; '.join(parts)}. Rows count from 0; see --no-screen."]
+
+
+def log_findings(findings: Sequence[Finding]) -> None:
+    """A warning for each, since a fit may end in an error, or give a model and no verdict."""
+    for finding in findings[:MAX_FINDINGS_IN_VERDICT]:
+        log.warning("%s: %s (from 0), and counts as missing there.", finding.source, describe(finding))
 
 
 def screening_summary(findings: Sequence[Finding]) -> list[dict[str, Any]]:

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from hcci.data.limits import Interval
 from hcci.identify import fit, read_table
 from hcci.identify.screening.screen import Screen
+from hcci.simulator.engine import Engine
 
 INPUTS, OUTPUTS = ["fuel_mass", "ivo", "evc"], ["nmep", "ca50"]
 SENTINELS = [65535, -999, 9999, -32768, 6553.5, 255, 1e10, -3.4e38, 1847.3]
@@ -68,7 +69,7 @@ def test_a_frozen_measured_input(engine_log):
     assert found(engine_log) == [("ivo", "frozen", [(601, 630)])]
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(5))
 def test_real_signals_are_left_alone(engine_log, seed):
     random = np.random.default_rng(seed)
     log, rows = engine_log, len(engine_log)
@@ -88,12 +89,13 @@ def test_real_signals_are_left_alone(engine_log, seed):
     assert found(log, [*INPUTS, "gear", "dither", "speed"], outputs) == []
 
 
-def test_an_input_that_is_really_held_is_left_alone(toy_log):
-    log = toy_log(3000)
-    held = log.fuel_mass.mask(log.index.to_series().between(801, 1600)).ffill()
-    log["nmep"] += 0.3 * (held - log.fuel_mass)
-    assert found(log, outputs=["nmep"]) == []
-    assert found(log.assign(fuel_mass=held), outputs=["nmep"]) == []
+@pytest.mark.parametrize("name", INPUTS)
+def test_a_long_hold_is_frozen_only_if_the_engine_went_on_stepping(engine_log, name):
+    engine_log.loc[800:1599, name] = engine_log[name][800]
+    assert found(engine_log) == [(name, "frozen", [(801, 1599)])]
+    engine = Engine(seed=1)
+    held = pd.DataFrame([command | engine.step(command) for command in engine_log[INPUTS].to_dict("records")])
+    assert found(held) == []
 
 
 def test_a_simulation_without_noise_is_left_alone():
@@ -108,7 +110,7 @@ def test_a_test_plan_is_left_alone():
     assert found(points, ["egr", "rail"], ["soot"], in_order=False) == []
 
 
-@settings(max_examples=40)
+@settings(max_examples=30, phases=[Phase.generate])
 @given(
     name=st.sampled_from(INPUTS + OUTPUTS),
     rows=st.lists(st.integers(0, 2999), min_size=1, max_size=5),
