@@ -25,8 +25,8 @@ class ExcitationSettings(Settings):
     """Cycles for which each of those returns is held."""
     until_converged: bool = False
     """Stop once `enough_coverage` and `enough_gain` are both met."""
-    enough_coverage: float = Field(default=0.9, ge=0, le=1)
-    enough_gain: float = Field(default=0.02, gt=0, lt=1)
-    """The data is enough once doubling it lowers the validation error by less than this share."""
+    enough_coverage: float = Field(default=0.25, ge=0, le=1)
+    enough_gain: float = Field(default=0.01, gt=0, lt=1)
+    """The data is enough once doubling it would lower the model's error by less than this share."""
     sequence_hold: int = Field(default=200, ge=1)
     """Cycles for each row of a `--sequence` table that has no `hold` column."""

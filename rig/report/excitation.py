@@ -184,7 +184,7 @@ def _convergence(coverage: Coverage, config: Config) -> Section:
     figures = [
         chart("Coverage", "cycles of excitation", "%", [go.Scatter(x=cycles, y=shares, name="coverage")]),
         chart(
-            "Validation error taken off by doubling the data",
+            "What twice the data would take off the error",
             "cycles of excitation",
             "%",
             [go.Scatter(x=cycles, y=gains, name="gain")],
@@ -194,9 +194,10 @@ def _convergence(coverage: Coverage, config: Config) -> Section:
         figure.add_hline(100 * enough, line={"color": RED, "dash": "dot", "width": 1})
     first = next((check["cycles"] for check in checks if check["enough"]), None)
     text = (
-        "During the run, a quick model was scored in a free run on each block of new cycles, beside one "
-        f"fitted on half as much. The data is enough once coverage is {settings.enough_coverage:.0%} and "
-        f"doubling takes less than {settings.enough_gain:.1%} off the error of every output. "
+        "During the run, a quick model was cross-validated in a free run. The gap between its validation and "
+        "training errors shows what more data would gain. The data is enough once coverage is "
+        f"{settings.enough_coverage:.0%} and twice as much would take less than {settings.enough_gain:.1%} "
+        "off the error of every output. "
         + (f"That was first so after {first:,} cycles." if first else "That was never so in this run.")
     )
     return Section("Was the data enough?", [text, *figures])

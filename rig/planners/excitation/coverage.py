@@ -109,8 +109,8 @@ def describe_coverage(summary: dict[str, Any]) -> list[str]:
         sentences.append(f"{summary['passed_over']:,} others were passed over as unsafe.")
     if (gain := summary["gain_from_doubling"]) is not None:
         sentences.append(
-            f"{'The data is enough' if summary['enough'] else 'More data would help'}: the last doubling "
-            f"lowered the validation error by {max(gain, 0):.1%}."
+            f"{'The data is enough' if summary['enough'] else 'More data would help'}: twice as much "
+            f"would lower the model's error by about {max(gain, 0):.1%}."
         )
     drifts = [
         f"{name} by {trend['change']:+.3g} {trend['unit']}".strip()

@@ -12,7 +12,7 @@ from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE, ReferenceEvent, drift_trends, measure_reference
 from hcci.rig.planners.excitation.pacing import Pacing
 from hcci.rig.planners.excitation.region import Region
-from hcci.rig.planners.excitation.risk_learning import feature_bank, follow, trained_learner
+from hcci.rig.planners.excitation.risk_learning import feature_bank, follow, follow_in_batches, trained_learner
 from hcci.rig.planners.excitation.screening import StepScreen
 from hcci.rig.planners.planner import Finished, Observations, Step
 
@@ -47,10 +47,14 @@ class Excitation:
         self._drifting: set[str] = set()
         self._screen = None
         if config.excitation.strategy == "screened":
-            learner = trained_learner(config, self._bank, earlier, survey)
+            learner = trained_learner(config, self._bank, earlier)
             self._screen = StepScreen(
                 config.excitation, grid, self._pacing, learner, config.safe_levels, config.seed, self.notes
             )
+        for batch in follow_in_batches(self._bank, survey, config) if survey else ():
+            self._convergence.add_survey(batch)
+            if self._screen:
+                self._screen.learner.learn(batch)
 
     def next_step(self, observations: Observations) -> Step | Finished:
         batch = follow(self._bank, observations.cycles, self._config)

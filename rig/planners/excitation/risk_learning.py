@@ -1,6 +1,6 @@
 """The risk model of a config, and how it learns from recorded cycles."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -34,22 +34,23 @@ def follow(bank: FeatureBank, cycles: Cycles, config: Config) -> CycleBatch:
     return bank.follow(cycles, misfired(cycles, config, config.cleaning))
 
 
+def follow_in_batches(bank: FeatureBank, cycles: Cycles, config: Config) -> Iterator[CycleBatch]:
+    for start in range(0, len(cycles["cycle"]), BATCH_CYCLES):
+        part = {name: np.asarray(values[start : start + BATCH_CYCLES]) for name, values in cycles.items()}
+        yield follow(bank, part, config)
+
+
 def trained_learner(
-    config: Config, bank: FeatureBank, earlier: Sequence[Cycles], present: Cycles | None
+    config: Config, bank: FeatureBank, earlier: Sequence[Cycles], present: Cycles | None = None
 ) -> RiskLearner:
     """A learner that knows other runs or operating points, and then the cycles that lead up to now."""
     learner = RiskLearner(RiskModel(step_limits(config), bank))
-
-    def learn(cycles: Cycles) -> None:
-        for start in range(0, len(cycles["cycle"]), BATCH_CYCLES):
-            part = {name: np.asarray(values[start : start + BATCH_CYCLES]) for name, values in cycles.items()}
-            learner.learn(follow(bank, part, config))
-
     for cycles in earlier:
-        learn(cycles)
+        for batch in follow_in_batches(bank, cycles, config):
+            learner.learn(batch)
         learner.restart()
-    if present:
-        learn(present)
+    for batch in follow_in_batches(bank, present, config) if present else ():
+        learner.learn(batch)
     return learner
 
 

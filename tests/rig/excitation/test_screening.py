@@ -93,7 +93,8 @@ def test_a_run_ends_by_itself_once_the_data_is_enough(excite):
     assert excited.run.ending[0] == "converged"
     assert not any(check["enough"] for check in before)
     assert last["coverage"] == pytest.approx(excited.summary["coverage"], abs=0.01)
-    assert last["coverage"] >= 0.9
+    assert last["gain"] < 0.01 < before[-1]["gain"]
+    assert last["cycles"] < 7000
     assert last["errors"]["ca50"] == pytest.approx(0.8, rel=0.15)
 
 
