@@ -23,8 +23,11 @@ _MODES = {
     "release": ("handing back control", "yellow"),
     OFFLINE: ("OFFLINE", "red"),
 }
-_FIXED_LINES = 14
-"""The panel's lines besides its charts."""
+_BORDER_LINES = 2
+_LABEL_WIDTH = 8
+_INCIDENT_LINES = 2
+_CONDITION_LINES = 2
+_MAX_CHART_ROWS = 5
 
 
 def headline(status: Status) -> tuple[str, str]:
@@ -56,9 +59,7 @@ def status_panel(status: Status, width: int, height: int, keys: str) -> Renderab
     inner = max(width - 4, 20)
     length = max(inner - 24, 10)
     filled = round((status.progress or 0) * length)
-    lines_per_chart = (height - _FIXED_LINES) // max(len(status.combustion), 1)
-    rows = min(max(lines_per_chart - 1, 1), 5)
-    lines = [
+    above = [
         Text.assemble(
             (f" {activity} ", f"bold reverse {color}"),
             f"  cycle {max(status.cycle, 0):,}  step {status.step:,}",
@@ -66,15 +67,21 @@ def status_panel(status: Status, width: int, height: int, keys: str) -> Renderab
         ),
         Text(status.reason, "bold") if status.reason else Text(status.advice),
         Text.assemble(("━" * filled, color), ("─" * (length - filled), "dim"), f" {_progress(status)}"),
-        *(row for signal in status.combustion for row in _chart(signal, inner, rows)),
-        _labeled("set", _readings(status.actuators)),
-        *(_labeled("engine", _readings(some)) for some in _batches(status.conditions, max(inner // 27, 1))),
+    ]
+    below = [
+        *_wrapped("set", status.actuators, inner),
+        *_wrapped("engine", status.conditions, inner)[:_CONDITION_LINES],
         _labeled("so far", _counts(status)),
         _labeled("link", _faults(status) or "no faults", "yellow" if status.link else ""),
     ]
     if status.telemetry:
-        lines.append(_labeled("MQTT", status.telemetry, "" if status.telemetry == "connected" else "yellow"))
-    lines += [Text(str(note), "dim") for note in status.incidents[-2:]]
+        below.append(_labeled("MQTT", status.telemetry, "" if status.telemetry == "connected" else "yellow"))
+    # The charts get the lines that are left. In a small terminal each is reduced to its heading.
+    spare = height - _BORDER_LINES - _INCIDENT_LINES - len(above) - len(below)
+    rows = min(max(spare // max(len(status.combustion), 1) - 1, 0), _MAX_CHART_ROWS)
+    charts = [row for signal in status.combustion for row in _chart(signal, inner, rows)]
+    incidents = [Text(str(note), "dim") for note in status.incidents[-_INCIDENT_LINES:]]
+    lines = [*above, *charts, *below, *incidents]
     for text in lines:
         text.no_wrap, text.overflow = True, "ellipsis"
     title = Text(f"hcci · {status.run}")
@@ -92,8 +99,14 @@ def _chart(signal: SignalTrace, width: int, rows: int) -> Iterator[Text]:
         return value is None or not low <= value <= high
 
     limits = [f"{side} {x:g}" for side, x in (("above", signal.low), ("below", signal.high)) if x is not None]
-    now = (_readings([signal]), "bold red" if values and is_outside(values[-1]) else "bold")
-    yield Text.assemble(now, (f"  must stay {' and '.join(limits)}" if limits else "", "dim"))
+    now = (_reading(signal), "bold red" if values and is_outside(values[-1]) else "bold")
+    heading = Text.assemble(now, (f"  must stay {' and '.join(limits)}" if limits else "", "dim"))
+    if signal.cylinders:
+        each = Text("  cylinders", "dim")
+        for value in signal.cylinders:
+            each.append(" –" if value is None else f" {value:.3g}", "red" if is_outside(value) else "")
+        heading = heading + each if len(heading) + len(each) <= width else Text.assemble(now, each)
+    yield heading
     eighths = [
         8 * rows
         if value is None or is_outside(value)
@@ -110,20 +123,26 @@ def _chart(signal: SignalTrace, width: int, rows: int) -> Iterator[Text]:
         yield text
 
 
-def _batches(signals: Sequence[SignalTrace], size: int) -> list[Sequence[SignalTrace]]:
-    """As many signals as fit on two lines of `size` each."""
-    return [signals[start : start + size] for start in range(0, len(signals), size)][:2]
+def _wrapped(label: str, signals: Sequence[SignalTrace], width: int) -> list[Text]:
+    """The signals' readings in columns, on as many lines as they need."""
+    if not signals:
+        return []
+    # The columns leave room for most values, so that they stand still.
+    column = max(len(signal.name) + len(signal.unit) for signal in signals) + len(" -123.4   ")
+    count = max((width - _LABEL_WIDTH + 2) // column, 1)
+    cells = [f"{_reading(signal)} ".ljust(column) for signal in signals]
+    lines = ["".join(cells[start : start + count]).rstrip() for start in range(0, len(cells), count)]
+    return [_labeled("" if index else label, line) for index, line in enumerate(lines)]
 
 
 def _labeled(label: str, text: str, style: str = "") -> Text:
-    return Text.assemble((f"{label:<8}", "dim"), (text, style))
+    return Text.assemble((label.ljust(_LABEL_WIDTH), "dim"), (text, style))
 
 
-def _readings(signals: Sequence[SignalTrace]) -> str:
-    return "   ".join(
-        f"{s.name} –" if not s.values or s.values[-1] is None else f"{s.name} {s.values[-1]:.4g} {s.unit}"
-        for s in signals
-    )
+def _reading(signal: SignalTrace) -> str:
+    if not signal.values or signal.values[-1] is None:
+        return f"{signal.name} –"
+    return f"{signal.name} {signal.values[-1]:.4g} {signal.unit}"
 
 
 def _progress(status: Status) -> str:

@@ -31,6 +31,8 @@ class SignalTrace(_Frozen):
     low: Number | None = None
     high: Number | None = None
     values: Annotated[list[Number | None], Field(max_length=TRACE_CYCLES)] = []
+    cylinders: Annotated[list[Number | None], Field(max_length=100)] = []
+    """The latest value of each cylinder, if there are several."""
 
 
 class Note(_Frozen):

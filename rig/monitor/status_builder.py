@@ -165,4 +165,7 @@ class StatusBuilder:
         worst = (min((cycle.values[column] for column in columns), key=margin) for cycle in cycles)
         values = [None if math.isnan(value) else value for value in worst]
         lower, upper = limits.ends
-        return SignalTrace(name=name, unit=self._config.units[name], low=lower, high=upper, values=values)
+        latest = [cycles[-1].values[column] for column in columns] if cycles and len(columns) > 1 else []
+        cylinders = [None if math.isnan(value) else value for value in latest]
+        unit = self._config.units[name]
+        return SignalTrace(name=name, unit=unit, low=lower, high=upper, values=values, cylinders=cylinders)

@@ -151,3 +151,22 @@ def test_the_panel_fits_marks_bad_cycles_and_keeps_text_as_text(size):
     assert (
         status_line(status.model_copy(update={"outcome": "aborted", "mode": "cut"})) == "ABORTING, FUEL CUT"
     )
+
+
+@pytest.mark.parametrize("size", [(80, 24), (120, 40)])
+def test_the_panel_shows_all_of_ten_actuators_and_six_cylinders(size):
+    actuators = [SignalTrace(name=f"rail_pressure_{k}", unit="bar", values=[1200 + k]) for k in range(10)]
+    cylinders = [11.1, 12.2, 13.3, None, 15.5, 16.6]
+    combustion = [
+        SignalTrace(name=f"phasing_{k}", unit="deg", low=-10, high=21, values=[16.6], cylinders=cylinders)
+        for k in range(5)
+    ]
+    conditions = [SignalTrace(name=name, values=[50]) for name in ("rpm", "oil", "air", "water")]
+    status = Status(run="r", mode="hold", actuators=actuators, combustion=combustion, conditions=conditions)
+    console = Console(width=size[0], record=True)
+    console.print(status_panel(status, *size, ""))
+    text = console.export_text()
+    assert len(text.splitlines()) <= size[1] - 2  # two are kept for incidents
+    assert all(f"rail_pressure_{k} {1200 + k} bar" in text for k in range(10))
+    assert text.count("cylinders 11.1 12.2 13.3 – 15.5 16.6") == 5
+    assert "water 50" in text
