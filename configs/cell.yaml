@@ -2,7 +2,8 @@
 # The numbers describe a 2.0 L research engine at 2500 rpm: replace every one with your own.
 # docs/configuration.md explains each key.
 seed: 0
-cycles: 30000 # after the survey; 24 minutes at 2500 rpm
+cycles: 30000 # the most after the survey; 24 minutes at 2500 rpm
+excitation: {until_converged: true} # end sooner, once more data would hardly improve the model
 
 bus: # any python-can interface. For SocketCAN, `ip link` sets the bit rate.
   interface: socketcan

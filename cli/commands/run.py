@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
+from hcci.base.errors import InputError
 from hcci.cli.config_options import Arm, ConfigName, Cycles, NoFit, Plant, Seed, Sets, configure, parse_sets
 from hcci.cli.options import AsJson, OutFolder
 
@@ -45,6 +46,8 @@ def command(
 
     Example: hcci run simulated --cycles 5000 --out runs/first
     """
+    if sequence and until_converged:
+        raise InputError("--until-converged: a --sequence is played to its end. Leave one of them out.")
     options = {"seed": seed, "cycles": cycles, "excitation.until_converged": until_converged or None}
     loaded = configure(config, sets, **options)
     # Only a number given on the command line cuts a table short; the config file's does not.
