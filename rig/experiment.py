@@ -177,14 +177,14 @@ class Experiment:
             overrides["seed"] = seed
         config = load_config(config, overrides)
         config.require_safe_point()
-        other_job = sequence or survey_only or planner or config.excitation.until_converged
+        other_job = sequence or survey_only or planner
         if bool(track) != bool(using):
             raise InputError(
                 "--track and --using go together: a table of targets, and the model to follow it."
             )
         if track and (other_job or earlier):
-            raise InputError("--track goes with none of --sequence, --earlier and --until-converged.")
-        if lock_step and not (config.cycles or track or other_job):
+            raise InputError("--track goes with neither --sequence nor --earlier.")
+        if lock_step and not (config.cycles or track or other_job or config.excitation.until_converged):
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = reserve_output_folder(Path(out) if out else None, "runs/run")
 

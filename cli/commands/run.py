@@ -46,8 +46,8 @@ def command(
 
     Example: hcci run simulated --cycles 5000 --out runs/first
     """
-    if sequence and until_converged:
-        raise InputError("--until-converged: a --sequence is played to its end. Leave one of them out.")
+    if until_converged and (sequence or track):
+        raise InputError("--until-converged: a --sequence or --track is played to its end. Leave one out.")
     options = {"seed": seed, "cycles": cycles, "excitation.until_converged": until_converged or None}
     loaded = configure(config, sets, **options)
     # Only a number given on the command line cuts a table short; the config file's does not.
