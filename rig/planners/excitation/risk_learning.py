@@ -11,6 +11,7 @@ from hcci.identify.risk.learner import RiskLearner
 from hcci.identify.risk.model import RiskModel
 from hcci.identify.runs.cleaning import misfired
 from hcci.identify.runs.folder import RunFolder
+from hcci.identify.screening.run_cycles import screened_cycles
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import step_limits
 
@@ -77,4 +78,5 @@ def read_earlier(path: Path, config: Config) -> Cycles:
 
 
 def _columns(run: RunFolder, config: Config) -> Cycles:
-    return {name: run.cycles[name].to_numpy(float) for name in ("cycle", "step", *config.units)}
+    cycles = screened_cycles(run, list(config.units))
+    return {name: cycles[name].to_numpy(float) for name in ("cycle", "step", *config.units)}
