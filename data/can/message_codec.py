@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import can
 from cantools.database import Message
@@ -24,11 +25,12 @@ class DamagedFrame(Exception):
 
 def _switches_bit_rate(message: Message) -> bool:
     """The DBC's attribute CANFD_BRS: the message's own, or else its default."""
-    if not message.dbc:
+    specifics: Any = message.dbc  # cantools gives these no types
+    if not specifics:
         return False
-    if own := (message.dbc.attributes or {}).get("CANFD_BRS"):
+    if own := specifics.attributes.get("CANFD_BRS"):
         return str(own.value) == "1"
-    definition = (message.dbc.attribute_definitions or {}).get("CANFD_BRS")
+    definition = specifics.attribute_definitions.get("CANFD_BRS")
     return definition is not None and str(definition.default_value) == "1"
 
 

@@ -146,8 +146,10 @@ def _check_fd(arguments: Arguments, binding: DbcBinding, key: str) -> None:
 def _open(arguments: Arguments, key: str) -> can.BusABC:
     # python-can's tuning needs TCP_QUICKACK, which macOS and Windows lack.
     tune_by_hand = arguments.get("tcp_tune") and not hasattr(socket, "TCP_QUICKACK")
+    if tune_by_hand:
+        arguments = arguments | {"tcp_tune": False}
     try:
-        bus = can.Bus(ignore_config=True, **arguments | ({"tcp_tune": False} if tune_by_hand else {}))
+        bus = can.Bus(ignore_config=True, **arguments)
     except Exception as error:  # each vendor's driver fails in its own way
         server = f" at {arguments.get('host')}:{arguments['port']}" if "port" in arguments else ""
         raise InputError(
