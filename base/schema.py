@@ -3,10 +3,17 @@
 A schema's field names are the keys in users' files, so they never follow a rename in the code.
 """
 
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, PlainSerializer, PlainValidator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    PlainSerializer,
+    PlainValidator,
+    SerializerFunctionWrapHandler,
+    model_serializer,
+)
 
 from hcci.base.arrays import Floats
 
@@ -26,6 +33,21 @@ class Schema(BaseModel):
     """A part of a stored file. It is validated when written and when read."""
 
     model_config = ConfigDict(allow_inf_nan=False, defer_build=True)
+
+    later_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that were added to a released format. They are written only where they differ from the default."""
+
+    @model_serializer(mode="wrap")
+    def _without_unused_later_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        stored: dict[str, Any] = serialize(self)
+        for key in self.later_keys:
+            value, default = (
+                getattr(self, key),
+                type(self).model_fields[key].get_default(call_default_factory=True),
+            )
+            if np.array_equal(value, default) if isinstance(value, np.ndarray) else value == default:
+                stored.pop(key, None)
+        return stored
 
     def require_shapes(self, **shapes: tuple[int, ...]) -> None:
         """Check arrays by key; one length may be -1, for any. Compiled kernels check no bounds.

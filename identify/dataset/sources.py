@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hcci.identify.screening.sentinels import output_sentinels
 from hcci.base.arrays import Mask
 from hcci.base.errors import InputError
 from hcci.base.settings import validate
@@ -28,6 +27,7 @@ from hcci.identify.dataset.settings import DatasetSettings
 from hcci.identify.dataset.source_table import SourceTable, as_list, is_folder
 from hcci.identify.screening.report import log_findings
 from hcci.identify.screening.screen import Finding, Screen
+from hcci.identify.screening.sentinels import output_sentinels
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ class StoredStateSpace(Schema):
     observer: Array
     initial: Array
     shares: Array = Field(default_factory=lambda: np.empty(0))
+    later_keys = ("shares",)
 
     def check(self, inputs: int, outputs: int) -> None:
         members, states = self.initial.shape

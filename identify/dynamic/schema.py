@@ -50,6 +50,7 @@ class StoredDynamicModel(Schema):
     columns: dict[str, Column]
     data_options: DataOptions = Field(default_factory=DataOptions)
     steady_evidence: SteadyEvidence | None = None
+    later_keys = ("scatter", "data_options", "steady_evidence")
 
     @field_validator("form", mode="before")
     @classmethod

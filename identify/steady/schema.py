@@ -91,6 +91,7 @@ class StoredOutputMap(Schema):
     reference: StoredPosterior
     missing: tuple[int, ...]
     nmse: float | None = None
+    later_keys = ("nmse",)
 
     def check(self, points: Floats) -> None:
         count, inputs = points.shape
@@ -114,6 +115,7 @@ class StoredSteadyModel(Schema):
     conditions: list[StoredSignal]
     columns: dict[str, Column]
     data_options: DataOptions = Field(default_factory=DataOptions)
+    later_keys = ("data_options",)
 
     @model_validator(mode="after")
     def _fits_the_signals(self) -> Self:

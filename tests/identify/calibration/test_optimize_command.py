@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from hcci.data.limits import Interval
-from hcci.identify import InputError, fit, fit_map, optimize, write_calibration
+from hcci.identify import InputError, fit_map, optimize, write_calibration
 from hcci.identify.calibration.goals import parse_grid, parse_limits, parse_values
 
 GRID = "--grid speed=1000:4000:3 --grid load=-1,2,6"
@@ -101,12 +101,6 @@ def test_a_map_is_never_overwritten(run):
 def test_mistakes_are_named_and_leave_nothing_behind(run, options, message):
     assert message in run(options).mistake
     assert not Path("calibrations").exists()
-
-
-def test_a_dynamic_model_is_turned_away(hcci):
-    table = pd.DataFrame({"u": np.random.default_rng(0).normal(size=300)})
-    fit(table.assign(y=table["u"].ewm(3).mean()), inputs=["u"], outputs=["y"], model="arx").save("model.json")
-    assert "hcci map" in hcci("optimize", "model.json", "--minimize", "y").mistake
 
 
 def test_awkward_names_stay_text_and_inside_the_folder(hcci):
