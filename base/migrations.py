@@ -19,7 +19,7 @@ def _envelope_with_conditions(body: dict[str, Any]) -> dict[str, Any]:
         {"name": name, "unit": "", "value": value, "tolerance": None, "varies": False}
         for name, value in body["conditions"].items()
     ]
-    return body | {"conditions": conditions, "random_slabs": 400}
+    return body | {"conditions": conditions, "random_slabs": 400, "min_hole_radius": 0.0}
 
 
 MIGRATIONS: dict[str, list[Migration]] = {

@@ -124,6 +124,7 @@ class SlabHull:
     """How far it extends past the hull."""
     random_slabs: int = 0
     """Slabs in random directions, besides those along the axes and along the points' principal axes."""
+    min_hole_radius: float = 0.0
 
     @cached_property
     def slabs(self) -> tuple[Floats, Floats, Floats]:
@@ -138,7 +139,8 @@ class SlabHull:
         """Also enough for the middle of a cell, if the points form a coarse grid."""
         points = np.unique(self.points, axis=0)
         nearest = np.sort(cdist(points, points), axis=1)[:, min(1, len(points) - 1)]
-        return float(points.shape[1] ** 0.5 * max(MAX_SLAB_GAP, 0.55 * np.median(nearest)))
+        radius = points.shape[1] ** 0.5 * max(MAX_SLAB_GAP, 0.55 * np.median(nearest))
+        return float(max(radius, self.min_hole_radius))
 
     def margin(self, u: Floats) -> Floats:
         """How far each row of `u` is inside. Negative outside the hull, and in a hole."""

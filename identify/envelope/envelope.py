@@ -66,8 +66,9 @@ class Envelope:
     sigmas: float
     caution: float
     reach: float
+    min_hole_radius: float
+    """Of its `hull`, like `random_slabs`: within this distance of a stable point, the models decide."""
     random_slabs: int = 0
-    """Of its `hull`."""
 
     @property
     def names(self) -> list[str]:
@@ -204,18 +205,23 @@ class Envelope:
         return np.vstack([one.slack for one in estimates]), np.vstack([one.error for one in estimates])
 
     @cached_property
-    def _stable_slack(self) -> Floats:
+    def _stable_distances(self) -> Floats:
         return self._slack_in_units(self.stable_inputs)[0]
 
     @cached_property
     def max_slack(self) -> Floats:
         """[limits, 1]: each limit's largest distance at any stable point, in its measurement's unit."""
-        return np.asarray(np.maximum(np.abs(self._stable_slack).max(axis=1, keepdims=True), 1e-12))
+        return np.asarray(np.maximum(np.abs(self._stable_distances).max(axis=1, keepdims=True), 1e-12))
+
+    @property
+    def stable_slack(self) -> Floats:
+        """[limits, stable points]."""
+        return self._stable_distances / self.max_slack
 
     @cached_property
     def hull(self) -> SlabHull:
         """How far the stable points have spread in the unit box, extended by `reach`."""
-        return SlabHull(self.to_unit(self.stable), self.reach, self.random_slabs)
+        return SlabHull(self.to_unit(self.stable), self.reach, self.random_slabs, self.min_hole_radius)
 
     @cached_property
     def failed_slack(self) -> Floats:
@@ -234,7 +240,7 @@ class Envelope:
         That is part of the way from the worst stable point to the limit. But where the engine has failed
         twice with less slack than nearly all stable points have, it has a cliff there, before the limit.
         """
-        stable = self._stable_slack / self.max_slack
+        stable = self.stable_slack
         failed = self.failed_slack
         floors = FLOOR_SHARE * np.maximum(stable.min(axis=1), 0)
         # A failure that no limit explains is put down to one: the tightest of those that were unusually near.
@@ -309,6 +315,7 @@ class Envelope:
             sigmas=self.sigmas,
             caution=self.caution,
             reach=self.reach,
+            min_hole_radius=self.min_hole_radius,
             random_slabs=self.random_slabs,
         )
         write_document(Path(path), "envelope", stored.model_dump(), overwrite=overwrite)
@@ -331,6 +338,7 @@ class Envelope:
             sigmas=stored.sigmas,
             caution=stored.caution,
             reach=stored.reach,
+            min_hole_radius=stored.min_hole_radius,
             random_slabs=stored.random_slabs,
         )
 

@@ -58,29 +58,28 @@ class SurveyPoints:
     ) -> Self:
         """From rows of numbers in `units`. `cylinders` gives each limited measurement's columns."""
 
+        def column(name: str) -> Floats:
+            return rows[name].to_numpy(float) if name in rows else np.full(len(rows), np.nan)
+
         def by_measurement(ending: str) -> dict[str, Floats]:
             return {
-                name: rows.reindex(columns=[column + ending for column in columns]).to_numpy(float)
+                name: np.column_stack([column(cylinder + ending) for cylinder in columns])
                 for name, columns in cylinders.items()
             }
 
-        stable = (rows[STABLE] != 0).to_numpy()
-        conditions = rows.reindex(columns=list(tolerances))
-        if rows[SURVEY_NUMBER].notna().all():
-            conditions = conditions.groupby(rows[SURVEY_NUMBER]).transform("mean")
+        stable, surveys = column(STABLE) != 0, column(SURVEY_NUMBER)
+        conditions = {name: column(name) for name in tolerances if np.isfinite(column(name)[stable]).any()}
+        if np.isfinite(surveys).all():
+            conditions = {name: _group_means(values, surveys) for name, values in conditions.items()}
         return cls(
             actuators=tuple(actuators),
-            x=rows[[actuator.name for actuator in actuators]].to_numpy(float),
+            x=np.column_stack([column(actuator.name) for actuator in actuators]),
             stable=stable,
             means=by_measurement(""),
             scatters=by_measurement(SCATTER),
             errors=by_measurement(ERROR),
             units=units,
-            conditions={
-                name: conditions[name].to_numpy(float)
-                for name in tolerances
-                if conditions[name][stable].notna().any()
-            },
+            conditions=conditions,
             tolerances={name: tolerance for name, tolerance in tolerances.items() if tolerance},
         )
 
@@ -114,6 +113,7 @@ class SurveyPoints:
             sigmas=settings.sigmas,
             caution=settings.caution,
             reach=settings.reach,
+            min_hole_radius=settings.reach * (len(self.actuators) + 1),
         )
 
     def _condition(self, name: str) -> Condition:
@@ -122,6 +122,13 @@ class SurveyPoints:
         tolerance = self.tolerances.get(name) or usual_tolerance(name, self.units[name], mean)
         varies = bool(np.abs(values - mean).max() > tolerance)
         return Condition(name, self.units[name], float(values[0]) if varies else mean, tolerance, varies)
+
+
+def _group_means(values: Floats, groups: Floats) -> Floats:
+    """For each row, the mean of its group's valid values."""
+    _, index = np.unique(groups, return_inverse=True)
+    counts = np.bincount(index, np.isfinite(values))
+    return np.asarray((np.bincount(index, np.nan_to_num(values)) / np.where(counts, counts, np.nan))[index])
 
 
 def fit_envelope(

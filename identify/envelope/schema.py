@@ -90,6 +90,7 @@ class StoredEnvelope(Schema):
     caution: NonNegativeFloat
     reach: PositiveFloat
     random_slabs: int = Field(ge=0, le=10_000)
+    min_hole_radius: NonNegativeFloat
 
     @model_validator(mode="after")
     def _fits_the_actuators(self) -> Self:

@@ -15,9 +15,9 @@ from hcci.rig.planners.survey.route import safety_margin
 
 PROBES = 8192
 """Allowed settings spread over the box, which stand for its volume."""
-PROBES_PER_CHOICE = 512, 2048
+PROBES_PER_CHOICE = 512, 1024
 """The fewest and the most that are judged for one choice."""
-PROBES_TIMES_POINTS = 100_000
+PROBES_TIMES_POINTS = 80_000
 """Between those, this keeps the time for a choice the same."""
 PROBES_AIMED_AT = 40
 STEP_SHARES = 1.1, 0.85, 0.65, 0.45, 0.25
@@ -110,7 +110,7 @@ class Frontier:
 
     def found(self, envelope: Envelope) -> float:
         """The share of the stable region that the envelope holds, as its own models estimate it."""
-        _, _, margins, stable = _judge(envelope, self._probes[: PROBES_PER_CHOICE[1]])
+        _, _, margins, stable = _judge(envelope, self._probes[: PROBES // 4])
         inside = margins.min(axis=1) >= 0
         return float(inside.sum() / max(np.maximum(stable, inside).sum(), 1))
 

@@ -246,8 +246,9 @@ class Survey:
             low = -np.inf if limit.min is None else limit.min + TURN_BACK_SHARE * (first[name] - limit.min)
             high = np.inf if limit.max is None else limit.max + TURN_BACK_SHARE * (first[name] - limit.max)
             if limit.scatter and len(envelope.stable) > len(envelope.actuators):
-                low = max(low, float(expected.lowest.min()) - TURN_BACK_SCATTERS * limit.scatter)
-                high = min(high, float(expected.highest.max()) + TURN_BACK_SCATTERS * limit.scatter)
+                stray = TURN_BACK_SCATTERS * limit.scatter
+                low = max(low, float(expected.lowest.min() - stray))
+                high = min(high, float(expected.highest.max() + stray))
             # A slow signal may be past its margin already, and must be let come back.
             present = [np.median(self._latest[column][-5:]) for column in self._config.sources(name)]
             room = 3 * float(expected.scatter[0])
@@ -286,8 +287,8 @@ class Survey:
     def _verdict(self, envelope: Envelope) -> str:
         found = self._frontier.found(envelope)
         verdict = (
-            f"{len(self._points.stable)} stable points give an envelope of {100 * envelope.share:.2g}% of the "
-            f"box, which is about {found:.0%} of what the models expect to be stable"
+            f"{len(self._points.stable)} stable points give an envelope of {100 * envelope.share:.2g}% of "
+            f"the box, which is about {found:.0%} of what the models expect to be stable"
         )
         if found >= COMPLETE:
             return verdict

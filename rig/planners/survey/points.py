@@ -21,7 +21,7 @@ LAGS = "actuator lags"
 """The column [cycles, lags] that `with_lags` adds."""
 RETUNE_GROWTH = 1.25
 """The growth in points after which the models' length scales are searched again."""
-RESETTLE_GROWTH = 1.04
+RESETTLE_GROWTH = 1.08
 """The same for the coefficients of `Settling`."""
 ARRIVAL_CYCLES = 3
 """The first cycles at a point, which are left out of the average of a visit that is cut short."""
@@ -44,8 +44,8 @@ class PointTable:
         """This survey's, as measured."""
         self._config = config
         self._settings = survey_settings(config)
-        self._earlier: list[dict[Any, Any]] = [] if earlier is None else earlier.to_dict("records")
-        self._number = 1 + max((row[SURVEY_NUMBER] for row in self._earlier), default=0)
+        self._earlier = earlier
+        self._number = 1 if earlier is None else int(earlier[SURVEY_NUMBER].max()) + 1
         self._actuators = [
             ActuatorRange(n, a.unit, a.limits.low, a.limits.high) for n, a in config.actuators.items()
         ]
@@ -54,7 +54,7 @@ class PointTable:
         self._settling = dict.fromkeys(self._columns, Settling.unknown(len(self._actuators)))
         self._regressors: dict[str, list[Floats]] = {name: [] for name in self._columns}
         self._rows_when_tuned = self._rows_when_settled = 0
-        self.table = pd.DataFrame(self._earlier)
+        self.table = pd.DataFrame() if earlier is None else earlier
         """What points.csv holds."""
 
     @property
@@ -134,20 +134,18 @@ class PointTable:
             self._rows_when_tuned = len(self.rows)
 
     def _update_table(self) -> None:
-        own = pd.DataFrame(self.rows)
-        settled = {}
+        names = dict.fromkeys(name for row in self.rows for name in row)
+        own = {name: np.array([row.get(name, np.nan) for row in self.rows]) for name in names}
         for name, columns in self._columns.items():
             remainder, error = self._settling[name].remainder(np.array(self._regressors[name]))
             for column in dict.fromkeys([name, *columns]):
                 if column in own:
-                    settled[column] = own[column].to_numpy() + remainder
-                    settled[column + REMAINDER] = remainder
-                    mean_error = own[column + SCATTER].to_numpy() / np.sqrt(self._settings.average)
-                    settled[column + ERROR] = np.hypot(mean_error, error)
-        own = pd.DataFrame({name: own[name] for name in own} | settled)
-        self.table = (
-            pd.concat([pd.DataFrame(self._earlier), own], ignore_index=True) if self._earlier else own
-        )
+                    own[column] = own[column] + remainder
+                    own[column + REMAINDER] = remainder
+                    own[column + ERROR] = np.hypot(own[column + SCATTER] / self._settings.average**0.5, error)
+        self.table = pd.DataFrame(own)
+        if self._earlier is not None:
+            self.table = pd.concat([self._earlier, self.table], ignore_index=True)
 
     def _fit(self, like: Envelope | None) -> None:
         tolerances = condition_tolerances(self._config)

@@ -19,6 +19,10 @@ RESERVE = 0.03
 """The slack that a visit leaves beyond its uncertainty."""
 SCATTER_RESERVE = 0.4
 """A visit expects a scatter of at most its limit / (1 + this): near that limit the flame can go out."""
+MAX_RESERVE = 0.16
+SCATTER_ADVANCE = 0.2
+"""By how much the ratio of a scatter's limit to that scatter may fall short of what `PROOF_POINTS` had."""
+PROOF_POINTS = 3
 RESERVE_SIGMAS = 1.5
 TRANSIT_ALLOWANCE = 0.03
 """How far the safety margin may fall below 0 in passing."""
@@ -47,11 +51,18 @@ def safety_margin(
 ) -> Floats:
     """Positive where the survey may go: the least slack that is left after its uncertainty and a reserve."""
     scatter_limits = [
-        [r.limit.scatter if kind == "scatter" else 0] for r in envelope.responses for kind in r.limit_kinds
+        [response.limit.scatter if kind == "scatter" else 0]
+        for response in envelope.responses
+        for kind in response.limit_kinds
     ]
-    reserve = np.maximum(SCATTER_RESERVE * np.array(scatter_limits, float) / envelope.max_slack, RESERVE)
-    reserve = caution * (RESERVE_SIGMAS * error + np.minimum(reserve, 0.3))
-    margin = (slack - np.maximum(reserve, envelope.floors)).min(axis=0)
+    scatter_limit = np.array(scatter_limits, float) / envelope.max_slack
+    reserve = RESERVE_SIGMAS * error + np.clip(SCATTER_RESERVE * scatter_limit, RESERVE, MAX_RESERVE)
+    # Toward an instability the survey advances in small steps, from where several points have been steady.
+    known = np.sort(envelope.stable_slack, axis=1)[:, :PROOF_POINTS][:, -1:]
+    advance = np.where(scatter_limit > 0, known - SCATTER_ADVANCE * scatter_limit + error / 2, 0)
+    if len(envelope.stable) < 4 * u.shape[1]:  # until then the strides are short
+        advance = np.zeros_like(advance)
+    margin = (slack - np.maximum(caution * np.maximum(reserve, advance), envelope.floors)).min(axis=0)
     near_failure = np.minimum(margin, 0) - 1
     return np.asarray(np.where(envelope.clearance(envelope.from_unit(u), slack) > 0, margin, near_failure))
 
