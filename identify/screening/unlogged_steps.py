@@ -18,7 +18,7 @@ SCATTER_RATIO = 2.4
 
 
 def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
-    """The rows of one input's unusually long holds in which a quadratic model, good elsewhere, misses an output.
+    """The rows of one input's unusually long holds in which a quadratic model misses an output.
 
     `inputs` is [T, nu] and `outputs` is [T, ny].
     """
@@ -49,7 +49,7 @@ def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
             continue
         for start, length in zip(starts[is_long], lengths[is_long], strict=True):
             held = slice(start, start + length)
-            # While all inputs rest, the engine drifts away from a quadratic model. That offset proves nothing.
+            # While all inputs rest, the engine drifts away from that model. An offset proves nothing.
             others_move = np.ptp(standard[held], axis=0).max() > 1
             scatter = _scatter(errors[held])
             if others_move:
