@@ -37,7 +37,7 @@ def run(bench: Bench) -> None:
             accuracy.append(compare(bench, engine, folder, seed, 2 if bench.quick else STEPS))
             hard += hard_cases(bench, engine, folder, seed, 1 if bench.quick else HARD_STEPS)
     bench.table(
-        f"RMS error of NMEP (bar) and CA50 (deg) with targets that step every {HOLD} cycles, without look-ahead",
+        f"RMS error of NMEP (bar) and CA50 (deg). Targets step every {HOLD} cycles, with no look-ahead",
         [
             "Engine",
             "Seed",

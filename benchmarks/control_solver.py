@@ -20,8 +20,8 @@ from hcci.identify.control import predictive, solver
 from hcci.identify.control.solver import Dynamics, Problem
 
 SAME_COST = 1.01
-"""A peer's total cost may be this many times ours."""
-ITERATIONS = (1, 2, 3, 5, 8, 15, 30)
+"""A peer's cost may be this many times ours, and higher still in one problem of twenty."""
+ITERATIONS = (1, 2, 3, 5, 8, 15)
 QUIET = {"print_time": False, "error_on_fail": False, "calc_lam_p": False}
 SQP = {"print_header": False, "print_iteration": False, "print_status": False, "tol_pr": 1e-5, "tol_du": 0.1}
 QP_SOLVERS = {
@@ -38,24 +38,24 @@ def run(bench: Bench) -> None:
         return
     dynamics, cases = _recorded_problems(bench)
     ours = _seconds(lambda: [solver.solve(dynamics, *case) for case in cases]) / len(cases)
-    our_cost = sum(solver.solve(dynamics, *case).cost for case in cases)
+    our_costs = np.array([solver.solve(dynamics, *case).cost for case in cases])
     rows: list[list[Any]] = [["hcci", None, 1, 1e3 * ours, 1]]
     with contextlib.chdir(bench.scratch):
         peer = Peer(dynamics, cases, optimize=not bench.quick)
         for name in ["daqp"] if bench.quick else [*QP_SOLVERS, "ipopt"]:
             for iterations in ITERATIONS:
                 solve_all = peer.solver(name, iterations)
-                cost = peer.cost(solve_all())
-                if cost <= SAME_COST * our_cost:
+                cost = np.percentile(peer.costs(solve_all()) / our_costs, 95)
+                if cost <= SAME_COST:
                     break
             seconds = _seconds(solve_all) / len(cases)
             label = "IPOPT" if name == "ipopt" else f"sqpmethod with {name}"
-            rows.append([label, iterations, cost / our_cost, 1e3 * seconds, seconds / ours])
+            rows.append([label, iterations, cost, 1e3 * seconds, seconds / ours])
     bench.table(
-        f"Processor milliseconds for one solve, over {len(cases)} problems with their warm starts. CasADi has "
+        f"Processor milliseconds for a solve, over {len(cases)} problems with warm starts. CasADi has "
         "compiled functions, the Gauss-Newton Hessian, all problems in one call, and the fewest iterations "
         "that come within 1% of our cost",
-        ["Solver", "Iterations allowed", "Cost, over ours", "Milliseconds", "Time, over ours"],
+        ["Solver", "Iterations allowed", "Cost over ours, 95th percentile", "Milliseconds", "Time over ours"],
         rows,
     )
 
@@ -155,13 +155,13 @@ class Peer:
         arguments = {key: casadi.DM(value) for key, value in self._arguments.items()}
         return lambda: every(**arguments)["x"].full().T
 
-    def cost(self, plans: Floats) -> float:
-        """By our own measure, over all problems."""
-        total = 0.0
+    def costs(self, plans: Floats) -> Floats:
+        """Of each problem's plan, by our own measure."""
+        costs = []
         for (problem, _), plan in zip(self._cases, np.ascontiguousarray(plans), strict=True):
             outputs, _ = solver.simulate(self._dynamics, problem.state, problem.inputs, plan, False)
-            total += solver.cost_of(problem, plan, outputs)
-        return total
+            costs.append(solver.cost_of(problem, plan, outputs))
+        return np.array(costs)
 
     def _outputs(self, state: Any, inputs: Any, plan: Any) -> Any:
         dynamics = self._dynamics
