@@ -10,6 +10,8 @@ from hcci.data.command_limits import CommandLimits
 
 HARD_COMPLIANCE = 1e-10
 """In the unit box. Multipliers stay below about 1e5, so such a limit holds to 1e-5 of a range."""
+ROUNDING = 5e-5
+"""Kept from each constraint, so that no projection has to move an actuator that is to hold still."""
 TRUST_COMPLIANCE = 1e-7
 
 
@@ -56,7 +58,7 @@ class Horizon:
         """Turns a plan into each knot's change from the one before; the first knot's is from 0."""
 
         each_knot = np.vstack([identity, -identity, limits.matrix * limits.width])
-        bounds = np.concatenate([high, -low, limits.bound - limits.matrix @ limits.low])
+        bounds = np.concatenate([high, -low, limits.bound - limits.matrix @ limits.low - ROUNDING])
         names = [f"{name} {end}" for end in ("max", "min") for name in limits.names] + list(limits.rules)
         self._levels = _hard(np.kron(np.eye(count), each_knot), np.tile(bounds, count), names * count)
 

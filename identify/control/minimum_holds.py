@@ -36,8 +36,11 @@ class MinimumHolds:
         return self._remaining * (self._direction <= 0), self._remaining * (self._direction >= 0)
 
     def kept(self, levels: Floats) -> Floats:
-        """The next command, without the small changes that would start a step."""
+        """The next command, without the solver's rounding, or the small changes that would start a step."""
         if not self._any_held:
             return levels
-        small = np.abs(levels - self._last) < np.minimum(MIN_STEP * self._limits.width, self._limits.rate / 2)
-        return np.where(self._held & small, self._last, levels)
+        change = levels - self._last
+        levels = np.where(np.where(change > 0, *self.waits()) > 0, self._last, levels)
+        small = np.abs(change) < np.minimum(MIN_STEP * self._limits.width, self._limits.rate / 2)
+        calm = np.where(self._held & small, self._last, levels)
+        return levels if self._limits.broken_rule(calm) else calm
