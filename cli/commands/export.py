@@ -10,7 +10,9 @@ from hcci.cli.options import AsJson, Overwrite
 
 
 def command(
-    model: Annotated[Path, Argument(metavar="MODEL", help="A model.json or its folder.")],
+    model: Annotated[
+        Path, Argument(metavar="MODEL", help="A model.json or its folder, or an envelope.json.")
+    ],
     format: Annotated[
         Literal["c", "fmu"], Option(case_sensitive=False, help="C99 source, or an FMI 2.0 unit.")
     ],
@@ -27,10 +29,11 @@ def command(
 
     Example: hcci export runs/run-1 --format c --precision float --out firmware/engine.c
     """
-    from hcci.identify import export_model, load_model
+    from hcci.identify import Envelope, export_model, load_model
 
+    source = Envelope.load(model) if _is_envelope(model) else load_model(model)
     summary = export_model(
-        load_model(model), out, format=format, precision=precision, cycle_time=cycle_time, overwrite=overwrite
+        source, out, format=format, precision=precision, cycle_time=cycle_time, overwrite=overwrite
     )
     lines = [
         f"Wrote {', '.join(summary['files'])}",
@@ -39,3 +42,13 @@ def command(
         "calls of exp or the like",
     ]
     show_result(summary, lines, as_json)
+
+
+def _is_envelope(path: Path) -> bool:
+    """A folder stands for its model, if it has one. A stored file names its format first."""
+    if path.is_dir():
+        return (path / "envelope.json").is_file() and not (path / "model.json").is_file()
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return b'"hcci-envelope"' in file.read(100)

@@ -117,10 +117,11 @@ class OperatingRange:
 
     def margin(self, varied: Floats) -> Floats:
         """How far rows of the conditions that vary are inside, counted in their tolerances."""
-        return self._hull.slab_margin(varied / [one.tolerance for one in self.varied])
+        return self.hull.slab_margin(varied / [one.tolerance for one in self.varied])
 
     @cached_property
-    def _hull(self) -> SlabHull:
+    def hull(self) -> SlabHull:
+        """Of the conditions that vary, counted in their tolerances."""
         return SlabHull(self.measured / [one.tolerance for one in self.varied], 1.0, HULL_SLABS)
 
     def __str__(self) -> str:

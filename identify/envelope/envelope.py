@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
 from scipy.stats import qmc
 
-from hcci.base.arrays import Floats, Mask
+from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
 from hcci.base.json_files import open_document, write_document
 from hcci.data.tables.columns import take_columns
@@ -252,6 +252,13 @@ class Envelope:
             floors[limit] = np.clip(second_highest + MIN_FAILURE_SLACK, floors[limit], MAX_FLOOR)
         return np.asarray(floors[:, None])
 
+    @cached_property
+    def failed_limits(self) -> tuple[Ints, Floats]:
+        """For each failed point: its tightest limit, and the slack on that which is clear of it."""
+        slack = self.failed_slack.min(axis=0)
+        required = slack + np.maximum(slack, MIN_FAILURE_SLACK) ** 2 / FAILURE_SLACK_SCALE
+        return self.failed_slack.argmin(axis=0), required
+
     def clearance(self, x: Floats, slack: Floats) -> Floats:
         """[rows]: positive where a setting is clear of every failed point, as a distance in the unit box.
 
@@ -265,9 +272,7 @@ class Envelope:
         scaled = self.inputs(x) / self.spans
         to_stable = cdist(self.stable_inputs / self.spans, scaled).min(axis=0)
         by_distance = cdist(self.failed_inputs / self.spans, scaled) - FAILURE_DISTANCE_RATIO * to_stable
-        tightest = self.failed_slack.argmin(axis=0)
-        failed_slack = self.failed_slack.min(axis=0)
-        required = failed_slack + np.maximum(failed_slack, MIN_FAILURE_SLACK) ** 2 / FAILURE_SLACK_SCALE
+        tightest, required = self.failed_limits
         by_slack = (slack[tightest] - required[:, None]) / MARGIN_PER_DISTANCE
         return np.asarray(np.maximum(by_distance, by_slack).min(axis=0))
 

@@ -115,6 +115,13 @@ class ResponseModel:
         return np.exp(self.means[-1].values) if self.logarithmic else self.means[-1].values
 
     @property
+    def min_steadiness(self) -> float:
+        """Half the least that was observed. It keeps an estimate's scatter finite."""
+        assert self.steadiness
+        observed = self.steadiness.values + self.slope * self.steadiness.points[:, -1]
+        return max(float(observed.min()) / 2, 1e-12)
+
+    @property
     def limit_kinds(self) -> list[str]:
         """`scatter`, `min` or `max` for each row of an estimate's slack."""
         limits = {
@@ -147,8 +154,7 @@ class ResponseModel:
             residual, residual_error = self.steadiness.predict(np.column_stack([x, highest]))
             steadiness = residual + self.slope * highest
             error = np.hypot(residual_error, self.slope * highest_error)
-            observed = self.steadiness.values + self.slope * self.steadiness.points[:, -1]
-            scatter = 1 / np.maximum(steadiness, max(observed.min() / 2, 1e-12))
+            scatter = 1 / np.maximum(steadiness, self.min_steadiness)
             spread_error = sigmas * scatter**2 * error  # of `sigmas * scatter`, to first order
             if limit.scatter:
                 ratio = np.minimum(limit.scatter * steadiness, MAX_SCATTER_RATIO)

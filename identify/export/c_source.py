@@ -1,8 +1,9 @@
 """A model as C99: a header, a source file and a self-test."""
 
 import textwrap
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import jinja2
 import numpy as np
@@ -49,7 +50,7 @@ class CSource:
     math_calls: int
 
 
-class _NumberWriter:
+class NumberWriter:
     """Writes numbers in one precision, and counts their bytes."""
 
     def __init__(self, precision: Precision) -> None:
@@ -83,6 +84,12 @@ class _NumberWriter:
         if array.ndim and "\n" in rows:
             return "{\n" + textwrap.indent(rows, "    ") + "\n}"
         return "{" + rows + "}" if array.ndim else rows
+
+
+def render(template: str, context: Mapping[str, Any], numbers: NumberWriter) -> str:
+    """The text of one file."""
+    writers = {"f": numbers.suffix, "literal": numbers.literal, "table": numbers.table}
+    return TEMPLATES.get_template(f"{template}.jinja").render(context, **writers)
 
 
 def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision) -> CSource:
@@ -121,15 +128,11 @@ def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision)
         "output_constants": names.constants(signal.name for signal in model.outputs),
     }
 
-    def render(template: str, numbers: _NumberWriter) -> str:
-        writers = {"f": numbers.suffix, "literal": numbers.literal, "table": numbers.table}
-        return TEMPLATES.get_template(f"{template}.jinja").render(context, **writers)
-
-    arithmetic_writer, interface_writer = _NumberWriter(arithmetic), _NumberWriter(precision)
+    arithmetic_writer, interface_writer = NumberWriter(arithmetic), NumberWriter(precision)
     files = {
-        f"{name}.h": render("model.h", interface_writer),
-        f"{name}.c": render(f"{kind}.c", arithmetic_writer),
-        f"{name}_test.c": render("test.c", interface_writer),
+        f"{name}.h": render("model.h", context, interface_writer),
+        f"{name}.c": render(f"{kind}.c", context, arithmetic_writer),
+        f"{name}_test.c": render("test.c", context, interface_writer),
     }
     constant_bytes = arithmetic_writer.bytes
     state_bytes = max(len(rest), 1) * interface_writer.type.itemsize

@@ -11,7 +11,9 @@ from hcci.base.errors import InputError
 from hcci.base.output import check_folder_name, check_output_file, check_written_by_hcci, write_bytes
 from hcci.data.cycles import mean_cycle_period
 from hcci.identify.dynamic.model import DynamicModel
+from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.export.c_source import TOLERANCES, Precision, render_c
+from hcci.identify.export.envelope_source import render_envelope
 from hcci.identify.export.fmu import find_compiler, pack_fmu
 from hcci.identify.export.names import identifier
 from hcci.identify.steady.model import SteadyModel
@@ -23,7 +25,7 @@ _STANDARD_HEADERS = re.compile("assert|features|float|limits|math|stddef|stdint|
 
 
 def export_model(
-    model: DynamicModel | SteadyModel,
+    model: DynamicModel | SteadyModel | Envelope,
     out: str | os.PathLike[str],
     *,
     format: Literal["c", "fmu"] = "c",
@@ -34,8 +36,8 @@ def export_model(
     """Write a model as C or as an FMU, as `hcci export` does.
 
     Args:
-        model: A dynamic or a steady-state model.
-        out: A file such as `engine.c` or `engine.fmu`, or a folder, in which the model is called `model`.
+        model: A dynamic or a steady-state model; or an envelope, which becomes C only.
+        out: A file such as `engine.c` or `engine.fmu`, or a folder, in which it is `model` or `envelope`.
         format: "c" for a header, a source file and a self-test in C99; "fmu" for an FMI 2.0 unit.
         precision: The type of the numbers in C.
         cycle_time: An FMU's seconds per step. By default, those of the training data.
@@ -47,10 +49,12 @@ def export_model(
     """
     if format not in ("c", "fmu") or precision not in TOLERANCES:
         raise InputError("The format is c or fmu, and the precision is double or float.")
+    if isinstance(model, Envelope) and format != "c":
+        raise InputError("An envelope becomes C only. Use --format c.")
     path = Path(out)
     if path.suffix.lower() not in (".c", ".h", ".fmu"):
         check_folder_name(path)
-        path /= f"model.{format}"
+        path /= "envelope.c" if isinstance(model, Envelope) else f"model.{format}"
     elif (path.suffix.lower() == ".fmu") != (format == "fmu"):
         raise InputError(f"{path} does not suit --format {format}. Give --out a folder or a .{format} file.")
     name = identifier(path.stem)
@@ -59,12 +63,15 @@ def export_model(
     if format == "c" and name != path.stem:
         raise InputError(f"{path}: C identifiers start with this name. Choose one such as {name}.c.")
 
-    source = render_c(model, name, precision)
+    if isinstance(model, Envelope):
+        source = render_envelope(model, name, precision)
+    else:
+        source = render_c(model, name, precision)
     if source.arithmetic != precision:
-        log.warning("This map computes in double behind its float interface, since its terms nearly cancel.")
+        log.warning("This computes in double behind its float interface, since its terms nearly cancel.")
     summary: dict[str, Any] = {"name": name, "precision": precision}
     summary |= {key: value for key, value in vars(source).items() if key != "files"}
-    if format == "c":
+    if format == "c" or isinstance(model, Envelope):
         contents = {path.with_name(file): text.encode("ascii") for file, text in source.files.items()}
     else:
         compiler = find_compiler()

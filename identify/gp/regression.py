@@ -34,7 +34,7 @@ class Posterior:
         return center_factors(self.points - self.points[0], 1 / self.lengths)
 
     @cached_property
-    def _whitener(self) -> Floats:
+    def whitener(self) -> Floats:
         """The inverse of the Cholesky factor of the measurements' correlations."""
         matrix = self.correlations(self.points)
         matrix.flat[:: len(matrix) + 1] += (self.noise**2 + self.errors**2) / self.signal**2
@@ -44,7 +44,7 @@ class Posterior:
     @cached_property
     def weights(self) -> Floats:
         """What each point's correlation adds to the mean of `values`."""
-        return np.asarray(self._whitener @ (self.values - self.values.mean()) @ self._whitener)
+        return np.asarray(self.whitener @ (self.values - self.values.mean()) @ self.whitener)
 
     def mean(self, x: Floats) -> Floats:
         """The function's expected value at each row of `x`."""
@@ -53,13 +53,13 @@ class Posterior:
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         """The function's expected value and deviation at each row of `x`. The latter leaves out `noise`."""
         correlations = self.correlations(x)
-        whitened = blas.dtrmm(1.0, self._whitener, correlations.T, lower=True)
+        whitened = blas.dtrmm(1.0, self.whitener, correlations.T, lower=True)
         variance = np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 0)
         return self.values.mean() + correlations @ self.weights, self.signal * np.sqrt(variance)
 
     def precisions(self) -> Floats:
         """The inverse of the measurements' covariance matrix."""
-        return self._whitener.T @ self._whitener / self.signal**2
+        return self.whitener.T @ self.whitener / self.signal**2
 
 
 def fit_gp(points: Floats, values: Floats) -> Posterior:

@@ -12,7 +12,12 @@ from hcci.rig.planners.excitation.coverage_grid import CoverageGrid
 from hcci.rig.planners.excitation.drift import REFERENCE, ReferenceEvent, drift_trends, measure_reference
 from hcci.rig.planners.excitation.pacing import Pacing
 from hcci.rig.planners.excitation.region import Region
-from hcci.rig.planners.excitation.risk_learning import feature_bank, follow, follow_in_batches, trained_learner
+from hcci.rig.planners.excitation.risk_learning import (
+    feature_bank,
+    follow,
+    follow_in_batches,
+    trained_learner,
+)
 from hcci.rig.planners.excitation.screening import StepScreen
 from hcci.rig.planners.planner import Finished, Observations, Step
 

@@ -157,10 +157,12 @@ def live(identified, tmp_path, sets=None, engine=None):
     patient = {"link.timeout": 20, "link.max_lost": 100, "start.prove": 3, "simulator.watchdog": 50}
     controller = Controller.from_config(load_config("simulated", patient | (engine or {})))
     config = load_config("simulated", patient | (sets or {}))
-    with Server(controller) as server:
-        with can.Bus("can0", "socketcand", host="127.0.0.1", port=server.port, tcp_tune=True) as bus:
-            job = {"track": tmp_path / "targets.csv", "using": identified}
-            return asyncio.run(run_experiment(config, bus, tmp_path / "run", armed=True, **job))
+    job = {"track": tmp_path / "targets.csv", "using": identified}
+    with (
+        Server(controller) as server,
+        can.Bus("can0", "socketcand", host="127.0.0.1", port=server.port) as bus,
+    ):
+        return asyncio.run(run_experiment(config, bus, tmp_path / "run", armed=True, **job))
 
 
 def test_live_a_solver_that_hangs_holds_up_no_command(identified, tmp_path, monkeypatch):
