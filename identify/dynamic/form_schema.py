@@ -41,7 +41,7 @@ class StoredStateSpace(Schema):
             weights=form.weights,
             observer=form.observer,
             initial=form.initial,
-            shares=form.shares,
+            shares=np.empty(0) if (form.shares == 1 / len(form.shares)).all() else form.shares,
         )
 
     def restore(self) -> StateSpace:
