@@ -8,7 +8,7 @@ from typer import Option
 from hcci.base.errors import InputError
 from hcci.cli.config_options import Arm, ConfigName, Plant, Seed, Sets, configure
 from hcci.cli.console import show_result
-from hcci.cli.options import AsJson, OutFolder
+from hcci.cli.options import AsJson, NoScreen, OutFolder
 from hcci.cli.reader_options import with_reading
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ def command(
     sets: Sets = None,
     plant: Plant = None,
     arm: Arm = False,
+    no_screen: NoScreen = False,
     as_json: AsJson = False,
     *,
     reading: "Reading",
@@ -45,12 +46,13 @@ def command(
 
         from hcci.rig.report.survey_from_points import points_verdict, survey_from_points
 
-        summary = survey_from_points(loaded, points, out, reading=reading)
-        lines = [points_verdict(summary), f"Envelope: {summary['envelope']}", f"Report: {summary['report']}"]
+        summary = survey_from_points(loaded, points, out, reading=reading, screen=not no_screen)
+        lines = [points_verdict(summary), *summary["notes"]]
+        lines += [f"Envelope: {summary['envelope']}", f"Report: {summary['report']}"]
         show_result(summary, lines, as_json)
         return
-    if reading.model_dump(exclude_defaults=True):
-        raise InputError("The reading options are for a table. Give it with --points.")
+    if no_screen or reading.model_dump(exclude_defaults=True):
+        raise InputError("The reading options and --no-screen are for a table. Give it with --points.")
 
     from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment

@@ -1,6 +1,5 @@
 """From a table of steady-state points to an envelope."""
 
-import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -11,10 +10,12 @@ import pandas as pd
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.base.settings import validate
-from hcci.data.tables.columns import find_column, source_of, take_columns
+from hcci.data.limits import Interval
+from hcci.data.tables.columns import source_of, take_columns
 from hcci.data.tables.metadata import metadata
 from hcci.identify.envelope.conditions import Condition, OperatingRange, usual_tolerance
 from hcci.identify.envelope.envelope import ActuatorRange, Envelope
+from hcci.identify.envelope.point_screening import cylinder_columns, screen_points
 from hcci.identify.envelope.response import ResponseModel, Samples
 from hcci.identify.envelope.settings import EnvelopeSettings, StabilityLimit
 
@@ -141,6 +142,7 @@ def fit_envelope(
     sigmas: float = _DEFAULTS.sigmas,
     caution: float = _DEFAULTS.caution,
     reach: float = _DEFAULTS.reach,
+    screen: bool = True,
 ) -> Envelope:
     """Fit the stable envelope to steady-state points.
 
@@ -156,6 +158,7 @@ def fit_envelope(
         sigmas: The standard deviations of its cycles that a measurement's mean keeps from its limits.
         caution: The standard errors of the fitted models that the envelope stays inside the limits.
         reach: How far it may extend past the stable points, with each actuator's range counted as 1.
+        screen: Treat values that cannot be measurements as missing.
 
     Returns:
         The envelope. If it would be empty, an `InputError` names the limit that empties it.
@@ -165,6 +168,12 @@ def fit_envelope(
     if not settings.limits:
         raise InputError("no measurement has a limit, so nothing tells stable from unstable. Give limits.")
     tolerances = conditions if isinstance(conditions, Mapping) else dict.fromkeys(conditions)
+    if screen:
+        ranges = {
+            name: Interval(*actuators[name]) if isinstance(actuators, Mapping) else Interval()
+            for name in actuators
+        }
+        table, _ = screen_points(table, ranges, [*settings.limits, *tolerances], units or {})
     points = _read_points(table, actuators, list(settings.limits), tolerances, units or {})
     envelope = points.envelope(settings)
     refuse_empty(envelope, source_of(table))
@@ -202,7 +211,7 @@ def _read_points(
             f"{source}: {len(table):,} rows, but an envelope takes at most {MAX_POINTS:,}. "
             "Give one averaged row for each steady-state point, not one for each cycle."
         )
-    cylinders = {name: _cylinder_columns(table, name) for name in limited}
+    cylinders = {name: cylinder_columns(table, name) for name in limited}
     measured = [column for columns in cylinders.values() for column in columns]
     units = dict(units)
     for name, columns in cylinders.items():
@@ -240,9 +249,3 @@ def _read_points(
         spans.append(ActuatorRange(name, units[name], float(low), float(high)))
     units |= {name: units[columns[0]] for name, columns in cylinders.items()}
     return SurveyPoints.of(rows, spans, cylinders, units, conditions)
-
-
-def _cylinder_columns(table: pd.DataFrame, name: str) -> list[str]:
-    """`ca50_1`, `ca50_2`, … if the table has them, or else `ca50`."""
-    numbered = (f"{name}_{number}" for number in itertools.count(1))
-    return list(itertools.takewhile(lambda column: find_column(table, column), numbered)) or [name]

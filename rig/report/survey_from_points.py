@@ -10,8 +10,10 @@ from hcci.base.result_folder import REPORT, write_results
 from hcci.data.run_files import ENVELOPE
 from hcci.data.tables.reader import load_table
 from hcci.data.tables.settings import Reading
+from hcci.data.tables.unused_options import refuse_unused_options
+from hcci.identify.screening.report import screening_sections, screening_summary, screening_verdict
 from hcci.rig.config.config import ConfigSource, load_config
-from hcci.rig.planners.survey.criteria import envelope_from_table
+from hcci.rig.planners.survey.criteria import envelope_from_table, screened_points
 from hcci.rig.planners.survey.points import POINTS
 from hcci.rig.report.survey import envelope_sections
 
@@ -22,6 +24,7 @@ def survey_from_points(
     out: str | Path | None = None,
     *,
     reading: Reading | None = None,
+    screen: bool = True,
 ) -> dict[str, Any]:
     """Fit the envelope to steady-state points and write its folder, as `hcci survey --points` does.
 
@@ -30,18 +33,21 @@ def survey_from_points(
         points: A table with a row for each point, its file, or the folder of a survey.
         out: A new or empty folder for envelope.json, summary.json and report.html; by default a numbered one.
         reading: How to read the file, if it does not say so itself.
+        screen: Treat values that cannot be measurements as missing.
 
     Returns:
         The summary, as in summary.json.
     """
     config = load_config(config)
     folder = reserve_output_folder(Path(out) if out else None, "runs/envelope")
-    if isinstance(points, pd.DataFrame):
-        table, source = points, Path("a table")
+    if not isinstance(points, pd.DataFrame) and Path(points).is_dir():
+        source, points = Path(points), Path(points) / POINTS
     else:
-        source = Path(points)
-        table = load_table(source / POINTS if source.is_dir() else source, reading)
-    envelope = envelope_from_table(table, config)
+        source = Path("a table" if isinstance(points, pd.DataFrame) else points)
+    refuse_unused_options(reading, [points])
+    table = load_table(points, reading)
+    table, findings = screened_points(table, config) if screen else (table, [])
+    envelope = envelope_from_table(table, config, screen=False)
     summary = {
         "outcome": "completed",
         "reason": f"fitted to {source}",
@@ -51,13 +57,15 @@ def survey_from_points(
         "failed_points": len(envelope.failed),
         "share": envelope.share,
         "conditions": envelope.conditions,
+        "screening": screening_summary(findings),
+        "notes": screening_verdict(findings),
     }
     write_results(
         folder,
         summary,
         title=f"Envelope of {source.name}",
-        verdict=[points_verdict(summary)],
-        sections=envelope_sections(envelope, config.safe_point),
+        verdict=[points_verdict(summary), *screening_verdict(findings)],
+        sections=[*screening_sections(findings), *envelope_sections(envelope, config.safe_point)],
         files={ENVELOPE: envelope.save},
     )
     return summary

@@ -10,7 +10,9 @@ from hcci.base.errors import InputError
 from hcci.data.tables.units import conversion
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import fit_envelope, refuse_empty
+from hcci.identify.envelope.point_screening import screen_points
 from hcci.identify.envelope.settings import StabilityLimit
+from hcci.identify.screening.screen import Finding
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import stable_interval
 from hcci.rig.config.survey import SurveySettings
@@ -106,12 +108,20 @@ def _tightened(envelope: Envelope, config: Config) -> Envelope:
     )
 
 
-def envelope_from_table(table: pd.DataFrame, config: Config) -> Envelope:
+def screened_points(table: pd.DataFrame, config: Config) -> tuple[pd.DataFrame, list[Finding]]:
+    """A table of points without the values that cannot be measurements, and what was found."""
+    limits = {name: actuator.limits for name, actuator in config.actuators.items()}
+    measurements = [*survey_settings(config).limits, *condition_tolerances(config)]
+    return screen_points(table, limits, measurements, config.units)
+
+
+def envelope_from_table(table: pd.DataFrame, config: Config, *, screen: bool = True) -> Envelope:
     """The envelope of steady-state points that you already have, under a config's limits.
 
     Args:
         table: A row for each point, with the columns that `fit_envelope` takes.
         config: Gives the actuators' ranges, the units, the guards and the `survey` section.
+        screen: Treat values that cannot be measurements as missing.
 
     Returns:
         The envelope. `save` writes it.
@@ -128,4 +138,5 @@ def envelope_from_table(table: pd.DataFrame, config: Config) -> Envelope:
         sigmas=settings.sigmas,
         caution=settings.caution,
         reach=settings.reach,
+        screen=screen,
     )

@@ -9,7 +9,7 @@ from hcci.base.errors import InputError
 from hcci.data.tables.reader import load_table
 from hcci.identify.envelope.fitting import STABLE, SURVEY_NUMBER
 from hcci.rig.config.config import Config
-from hcci.rig.planners.survey.criteria import survey_settings
+from hcci.rig.planners.survey.criteria import screened_points, survey_settings
 from hcci.rig.planners.survey.points import POINTS
 
 
@@ -23,6 +23,7 @@ def earlier_points(runs: Sequence[Path], config: Config) -> pd.DataFrame | None:
             continue
         if missing := [name for name in (*config.actuators, *limited, "step", "cycles") if name not in table]:
             raise InputError(f"--earlier: {path} has no {missing[0]}. Give a run with the same signals.")
+        table = screened_points(table, config)[0].dropna(subset=list(config.actuators))
         table = table.assign(**{SURVEY_NUMBER: table.get(SURVEY_NUMBER, 1)})
         tables += [survey for _, survey in table.groupby(SURVEY_NUMBER, sort=False)]
     if not tables:
