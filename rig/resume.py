@@ -1,5 +1,6 @@
-"""Where an interrupted run stood. That is read from what its log says happened, and nothing is decided again,
-since another version may have recorded it.
+"""Where an interrupted run stood, read from its log.
+
+Nothing is decided again, since another version may have recorded the run.
 """
 
 from collections import deque

@@ -38,7 +38,7 @@ class Routes:
             return ()
         distances = np.linalg.norm((np.array([*self.points, safe]) - start) / widths, axis=1)
         index = int(distances.argmin())
-        waypoints = []
+        waypoints: list[Levels] = []
         while 0 <= index < len(self.points) and len(waypoints) < len(self.points):
             waypoints.append(self.points[index])
             index = self.following[index]

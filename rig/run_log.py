@@ -39,6 +39,7 @@ def whole_events(folder: RunFolder) -> list[Event]:
 
 def recorded_cycles(folder: RunFolder) -> Iterator[CycleData]:
     """Each row of cycles.csv, with the columns that the log says were off scale in it."""
+    changes: dict[int, Mapping[str, int]]
     changes = {event["cycle"] + 1: {} for event in folder.events if event["event"] == "start"}
     changes |= {event["cycle"]: event["columns"] for event in folder.events if event["event"] == "off_scale"}
     off_scale: Mapping[str, int] = {}

@@ -21,6 +21,8 @@ class Failure(NamedTuple):
     cycles: int
     kind: Kind
     what: str
+    seen: bool = True
+    """The last cycle showed it."""
 
     def describe(self) -> str:
         return f"{self.what} for {self.cycles} {'cycle' if self.cycles == 1 else 'cycles'}"
@@ -71,7 +73,7 @@ class Cylinders:
                 cycles = failures[what].cycles if what in failures else 0
                 lasting[what] = Failure(cycles + 1, kind, what)
             elif nothing_known and what in failures:
-                lasting[what] = failures[what]
+                lasting[what] = failures[what]._replace(seen=False)
         return lasting
 
 

@@ -12,22 +12,22 @@ ASTRAY_CYCLES = 3
 """Cycles in a row outside the conditions after which the rig retreats."""
 
 
-def watch_conditions(t: Transition, data: CycleData) -> None:
+def watch_conditions(transition: Transition, data: CycleData) -> None:
     """Retreat when the envelope's conditions are left."""
-    state = t.state
+    state = transition.state
     if data.doubt == FRAME_LOST:
         return
-    state.awaited = _unmet_condition(t, data)
+    state.awaited = _unmet_condition(transition, data)
     state.cycles_astray = state.cycles_astray + 1 if state.awaited else 0
     state.cycles_within = 0 if state.awaited else state.cycles_within + 1
-    retreats = state.cycles_astray >= ASTRAY_CYCLES and t.fire(Trigger.ASTRAY)
+    retreats = state.cycles_astray >= ASTRAY_CYCLES and transition.fire(Trigger.ASTRAY)
     if retreats or (state.cycles_astray == 1 and state.mode is Mode.PROVE):
-        t.log("wait", state.awaited)
+        transition.log("wait", state.awaited)
 
 
-def prove(t: Transition, data: CycleData) -> None:
+def prove(transition: Transition, data: CycleData) -> None:
     """Count healthy cycles at the safe point: at the start, in a recovery, or until the conditions return."""
-    state, config = t.state, t.config
+    state, config = transition.state, transition.config
     recovery = config.recovery
     starting = state.mode is Mode.PROVE
     needed = recovery.healthy if state.mode is Mode.RECOVER else config.start.prove
@@ -42,28 +42,39 @@ def prove(t: Transition, data: CycleData) -> None:
     if state.cycles_unhealthy > needed + recovery.patience:
         what = "does not burn well" if starting else "did not recover"
         reason = f"the engine {what} at the safe point in {state.cycles_unhealthy} cycles"
-        t.abort(recovery.abort, f"{reason} ({state.last_trip_reason or 'frames were lost'})")
+        transition.abort(recovery.abort, f"{reason} ({state.last_trip_reason or 'frames were lost'})")
     elif state.at_home and state.recoveries_in_a_row > recovery.attempts and not troubled:
-        t.abort(
+        transition.abort(
             recovery.abort, f"no step held after {recovery.attempts} recoveries ({state.last_trip_reason})"
         )
     elif not conditions_hold:
         if state.awaited and state.elapsed > config.start.patience:
-            t.abort("safe_point", f"the envelope's conditions were not reached: {state.awaited}")
+            transition.abort("safe_point", f"the envelope's conditions were not reached: {state.awaited}")
     elif not state.cycles_unhealthy:
+        state.good = state.safe
         event = "recovered" if state.mode is Mode.RECOVER else "proven"
-        t.log(event, f"{needed} healthy cycles at the safe point")
-        t.fire(Trigger.READY)
+        transition.log(event, f"{needed} healthy cycles at the safe point")
+        transition.fire(Trigger.READY)
 
 
-def _unmet_condition(t: Transition, data: CycleData) -> str:
+def delay_hand_back(transition: Transition) -> None:
+    """An engine that fails at the end of a run is kept until it burns again, or its fuel is cut."""
+    state, recovery = transition.state, transition.config.recovery
+    state.cycles_unhealthy += 1
+    if state.cycles_unhealthy > recovery.patience:
+        transition.abort(recovery.abort, "the engine does not burn well at the safe point")
+        if state.mode is Mode.SETTLE:
+            transition.fire(Trigger.READY)
+
+
+def _unmet_condition(transition: Transition, data: CycleData) -> str:
     """The first condition that is not the envelope's, in words. One without a value is not met."""
-    for name, target in t.state.conditions.items():
-        if name not in t.config.measurements:
+    for name, target in transition.state.conditions.items():
+        if name not in transition.config.measurements:
             continue
-        tolerance = t.config.start.conditions.get(name)
+        tolerance = transition.config.start.conditions.get(name)
         if tolerance is None:
-            tolerance = usual_tolerance(name, t.config.units[name], target)
+            tolerance = usual_tolerance(name, transition.config.units[name], target)
         value = data.values[name]
         if math.isnan(value):
             return f"{name} has no valid value"

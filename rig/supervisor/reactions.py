@@ -18,97 +18,99 @@ MISSED_IN_A_ROW, MISSED_IN_WINDOW, MISSED_WINDOW = 3, 5, 50
 """A controller's missed answers after which the rig retreats."""
 
 
-def note_good_levels(t: Transition) -> None:
+def note_good_levels(transition: Transition) -> None:
     """Levels are good once the engine has gone on burning well for some cycles after them."""
-    state = t.state
+    state = transition.state
     if state.tripped or state.failures or state.blind:
         state.recent = ()
         return
     state.recent = (*state.recent, state.last_sent)
-    if len(state.recent) >= GOOD_CYCLES + t.config.link.latency:
+    if len(state.recent) >= GOOD_CYCLES + transition.config.link.latency:
         state.good, state.recent = state.recent[0], state.recent[1:]
 
 
-def on_trips(t: Transition, trips: list[Trip], step: int) -> None:
+def on_trips(transition: Transition, trips: list[Trip], step: int) -> None:
     """Act on a cycle's trips, the most severe first. `step` was in force in it, and may be over by now."""
-    state, trip = t.state, trips[0]
+    state, trip = transition.state, trips[0]
     state.cycles_healthy = 0
     state.last_trip_reason = trip.reason
-    combustion = any(one.guard in t.guards.on_combustion and (one.seen or state.misfiring) for one in trips)
+    on_combustion = transition.guards.on_combustion
+    combustion = any(one.guard in on_combustion and (one.seen or state.dead) for one in trips)
     in_step = state.mode is Mode.HOLD and step == state.step_number
     fell_back = state.mode is Mode.WAIT and step != 0 and state.cut_short
     moved_on = fell_back or (state.mode is Mode.HOLD and not in_step)
     if combustion and state.in_control and not (moved_on and trip.action == "skip"):
-        _fall_back(t)
+        _fall_back(transition)
     if trip.action not in ("skip", "recover"):
-        t.abort(trip.action, trip.reason)
+        transition.abort(trip.action, trip.reason)
         return
     if step not in (0, state.last_tripped_step):
         state.last_tripped_step = step
         state.skips_in_a_row += 1
     if in_step:
-        t.log("skip", trip.reason, guard=trip.guard, number=step)
-        end_step(t, "tripped", trip.guard)
+        transition.log("skip", trip.reason, guard=trip.guard, number=step)
+        end_step(transition, "tripped", trip.guard)
     if trip.action == "recover" or not (in_step or moved_on):
-        t.recover(trip.reason)
-    elif state.skips_in_a_row >= t.config.recovery.after_skips:
-        t.recover(f"{state.skips_in_a_row} steps in a row tripped a guard")
+        transition.recover(trip.reason)
+    elif state.skips_in_a_row >= transition.config.recovery.after_skips:
+        transition.recover(f"{state.skips_in_a_row} steps in a row tripped a guard")
 
 
-def _fall_back(t: Transition) -> None:
+def _fall_back(transition: Transition) -> None:
     """Answer a combustion trip with the step's fallback, the last good levels, or part of the way home."""
-    state = t.state
+    state = transition.state
     if state.mode is Mode.HOLD and state.step and state.step.fallback:
         levels = state.step.fallback
     elif state.mode not in HOMING and state.good != state.last_sent:
         levels = state.good
     else:
-        levels = t.motion.toward_home(state, HASTE)
-    t.motion.aim(state, levels)
+        levels = transition.motion.toward_home(state, HASTE)
+    transition.motion.aim(state, levels)
     state.ramp_delay, state.waypoints = 1, None
 
 
-def on_failures(t: Transition) -> None:
+def on_failures(transition: Transition) -> None:
     """Relight a dead cylinder, and end the run if it stays dead or past a limit."""
-    state, recovery = t.state, t.config.recovery
+    state, recovery = transition.state, transition.config.recovery
     state.cycles_healthy = 0
     for failure in state.failures.values():
         if failure.kind != "misfire" and failure.cycles >= recovery.max_failing:
             cause = f" ({state.last_trip_reason})" if state.tripped else ""
-            t.abort("fuel_cut" if t.config.link.fuel_cut else "hand_back", failure.describe() + cause)
+            how = "fuel_cut" if transition.config.link.fuel_cut else "hand_back"
+            transition.abort(how, failure.describe() + cause)
             return
-    for failure in state.failures.values():
-        if failure.kind == "dead" and failure.cycles >= DEAD_CYCLES:
-            t.recover(failure.describe())
-            t.motion.aim(state, t.motion.relight_levels(state))
-            state.ramp_delay, state.waypoints = 1, ()
-            return
+    if state.dead and state.dead.cycles >= DEAD_CYCLES:
+        transition.recover(state.dead.describe())
+        transition.motion.aim(state, transition.motion.relight_levels(state))
+        state.ramp_delay, state.waypoints = 1, ()
 
 
-def on_blindness(t: Transition) -> None:
+def on_blindness(transition: Transition) -> None:
     """Retreat while a guard lacks its signal, and abort if it stays so."""
-    state = t.state
+    state = transition.state
     state.cycles_healthy = 0
     (guard, column), cycles = max(state.blind.items(), key=lambda item: item[1])
     reason = f"{guard} is blind: {column} has had no valid value for {cycles} cycles"
-    if cycles > t.config.link.max_lost + 1:  # if frames are lost, the link names that one cycle earlier
-        t.abort("safe_point", reason)
+    if (
+        cycles > transition.config.link.max_lost + 1
+    ):  # if frames are lost, the link names that one cycle earlier
+        transition.abort("safe_point", reason)
     elif cycles >= BLIND_CYCLES:
         state.last_trip_reason = reason
-        t.recover(reason)
+        transition.recover(reason)
 
 
-def count_unseen(t: Transition) -> None:
+def count_unseen(transition: Transition) -> None:
     """One more cycle whose combustion is unknown. A long ramp at a run's end is then cut short."""
-    state = t.state
+    state = transition.state
     state.cycles_unseen += 1
-    if state.outcome and state.in_control and state.cycles_unseen > t.config.recovery.patience:
-        t.abort("hand_back", f"the combustion was not seen for {state.cycles_unseen} cycles")
+    if state.outcome and state.in_control and state.cycles_unseen > transition.config.recovery.patience:
+        transition.abort("hand_back", f"the combustion was not seen for {state.cycles_unseen} cycles")
 
 
-def on_answer(t: Transition, answer: Answer) -> None:
+def on_answer(transition: Transition, answer: Answer) -> None:
     """A per-cycle controller steers only within its own step, and never against a guard or blindly."""
-    state = t.state
+    state = transition.state
     if not (state.mode is Mode.HOLD and state.step and state.step.steered):
         return
     state.missed = (state.missed << 1 | (answer.levels is None)) & ((1 << MISSED_WINDOW) - 1)
@@ -116,6 +118,6 @@ def on_answer(t: Transition, answer: Answer) -> None:
     if state.missed & row == row or state.missed.bit_count() >= MISSED_IN_WINDOW:
         state.last_trip_reason = f"the controller missed {state.missed.bit_count()} answers: {answer.reason}"
         state.missed, state.last_tripped_step = 0, state.step_number
-        t.recover(state.last_trip_reason)
+        transition.recover(state.last_trip_reason)
     elif answer.levels is not None and not (state.tripped or state.blind):
-        t.motion.aim(state, answer.levels)
+        transition.motion.aim(state, answer.levels)

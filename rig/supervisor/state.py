@@ -103,9 +103,10 @@ class State:
         return max(self.failures.values(), key=lambda one: (one.kind != "misfire", one.cycles), default=None)
 
     @property
-    def misfiring(self) -> bool:
-        """Whether a cylinder misfires."""
-        return any(failure.kind != "limit" for failure in self.failures.values())
+    def dead(self) -> Failure | None:
+        """That of a cylinder which was seen to give no work in the last cycle."""
+        dead = (one for one in self.failures.values() if one.kind == "dead" and one.seen)
+        return max(dead, default=None)
 
     def copy(self) -> "State":
         """Faster than `dataclasses.replace`, which matters in every cycle."""

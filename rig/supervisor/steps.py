@@ -9,76 +9,78 @@ from hcci.rig.supervisor.modes import Mode, Trigger
 from hcci.rig.supervisor.transition import Transition
 
 
-def advance(t: Transition) -> None:
+def advance(transition: Transition) -> None:
     """What is due whatever the input was: the end of the run, a pause, the next step."""
-    state = t.state
-    if not state.outcome and t.config.cycles and state.cycles_counted >= t.config.cycles:
-        t.stop("completed", f"{state.cycles_counted:,} cycles were run")
-    if state.paused and t.fire(Trigger.PAUSE):
-        t.log("pause", "waiting at the safe point")
+    state = transition.state
+    if not state.outcome and transition.config.cycles and state.cycles_counted >= transition.config.cycles:
+        transition.stop("completed", f"{state.cycles_counted:,} cycles were run")
+    if state.paused and transition.fire(Trigger.PAUSE):
+        transition.log("pause", "waiting at the safe point")
     elif not state.paused and state.mode is Mode.PAUSE:
-        t.fire(Trigger.READY)
+        transition.fire(Trigger.READY)
     queued = state.queued if state.mode is Mode.WAIT else None
     if isinstance(queued, Finish):
         state.queued = None
-        t.stop(queued.outcome, queued.reason)
+        transition.stop(queued.outcome, queued.reason)
     elif queued and not (state.blind or state.cycles_astray):
         state.queued = None
-        _begin_step(t, queued)
+        _begin_step(transition, queued)
     planning_ahead = state.mode is Mode.HOLD and state.step and state.step.ahead
     if (state.mode is Mode.WAIT or planning_ahead) and not state.queued and not state.awaiting_plan:
         state.awaiting_plan = True
-        t.decision.ask_planner = True
+        transition.decision.ask_planner = True
 
 
-def hold(t: Transition, data: CycleData) -> None:
+def hold(transition: Transition, data: CycleData) -> None:
     """One more cycle of the present step."""
-    state = t.state
+    state = transition.state
     assert state.step
     in_force = state.reported_step == state.step_number
-    name = t.guards.first_outside(state.step.bounds, data) if in_force else ""
+    name = transition.guards.first_outside(state.step.bounds, data) if in_force else ""
     if name:
-        t.log("turn_back", f"{name} is {data.values[name]:g}, past its margin", number=state.step_number)
-        t.motion.aim(state, state.step.fallback or state.good)
-        end_step(t, "turned_back", name)
+        transition.log(
+            "turn_back", f"{name} is {data.values[name]:g}, past its margin", number=state.step_number
+        )
+        transition.motion.aim(state, state.step.fallback or state.good)
+        end_step(transition, "turned_back", name)
     elif state.elapsed >= state.step.hold + sum(cycles for _, cycles in state.step.via):
-        t.log("held", "its hold is over", number=state.step_number)
-        end_step(t, "held")
+        transition.log("held", "its hold is over", number=state.step_number)
+        end_step(transition, "held")
     elif state.step.via and state.blind:
         state.elapsed -= 1  # the next waypoint may be a jump
     elif state.step.via:
-        _follow_step(t)
+        _follow_step(transition)
 
 
 def end_step(
-    t: Transition, how: Literal["held", "turned_back", "tripped", "skipped"], reason: str = ""
+    transition: Transition, how: Literal["held", "turned_back", "tripped", "skipped"], reason: str = ""
 ) -> None:
-    state = t.state
+    state = transition.state
     assert state.step
-    t.decision.step_results.append(StepResult(state.step_number, state.step, how, reason))
+    transition.decision.step_results.append(StepResult(state.step_number, state.step, how, reason))
     state.cut_short = how != "held"
-    t.fire(Trigger.SKIP if state.cut_short else Trigger.READY)
+    transition.fire(Trigger.SKIP if state.cut_short else Trigger.READY)
 
 
-def _begin_step(t: Transition, plan: Plan) -> None:
-    state, step = t.state, plan.step
+def _begin_step(transition: Transition, plan: Plan) -> None:
+    state, step = transition.state, plan.step
     state.step_number += 1
     from_any_origin = step.ahead or (state.step and state.step.ahead)
     if plan.origin != state.target and not from_any_origin:
-        t.log("dropped", "it was chosen for other levels than these", number=state.step_number)
-        t.decision.step_results.append(StepResult(state.step_number, step, "dropped"))
+        transition.log("dropped", "it was chosen for other levels than these", number=state.step_number)
+        transition.decision.step_results.append(StepResult(state.step_number, step, "dropped"))
         return
     state.step, state.phase = step, step.phase
     state.ramp_delay = 0
-    t.fire(Trigger.READY)
+    transition.fire(Trigger.READY)
     if not step.steered:
-        _follow_step(t)
-    t.log("step", step.label or "next step", number=state.step_number)
+        _follow_step(transition)
+    transition.log("step", step.label or "next step", number=state.step_number)
 
 
-def _follow_step(t: Transition) -> None:
+def _follow_step(transition: Transition) -> None:
     """Command the waypoint that is due, or else the step's own levels."""
-    state = t.state
+    state = transition.state
     assert state.step
     levels = state.step.levels
     end = 0
@@ -87,4 +89,4 @@ def _follow_step(t: Transition) -> None:
         if state.elapsed < end:
             levels = via
             break
-    t.motion.aim(state, levels)
+    transition.motion.aim(state, levels)

@@ -49,14 +49,14 @@ class Supervisor:
 
     def decide(self, state: State, given: CycleData | SupervisorInput) -> Decision:
         """What follows from one input. `state` is left as it is."""
-        t = Transition(self.config, self.guards, self._motion, state.copy())
+        transition = Transition(self.config, self.guards, self._motion, state.copy())
         if isinstance(given, CycleData):
-            self._on_cycle(t, given)
+            self._on_cycle(transition, given)
         else:
-            self._on_input(t, given)
-        steps.advance(t)
-        self._motion.update(t.state)
-        return t.decision
+            self._on_input(transition, given)
+        steps.advance(transition)
+        self._motion.update(transition.state)
+        return transition.decision
 
     def command(self, state: State) -> Command | None:
         """What to send in this state, if anything."""
@@ -69,8 +69,8 @@ class Supervisor:
         phase = SURVEY if state.phase == SURVEY else PHASES.get(state.mode, state.phase)
         return phase, state.step_number if state.mode is Mode.HOLD else 0
 
-    def _on_cycle(self, t: Transition, data: CycleData) -> None:
-        state = t.state
+    def _on_cycle(self, transition: Transition, data: CycleData) -> None:
+        state = transition.state
         state.tick()
         state.cycle = data.cycle
         if state.phase != SURVEY and state.mode in (Mode.WAIT, Mode.HOLD, Mode.RECOVER):
@@ -84,57 +84,52 @@ class Supervisor:
         state.guard_state, trips = self.guards.check(state.guard_state, data)
         for trip in trips:
             if trip.guard not in state.tripped or new_step:
-                t.log("trip", trip.reason, guard=trip.guard, number=step)
+                transition.log("trip", trip.reason, guard=trip.guard, number=step)
         state.tripped = frozenset(trip.guard for trip in trips)
-        self._look_at_cylinders(t, data)
-        reactions.note_good_levels(t)
+        self._look_at_cylinders(transition, data)
+        reactions.note_good_levels(transition)
 
         mode = state.mode
         if trips:
-            reactions.on_trips(t, trips, step)
+            reactions.on_trips(transition, trips, step)
         if state.failures and state.in_control:
-            reactions.on_failures(t)
+            reactions.on_failures(transition)
         if state.blind:
-            reactions.on_blindness(t)
-        proving.watch_conditions(t, data)
+            reactions.on_blindness(transition)
+        proving.watch_conditions(transition, data)
         if state.mode is mode:
-            self._run_mode(t, data)
+            self._run_mode(transition, data)
 
-    def _look_at_cylinders(self, t: Transition, data: CycleData) -> None:
-        state, on_combustion = t.state, self.guards.on_combustion
-        before = state.failures
+    def _look_at_cylinders(self, transition: Transition, data: CycleData) -> None:
+        state, on_combustion = transition.state, self.guards.on_combustion
         if state.in_control:
-            state.failures = self._cylinders.check(before, data)
+            state.failures = self._cylinders.check(state.failures, data)
         state.blind = state.guard_state.blind
-        # A cycle that is known to have misfired has no phasing, and yet it was seen.
-        if state.blind and state.misfiring and state.failures != before:
+        # A cycle that is known to be dead has no phasing, and yet it was seen.
+        if state.blind and state.dead:
             state.blind = {key: cycles for key, cycles in state.blind.items() if key[0] not in on_combustion}
             state.guard_state = state.guard_state._replace(blind=state.blind)
         if any(guard in on_combustion for guard, _ in state.blind):
-            reactions.count_unseen(t)
+            reactions.count_unseen(transition)
         else:
             state.cycles_unseen = 0
 
-    def _run_mode(self, t: Transition, data: CycleData | None) -> None:
+    def _run_mode(self, transition: Transition, data: CycleData | None) -> None:
         """Do the present mode's own job for one more cycle. `data` is None if its report did not come."""
-        state = t.state
+        state = transition.state
         if data and state.mode is Mode.LISTEN:
             self._motion.aim(state, self._actuator_positions(data))
             state.good = state.last_sent = state.target
         if data and state.mode is Mode.HOLD:
-            steps.hold(t, data)
+            steps.hold(transition, data)
         elif data and state.mode in PROVING:
-            proving.prove(t, data)
+            proving.prove(transition, data)
         elif state.mode in (Mode.APPROACH, Mode.STOP) and state.at_home:
-            t.fire(Trigger.READY)
-        elif state.mode is Mode.SETTLE and data and (state.failures or not state.at_home) and not state.blind:
-            state.elapsed = min(state.elapsed, DURATIONS[Mode.SETTLE] - 1)  # it relights, or its fuel is cut
-            state.cycles_unhealthy += 1
-            if state.cycles_unhealthy > self.config.recovery.patience:
-                t.abort(self.config.recovery.abort, "the engine does not burn well at the safe point")
-                t.fire(Trigger.READY)
+            transition.fire(Trigger.READY)
+        elif data and state.mode is Mode.SETTLE and (state.failures or not state.at_home) and not state.blind:
+            proving.delay_hand_back(transition)
         elif state.elapsed >= DURATIONS.get(state.mode, math.inf):
-            t.fire(Trigger.READY)
+            transition.fire(Trigger.READY)
 
     def _actuator_positions(self, data: CycleData) -> Levels:
         """Where the actuators are: by echo, else by measured position, else NaN."""
@@ -144,49 +139,49 @@ class Supervisor:
                 known[measurement.position_of] = data.values[name]
         return tuple(known.values())
 
-    def _on_input(self, t: Transition, given: SupervisorInput) -> None:
-        state = t.state
+    def _on_input(self, transition: Transition, given: SupervisorInput) -> None:
+        state = transition.state
         match given:
             case Start():
-                self._start(t, given)
+                self._start(transition, given)
             case Plan() | Finish():
                 state.queued = given
                 state.awaiting_plan = False
             case Answer():
-                reactions.on_answer(t, given)
+                reactions.on_answer(transition, given)
             case WayHome():
                 state.routes = given.routes
             case OperatingPoint():
-                self._change_operating_point(t, given)
+                self._change_operating_point(transition, given)
             case Key(key="pause"):
                 state.paused = not state.paused
             case Key(key="skip") if state.mode is Mode.HOLD:
-                t.log("skip", given.reason, number=state.step_number)
-                steps.end_step(t, "skipped")
+                transition.log("skip", given.reason, number=state.step_number)
+                steps.end_step(transition, "skipped")
             case Key(key="stop"):
-                t.stop("stopped", given.reason)
+                transition.stop("stopped", given.reason)
             case Fault():
-                t.abort(given.abort, given.reason)
+                transition.abort(given.abort, given.reason)
             case Unsent():
                 state.unsent = True
             case Silence() if state.mode is not Mode.LISTEN:
                 state.tick()
                 state.last_trip_reason = given.reason
-                self._run_mode(t, None)
-                t.recover(given.reason)
-                reactions.count_unseen(t)
+                self._run_mode(transition, None)
+                transition.recover(given.reason)
+                reactions.count_unseen(transition)
 
-    def _start(self, t: Transition, given: Start) -> None:
+    def _start(self, transition: Transition, given: Start) -> None:
         """Begin afresh, but for the run's place in its sequence of steps."""
-        state = t.state
+        state = transition.state
         # A log of format version 1 does not state the progress.
         queued = state.queued if isinstance(state.queued, Plan) else None
         progress = given.progress or RunProgress(state.cycles_counted, state.step_number, queued)
         fresh = replace(self.initial, cycle=given.cycle, phase=given.phase, conditions=given.conditions)
         vars(state).update(vars(fresh) | vars(progress))
 
-    def _change_operating_point(self, t: Transition, given: OperatingPoint) -> None:
-        state = t.state
+    def _change_operating_point(self, transition: Transition, given: OperatingPoint) -> None:
+        state = transition.state
         if given.conditions != state.conditions:  # no step begins before a cycle has shown them
             state.conditions, state.cycles_astray, state.cycles_within = given.conditions, 1, 0
         safe = self._motion.limit(given.safe_point) if given.safe_point else state.safe
@@ -194,6 +189,6 @@ class Supervisor:
             # The routes lead to the old safe point, from which a straight line goes on.
             state.waypoints = waypoints = (*self._motion.route(state, state.last_sent), state.safe)
             state.safe, state.routes = safe, self.initial.routes
-            if t.fire(Trigger.ASTRAY):
-                t.log("wait", "the safe point has moved")
+            if transition.fire(Trigger.ASTRAY):
+                transition.log("wait", "the safe point has moved")
                 state.waypoints = waypoints

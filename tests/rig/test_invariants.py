@@ -143,7 +143,7 @@ def rehearse(seed):
         if (moved > ramps * (1 + 1e-6)).any():
             # An actuator with a rate takes several cycles for one jump.
             travelling = state.target == last_target
-            failing = trouble in COMBUSTION or state.failures
+            failing = trouble in COMBUSTION
             assert stepping or travelling or failing, "no jump without a combustion cause"
             assert travelling or failing or trouble not in (*BLIND, "silence"), "no jump while blind"
             met["jump"] += not stepping

@@ -114,6 +114,13 @@ def test_a_dead_cylinder_gets_the_levels_for_relighting(rehearse):
     assert run.folder.ending[0] == "completed"
 
 
+def test_the_levels_for_relighting_are_not_kept_blindly(rehearse):
+    run = rehearse([Step(FAR, 80)], faults=["set:nmep=0@20+3", "not_available:nmep@23+10"])
+    blind = run.folder.cycles.query("nmep != nmep")
+    assert blind.evc.iloc[0] == -112
+    assert (blind.evc.diff()[1:] > 0).all()
+
+
 def test_a_run_does_not_end_as_completed_on_a_dead_cylinder(rehearse):
     run = rehearse([Step((9.5, 103, -98), 10)], faults=["set:nmep=0@20"])
     assert run.events("stop")[0]["cycle"] < run.events("trip")[0]["cycle"]
