@@ -41,6 +41,9 @@ def command(
         f"Operations per step: {summary['multiply_adds']:,} multiply-adds and {summary['math_calls']:,} "
         "calls of exp or the like",
     ]
+    if platforms := summary.get("platforms"):
+        hint = "" if "win64" in platforms else ". For Windows, install MinGW-w64 and export again."
+        lines.insert(1, f"Binaries: {', '.join(platforms)}{hint}")
     show_result(summary, lines, as_json)
 
 

@@ -13,8 +13,9 @@ from hcci.data.cycles import mean_cycle_period
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.export.c_source import TOLERANCES, Precision, render_c
+from hcci.identify.export.compilers import find_compilers
 from hcci.identify.export.envelope_source import render_envelope
-from hcci.identify.export.fmu import find_compiler, pack_fmu
+from hcci.identify.export.fmu import pack_fmu
 from hcci.identify.export.names import identifier
 from hcci.identify.steady.model import SteadyModel
 
@@ -45,7 +46,7 @@ def export_model(
 
     Returns:
         The paths under `files`, and what one step needs: `constant_bytes`, `state_bytes`, `multiply_adds`
-        and `math_calls`.
+        and `math_calls`. For an FMU, `platforms` names its binaries, such as `win64`.
     """
     if format not in ("c", "fmu") or precision not in TOLERANCES:
         raise InputError("The format is c or fmu, and the precision is double or float.")
@@ -74,10 +75,11 @@ def export_model(
     if format == "c" or isinstance(model, Envelope):
         contents = {path.with_name(file): text.encode("ascii") for file, text in source.files.items()}
     else:
-        compiler = find_compiler()
-        summary |= {"cycle_time": _cycle_time(model, cycle_time), "binary": bool(compiler)}
-        contents = {path: pack_fmu(model, source, name, summary["cycle_time"], compiler)}
-        if not compiler:
+        compilers = find_compilers()
+        summary |= {"cycle_time": _cycle_time(model, cycle_time), "binary": bool(compilers)}
+        summary["platforms"] = [compiler.platform for compiler in compilers]
+        contents = {path: pack_fmu(model, source, name, summary["cycle_time"], compilers)}
+        if not compilers:
             log.warning("No C compiler was found, so the FMU holds only sources. Build it before you run it.")
     for file in contents:
         check_output_file(file, (".c", ".h", ".fmu"), overwrite=overwrite)

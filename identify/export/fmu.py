@@ -2,37 +2,26 @@
 
 import hashlib
 import io
-import os
-import shutil
-import subprocess
-import sys
-import tempfile
 import uuid
 import zipfile
+from collections.abc import Sequence
 from importlib import metadata
-from pathlib import Path
 
-from hcci.base.errors import InputError
 from hcci.identify.control.stepper import SETTLING_CYCLES
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export.c_source import TEMPLATES, CSource
+from hcci.identify.export.compilers import Compiler
 from hcci.identify.steady.model import SteadyModel
-
-_BINARIES = {"linux": "linux64/{}.so", "darwin": "darwin64/{}.dylib", "win32": "win64/{}.dll"}
-
-
-def find_compiler() -> str | None:
-    """The C compiler that CC names, or else the first of the usual ones."""
-    choices = [os.environ["CC"]] if os.environ.get("CC") else ["cc", "gcc", "clang"]
-    if sys.platform not in _BINARIES:
-        return None
-    return next(filter(None, map(shutil.which, choices)), None)
 
 
 def pack_fmu(
-    model: DynamicModel | SteadyModel, source: CSource, name: str, cycle_time: float, compiler: str | None
+    model: DynamicModel | SteadyModel,
+    source: CSource,
+    name: str,
+    cycle_time: float,
+    compilers: Sequence[Compiler],
 ) -> bytes:
-    """The FMU's archive. It holds the sources, and a binary for this machine if there is a compiler."""
+    """The FMU's archive. It holds the sources, and a binary from each compiler."""
     signals = [*model.inputs, *model.outputs]
     variables: list[str] = []
     for variable in [*(_printable(signal.name) for signal in signals), "cycle_time"]:
@@ -61,23 +50,11 @@ def pack_fmu(
         archive.writestr("modelDescription.xml", TEMPLATES.get_template("fmu.xml.jinja").render(context))
         for file, text in sources.items():
             archive.writestr(f"sources/{file}", text)
-        if compiler:
-            archive.writestr(f"binaries/{_BINARIES[sys.platform].format(name)}", _compile(compiler, sources))
+        archive.writestr("documentation/index.html", TEMPLATES.get_template("fmu.html.jinja").render(context))
+        for compiler in compilers:
+            binary = f"binaries/{compiler.platform}/{name}{compiler.suffix}"
+            archive.writestr(binary, compiler.build_library(sources))
     return buffer.getvalue()
-
-
-def _compile(compiler: str, sources: dict[str, str]) -> bytes:
-    with tempfile.TemporaryDirectory() as folder:
-        for file, text in sources.items():
-            Path(folder, file).write_text(text, "ascii")
-        flags = ["-std=c99", "-O2", "-shared", "-fPIC", "-DWITHOUT_FMI_HEADERS", "-o", "unit.bin"]
-        command = [compiler, *flags, *(file for file in sources if file.endswith(".c")), "-lm"]
-        process = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-        if process.returncode:
-            raise InputError(
-                f"{compiler} cannot build the FMU. Set CC to GCC or Clang.\n{process.stderr[-1000:]}"
-            )
-        return Path(folder, "unit.bin").read_bytes()
 
 
 def _printable(text: str) -> str:

@@ -11,15 +11,15 @@ import pytest
 from fmpy.fmi1 import FMICallException
 from fmpy.validation import validate_fmu
 
-from hcci.identify import Stepper, export_model, fit_map
+from hcci.identify import InputError, Stepper, export_model, fit_map
 
 INPUTS, OUTPUTS = ["fuel_mass", "ivo", "evc"], ["nmep", "ca50"]
 CYCLE = 0.048
 
 
 @pytest.fixture
-def unit(program, tmp_path):
-    program("gcc")
+def unit(program, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", program("gcc"))
 
     def export(model):
         export_model(model, tmp_path / "my engine.fmu", format="fmu", cycle_time=CYCLE)
@@ -91,3 +91,48 @@ def test_without_a_compiler_it_holds_sources_that_build_elsewhere(
     flags = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror", "-shared", "-fPIC", f"-I{standard}"]
     subprocess.run([gcc, *flags, *Path("unit/sources").glob("*.c"), "-o", binary, "-lm"], check=True)
     np.testing.assert_allclose(simulate(str(tmp_path / "unit"), inputs), stepped(model, inputs), atol=1e-9)
+
+
+def binaries(path):
+    """The first bytes of each binary, which tell its format."""
+    with zipfile.ZipFile(path) as archive:
+        return {name: archive.read(name)[:2] for name in archive.namelist() if name.startswith("binaries/")}
+
+
+def test_each_binary_is_in_the_folder_of_its_compilers_target(program, toy_model, tmp_path, monkeypatch):
+    mingw, path = program("x86_64-w64-mingw32-gcc"), tmp_path / "engine.fmu"
+    monkeypatch.delenv("CC", raising=False)
+    platforms = export_model(toy_model("arx"), path, format="fmu")["platforms"]
+    assert platforms == sorted({fmpy.platform, "win64"})
+    assert f"binaries/{fmpy.platform}/engine{fmpy.sharedLibraryExtension}" in binaries(path)
+
+    monkeypatch.setenv("CC", f'"{mingw}" -s')
+    export_model(toy_model("arx"), path, format="fmu", overwrite=True)
+    assert binaries(path) == {"binaries/win64/engine.dll": b"MZ"}
+
+
+def test_a_compiler_for_no_platform_of_the_standard_is_refused(program, toy_model, tmp_path, monkeypatch):
+    monkeypatch.setenv("CC", f'"{program("gcc")}" -undef')
+    with pytest.raises(InputError, match="none of Windows, Linux and macOS"):
+        export_model(toy_model("arx"), tmp_path / "engine.fmu", format="fmu")
+
+
+@pytest.mark.parametrize("family", ["arx", "svr"])
+def test_the_sources_compile_as_one_file_and_prefix_every_symbol(program, unit, toy_model, tmp_path, family):
+    """So a real-time target links several FMUs into one program."""
+    path = unit(toy_model(family))
+    sources = Path(fmpy.extract(path, tmp_path / "unit"), "sources")
+    # FMPy's own header ignores the prefix. This is the standard's definition.
+    for header in Path(fmpy.__file__).with_name("c-code").glob("fmi2*.h"):
+        text = header.read_text("utf-8").replace(
+            "#define fmi2FullName(name) name",
+            "#define PASTE(a, b) a##b\n#define EXPAND(a, b) PASTE(a, b)\n"
+            "#define fmi2FullName(name) EXPAND(FMI2_FUNCTION_PREFIX, name)",
+        )
+        (sources / header.name).write_text(text, "utf-8")
+    (sources / "all.c").write_text('#include "my_engine.c"\n#include "my_engine_fmu.c"\n')
+    subprocess.run([program("gcc"), "-std=c99", "-Wall", "-Werror", "-c", "all.c"], cwd=sources, check=True)
+    listing = subprocess.check_output([program("nm"), "-g", "--defined-only", sources / "all.o"], text=True)
+    symbols = [line.split()[-1].lstrip("_") for line in listing.splitlines()]
+    assert "my_engine_fmi2DoStep" in symbols
+    assert all(symbol.startswith("my_engine_") for symbol in symbols)
