@@ -1,15 +1,14 @@
 """What run, survey and resume share: find the engine, have the run armed, record it, and show the result."""
 
-import signal
 import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 
 import typer
 
 from hcci.base.errors import InputError
 from hcci.cli.console import progress_bars, show_result
+from hcci.cli.stop_signals import stopping_on_signals
 from hcci.rig.config.config import Config
 from hcci.rig.experiment import Experiment
 from hcci.rig.link.adapters import open_buses
@@ -17,10 +16,6 @@ from hcci.rig.monitor.arming import ask_to_arm
 from hcci.rig.report.postprocess import conclude
 from hcci.rig.report.summary_text import summary_lines
 from hcci.simulator.lock_step import Simulation
-
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-STOP_TIMEOUT_S = 30.0
-"""Seconds after which a further signal kills a run that has not stopped, as one stuck in a driver."""
 
 
 def run_session(
@@ -62,25 +57,3 @@ def simulation_for(config: Config, plant: str | None) -> Simulation | None:
             "Give --plant to `hcci simulate`, or use --set bus.interface=virtual."
         )
     return None
-
-
-@contextmanager
-def stopping_on_signals(experiment: Experiment) -> Iterator[list[float]]:
-    """A signal stops the run in good order, however often it comes. Gives the times at which one came."""
-    received: list[float] = []
-
-    def stop(number: int, frame: object) -> None:
-        received.append(time.monotonic())
-        experiment.press("stop", f"the rig received {signal.Signals(number).name}")
-        if received[-1] > received[0] + STOP_TIMEOUT_S:
-            signal.signal(number, signal.SIG_DFL)
-            signal.raise_signal(number)
-
-    # Under nohup, SIGHUP is ignored and must stay so.
-    wanted = [n for n in STOP_SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN]
-    previous_handlers = {number: signal.signal(number, stop) for number in wanted}
-    try:
-        yield received
-    finally:
-        for number, handler in previous_handlers.items():
-            signal.signal(number, handler)

@@ -10,10 +10,12 @@ if sys.platform == "win32":
     import msvcrt
 
     def _read_keys() -> str:
-        text = ""
+        # Not getwch: kbhit overlooks the second half of its arrow key, which would come with the next key.
+        typed = b""
         while msvcrt.kbhit():
-            text += msvcrt.getwch()
-        return re.sub("[\0\xe0].", "", text)  # arrows and function keys
+            typed += msvcrt.getch()
+        typed = re.sub(rb"(?s)[\x00\xe0].", b"", typed)  # arrows and the like: Page Down ends in a Q
+        return typed.decode("ascii", "ignore")
 
     def discard_typed() -> None:
         _read_keys()

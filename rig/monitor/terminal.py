@@ -1,6 +1,7 @@
 """Showing a run on stderr from a thread of its own, so that a blocked terminal holds up nothing else."""
 
 import io
+import os
 import sys
 import threading
 import time
@@ -57,6 +58,8 @@ class Terminal(io.StringIO):
         console = Console(file=self._file, markup=False, highlight=False, emoji=False)
         live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
         interactive = self._file.isatty() and not console.is_dumb_terminal
+        if console.legacy_windows and not os.isatty(1):  # there, rich moves the cursor through stdout
+            interactive = False
         closing = False
         with suppress(OSError), live if interactive else nullcontext():  # the terminal may hang up
             while not closing:
