@@ -1,5 +1,6 @@
 """Many independent fits at once, on this machine's cores or on a Dask cluster."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -18,20 +19,35 @@ Result = TypeVar("Result")
 TIMEOUT_S = 10
 """Seconds to wait for a scheduler, and then for its first worker."""
 
+_thread = threading.local()
+
 
 def run_jobs(
     function: Callable[[Job], Result], jobs: Sequence[Job], stage: str = "", progress: Progress = silent
 ) -> list[Result]:
-    """Apply `function` to every job, in order. Threads suffice, since kernels release the lock."""
+    """Apply `function` to every job, in order. Threads suffice, since kernels release the lock.
+
+    The jobs of a job run one after the other, as the cores are taken already.
+    """
+    if getattr(_thread, "in_job", False):
+        return [function(job) for job in jobs]
     results: list[Result] = []
     progress(stage, 0, len(jobs))
     pool = joblib.Parallel(n_jobs=-1, prefer="threads", return_as="generator", batch_size=1)
     with threadpool_limits(1, "blas"):
         # A large argument would be stored on one Dask worker and lost with it, so a job carries its own.
-        for result in pool(joblib.delayed(partial(function, job))() for job in jobs):
+        for result in pool(joblib.delayed(partial(_run_job, function, job))() for job in jobs):
             results.append(result)
             progress(stage, len(results), len(jobs))
     return results
+
+
+def _run_job(function: Callable[[Job], Result], job: Job) -> Result:
+    _thread.in_job = True
+    try:
+        return function(job)
+    finally:
+        _thread.in_job = False
 
 
 @contextmanager

@@ -79,22 +79,19 @@ def _beside_the_peer(bench: Bench, record: Record) -> list[float]:
 
 
 def _growth(bench: Bench) -> None:
-    sizes = (300,) if bench.quick else (2000, 30_000, 300_000)
+    sizes = (300,) if bench.quick else (2000, 30_000)
     record = svr_rows.simulated(sizes[-1])
     lines = []
     for cycles in sizes:
         part = record[:cycles]
-        share = bench.seconds(partial(search_svr, _task(part, short_search=True)))
-        command = None
-        if cycles <= 30_000:
-            columns = ["fuel_mass", "ivo", "evc", "coolant_temp", "intake_temp", "nmep", "ca50"]
-            table = pd.DataFrame(np.hstack([part.inputs, part.outputs]), columns=columns)
-            table.to_csv(bench.scratch / "log.csv", index=False)
-            names = "--inputs", ",".join(columns[:5]), "--outputs", ",".join(columns[5:])
-            command, _ = bench.hcci("fit", "log.csv", *names, "--model", "svr", "--out", f"fit-{cycles}")
-        lines.append([cycles, share, command])
+        columns = ["fuel_mass", "ivo", "evc", "coolant_temp", "intake_temp", "nmep", "ca50"]
+        table = pd.DataFrame(np.hstack([part.inputs, part.outputs]), columns=columns)
+        table.to_csv(bench.scratch / "log.csv", index=False)
+        names = "--inputs", ",".join(columns[:5]), "--outputs", ",".join(columns[5:])
+        seconds, _ = bench.hcci("fit", "log.csv", *names, "--model", "svr", "--out", f"fit-{cycles}")
+        lines.append([cycles, seconds])
     bench.table(
         "Seconds for the SVR of two outputs on simulated cycles, all cores",
-        ["cycles", "its search within `--model auto`", "`hcci fit --model svr`, with retraining and report"],
+        ["cycles", "`hcci fit --model svr`, with retraining and report"],
         lines,
     )

@@ -32,7 +32,7 @@ class Task:
     warmup: int
     seed: int
     short_search: bool
-    """Several families compete, so that a costly one should cap its rows and its search."""
+    """Several families compete, so that a costly one should cap its search."""
     progress: Progress
     max_cost: float = np.inf
     """The most multiply-adds that a step may take."""

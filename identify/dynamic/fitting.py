@@ -264,7 +264,9 @@ def identify_dynamics(
         columns=sources.columns,
         data_options=sources.options,
     )
-    on_training = with_uncertainty(_checked(Evaluation.of(model, training), "training"), task, choice.errors)
+    on_training = with_uncertainty(
+        _checked(Evaluation.of(model, training), "training"), choice.validation_errors
+    )
     evidence = SteadyEvidence.of(training, on_training.errors)
     on_training = replace(on_training, model=replace(on_training.model, steady_evidence=evidence))
     on_test = _checked(Evaluation.of(on_training.model, testing), "test")

@@ -9,15 +9,15 @@ from hcci.base.arrays import Floats
 from hcci.identify.dataset.records import stretches
 from hcci.identify.dynamic.bank.features import Bank
 from hcci.identify.dynamic.bank.trees import Binned, Forest, boost
-from hcci.identify.dynamic.metrics import DIVERGED, rms
+from hcci.identify.dynamic.metrics import DIVERGED
 
-TAILS = (0.025, 0.975)
+TAIL, TAIL_BLOCKS = 0.025, 12
 MOTION = Bank(1, lags=(0,), time_constants=(4, 40))
 """Its two bands say how fast a signal has been moving. Stored models rest on these numbers."""
 MOTION_FEATURES = 5
 MAX_ROWS, MAX_TREES, ROWS_PER_TREE = 50_000, 60, 200
 MIN_LEVEL_ROWS = 200
-TRUSTED_VALIDATION_ROWS = 500
+TRUSTED_VALIDATION_ROWS = 200
 """With this many at a level, its own validation errors count as much as those of all levels."""
 
 
@@ -37,9 +37,7 @@ class Scatter:
         return np.asarray(size * np.array([np.interp(predicted, self.levels, end) for end in self.quantiles]))
 
 
-def fit_scatter(
-    inputs: Floats, predicted: Floats, errors: Floats, held_out: Floats, earlier: Floats
-) -> Scatter:
+def fit_scatter(inputs: Floats, predicted: Floats, errors: Floats, held_out: Floats) -> Scatter:
     """The shape comes from the final model's errors, and the width from errors on rows that were not fitted.
 
     Args:
@@ -47,7 +45,6 @@ def fit_scatter(
         predicted: The final model's free run [T].
         errors: Its errors [T], NaN where unscored.
         held_out: The errors [T] on the validation rows before it was retrained on them, and NaN elsewhere.
-        earlier: That earlier model's errors [T] on all rows.
     """
     scored = np.flatnonzero(np.isfinite(errors))
     features = _features(inputs, predicted)
@@ -59,24 +56,32 @@ def fit_scatter(
         Binned.of(features[:, sample]), targets, unvalidated, trees=trees, depth=3, rate=0.15, seed=0
     )
 
-    # The retraining's gain on the rows that both models were fitted to is taken to hold on new rows too.
-    both = np.isfinite(errors) & np.isfinite(earlier) & np.isnan(held_out)
-    gain = np.fmin(rms(errors[both]) / (rms(earlier[both]) + 1e-300), 1)
-    order = scored[np.argsort(predicted[scored], kind="stable")]
-    size = np.exp(forest(features))[order]
-    fitted, unseen = errors[order] / size, gain * held_out[order] / size
+    size = np.exp(forest(features))
+    fitted, unseen = errors / size, held_out / size
     optimism = max(_half_width(unseen) / (_half_width(fitted) + 1e-300), 1)
-    # Few validation rows leave the width uncertain, and then it errs on the wide side.
-    optimism *= 1 + 1 / np.sqrt(np.isfinite(unseen).sum() + 1)
+    order = scored[np.argsort(predicted[scored], kind="stable")]
     levels, quantiles = [], []
     for start, stop in pairwise(_level_bounds(predicted[order])):
-        ends = optimism * np.quantile(fitted[start:stop], TAILS)
-        own = unseen[start:stop][np.isfinite(unseen[start:stop])]
+        rows = np.sort(order[start:stop])
+        ends = optimism * _ends(fitted[rows])
+        own = unseen[rows][np.isfinite(unseen[rows])]
         if len(own):
-            ends += len(own) / (len(own) + TRUSTED_VALIDATION_ROWS) * (np.quantile(own, TAILS) - ends)
-        levels.append(predicted[order[(start + stop) // 2]])
+            ends += len(own) / (len(own) + TRUSTED_VALIDATION_ROWS) * (_ends(own) - ends)
+        levels.append(np.median(predicted[rows]))
         quantiles.append([min(ends[0], 0), max(ends[1], 0)])
     return Scatter(forest, np.array(levels), np.array(quantiles).T)
+
+
+def _ends(errors: Floats) -> Floats:
+    """The interval's ends for errors in their logged order. Each tail is cut by its standard error.
+
+    That matters where misses come in bursts, as with drift: a few stretches then say little of the next.
+    """
+    blocks = np.array_split(errors, min(len(errors), TAIL_BLOCKS))
+    low, high = np.quantile(errors, [TAIL, 1 - TAIL])
+    misses = np.array([[np.mean(block < low), np.mean(block > high)] for block in blocks])
+    tails = np.maximum(TAIL - misses.std(axis=0) / np.sqrt(len(blocks)), TAIL / 3)
+    return np.asarray(np.quantile(errors, [tails[0], 1 - tails[1]]))
 
 
 def _half_width(errors: Floats) -> float:

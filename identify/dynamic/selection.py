@@ -1,10 +1,8 @@
 """Choosing each output's families, by their free run on validation blocks."""
 
-import logging
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,21 +14,18 @@ from hcci.identify.dynamic.bank.form import FilterBank
 from hcci.identify.dynamic.bank.search import search_mlp, search_trees
 from hcci.identify.dynamic.blending import blend_weights
 from hcci.identify.dynamic.combination import Part
-from hcci.identify.dynamic.family import Candidate, Family, Fitted, Task
+from hcci.identify.dynamic.contenders import Contender, find_contenders, retrain
+from hcci.identify.dynamic.family import Family, Fitted, Task
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.linear.arx import search_arx
 from hcci.identify.dynamic.linear.subspace import search_subspace
-from hcci.identify.dynamic.metrics import column_mean, free_run_errors, geometric_mean, rms
-from hcci.identify.dynamic.neural.observer import with_safe_observer
+from hcci.identify.dynamic.metrics import column_mean, geometric_mean, rms
 from hcci.identify.dynamic.neural.search import search_neural
 from hcci.identify.dynamic.settings import SMOOTH_MODELS
-from hcci.identify.dynamic.state_space import StateSpace
 from hcci.identify.dynamic.svr.family import search_paper, search_svr
 
 if TYPE_CHECKING:
     from hcci.base.pages.page import Section
-
-log = logging.getLogger(__name__)
 
 FAMILIES: dict[str, Family] = {
     "arx": search_arx,
@@ -45,8 +40,6 @@ COMBINED = "combined"
 """The name of a model that is made of several families."""
 SHORT_LOG_ROWS = 2000
 """`auto` tries the SVR on a log with fewer rows, and the filter-bank families on the others."""
-MAX_SHARED_OUTPUTS = 2
-"""With more outputs than this, each gets a state-space model of its own."""
 
 
 @dataclass(frozen=True)
@@ -78,40 +71,15 @@ class FamilyChoice:
         shares: For each output, its families with their weights.
         fitted: The form after retraining on the validation rows too, with facts about its structure.
         ranking: Each family's validation errors and cost, the best first.
-        errors: The scaled free-run errors [rows, ny] from before that retraining, on all rows after each
-            record's warm-up.
+        validation_errors: The scaled free-run errors [rows, ny] from before that retraining, on the rows
+            after each record's warm-up. They are NaN but on the validation rows.
     """
 
     family: str
     shares: Sequence[Mapping[str, float]]
     fitted: Fitted
     ranking: Sequence[RankingEntry]
-    errors: Floats
-
-
-@dataclass(frozen=True)
-class Contender:
-    """One family's candidate for some of the outputs."""
-
-    family: str
-    columns: tuple[int, ...]
-    task: Task
-    candidate: Candidate
-
-    @cached_property
-    def errors(self) -> Floats:
-        return free_run_errors(self.candidate.form, self.task.records, self.task.warmup)
-
-    @cached_property
-    def fitted(self) -> Fitted:
-        """Retrained on all rows."""
-        fitted = self.candidate.refit()
-        if self.task.diverges(fitted.form):
-            log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
-            fitted = replace(fitted, form=self.candidate.form)
-        if isinstance(fitted.form, StateSpace):
-            return replace(fitted, form=with_safe_observer(fitted.form, self.task.records, self.task.warmup))
-        return fitted
+    validation_errors: Floats
 
 
 def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[Record], list[Record]]:
@@ -148,27 +116,31 @@ def choose_families(
         contenders += found
         ranking.append(_ranking_entry(task, family, found, problem, trained_on))
     ranking.sort(key=lambda entry: entry.loss)
+    fitted: dict[Contender, Fitted] = {}
     while True:
         if len({j for one in contenders for j in one.columns}) < len(task.outputs):
             raise InputError(next(filter(None, (entry.problem for entry in ranking)), _too_costly(task)))
         shares = _shares(contenders, trained_on)
-        chosen = [(one, row) for one, row in zip(contenders, shares, strict=True) if row.any()]
-        form = assemble([_part(one, row) for one, row in chosen])
+        chosen = {one: row for one, row in zip(contenders, shares, strict=True) if row.any()}
+        fitted |= retrain([one for one in chosen if one not in fitted], task)
+        form = assemble([_part(fitted[one].form, one.columns, row) for one, row in chosen.items()])
         if form.operations[0] <= task.max_cost:
             break
-        costliest = max((one for one, _ in chosen), key=lambda one: one.fitted.form.operations[0])
-        contenders = [one for one in contenders if one is not costliest]
+        contenders.remove(max(chosen, key=lambda one: fitted[one].form.operations[0]))
 
     errors = np.zeros(trained_on.shape)
-    for one, row in chosen:
+    for one, row in chosen.items():
         errors[:, one.columns] += one.errors * row[list(one.columns)]
-    families = {one.family for one, _ in chosen}
+    families = {one.family for one in chosen}
     return FamilyChoice(
         family=families.pop() if len(families) == 1 else COMBINED,
-        shares=[{one.family: float(row[j]) for one, row in chosen if row[j]} for j in range(errors.shape[1])],
-        fitted=_described(form, [one for one, _ in chosen]),
+        shares=[
+            {one.family: float(row[j]) for one, row in chosen.items() if row[j]}
+            for j in range(errors.shape[1])
+        ],
+        fitted=_described(form, {one: fitted[one] for one in chosen}),
         ranking=ranking,
-        errors=errors,
+        validation_errors=np.where(trained_on, np.nan, errors),
     )
 
 
@@ -180,27 +152,12 @@ def _auto_families(task: Task, smooth: bool) -> list[str]:
 
 
 def _search(task: Task, family: str, *, apart: bool) -> tuple[list[Contender], str]:
-    """A family's sound candidates, and what was wrong with the last one that was not."""
-    ny = len(task.outputs)
-    groups = [tuple(range(ny))]
-    if apart and family in SMOOTH_MODELS and ny > MAX_SHARED_OUTPUTS:
-        groups = [(j,) for j in range(ny)]
-        task = replace(task, effort=MAX_SHARED_OUTPUTS / ny)
-    contenders, problem = [], ""
-    for columns in groups:
-        own = replace(task.for_outputs(columns), max_cost=task.max_cost / len(groups))
-        try:
-            contender = Contender(family, columns, own, FAMILIES[family](own))
-        except InputError as error:
-            problem = str(error)
-            continue
-        if np.isinf(contender.errors).any() or own.diverges(contender.candidate.form):
-            problem = f"The {family} model's free run diverges. Try another --model."
-        elif contender.candidate.form.operations[0] > task.max_cost:
-            problem = _too_costly(task)
-        else:
-            contenders.append(contender)
-    return contenders, problem
+    """A family's sound candidates, and what was wrong with one that was not."""
+    found = find_contenders(family, FAMILIES[family], task, apart=apart and family in SMOOTH_MODELS)
+    sound = [one for one in found if isinstance(one, Contender)]
+    affordable = [one for one in sound if one.candidate.form.operations[0] <= task.max_cost]
+    problem = next((one for one in found if isinstance(one, str)), "")
+    return affordable, _too_costly(task) if len(affordable) < len(sound) else problem
 
 
 def _too_costly(task: Task) -> str:
@@ -218,28 +175,23 @@ def _shares(contenders: Sequence[Contender], trained_on: Mask) -> Floats:
     return shares
 
 
-def _part(contender: Contender, shares: Floats) -> Part:
-    form, columns = contender.fitted.form, contender.columns
+def _part(form: Form, columns: tuple[int, ...], shares: Floats) -> Part:
     if isinstance(form, FilterBank):
         used = [place for place, j in enumerate(columns) if shares[j]]
         form, columns = form.only(used), tuple(columns[place] for place in used)
     return Part(form, columns, tuple(shares[list(columns)].tolist()))
 
 
-def _described(form: Form, chosen: Sequence[Contender]) -> Fitted:
+def _described(form: Form, chosen: Mapping[Contender, Fitted]) -> Fitted:
     if len(chosen) == 1:
-        return replace(chosen[0].fitted, form=form)
+        return replace(*chosen.values(), form=form)
     parts: list[dict[str, Any]] = [
-        {
-            "family": one.family,
-            "outputs": [signal.name for signal in one.task.outputs],
-            **one.fitted.structure,
-        }
-        for one in chosen
+        {"family": one.family, "outputs": [signal.name for signal in one.task.outputs], **fitted.structure}
+        for one, fitted in chosen.items()
     ]
 
     def sections() -> list["Section"]:
-        return [section for one in chosen for section in one.fitted.sections()]
+        return [section for fitted in chosen.values() for section in fitted.sections()]
 
     return Fitted(form, {"parts": parts}, sections)
 

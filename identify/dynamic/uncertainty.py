@@ -6,23 +6,21 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.data.signals import scaled
-from hcci.identify.dynamic.family import Task
 from hcci.identify.dynamic.intervals import fit_scatter
 from hcci.identify.dynamic.metrics import column_mean, rms
 from hcci.identify.dynamic.scoring import Evaluation
 
 
-def with_uncertainty(training: Evaluation, task: Task, earlier_errors: Floats) -> Evaluation:
+def with_uncertainty(training: Evaluation, validation_errors: Floats) -> Evaluation:
     """The evaluation with its model's `noise`, `scatter` and `intervals` filled in.
 
-    `earlier_errors` are `FamilyChoice.errors`, from before the retraining on the validation rows.
+    `validation_errors` are those of `FamilyChoice`.
     """
     model = training.model
     inputs, predicted = scaled(training.data.inputs, model.inputs), scaled(training.free_run, model.outputs)
     errors = training.errors * [signal.gain for signal in model.outputs]
-    earlier = _on_logged_rows(earlier_errors, training)
-    held_out = _on_logged_rows(np.where(task.trained_on, np.nan, earlier_errors), training)
-    by_output = zip(predicted.T, errors.T, held_out.T, earlier.T, strict=True)
+    held_out = _on_logged_rows(validation_errors, training)
+    by_output = zip(predicted.T, errors.T, held_out.T, strict=True)
     model = replace(
         model,
         noise=tuple(np.fmin(training.noise_floor(), rms(training.residuals)).tolist()),

@@ -47,7 +47,7 @@ MEMBERS = 4
 FIRST_ROWS = 8000
 SEARCH_ROWS = 50_000
 """The most rows of the first round, and of the second."""
-FINAL_ROW_STEPS = 6_000_000
+FINAL_ROW_STEPS = 3_000_000
 """Rows times steps times members, in the retraining on all rows."""
 SQUARED_LOSS_GAIN = 1.01
 """The plain squared error replaces the robust loss if it lowers the validation error by this factor."""
@@ -60,13 +60,14 @@ Starts = Sequence[TrainingState]
 
 
 def search_neural(task: Task) -> Candidate:
-    """Two rounds, the second with fewer starts on more rows. The smallest problems get more starts."""
+    """Rounds with ever fewer starts on ever more rows. The smallest problems get more starts."""
     first_rows = StackedRecords.of(spread_blocks(task.training, FIRST_ROWS), task.warmup)
     training = StackedRecords.of(spread_blocks(task.training, SEARCH_ROWS), task.warmup)
     values = int(np.isfinite(training.targets).sum())
     effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3) * np.sqrt(task.effort))
     all_rows = StackedRecords.of(task.records, task.warmup)
-    trained_on = ~np.isnan(StackedRecords.of(task.training, task.warmup).targets)
+    all_training = StackedRecords.of(task.training, task.warmup)
+    trained_on = ~np.isnan(all_training.targets)
     held_out = np.where(trained_on, np.nan, all_rows.targets)
     rounds: dict[str, list[tuple[int, float, bool]]] = {}
 
@@ -96,22 +97,25 @@ def search_neural(task: Task) -> Candidate:
     starts = _random_starts(task, first_rows, max(round(len(LAYOUTS) * effort), 4), values)
     starts = train_and_rank(starts, first_rows, 20, "all starts")
     # Rows just after a step are rare, so that a long log gains from more steps than a short one.
-    steps = int(np.clip(np.sqrt(values) / 3.5, 25, 55))
+    steps = int(np.clip(np.sqrt(values * task.effort) / 3.5, 25, 55))
     starts = train_and_rank(starts[: max(round(6 * effort), 2)], training, steps, "the best starts")
     starts = [start for start in starts if not task.diverges(start.member)]
     if not starts:
         raise InputError("Every start of the neural model diverges in a free run. Try another --model.")
+    finalists = int(np.clip(round(MEMBERS * effort), 2, MEMBERS))
     # The robust loss learns more from noisy rows, but it discounts spikes that are real.
-    squared = [replace(start, robust=False) for start in starts[:MEMBERS]]
+    squared = [replace(start, robust=False) for start in starts[:finalists]]
     best = train(squared[:1], training, 8, "squared errors")
     biased = _is_biased(training.targets - simulate(starts[0].member, training))
     if loss(best[0]) < (BIASED_TOLERANCE if biased else 1 / SQUARED_LOSS_GAIN) * loss(starts[0]):
         starts = [*best, *train(squared[1:], training, 8, "squared errors")]
+    if len(all_training.inputs) > 1.5 * len(training.inputs):
+        starts = train_and_rank(starts[:finalists], all_training, 8, "all training rows")
     errors = [validation_errors(start) for start in starts]
     ensemble = starts[: _ensemble_size([start.member for start in starts], errors, task.max_cost)]
 
     def refit() -> Fitted:
-        steps = int(np.clip(FINAL_ROW_STEPS / len(all_rows.inputs) / len(ensemble), 5, 12))
+        steps = int(np.clip(task.effort * FINAL_ROW_STEPS / len(all_rows.inputs) / len(ensemble), 4, 12))
         retrained = train(ensemble, all_rows, steps, "all rows")
         flags = multistable(retrained)
         if all(multistable(ensemble)):

@@ -22,17 +22,12 @@ from hcci.identify.dynamic.svr.trials import Examples, SvrSetting
 if TYPE_CHECKING:
     from hcci.base.pages.page import Section
 
-SHORT_SEARCH_ROWS = 20_000
-"""The most that the final fit takes where families compete, since its cost is quadratic."""
-
-_SHORT_LOG = 6000
 _FINAL_STEPS_PER_ROW = 200
 
 
 def search_svr(task: Task) -> Candidate:
     """The staged search, which chooses by the free-run validation error."""
-    short = task.short_search and sum(map(len, task.records)) < _SHORT_LOG
-    return _candidate(task, staged_search(task, COARSE_GRID if short else STAGED_GRID))
+    return _candidate(task, staged_search(task, COARSE_GRID if task.short_search else STAGED_GRID))
 
 
 def search_paper(task: Task) -> Candidate:
@@ -49,7 +44,6 @@ def _retrain(task: Task, search: SvrSearch) -> Fitted:
     """The chosen settings, fitted to the training and validation rows together."""
     settings = [trial.setting for trial in search.chosen]
     examples = Examples.of(task.records, max(setting.order for setting in settings), task.seed)
-    examples = examples.first(SHORT_SEARCH_ROWS if task.short_search else None)
     threads = max(1, joblib.cpu_count() // len(settings))
     solutions = run_jobs(partial(_solve, examples, threads), settings, "SVR: retraining", task.progress)
     facts = {

@@ -93,7 +93,7 @@ def staged_search(task: Task, grid: SvrGrid = STAGED_GRID, *, by_free_run: bool 
     trials = runner.run(screening.settings(len(task.outputs)), "SVR: screening the grid", task.progress)
     ranking = [_interleave_orders(ranked) for ranked in by_output(trials)]
     shortlists: list[SvrTrial] = []
-    for rows, max_kept in STAGES[: 2 if task.short_search else None]:
+    for rows, max_kept in STAGES:
         runner = TrialRunner(training.first(rows), validation.first(_VALIDATION_ROWS), _STEPS_PER_ROW)
         kept = min(max_kept, max(len(grid.orders), len(trials) // len(ranking) // 6))
         settings = [setting for ranked in ranking for setting in _shortlist(ranked, kept, grid)]

@@ -61,7 +61,9 @@ def test_intervals_follow_the_level_and_soot_stays_positive(found):
     width = details.soot_upper - details.soot_lower
     assert width[log.mean_soot > 1].mean() > 4 * width[log.mean_soot < 1].median()
     assert details.soot_lower.min() >= 0 and details.soot_predicted.min() >= -1e-12
-    assert found.test.coverage_by_level() == pytest.approx(0.95, abs=0.04)
+    torque, soot, temp = found.test.coverage_by_level()
+    assert [*torque, *temp, *soot[3:]] == pytest.approx([0.95] * 12, abs=0.03)
+    assert (soot[:3] > 0.92).all()  # near zero, nothing can fall below the interval
 
 
 def test_importance_names_the_inputs_that_matter(found):

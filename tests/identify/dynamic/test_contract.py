@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcci.identify import InputError, load_model
+from hcci.identify import InputError, fit, load_model
 from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.settings import MODELS
 
@@ -78,6 +78,8 @@ def test_details_mark_rows_outside_the_training_range(model, log):
 
 
 def test_the_intervals_hold_95_percent_of_new_data(model, toy_log):
+    if model.family in ("trees", "mlp"):  # which are for longer logs than that of the fixture
+        model = fit(toy_log(3000, delay=2), inputs=INPUTS, outputs=OUTPUTS, model=model.family)
     log = toy_log(5000, seed=1, delay=2)
     details = model.predict(log, details=True)
     scored = details["ca50_predicted"].notna() & ~details["outside_training_range"]

@@ -1,6 +1,5 @@
 """The searches, on a small nonlinear system of order two."""
 
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -85,14 +84,12 @@ def test_the_knee_is_where_more_support_vectors_stop_paying(errors, nu):
     assert knee(trials[::-1], errors[::-1], 0.05).setting.nu == nu
 
 
-def test_the_winner_is_retrained_with_the_validation_rows_but_capped_where_families_compete(monkeypatch):
-    monkeypatch.setattr(family, "SHORT_SEARCH_ROWS", 250)
+def test_the_winner_is_retrained_with_the_validation_rows():
     small = task_of(record(400))
     fitted = family.search_svr(small).refit()
     (machine,) = fitted.structure["machines"]
     assert fitted.structure["rows"] == 400 - machine["order"]
     assert machine["sparseness"] == len(fitted.form.machines[0].weights) / fitted.structure["rows"]
-    assert family.search_svr(replace(small, short_search=True)).refit().structure["rows"] == 250
 
 
 def test_frequent_gaps_rule_out_high_orders_and_then_the_family():
