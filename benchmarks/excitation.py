@@ -1,4 +1,4 @@
-"""The screened strategy against the paper's, through the real runner, on three engines."""
+"""The screen's misfires, when a run stops, and whether the planner keeps up, through the real runner."""
 
 import time
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import joblib
 import numpy as np
 import pandas as pd
 
-from benchmarks.engines import ENGINES, TestEngine
+from benchmarks.engines import ENGINES, LARGE_ENGINES, TestEngine
 from benchmarks.harness import Bench
 from hcci.identify import fit
 from hcci.identify.runs.cleaning import clean, misfired
@@ -19,13 +19,9 @@ from hcci.rig import Config, Experiment, plan
 from hcci.rig.planners.excitation.coverage import summarize_coverage
 from hcci.rig.planners.factory import make_planner
 from hcci.rig.planners.planner import Finished, Observations, Planner, Step
-from hcci.simulator import run_simulated
+from hcci.simulator import Controller, LockStepBus
 
-STRATEGIES = {"paper": "paper", "screened": "simulated"}
-"""Each one's bundled config."""
-SURVEY_SEED, VALIDATION_SEED = 100, 101
-BEFORE, AFTER = 3, 100
-"""Cycles about a misfire in which the engine is in a state that screening keeps it out of."""
+TEST_SEED_OFFSET = 1000
 
 
 @dataclass(frozen=True)
@@ -37,140 +33,121 @@ class Size:
 
 
 def run(bench: Bench) -> None:
-    size = Size(600, 1, 1, "arx") if bench.quick else Size(30_000, 5, 2, "neural")
-    engines = ENGINES[:1] if bench.quick else ENGINES
-    with joblib.Parallel(n_jobs=1 if bench.quick else -1) as pool:
-        surveys = pool(joblib.delayed(_survey)(engine, bench, size) for engine in engines)
-        jobs = [
-            (engine, name, seed) for seed in range(size.seeds) for engine in engines for name in STRATEGIES
-        ]
-        runs = pd.DataFrame(pool(joblib.delayed(_excite)(*job, bench.scratch, size) for job in jobs))
+    size = Size(600, 1, 1, "arx") if bench.quick else Size(30_000, 5, 2, "auto")
+    engines = ENGINES[:1] if bench.quick else (*ENGINES, *LARGE_ENGINES)
+    overrides = {"survey.points": 15} if bench.quick else {}
+    jobs = [
+        joblib.delayed(_one_seed)(engine, overrides | {"seed": seed}, bench.scratch, size)
+        for engine in engines
+        for seed in range(size.seeds)
+    ]
+    runs = pd.DataFrame(joblib.Parallel(n_jobs=1 if bench.quick else -1)(jobs))
+    spread = runs.groupby("engine", sort=False).agg(_spread).T
     bench.table(
-        "The survey that gave both strategies their envelope", ["engine", "cycles", "misfires"], surveys
+        f"The mean and range of {size.seeds} seeds, each with its own survey and {size.cycles:,} cycles "
+        "after it. The paper's strategy runs a third as long, in the same envelope",
+        ["", *spread.columns],
+        spread.reset_index().to_numpy().tolist(),
     )
-    _compare(bench, runs, size)
-    _commands(bench, bench.scratch / engines[0].name / "survey")
+    _commands(bench, bench.scratch / f"{engines[0].name}-0" / "screened")
 
 
-def _survey(engine: TestEngine, bench: Bench, size: Size) -> list[object]:
-    """Also records the engine's validation run."""
-    folder = bench.scratch / engine.name
-    config = engine.config(overrides={"survey.points": 15} if bench.quick else None)
-    summary = run_simulated(
-        config, folder / "survey", plant=engine.plant, seed=SURVEY_SEED, survey_only=True, fit=False
+def _spread(values: pd.Series) -> str:
+    values = values.dropna()
+    return f"{values.mean():.4g} ({values.min():.4g} to {values.max():.4g})" if len(values) else ""
+
+
+def _one_seed(engine: TestEngine, overrides: dict[str, Any], scratch: Path, size: Size) -> dict[str, Any]:
+    folder = scratch / f"{engine.name}-{overrides['seed']}"
+    config = engine.config(overrides=overrides | {"cycles": size.cycles})
+    screened, seconds = record(engine, config, folder / "screened")
+    paper_keys = {"cycles": size.cycles // 3, "excitation.strategy": "paper"}
+    paper, _ = record(
+        engine, engine.config(overrides=overrides | paper_keys), folder / "paper", screened.path
     )
-    _record(
-        engine,
-        engine.config("paper", {"seed": VALIDATION_SEED, "cycles": size.cycles // 2}),
-        folder,
-        "validation",
-    )
-    return [engine.name, summary["survey"]["cycles"], summary["survey"]["misfires"]]
+    result = {
+        "engine": engine.name,
+        **{f"screened: {key}": value for key, value in outcome(screened, config).items()},
+        **{f"paper: {key}": value for key, value in outcome(paper, config).items()},
+        "planning a step, mean ms of CPU": 1000 * np.mean(seconds[1:]),
+        "planning a step, longest ms": 1000 * max(seconds[1:]),
+        "planning the first step, ms": 1000 * seconds[0],
+    }
+    if overrides["seed"] < size.fitted_seeds:
+        test_keys = {"seed": config.seed + TEST_SEED_OFFSET, "cycles": size.cycles // 3}
+        test, _ = record(engine, engine.config(overrides=test_keys), folder / "test", screened.path)
+        result |= convergence(screened, test, config, size.model)
+    return result
 
 
-def _record(engine: TestEngine, config: Config, folder: Path, name: str) -> tuple[RunFolder, float]:
-    """A run in the survey's envelope, and its planner's processor time."""
-    envelope = folder / "survey" / "envelope.json"
-    planner = _Timed(make_planner(config, folder / name, envelope=envelope))
-    run_simulated(config, folder / name, plant=engine.plant, envelope=envelope, planner=planner, fit=False)
-    return RunFolder(folder / name), planner.seconds
+def record(
+    engine: TestEngine, config: Config, folder: Path, surveyed: Path | None = None
+) -> tuple[RunFolder, list[float]]:
+    """A run with its own survey or in the envelope of `surveyed`, and the seconds to plan each step."""
+    earlier = [surveyed] if surveyed and config.excitation.strategy == "screened" else []
+    planner = _Timed(make_planner(config, folder, envelope=surveyed, earlier=earlier))
+    experiment = Experiment.new(config, folder, envelope=surveyed, planner=planner, lock_step=True)
+    with LockStepBus(Controller.from_config(config, engine.plant)) as bus:
+        experiment.record_blocking([bus], armed=True)
+    return RunFolder(folder), planner.seconds
 
 
 class _Timed:
-    def __init__(self, planner: Planner) -> None:
-        self.phase, self.conditions, self.notes = planner.phase, planner.conditions, planner.notes
-        self._planner, self.seconds = planner, 0.0
+    """Keeps the processor time of each step after the survey."""
 
-    def next_step(self, seen: Observations) -> Step | Finished:
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
+        self.seconds: list[float] = []
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._planner, name)
+
+    def next_step(self, observations: Observations) -> Step | Finished:
         start = time.thread_time()
-        answer = self._planner.next_step(seen)
-        self.seconds += time.thread_time() - start
+        answer = self._planner.next_step(observations)
+        if isinstance(answer, Step) and answer.phase != "survey":
+            self.seconds.append(time.thread_time() - start)
         return answer
 
 
-def _excite(engine: TestEngine, strategy: str, seed: int, scratch: Path, size: Size) -> dict[str, Any]:
-    config, folder = (
-        engine.config(STRATEGIES[strategy], {"seed": seed, "cycles": size.cycles}),
-        scratch / engine.name,
-    )
-    run, seconds = _record(engine, config, folder, f"{strategy}-{seed}")
-    found, cycles = summarize_coverage(run, config), run.cycles
-    result = {
-        "engine": engine.name,
-        "strategy": strategy,
-        "completed": run.ending[0] == "completed",
-        "cycles": len(cycles),
-        "misfires": misfired(cycles, config, config.cleaning).sum(),
-        "hard": (cycles["max_pressure_rise"] > engine.config().guards["pressure_rise"].above).sum(),
-        "usable": 100 * (clean(run) == "").mean(),
-        "coverage": 100 * found["coverage"],
-        "step": found["mean_step"],
-        "seconds": seconds,
+def outcome(run: RunFolder, config: Config) -> dict[str, float]:
+    cycles = run.cycles[run.cycles["phase"] != "survey"]
+    found = summarize_coverage(run, config)
+    return {
+        "completed": float(run.ending[0] == "completed"),
+        "misfires in 10,000 cycles": 10_000 * misfired(cycles, config, config.cleaning).mean(),
+        "coverage, %": 100 * found["coverage"],
+        "mean step": found["mean_step"],
     }
-    if seed < size.fitted_seeds:
-        # No step depends on the run's length, so its first half is the run of half the cycles.
-        rows = size.cycles // 2 if strategy == "screened" else len(cycles)
-        signals = {"inputs": config.model.inputs, "outputs": config.model.outputs}
-        model = fit(_cleaned(run, config)[:rows], **signals, model=size.model, delay=0)
-        common = RunFolder(folder / "validation")
-        validation = _cleaned(common, config)
-        predicted, missed = model.predict(validation), misfired(common.cycles, config, config.cleaning)
-        calm = np.convolve(missed, np.ones(BEFORE + 1 + AFTER))[BEFORE:-AFTER] == 0
-        for name in config.model.outputs:
-            squares = (predicted[f"{name}_predicted"] - validation[name]) ** 2
-            result |= {name: squares.mean() ** 0.5, f"calm {name}": squares[calm].mean() ** 0.5}
-    return result
+
+
+def convergence(run: RunFolder, test: RunFolder, config: Config, model: str) -> dict[str, float]:
+    """No step depends on the run's length, so `--until-converged` would have ended at its first `enough`."""
+    ends = [event["cycle"] for event in run.events if event["event"] == "sufficiency" and event["enough"]]
+    table, test_table = _cleaned(run, config), _cleaned(test, config)
+    end = ends[0] if ends else table["cycle"].max()
+    outputs = list(config.model.outputs)
+    errors = []
+    for rows in (table[table["cycle"] <= end], table):
+        fitted = fit(rows, inputs=_inputs(config), outputs=outputs, model=model, delay=0, test=test_table)
+        predicted = fitted.predict(test_table)
+        errors.append(
+            {y: ((predicted[f"{y}_predicted"] - test_table[y]) ** 2).mean() ** 0.5 for y in outputs}
+        )
+    early, whole = errors
+    ratios = {f"{name}: test error then, over the whole run's": early[name] / whole[name] for name in outputs}
+    return {"converged at cycle, survey included": end, **ratios}
+
+
+def _inputs(config: Config) -> list[str]:
+    return list(config.model.inputs or config.actuators)
 
 
 def _cleaned(run: RunFolder, config: Config) -> pd.DataFrame:
     """The log with empty outputs in the cycles that cleaning leaves out."""
-    table = run.cycles[["cycle", *config.model.inputs, *config.model.outputs]].copy()
+    table = run.cycles[["cycle", *_inputs(config), *config.model.outputs]].copy()
     table.loc[clean(run) != "", list(config.model.outputs)] = np.nan
     return table
-
-
-def _compare(bench: Bench, runs: pd.DataFrame, size: Size) -> None:
-    groups = runs.groupby(["engine", "strategy"], sort=False)
-    means = groups.mean().assign(completed=groups["completed"].sum(), worst=groups["misfires"].max())
-    columns = {
-        "completed": "runs completed",
-        "cycles": "cycles",
-        "misfires": "misfires",
-        "worst": "in the worst run",
-        "hard": "over the pressure-rise limit",
-        "usable": "usable, %",
-        "coverage": "coverage, %",
-        "step": "mean step",
-        "seconds": "planning, s of CPU",
-    }
-    bench.table(
-        f"Means of {size.seeds} seeds, each {size.cycles:,} cycles through CAN, with one envelope and "
-        "cleaning rule. The screen starts knowing nothing, and was tuned on the built-in engine alone",
-        ["engine", "strategy", *columns.values()],
-        means[list(columns)].reset_index().to_numpy().tolist(),
-    )
-    paper, screened = (means.xs(name, level="strategy") for name in STRATEGIES)
-    ratios = {
-        "times fewer misfires (at least 20)": (paper.misfires / paper.cycles)
-        / (screened.misfires / screened.cycles),
-        "coverage, points more (at least -2)": screened.coverage - paper.coverage,
-        "mean step, % (at least 85)": 100 * screened.step / paper.step,
-    }
-    bench.table(
-        "Screened against paper", ["engine", *ratios], pd.DataFrame(ratios).reset_index().to_numpy().tolist()
-    )
-    errors = {}
-    for name, unit in (("nmep", "bar"), ("ca50", "deg")):
-        errors[f"{name}, paper, {unit}"], errors[f"{name}, screened, {unit}"] = paper[name], screened[name]
-        errors[f"{name}, ratio"] = screened[name] / paper[name]
-        errors[f"{name}, ratio away from misfires"] = screened[f"calm {name}"] / paper[f"calm {name}"]
-    bench.table(
-        f"Free-run RMSE of the {size.model} model from {size.cycles:,} cycles of paper and "
-        f"{size.cycles // 2:,} screened ones, over {size.fitted_seeds} seeds, on the usable cycles of one "
-        f"unscreened A-PRBS run. Away from misfires is over {BEFORE} cycles before and {AFTER} after one",
-        ["engine", *errors],
-        pd.DataFrame(errors).reset_index().to_numpy().tolist(),
-    )
 
 
 def _commands(bench: Bench, survey: Path) -> None:
