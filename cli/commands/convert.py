@@ -38,10 +38,12 @@ def command(
     from hcci.data.tables.listing import channel_lines, list_channels
     from hcci.data.tables.metadata import metadata
     from hcci.data.tables.reader import load_table
+    from hcci.data.tables.unused_options import refuse_unused_options
     from hcci.data.tables.writer import check_table_file, write_table
 
     if out:
         check_table_file(out, [file], overwrite=overwrite)
+    refuse_unused_options(reading, [file])
     table = load_table(file, reading)
     channels = list_channels(table)
     lines = channel_lines(channels) if listed else []

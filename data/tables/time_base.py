@@ -34,8 +34,8 @@ class TimeBase:
     """The rows that do not follow the row before them."""
     seconds: float | None
     """The mean time from row to row, where it is known."""
-    per_cycle: bool
-    """Whether a row is an engine cycle, and not a sample in time."""
+    per_cycle: bool | None
+    """Whether a row is an engine cycle, and not a sample in time. None where nothing tells."""
 
 
 def time_columns(table: pd.DataFrame) -> dict[str, str]:

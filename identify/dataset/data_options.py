@@ -19,8 +19,8 @@ class DataOptions(Schema):
     """The rules that choose one of several cylinders in turn."""
     sample_time: PositiveFloat | None = None
     """The seconds from row to row, where the data told them."""
-    per_cycle: bool = True
-    """Whether a row is an engine cycle, and not a sample in time."""
+    per_cycle: bool | None = None
+    """Whether a row is an engine cycle, and not a sample in time. None where nothing told."""
     constraints: tuple[str, ...] = ()
     """The rules between the actuators of the runs that the data is from. `optimize` keeps them."""
     rates: dict[str, PositiveFloat] = Field(default_factory=dict)

@@ -20,6 +20,9 @@ from hcci.identify.dataset.row_filters import parse_filters
 from hcci.identify.dataset.sampling import Sampling, find_sampling
 from hcci.identify.screening.screen import Finding, Screen
 
+MIN_CYCLE_TIME, MAX_CYCLE_TIME = 0.006, 0.3
+"""In s, for 20,000 and 400 rpm. A column `speed` beyond these is something else."""
+
 
 class Model(Protocol):
     """What both kinds of model know of their data."""
@@ -58,8 +61,8 @@ class ModelRows:
         given = metadata(table).get("sample_time")
         if given is None and read_times(mapped) is None:
             given = options.reading.sample_time
-        sampling = find_sampling(mapped, outputs, cylinder, given, prefer_time=not options.per_cycle)
-        if step_time:
+        sampling = find_sampling(mapped, outputs, cylinder, given, prefer_time=options.per_cycle is False)
+        if options.per_cycle is not None:
             _require_step(mapped, sampling.time_base, step_time, options.per_cycle)
         return cls._screened(model, table, sampling, in_order=True)
 
@@ -67,7 +70,7 @@ class ModelRows:
     def of_points(cls, model: Model, table: pd.DataFrame) -> Self:
         """For a steady-state model."""
         table = load_table(table, Reading(missing=model.data_options.reading.missing))
-        sampling = Sampling(np.arange(len(table)), TimeBase(np.zeros(len(table), bool), None, per_cycle=True))
+        sampling = Sampling(np.arange(len(table)), TimeBase(np.zeros(len(table), bool), None, per_cycle=None))
         return cls._screened(model, table, sampling, in_order=False)
 
     @classmethod
@@ -101,16 +104,19 @@ def _sampling_columns(columns: Mapping[str, Column]) -> dict[str, Column]:
     return {name: one for name, one in columns.items() if special & {name, normalize_name(one.source)}}
 
 
-def _require_step(table: pd.DataFrame, time_base: TimeBase, step_time: float, per_cycle: bool) -> None:
-    if per_cycle and time_base.per_cycle:
+def _require_step(table: pd.DataFrame, time_base: TimeBase, step_time: float | None, per_cycle: bool) -> None:
+    if per_cycle and time_base.per_cycle is not False:
         return
-    seconds = time_base.seconds
-    if time_base.per_cycle and metadata(table).get("units", {}).get("speed"):
-        periods = cycle_periods(table)
-        seconds = seconds if periods is None else float(np.nanmedian(periods))
+    periods = cycle_periods(table)
+    period = None if periods is None else float(np.nanmedian(periods))
+    if period and not MIN_CYCLE_TIME < period < MAX_CYCLE_TIME:
+        period = None
+    seconds = (period or time_base.seconds) if time_base.per_cycle else time_base.seconds
+    if per_cycle:
+        step_time = period or step_time
     # Rows without a counter may be cycles at another speed than the model's.
     tolerance = MAX_RATE_CHANGE if per_cycle else STEP_TOLERANCE
-    if seconds and not 1 / tolerance < seconds / step_time < tolerance:
+    if seconds and step_time and not 1 / tolerance < seconds / step_time < tolerance:
         step = f"a cycle of {step_time:.3g} s" if per_cycle else f"{step_time:.3g} s"
         raise InputError(
             f"{source_of(table)} has a row every {seconds:.3g} s, but the model's step is {step}. Resample "

@@ -88,10 +88,11 @@ def find_sampling(
     return Sampling(rows, _by_cycle(cycle_jumps(table), times, sample_time), cylinder)
 
 
-def common_step(time_bases: Sequence[TimeBase], sources: Sequence[str]) -> tuple[float | None, bool]:
+def common_step(time_bases: Sequence[TimeBase], sources: Sequence[str]) -> tuple[float | None, bool | None]:
     """The seconds per row of pooled logs, and whether the rows are cycles. Different steps are refused."""
     known = [(base.seconds, source) for base, source in zip(time_bases, sources, strict=True) if base.seconds]
-    per_cycle = all(base.per_cycle for base in time_bases)
+    told = [base.per_cycle for base in time_bases if base.per_cycle is not None]
+    per_cycle = all(told) if told else None
     if not known:
         return None, per_cycle
     (shortest, fast), (longest, slow) = min(known), max(known)
@@ -117,7 +118,7 @@ def _in_time(table: pd.DataFrame, times: Floats | None, sample_time: float | Non
             return time_base_of(table, times)
         with suppress(InputError):  # The user has said that the rows are evenly spaced.
             jumps = time_base_of(table, times).jumps
-    return TimeBase(jumps, sample_time, per_cycle=sample_time is None)
+    return TimeBase(jumps, sample_time, per_cycle=None if sample_time is None else False)
 
 
 def _by_cycle(jumps: Mask, times: Floats | None, sample_time: float | None) -> TimeBase:

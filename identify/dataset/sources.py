@@ -190,7 +190,7 @@ def _sampling(
 ) -> Sampling:
     rows = np.arange(len(source.table))
     if not in_order:
-        return Sampling(rows, TimeBase(np.zeros(len(rows), bool), None, per_cycle=True))
+        return Sampling(rows, TimeBase(np.zeros(len(rows), bool), None, per_cycle=None))
     if source.run:
         return Sampling(rows, source.run_time_base())
     return find_sampling(source.table, outputs, settings.keep, metadata(source.table).get("sample_time"))
@@ -217,8 +217,11 @@ def _joined(
     names: list[str] = []
     for index, part in enumerate(parts):
         values, run = part.values, part.source.run
-        if run or part.source.survey:
+        if run:
             records, labels = by_operating_point(values[list(conditions)], part.source.operating_points)
+        elif part.source.survey and "survey" in part.source.table:
+            records, numbers = pd.factorize(part.source.table["survey"], use_na_sentinel=False)
+            labels = [f"survey {number}" for number in numbers]
         else:
             records, labels = by_plateau(values[list(other_conditions)])
         datasets.append(

@@ -1,4 +1,4 @@
-"""The screening of a table of survey points, in which a failed point must never get lost."""
+"""The screening of a table of survey points, in which no point whose setting is spoiled gets lost unasked."""
 
 import itertools
 from collections.abc import Iterable, Mapping
@@ -40,11 +40,10 @@ def screen_points(
     (screened,), findings = screen.apply([values], [failed])
 
     for finding in findings:
-        rows = [row for first, last in finding.rows for row in range(first, last + 1) if failed[row]]
-        if rows and finding.kind == "sentinel":
+        if finding.kind == "sentinel" and finding.signal in actuators:
             raise InputError(
-                f"{finding.source}: {describe(finding)} (from 0). The point on row {rows[0]} failed, and "
-                "without it the envelope could grow over that setting. Correct the cell."
+                f"{finding.source}: {describe(finding)} (from 0). Without that point the envelope could grow "
+                "over settings that it rules out. Correct the cell, or empty it to leave the point out."
             )
     emptied = screened.isna() & values.notna()
     emptied.loc[failed] = False  # A failure beyond the limits still bounds the envelope.

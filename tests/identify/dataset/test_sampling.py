@@ -28,7 +28,7 @@ def test_a_log_in_time_gives_its_step_to_every_use(engine_log, fit_file, hcci):
     assert "step is 0.01 s" in fit_file(log).stdout
     assert hcci("export", "model", "--format", "fmu", "--out", "m.fmu", "--json").json["cycle_time"] == 0.01
     assert linearize(load_model("model"), {}).dt == 0.01
-    assert hcci("export", "model", "--out", "m.c").status == 0
+    assert hcci("export", "model", "--format", "c", "--out", "m.c").status == 0
     assert "M_SAMPLE_TIME 0.01" in Path("m.h").read_text()
     assert hcci("predict", "model", "log.csv", "--out", "same.csv").status == 0
     log[::10].to_csv("slow.csv", index=False)
@@ -58,6 +58,12 @@ def test_a_fast_log_with_a_counter_is_modeled_by_cycle(engine_log, gains):
     assert gains(model) == pytest.approx(gains(fit(engine_log, **SIGNALS)), rel=0.01, abs=1e-3)
     assert model.step_time == pytest.approx(0.048, rel=0.01)
     assert model.predict(log).ca50_predicted.count() == 3000 - model.warmup
+
+
+def test_a_model_of_cycles_refuses_samples_in_time(engine_log):
+    log = sampled(engine_log, 0.01).drop(columns="cycle").assign(speed=2500)
+    with pytest.raises(InputError, match=r"a cycle of 0\.048 s"):
+        fit(engine_log, **SIGNALS).predict(log)
 
 
 def test_a_slow_log_with_a_counter_needs_its_time(engine_log, fit_file):

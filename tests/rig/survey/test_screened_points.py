@@ -28,7 +28,7 @@ def survey(hcci):
     return run
 
 
-@pytest.mark.parametrize(("name", "value"), [("evc", -999), ("evc", -135), ("ca50", 65535), ("speed", -999)])
+@pytest.mark.parametrize(("name", "value"), [("evc", -135), ("ca50", 65535), ("speed", -999)])
 def test_a_bad_cell_is_an_empty_one(points, survey, name, value):
     spoiled = survey(points.assign(**{name: points[name].mask(points.index == 3, value)}), "spoiled")
     assert f"{name} is {value}" in spoiled.stdout
@@ -39,10 +39,10 @@ def test_a_bad_cell_is_an_empty_one(points, survey, name, value):
     )
 
 
-def test_a_failed_point_is_never_lost(points, survey):
+def test_a_point_is_not_lost_unasked(points, survey):
     points.loc[3, ["evc", "stable"]] = -135, 0
     assert survey(points, "beyond", "--json").json["failed_points"] == 1
-    points.loc[3, "evc"] = -999
+    points.loc[3, ["evc", "stable"]] = -999, 1
     assert "evc is -999, far outside its range, on row 3" in survey(points, "unknown").mistake
 
 
