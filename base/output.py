@@ -1,15 +1,20 @@
 """Writing without loss: paths that hold no earlier work, and files that are written whole or not at all."""
 
 import atexit
+import errno
 import itertools
 import os
 import re
+import time
 import uuid
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from hcci.base.errors import InputError
+
+REPLACE_ATTEMPTS = 10
+REPLACE_INTERVAL_S = 0.05
 
 _RUN_LOGS = re.compile(
     r"config\.yaml|cycles\.csv|events\.jsonl|frames(-\d+)?\.log|points\.csv|sequence\.\w+|.+\.dbc",
@@ -122,6 +127,17 @@ def write_bytes(path: Path, content: bytes) -> None:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(partial: Path, path: Path) -> None:
+    """Windows refuses while any program has either file open, as a virus scanner does for a moment."""
+    for _ in range(REPLACE_ATTEMPTS):
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(REPLACE_INTERVAL_S)
+    reason = "it cannot be replaced. Close any program that has it open"
+    raise PermissionError(errno.EACCES, reason, str(path))

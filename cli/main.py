@@ -39,8 +39,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Exits with 2 for a user's mistake and 3 for an aborted run."""
     arguments = sys.argv[1:] if arguments is None else arguments
     atexit.register(gc.freeze)  # spares a last collection, a sixth of a short command's time
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # results hold ° and ν, which a legacy code page lacks
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # results hold ν and −, which a legacy code page lacks
+            stream.reconfigure(encoding="utf-8", errors=stream.errors)
     # Plain help, and only the command that is asked for, keep start-up short.
     app = typer.Typer(
         callback=_root,

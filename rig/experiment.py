@@ -16,6 +16,7 @@ import can
 from hcci.base.errors import InputError
 from hcci.base.output import reserve_output_folder
 from hcci.base.progress import Progress, silent
+from hcci.base.windows import real_time
 from hcci.data.can.dbc_binding import DbcBinding
 from hcci.data.run_files import CONFIG, CYCLES, ENVELOPE, USING
 from hcci.identify.runs.folder import RunFolder
@@ -378,7 +379,8 @@ def _low_latency_interpreter() -> Iterator[None]:
     sys.setswitchinterval(1e-4)
     gc.freeze()
     try:
-        yield
+        with real_time():
+            yield
     finally:
         gc.unfreeze()
         sys.setswitchinterval(interval)

@@ -10,6 +10,8 @@ from typing import Self
 import can
 
 from hcci.base.errors import InputError
+from hcci.base.windows import real_time
+from hcci.rig.link.bus import now
 from hcci.simulator.controller import Controller
 
 HOST = "127.0.0.1"
@@ -68,6 +70,7 @@ class Server:
         """End `serve` within a cycle. Any thread or signal handler may call this."""
         self._stopping = True
 
+    @real_time()
     def serve(self, cycles: int | None = None) -> None:
         """Run the engine until `stop` is called, or for `cycles` cycles."""
         due = time.perf_counter()
@@ -123,7 +126,7 @@ class Server:
                 client.opened = True
                 self._send(client, b"< ok >")
             case ["<", "rawmode"] if client.opened:
-                client.listening_from = time.perf_counter() + FIRST_FRAME_DELAY_S
+                client.listening_from = now() + FIRST_FRAME_DELAY_S
                 self._send(client, b"< ok >")
             case ["<", "send", identifier, _, *data] if client.opened:
                 frame = can.Message(
@@ -139,9 +142,8 @@ class Server:
                 raise ValueError(words)
 
     def _broadcast(self, frames: list[can.Message], sender: _Client | None = None) -> None:
-        timestamp = time.time()
-        now = time.perf_counter()
-        listeners = [c for c in self._clients if c is not sender and c.listening_from <= now]
+        timestamp = now()  # on Windows, time.time moves in steps of 16 ms
+        listeners = [c for c in self._clients if c is not sender and c.listening_from <= timestamp]
         text = "".join(_encode(frame, timestamp) for frame in frames).encode() if listeners else b""
         for client in listeners:
             self._send(client, text)

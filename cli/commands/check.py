@@ -30,7 +30,8 @@ def command(
     """
     loaded = configure(config, sets)
 
-    from hcci.cli.run_session import simulation_for, stopping_on_signals
+    from hcci.cli.run_session import simulation_for
+    from hcci.cli.stop_signals import stopping_on_signals
     from hcci.rig.monitor.arming import ask_to_arm
     from hcci.rig.wiring_check.check import check_lines, check_wiring
     from hcci.simulator.lock_step import LockStepBus

@@ -1,6 +1,5 @@
 """hcci simulate"""
 
-import signal
 import sys
 from typing import Annotated
 
@@ -9,6 +8,7 @@ from typer import Option
 from hcci.cli.config_options import ConfigName, Plant, Seed, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
+from hcci.cli.stop_signals import on_stop_signals
 
 SOCKETCAND_PORT = 29536
 
@@ -55,26 +55,20 @@ def command(
     if port is None:
         port = loaded.bus.port or SOCKETCAND_PORT
     server = Server(controller, port)
-    previous_handlers = {
-        n: signal.signal(n, lambda *_: server.stop()) for n in (signal.SIGINT, signal.SIGTERM)
-    }
-    print(
-        f"Listening on {HOST}:{server.port}\n"
-        f"The engine runs at {controller.settings.speed:g} rpm. Give `hcci check` or `hcci run`: "
-        f"--set bus.interface=socketcand --set bus.port={server.port}",
-        file=sys.stderr,
-    )
-    if controller.missing:
+    with on_stop_signals(lambda name: server.stop()):
         print(
-            f"The plant gives no {', '.join(sorted(controller.missing))}. "
-            "A missing position is sent as its set value, and anything else as invalid.",
+            f"Listening on {HOST}:{server.port}\n"
+            f"The engine runs at {controller.settings.speed:g} rpm. Give `hcci check` or `hcci run`: "
+            f"--set bus.interface=socketcand --set bus.port={server.port}",
             file=sys.stderr,
         )
-    try:
+        if controller.missing:
+            print(
+                f"The plant gives no {', '.join(sorted(controller.missing))}. "
+                "A missing position is sent as its set value, and anything else as invalid.",
+                file=sys.stderr,
+            )
         server.serve(cycles)
-    finally:
-        for number, handler in previous_handlers.items():
-            signal.signal(number, handler)
     result = {
         "port": server.port,
         "cycles": server.cycles,

@@ -9,7 +9,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 import pandas as pd
@@ -147,10 +148,10 @@ def _number(cell: str, dialect: Dialect, where: str) -> float:
     return number.value(dialect.decimal)
 
 
-def _from_text(path: Path, reading: Reading, spool: Path) -> TraceGrid:
+def _from_text(path: Path, reading: Reading, spool: IO[bytes]) -> TraceGrid:
     """Parse a few lines at a time into a temporary file: a column per cycle cannot be read in parts."""
     source = str(path)
-    with open_text(path, reading.encoding) as file, spool.open("wb") as numbers:
+    with open_text(path, reading.encoding) as file:
         dialect = find_dialect(file, reading, source, MAX_TRACE_COLUMNS)
         names, units = (dict(enumerate(row)) for row in (dialect.header.names, dialect.header.units))
         # Labels and dates are passed over, and so is what follows a trailing separator.
@@ -168,9 +169,10 @@ def _from_text(path: Path, reading: Reading, spool: Path) -> TraceGrid:
                 lines.pop()
             if any(map(str.strip, lines)):
                 block = _parse_lines(lines, number, dialect, used, source)
-                numbers.write(block.tobytes())
+                spool.write(block.tobytes())
                 rows += len(block)
             number += len(lines)
+    spool.flush()
     labels = [names.get(column, "") for column in used]
     stated = [units.get(column) or name_and_unit(names.get(column, ""))[1] for column in used]
     return _from_array(
@@ -198,7 +200,7 @@ def open_grid(source: TraceSource, reading: Reading, channel: str | None) -> Ite
     elif file_type == "mat":
         yield _from_mat(path, reading, channel)
     elif file_type == "text":
-        with TemporaryDirectory(prefix="hcci-") as folder:
-            yield _from_text(path, reading, Path(folder, "grid"))
+        with TemporaryFile() as spool:  # Windows could not remove a named file that is still mapped
+            yield _from_text(path, reading, spool)
     else:
         yield _from_table(load_table(path, reading), str(path))

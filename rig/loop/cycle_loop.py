@@ -66,6 +66,10 @@ class CycleLoop:
     def press(self, key: KeyName, reason: str = "") -> None:
         self.inputs.append(Key(key, reason or f"the operator pressed {key}"))
 
+    def hand_back_now(self, reason: str) -> None:
+        """Abort without the ramp to the safe point."""
+        self.inputs.append(Fault(reason, "hand_back"))
+
     def heartbeat(self) -> None:
         """The event loop calls this several times a second. If it hung, nobody could stop the run."""
         self._without_heartbeat_s = 0.0

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -174,7 +175,8 @@ class Survey:
 
     def _record(self, visit: Visit, levels: Levels, failure: str) -> None:
         self._points.add(visit, np.array(levels), failure)
-        write_text(self._folder / POINTS, to_csv(self.points))
+        with suppress(PermissionError):  # on Windows, while Excel shows it. The next point tries again
+            write_text(self._folder / POINTS, to_csv(self.points))
         self._move_safe_point()
 
     def _move_safe_point(self) -> None:
@@ -274,7 +276,10 @@ class Survey:
             )
         points.refit(retune=True)
         assert points.envelope and points.whole_envelope
-        write_text(self._folder / POINTS, to_csv(self.points))
+        try:
+            write_text(self._folder / POINTS, to_csv(self.points))
+        except PermissionError:
+            self.notes.append({"event": "file_in_use", "reason": f"{POINTS} lacks the last points"})
         try:
             refuse_empty(points.envelope, "survey")
         except InputError as error:
