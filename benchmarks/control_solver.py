@@ -16,7 +16,7 @@ from benchmarks.control import identified, step_targets, track
 from benchmarks.engines import ENGINES
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
-from hcci.identify.control import predictive, solver
+from hcci.identify.control import objective, solver
 from hcci.identify.control.solver import Dynamics, Problem
 
 SAME_COST = 1.01
@@ -76,7 +76,7 @@ def _recorded_problems(bench: Bench) -> tuple[Dynamics, list[Case]]:
     (folder / "risk.json").unlink()
     (folder / "cycles.csv").unlink()
     targets = step_targets(folder, 2 if bench.quick else 16, seed=0)
-    with mock.patch.object(predictive, "solve", wraps=solver.solve) as solve:
+    with mock.patch.object(objective, "solve", wraps=solver.solve) as solve:
         track(bench, engine, folder, targets, seed=0)
     calls = [call.args for call in solve.call_args_list]
     size = np.bincount([len(problem.bounds) for _, problem, _ in calls]).argmax()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hcci.base.arrays import Floats
+from hcci.base.arrays import Floats, Ints
 from hcci.data.command_limits import CommandLimits
 
 HARD_COMPLIANCE = 1e-10
@@ -68,6 +68,10 @@ class Horizon:
         names = [f"{limits.names[actuator]} rate" for actuator in self._slow] * (2 * count)
         self._template = self._levels.joined(_hard(np.vstack([moves, -moves]), np.zeros(len(names)), names))
 
+    def held(self, point: Floats) -> Floats:
+        """The plan that stays at `point` [na]."""
+        return np.tile(point, len(self.knots))
+
     def inequalities(self, last: Floats, no_rise: Floats, no_fall: Floats) -> Inequalities:
         """The limits, constraints and rates.
 
@@ -92,7 +96,7 @@ class Horizon:
             rows, rows @ plan + radius, np.full(len(rows), TRUST_COMPLIANCE), [name] * len(rows)
         )
 
-    def _interpolation(self, cycles: Floats) -> Floats:
+    def _interpolation(self, cycles: Ints) -> Floats:
         return np.column_stack([np.interp(cycles, self.knots, unit) for unit in np.eye(len(self.knots))])
 
 

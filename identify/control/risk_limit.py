@@ -41,7 +41,7 @@ class RiskLimit:
         self._interpolation = horizon.interpolation
         self._order = [limits.names.index(name) for name in risk.names]
         self._names = [f"risk of {limit.guard}" for limit in risk.limits]
-        safe_plan = np.tile(safe_point, len(horizon.knots))
+        safe_plan = horizon.held(safe_point)
         self._steps = DIFFERENCE_STEP * np.eye(len(safe_plan) + 1, len(safe_plan), k=-1)
         at_safe_point = self._log_risk(safe_plan[None], np.empty((0, len(safe_point))))[0, -1]
         self._accepted = np.maximum(math.log(accepted), at_safe_point + math.log(SAFE_POINT_FACTOR))
