@@ -32,7 +32,14 @@ class Network:
 
 
 def train_network(
-    features: Floats, targets: Floats, *, units: tuple[int, ...], steps: int, decay: float, seed: int
+    features: Floats,
+    targets: Floats,
+    *,
+    units: tuple[int, ...],
+    steps: int,
+    decay: float,
+    sparsity: float,
+    seed: int,
 ) -> Network:
     """Minimize the geometric mean of the outputs' squared errors.
 
@@ -42,6 +49,7 @@ def train_network(
         units: The width of each hidden layer.
         steps: Batches to train on. The learning rate falls to zero over them.
         decay: The weight decay, as a share of the learning rate.
+        sparsity: The group lasso on each feature's weights, likewise. It drops features that only add noise.
         seed: Seeds the first weights and the batches.
     """
     random = np.random.default_rng(seed)
@@ -68,6 +76,7 @@ def train_network(
         _backpropagate(layers, activations, errors / (squared_errors + 1e-8), gradients)
         rate = LEARNING_RATE * min(step / RAMP_STEPS, 1) * (1 - step / steps)
         _adamw_step(weights, gradient, momentum, variance, rate, decay, 1 - 0.99**step)
+        _shrink_rows(layers[0][1:], rate * sparsity)
 
     first, *middle, last = (layer.astype(float) for layer in layers)
     first[1:] /= spread[:, None]
@@ -114,3 +123,15 @@ def _adamw_step(
         momentum[p] += np.float32(0.1) * (gradient[p] + tiny - momentum[p])
         variance[p] += np.float32(0.01) * (gradient[p] * gradient[p] + tiny - variance[p])
         weights[p] = shrink * weights[p] - step * momentum[p] / np.sqrt(variance[p])
+
+
+@kernel
+def _shrink_rows(weights: Floats, amount: float) -> None:
+    """Shorten each row by `amount`, or to zero: the proximal step of the group lasso."""
+    for i in range(len(weights)):
+        square = np.float32(0)
+        for h in range(weights.shape[1]):
+            square += weights[i, h] * weights[i, h]
+        factor = np.float32(max(1 - amount / (np.sqrt(square) + 1e-12), 0))
+        for h in range(weights.shape[1]):
+            weights[i, h] *= factor

@@ -28,7 +28,9 @@ UNITS = (64, 64)
 NETWORKS = 6
 """In the final mean. The search trains two."""
 EPOCHS, MIN_STEPS, MAX_STEPS = 20, 1000, 10_000
-WEIGHT_DECAY = 0.06
+WEIGHT_DECAY = 0.03
+SPARSITY_ROWS, MAX_SPARSITY = 13_000, 0.9
+"""The group lasso is the first over the number of rows: a short log supports fewer features."""
 OFFSET_POLES, OFFSET_GAINS = (0.5, 0.8, 0.9, 0.97, 0.99), (0.0, 0.03, 0.1, 0.2, 0.4, 0.7, 1.0)
 
 
@@ -122,7 +124,10 @@ def _grow(binned: Binned, depth: int, seed: int, job: tuple[Floats, Floats, int]
 
 
 def _train(features: Floats, targets: Floats, steps: int, seed: int) -> Network:
-    return train_network(features, targets, units=UNITS, steps=steps, decay=WEIGHT_DECAY, seed=seed)
+    sparsity = min(SPARSITY_ROWS / len(targets), MAX_SPARSITY)
+    return train_network(
+        features, targets, units=UNITS, steps=steps, decay=WEIGHT_DECAY, sparsity=sparsity, seed=seed
+    )
 
 
 def _offset_observer(task: Task, form: FilterBank) -> Floats:

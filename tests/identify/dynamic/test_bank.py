@@ -53,7 +53,7 @@ def test_a_network_learns_each_output_from_its_own_measured_rows():
     truth = np.column_stack([abs(features[0]) + 5, 0.01 * features[0] * features[1]])
     targets = truth.copy()
     targets[::2, 0] = targets[1::2, 1] = np.nan
-    network = train_network(features, targets, units=(16, 16), steps=1500, decay=0.01, seed=0)
+    network = train_network(features, targets, units=(16, 16), steps=1500, decay=0.01, sparsity=0.1, seed=0)
     assert (rms(network(features) - truth) < 0.1 * truth.std(axis=0)).all()
 
 

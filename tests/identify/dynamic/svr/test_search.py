@@ -1,6 +1,5 @@
 """The searches, on a small nonlinear system of order two."""
 
-
 import numpy as np
 import pandas as pd
 import pytest
