@@ -31,3 +31,13 @@ def cycles_since(bad: Mask, number: Ints | Floats | None = None, last_bad: float
     if number is None:
         number = np.arange(len(bad))
     return np.asarray(number - np.maximum.accumulate(np.where(bad, number, last_bad)))
+
+
+def stretches(present: Mask, breaks: Mask | None = None) -> list[slice]:
+    """The runs of consecutive `present` rows. A new one also starts at each row that `breaks` marks."""
+    joined = present[1:] & present[:-1]
+    if breaks is not None:
+        joined &= ~breaks[1:]
+    starts = np.flatnonzero(present & ~np.r_[False, joined])
+    ends = np.flatnonzero(present & ~np.r_[joined, False]) + 1
+    return [slice(start, end) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]

@@ -17,7 +17,7 @@ class SteadyState:
     def __init__(self, model: DynamicModel) -> None:
         self._model = model
         self.inputs, self.outputs, self.conditions = model.inputs, model.outputs, model.conditions
-        self.data_options = model.data_options
+        self.columns, self.data_options = model.columns, model.data_options
         evidence = model.steady_evidence
         self.points = evidence.points if evidence else np.array([[signal.mean for signal in model.inputs]])
         self.maps = tuple(

@@ -9,8 +9,9 @@ import numpy as np
 
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
+from hcci.data.cycles import stretches
 from hcci.data.signals import Signal, scaled
-from hcci.identify.dataset.records import Record, stretches
+from hcci.identify.dataset.records import Record
 
 TEST_SHARE = 0.2
 MIN_RECORD_ROWS = 150

@@ -42,7 +42,7 @@ def _fingerprints(data: Dataset, window: int) -> "pd.Series[int]":
     """A hash of each `window` usable rows, by the number of the first. Single precision survives export."""
     usable = data[data.usable]
     if len(usable) < window:
-        return pd.Series([], dtype=np.uint64)
+        return pd.Series(np.empty(0, np.uint64))
     values = np.hstack([usable.inputs, usable.outputs]).clip(-1e38, 1e38).astype(np.float32)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
     weights = np.arange(1, 2 * window, 2, dtype=np.uint64)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hcci.base.arrays import Floats, Mask
+from hcci.base.arrays import Floats
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,6 @@ class Record:
         for j, delay in enumerate(delays):
             outputs[: max(len(self) - delay, 0), j] = self.outputs[delay:, j]
         return Record(self.inputs, outputs)
-
-
-def stretches(present: Mask, breaks: Mask | None = None) -> list[slice]:
-    """The runs of consecutive `present` rows. A new one also starts at each row that `breaks` marks."""
-    joined = present[1:] & present[:-1]
-    if breaks is not None:
-        joined &= ~breaks[1:]
-    starts = np.flatnonzero(present & ~np.r_[False, joined])
-    ends = np.flatnonzero(present & ~np.r_[joined, False]) + 1
-    return [slice(start, end) for start, end in zip(starts.tolist(), ends.tolist(), strict=True)]
 
 
 def lagged_regressors(records: Sequence[Record], order: int) -> tuple[Floats, Floats]:

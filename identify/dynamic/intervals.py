@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.identify.dataset.records import stretches
+from hcci.data.cycles import stretches
 from hcci.identify.dynamic.bank.features import Bank
 from hcci.identify.dynamic.bank.trees import Binned, Forest, boost
 from hcci.identify.dynamic.metrics import DIVERGED

@@ -11,12 +11,11 @@ import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.json_files import write_document
-from hcci.data.cycles import mean_cycle_period
+from hcci.data.cycles import mean_cycle_period, stretches
 from hcci.data.signals import Signal, physical, scaled
 from hcci.data.tables.settings import Column
 from hcci.identify.dataset.data_options import DataOptions
 from hcci.identify.dataset.model_rows import ModelRows
-from hcci.identify.dataset.records import stretches
 from hcci.identify.dataset.schema import restore_signals, store_signals
 from hcci.identify.dataset.steady_evidence import SteadyEvidence
 from hcci.identify.dynamic.form import Form
@@ -208,7 +207,7 @@ class DynamicModel:
         """`predict`, for a table that has been sampled and screened."""
         inputs, outputs = rows.inputs, rows.outputs
         output_names = [signal.name for signal in self.outputs]
-        spans = stretches(np.isfinite(inputs).all(axis=1), rows.jumps)
+        spans = stretches(np.asarray(np.isfinite(inputs).all(axis=1)), rows.jumps)
         free_run = self.run(inputs, outputs, spans)
         kinds = {"predicted": free_run}
         if details:

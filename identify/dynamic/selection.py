@@ -9,7 +9,8 @@ import numpy as np
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
-from hcci.identify.dataset.records import Record, stretches
+from hcci.data.cycles import stretches
+from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.bank.form import FilterBank
 from hcci.identify.dynamic.bank.search import search_mlp, search_trees
 from hcci.identify.dynamic.blending import blend_weights

@@ -35,7 +35,11 @@ def screen_points(
     values = take_columns(table, inputs, optional=[*outputs, "stable"], units=units).reset_index(drop=True)
     failed = (values["stable"] == 0).to_numpy()
     # Where most points are outside, the unit or the limits are at fault, and not the cells.
-    limits = {name: limit for name, limit in actuators.items() if limit.contains(values[name]).mean() > 0.5}
+    limits = {
+        name: limit
+        for name, limit in actuators.items()
+        if limit.contains(values[name].to_numpy()).mean() > 0.5
+    }
     screen = Screen(inputs, outputs, in_order=False, limits=[limits], codes_only=True)
     (screened,), findings = screen.apply([values], [failed])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints, Mask
-from hcci.identify.screening.stretches import holds
+from hcci.identify.screening.holds import holds
 
 NEIGHBORS = 25
 """The readings on each side of a hold that show how the signal moves there."""

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
+from hcci.data.cycles import stretches
 from hcci.data.limits import Interval
 from hcci.data.tables.columns import source_of
 from hcci.identify.runs.cleaning import LIMIT_SLACK
 from hcci.identify.screening.frozen import frozen_input, frozen_output
 from hcci.identify.screening.sentinels import input_sentinels, output_sentinels
-from hcci.identify.screening.stretches import stretches
 from hcci.identify.screening.unlogged_steps import unlogged_steps
 
 Kind = Literal["sentinel", "outside_limits", "frozen", "ended"]
@@ -125,7 +125,7 @@ class Screen:
 
 def _findings(table: pd.DataFrame, kind: Kind, cells: Mask) -> list[Finding]:
     findings = []
-    for column in np.flatnonzero(cells.any(axis=0)):
+    for column in np.flatnonzero(cells.any(axis=0)).tolist():
         found = cells[:, column]
         rows = [(int(table.index[part.start]), int(table.index[part.stop - 1])) for part in stretches(found)]
         value = float(table.to_numpy()[found.argmax(), column])

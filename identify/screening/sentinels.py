@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
-from hcci.data.cycles import cycles_since
-from hcci.identify.screening.stretches import repeat_lengths, stretches
+from hcci.data.cycles import cycles_since, stretches
+from hcci.identify.screening.holds import repeat_lengths
 
 # Gaps to the nearest other value, in reaches.
 CODE_GAP = 2

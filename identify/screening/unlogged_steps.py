@@ -5,7 +5,7 @@ import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
 from hcci.identify.screening.frozen import saturated
-from hcci.identify.screening.stretches import holds
+from hcci.identify.screening.holds import holds
 
 MIN_HOLDS = 20
 """An input with fewer has no usual length of a hold."""

@@ -1,14 +1,8 @@
-"""Stretches of rows that are marked, or that repeat one value."""
+"""Runs of rows that repeat one value."""
 
 import numpy as np
 
-from hcci.base.arrays import Floats, Ints, Mask
-
-
-def stretches(marked: Mask) -> list[slice]:
-    """The runs of consecutive `marked` rows."""
-    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).tolist()
-    return [slice(start, stop) for start, stop in zip(edges[::2], edges[1::2], strict=True)]
+from hcci.base.arrays import Floats, Ints
 
 
 def holds(values: Floats) -> tuple[Ints, Ints]:
