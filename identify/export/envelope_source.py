@@ -3,7 +3,13 @@
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.identify.envelope.envelope import FAILURE_DISTANCE_RATIO, MARGIN_PER_DISTANCE, Envelope
+from hcci.identify.envelope.conditions import Condition
+from hcci.identify.envelope.envelope import (
+    FAILURE_DISTANCE_RATIO,
+    MARGIN_PER_DISTANCE,
+    ActuatorRange,
+    Envelope,
+)
 from hcci.identify.envelope.response import MAX_SCATTER_RATIO
 from hcci.identify.export import names
 from hcci.identify.export.c_source import TOLERANCES, CSource, NumberWriter, Precision, render
@@ -20,7 +26,7 @@ def render_envelope(envelope: Envelope, name: str, precision: Precision) -> CSou
     low = np.append(envelope.box[0], [reach[one.name].low for one in varied])
     high = np.append(envelope.box[1], [reach[one.name].high for one in varied])
     processes = [gp for one in envelope.responses for gp in (*one.means, one.steadiness) if gp]
-    inputs = (*envelope.actuators, *varied)
+    inputs: list[ActuatorRange | Condition] = [*envelope.actuators, *varied]
     settings = _test_settings(envelope, low, high)
     context = {
         "envelope": envelope,

@@ -66,7 +66,9 @@ def read_steps(table: pd.DataFrame, levels: pd.DataFrame, path: Path, config: Co
     if hold_column is None:
         holds[:] = config.excitation.sequence_hold
     if not filled.any():
-        raise InputError(f"{path}: no row has levels. Give a row for each step, with {', '.join(levels)}.")
+        raise InputError(
+            f"{path}: no row has levels. Give a row for each step, with {', '.join(levels.columns)}."
+        )
     numbers, holds, ramps = np.flatnonzero(filled) + 1, holds[filled], ramps[filled]
 
     for name in levels:

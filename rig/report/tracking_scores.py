@@ -37,7 +37,8 @@ def score_tracking(run: CleanedRun) -> dict[str, Any]:
     }
     targets = cycles[[target_column(name) for name in names]]
     # A hold is a stretch of consecutive cycles in which all targets stand.
-    holds = ((targets.diff() != 0).any(axis=1) | (cycles["cycle"].diff() != 1)).cumsum()
+    begins = (targets.diff() != 0).any(axis=1) | (cycles["cycle"].diff() != 1)
+    holds = begins.astype(int).cumsum()
     rows = {event["number"]: event["reason"] for event in run.events("step")}
     outputs, not_reached = {}, []
     for name in names:
