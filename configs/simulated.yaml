@@ -26,8 +26,8 @@ measurements:
   nmep: {unit: bar, signal: "Combustion{cylinder}.NMEP"}
   ca50: {unit: deg, signal: "Combustion{cylinder}.CA50"}
   max_pressure_rise: {unit: bar/deg, signal: "Combustion{cylinder}.MaxPressureRise"}
-  speed: {unit: rpm, signal: Conditions.Speed}
-  intake_temp: {unit: °C, signal: Conditions.IntakeTemp}
+  speed: {unit: rpm, signal: Conditions.Speed, set_point: {signal: Dynamometer.Speed, rate: 10}}
+  intake_temp: {unit: °C, signal: Conditions.IntakeTemp, set_point: {signal: Heater.IntakeTemp, rate: 0.5}}
   coolant_temp: {unit: °C, signal: Conditions.CoolantTemp}
   ivo_actual: {unit: deg, signal: Phasers.IVO, position_of: ivo}
   evc_actual: {unit: deg, signal: Phasers.EVC, position_of: evc}

@@ -21,6 +21,8 @@ BOOKKEEPING = ("cycle", "time", "phase", "step", "doubt")
 """The columns of cycles.csv that are not signals."""
 SURVEY = "survey"
 """The phase of every cycle up to the survey's end."""
+TRANSIT = "transit"
+"""The phase of a campaign's cycles on the way to an operating point."""
 FRAME_LOST = "frame lost"
 """The doubt of a cycle whose empty cells were never received, rather than reported as invalid."""
 
@@ -94,6 +96,14 @@ class Drive(NamedTuple):
     trim: float
 
 
+class SetPoint(Scaling):
+    """The signal through which a campaign asks the test cell for a condition, such as the speed."""
+
+    signal: str
+    rate: float = Field(gt=0)
+    """The largest change per cycle, in the measurement's unit."""
+
+
 class Measurement(Scaling):
     """A value that the engine's controller reports, such as CA50."""
 
@@ -105,6 +115,7 @@ class Measurement(Scaling):
     """For a signal on its own timer: for how many cycles its last value holds."""
     position_of: str | None = None
     """The actuator whose true position this is."""
+    set_point: SetPoint | None = None
 
     @property
     def valid_range(self) -> Interval:
@@ -214,6 +225,11 @@ class Wiring(Settings):
         for name, measurement in self.measurements.items():
             units |= dict.fromkeys([name, *self.sources(name)], measurement.unit)
         return units
+
+    @cached_property
+    def set_points(self) -> dict[str, SetPoint]:
+        """By measurement, for those that have one."""
+        return {name: one.set_point for name, one in self.measurements.items() if one.set_point}
 
     @property
     def command_limits(self) -> "CommandLimits":

@@ -48,7 +48,10 @@ class Controller:
         """Whether each change of state is logged."""
         self.first_outside_cycle: int | None = None
         """If the plant is an identified model: the first cycle that drove it outside its data."""
-        self._binding = DbcBinding(config)
+        self.set_points = _first_set_points(config, settings, plants[0])
+        """The conditions that the test cell has been asked for, over the bus or by its operator."""
+        # The cell listens for every set point, whatever the rig's operating points are.
+        self._binding = DbcBinding(config, dict.fromkeys(config.set_points))
         self._frame_faults = FrameFaults(self._binding)
         _check_names(config, settings, self._binding)
         idle = config.model_copy(update={"safe_point": config.safe_point | settings.own_point})
@@ -82,7 +85,8 @@ class Controller:
         self._driven = self._own_point
         # The first cycle runs now: it shows which measurements the plant has.
         self._first_results: list[dict[str, float]] = self._run_plants()
-        self.missing = config.measurements.keys() - self._first_results[0].keys() - {self._speed_column}
+        given = {*self._first_results[0], self._speed_column, *config.asked_ranges}
+        self.missing = config.measurements.keys() - given
         """The config's measurements that the plant does not give."""
         if not self._first_results[0]:
             raise InputError(
@@ -119,6 +123,9 @@ class Controller:
         try:
             values, words = message.decode(frame)
         except DamagedFrame:
+            return
+        if message.message.name in self._binding.set_point_messages:
+            self.set_points |= {name: value for name, value in values.items() if math.isfinite(value)}
             return
         if message.alive and values:
             page = message, tuple(values)  # each page of a multiplexed message counts for itself
@@ -163,6 +170,9 @@ class Controller:
         self._driven = self.applied | {column: self._driven[column] for column in stuck}
         results = self._first_results or self._run_plants()
         self._first_results = []
+        if self._speed_column in self.set_points:
+            speed = results[0].get(self._speed_column, self.set_points[self._speed_column])
+            self.period = cycle_period(speed) if speed > 0 else self.period
         self._queue_reports(self._by_column(results))
         frames = self._outbox.pop(self._cycles, [])
         self._cycles += 1
@@ -181,7 +191,7 @@ class Controller:
 
     def _cylinder_command(self, number: int) -> dict[str, float]:
         """What the cylinder with this index is driven with: its own signals, or those that all share."""
-        command = {}
+        command = dict(self.set_points)
         for name, columns in self._drives.items():
             column = columns[number % len(columns)]
             command[name] = self._driven[column] + self._binding.drives[column].trim
@@ -189,6 +199,7 @@ class Controller:
 
     def _by_column(self, results: Sequence[Mapping[str, float]]) -> dict[str, float]:
         values = self.applied | {IN_CONTROL: self.state == "rig", self._speed_column: self.settings.speed}
+        values |= self.set_points  # a condition that the plant does not give is as it was asked for
         for name, columns in self._sources.items():
             if name in results[0]:
                 for number, column in enumerate(columns):
@@ -237,6 +248,20 @@ class Controller:
             self.state = state
             level = logging.INFO if self.logs_states else logging.DEBUG
             log.log(level, "Controller: %s at cycle %d: %s.", state, self._cycles, reason)
+
+
+def _first_set_points(config: Config, settings: SimulatorSettings, plant: Plant) -> dict[str, float]:
+    """A user's plant has each condition of a campaign in its commands from the start."""
+    if not config.operating_points:
+        return {}
+    from hcci.simulator.engine import Engine  # it takes long to import
+
+    if isinstance(plant, Engine):
+        return {}
+    first = config.operating_points[0].conditions
+    if config.link.speed in first and "speed" in settings.model_fields_set:
+        first[config.link.speed] = settings.speed
+    return first
 
 
 def _beyond_range(field: SignalCodec) -> SignalCodec:

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.simulator.engine_cycle import STATE, run_cycle
+from hcci.data.cycles import cycle_period
+from hcci.simulator.engine_cycle import NOMINAL_SPEED, STATE, run_cycle
 from hcci.simulator.engine_settings import EngineSettings
 
 KELVIN = 273.15
@@ -18,6 +19,8 @@ DRIFT_CYCLES = 3000
 """The time constant of that drift, an Ornstein-Uhlenbeck process."""
 WARM_UP_TIME_CONSTANTS = 5
 """Time constants of the walls for which the engine has run at its first command."""
+SPEED_LAG_S, INTAKE_LAG_S = 0.5, 15.0
+"""The time constants with which a dynamometer and an air heater follow their set points."""
 
 
 class Engine:
@@ -26,14 +29,18 @@ class Engine:
     Args:
         seed: Seed of the cycle-to-cycle scatter and of the temperatures' drift.
         settings: The engine's parameters; by default those of `EngineSettings()`.
+        speed: In rpm, until a command asks for another.
     """
 
-    def __init__(self, seed: int = 0, settings: EngineSettings | None = None) -> None:
+    def __init__(
+        self, seed: int = 0, settings: EngineSettings | None = None, speed: float = NOMINAL_SPEED
+    ) -> None:
         self.settings = settings or EngineSettings()
         fields = self.settings.model_dump() | STATE
         self._record = np.array([tuple(fields.values())], [(name, float) for name in fields])
         self._noise = _noise_per_cycle(np.random.default_rng(seed), self.settings)
         self._intake_offset = self._coolant_offset = 0.0
+        self._speed, self._intake_temp = float(speed), self.settings.intake_temp
         self._started = False
 
     @property
@@ -46,19 +53,23 @@ class Engine:
 
         Args:
             command: `fuel_mass` in mg, and `ivo` and `evc` in degrees after gas-exchange top dead center.
+                Optionally the set points `speed` in rpm and `intake_temp` in °C, which act with a lag.
 
         Returns:
             `nmep` (bar), `ca50` (degrees; NaN if nothing burned), `max_pressure_rise` (bar/degree),
-            `intake_temp` and `coolant_temp` (°C), and the phasers' `ivo_actual` and `evc_actual` (degrees).
+            `speed` (rpm), `intake_temp` and `coolant_temp` (°C), and the phasers' `ivo_actual` and
+            `evc_actual` (degrees).
         """
         fuel_kg = max(command["fuel_mass"], 0) * 1e-6
         levels = fuel_kg, float(command["ivo"]), float(command["evc"])
+        if "speed" in command or "intake_temp" in command or not self._started:
+            self._follow_set_points(command)
         if not self._started:
             self._warm_up(*levels)
         deviates, (nmep_error, ca50_error, rise_error, intake_drift, coolant_drift) = next(self._noise)
         self._intake_offset += intake_drift - self._intake_offset / DRIFT_CYCLES
         self._coolant_offset += coolant_drift - self._coolant_offset / DRIFT_CYCLES
-        intake = self.settings.intake_temp + self._intake_offset
+        intake = self._intake_temp + self._intake_offset
         coolant = self.settings.coolant_temp + self._coolant_offset
         nmep, ca50, rise, heat, ivo, evc = run_cycle(
             self._record, *levels, intake + KELVIN, coolant + KELVIN, deviates
@@ -67,17 +78,26 @@ class Engine:
             "nmep": nmep + nmep_error,
             "ca50": ca50 + ca50_error if heat > MIN_DETECTED_HEAT else math.nan,
             "max_pressure_rise": rise * (1 + rise_error),
+            "speed": self._speed,
             "intake_temp": intake,
             "coolant_temp": coolant,
             "ivo_actual": ivo,
             "evc_actual": evc,
         }
 
+    def _follow_set_points(self, command: Mapping[str, float]) -> None:
+        seconds = cycle_period(self._speed) if self._started else math.inf
+        speed_error = command.get("speed", self._speed) - self._speed
+        intake_error = command.get("intake_temp", self._intake_temp) - self._intake_temp
+        self._speed += speed_error * (1 - math.exp(-seconds / SPEED_LAG_S))
+        self._intake_temp += intake_error * (1 - math.exp(-seconds / INTAKE_LAG_S))
+        self._record["speed"] = self._speed
+
     def _warm_up(self, fuel: float, ivo: float, evc: float) -> None:
         self._started = True
         self._record["ivo"] = ivo
         self._record["evc"] = evc
-        temps = self.settings.intake_temp + KELVIN, self.settings.coolant_temp + KELVIN
+        temps = self._intake_temp + KELVIN, self.settings.coolant_temp + KELVIN
         no_noise = np.zeros(3)
         for _ in range(50 + round(WARM_UP_TIME_CONSTANTS * self.settings.wall_cycles)):
             run_cycle(self._record, fuel, ivo, evc, *temps, no_noise)

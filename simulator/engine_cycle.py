@@ -18,6 +18,7 @@ STATE = {
     "wetness": 0.0,  # of the walls: 0 is dry, and at 1 they take up no more fuel
     "ivo": 0.0,
     "evc": 0.0,
+    "speed": 0.0,  # rpm
 }
 
 SWEPT_VOLUME = pi / 4 * 0.086**3  # m³, from 86 mm of bore and stroke
@@ -30,6 +31,7 @@ CP_AIR, CP_EXHAUST, CV_BURNING = 1020.0, 1130.0, 980.0  # J/(kg K)
 POLYTROPIC_EXPONENT = 1.31  # of burned gas
 NOMINAL_FUEL_FRACTION = 0.026  # fuel over charge, by mass
 LAST_IGNITION_ANGLE = 40.0  # degrees after top dead center, where the charge has cooled too far
+NOMINAL_SPEED = 2500.0  # rpm, at which the settings hold
 
 
 @kernel
@@ -41,9 +43,23 @@ def volume(angle: float, compression_ratio: float) -> float:
 
 
 @kernel
+def time_scale(engine: Any) -> float:
+    """How much longer a cycle, or a degree of crank angle, takes than at the nominal speed."""
+    return float(NOMINAL_SPEED / engine.speed)
+
+
+@kernel
+def heat_transfer_scale(engine: Any) -> float:
+    """Of the heat that passes in a cycle. The coefficient goes with speed to the 0.8 (Woschni, 1967)."""
+    return float(time_scale(engine) ** 0.2)
+
+
+@kernel
 def phaser_travel(engine: Any, error: float) -> float:
     """A first-order lag with a rate limit. Friction on the camshaft makes retarding the faster way."""
-    return float(min(max(error / engine.phaser_cycles, -engine.advance_rate), engine.retard_rate))
+    scale = time_scale(engine)
+    cycles = max(engine.phaser_cycles / scale, 1.0)
+    return float(min(max(error / cycles, -engine.advance_rate * scale), engine.retard_rate * scale))
 
 
 @kernel
@@ -56,10 +72,10 @@ def recompress(engine: Any) -> tuple[float, float, float, float]:
     cool_flame = 0.1 * (ratio / 8) ** (
         2 * POLYTROPIC_EXPONENT
     )  # goes with the pressure's square, not with temperature
-    share = 1 - exp(-engine.recompression_reactivity * (hot_flame + cool_flame))
+    share = 1 - exp(-engine.recompression_reactivity * (hot_flame + cool_flame) * time_scale(engine))
     burned = min(share * engine.unburned, engine.spare_air / STOICHIOMETRIC_AFR)
     temp = engine.exhaust_temp + burned * HEATING_VALUE / CP_EXHAUST
-    temp -= engine.residual_cooling * (temp - engine.wall_temp)
+    temp -= min(engine.residual_cooling * heat_transfer_scale(engine), 1.0) * (temp - engine.wall_temp)
     return (
         mass,
         temp,
@@ -77,6 +93,7 @@ def ignition_angle(engine: Any, temp: float, ivc_volume: float, exponent: float)
         temp_ratio = ratio ** (exponent - 1)
         arrhenius = exp(engine.activation_temp * (1 / 1000 - 1 / (temp * temp_ratio)))
         increment = 0.0095 * engine.reactivity * engine.intake_pressure * ratio * temp_ratio * arrhenius
+        increment *= time_scale(engine)
         if integral + increment >= 1:
             return float(angle + (1 - integral) / increment)
         integral += increment
@@ -89,6 +106,8 @@ def burn(engine: Any, ignition: float, mixture_strength: float, deviate: float) 
     """CA50, the duration and the combustion efficiency. Late burns are slow, and expansion quenches them."""
     duration = engine.burn_duration * (0.45 + 0.55 * exp(min(ignition, 20.0) / 8.5)) * (1 + 0.04 * deviate)
     duration /= max(mixture_strength, 0.1) ** 0.3
+    # Chemistry takes a fixed time, and the spread of ignition by compression a fixed angle: both count.
+    duration /= sqrt(time_scale(engine))
     ca50 = ignition + duration / 2
     efficiency = 0.985 / (
         1 + exp((ca50 - engine.quench_angle - 4 * (mixture_strength - 1)) / engine.quench_width)
@@ -120,7 +139,7 @@ def run_cycle(
     # piston pushes some of the mixture back.
     bdc_volume = volume(180.0, ratio)
     ivc_volume = volume(engine.ivo + engine.intake_duration, ratio)
-    air_temp = intake_temp + 0.28 * (coolant_temp - intake_temp)
+    air_temp = intake_temp + 0.28 * heat_transfer_scale(engine) * (coolant_temp - intake_temp)
     capacity = pressure * bdc_volume / GAS_CONSTANT  # kg K, by the ideal gas law
     retained = ivc_volume / bdc_volume
     air = retained * max(capacity - residual * residual_temp, 0.1 * capacity) / air_temp
@@ -141,9 +160,8 @@ def run_cycle(
     heat = burned * HEATING_VALUE
 
     # The heat is added at CA50. An early burn rings, which raises the heat transfer to the walls.
-    wall_heat = heat * min(
-        engine.heat_loss * mixture_strength**0.4 * (0.6 + 0.8 / (1 + exp(ca50 / 8 - 0.8))), 0.8
-    )
+    heat_loss = engine.heat_loss * heat_transfer_scale(engine)
+    wall_heat = heat * min(heat_loss * mixture_strength**0.4 * (0.6 + 0.8 / (1 + exp(ca50 / 8 - 0.8))), 0.8)
     ca50_volume = volume(min(ca50, 120.0), ratio)
     expansion_cooling = (ca50_volume / bdc_volume) ** (POLYTROPIC_EXPONENT - 1)
     work = 0.81 * (heat - wall_heat) * (1 - expansion_cooling)  # 19% goes to blowdown and a finite burn
@@ -158,9 +176,10 @@ def run_cycle(
     blowdown = 1e5 * engine.exhaust_pressure * bdc_volume / (mass * GAS_CONSTANT * end_temp)
     engine.exhaust_temp = end_temp * blowdown ** (1 - 1 / POLYTROPIC_EXPONENT)
     engine.spare_air = (oxidant - STOICHIOMETRIC_AFR * burned) / mass
-    engine.wall_temp += (
-        coolant_temp + engine.wall_heating * wall_heat - engine.wall_temp
-    ) / engine.wall_cycles
+    settled_wall_temp = coolant_temp + engine.wall_heating * wall_heat / time_scale(engine)
+    engine.wall_temp += (settled_wall_temp - engine.wall_temp) / max(
+        engine.wall_cycles / time_scale(engine), 1.0
+    )
     # With no flame, fuel condenses on the walls until they are wet. That is why relighting takes a while.
     flameless = 1 / (1 + (heat / 40) ** 2)
     engine.unburned = (fuel - burned) / mass * (1 - engine.wall_wetting * flameless * (1 - engine.wetness))

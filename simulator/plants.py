@@ -23,7 +23,10 @@ class Plant(Protocol):
     """An engine for the simulator. Its class is called with the keyword `seed`, once for each cylinder."""
 
     def step(self, command: Mapping[str, float]) -> Mapping[str, float]:
-        """Run one cycle at the actuators' set values, and return its measurements by name. NaN is invalid."""
+        """Run one cycle at the actuators' set values, and return its measurements by name. NaN is invalid.
+
+        In a campaign, `command` also has the set points of the operating point's conditions.
+        """
 
 
 PlantSpec = str | Path | Callable[..., Plant] | None
@@ -46,7 +49,7 @@ def make_plants(spec: PlantSpec, config: Config, settings: SimulatorSettings) ->
                 f"actuators: the built-in engine needs {', '.join(sorted(unknown))}. Give --plant."
             )
         engine = validate(EngineSettings, settings.engine, "simulator.engine")
-        return [Engine(seed=seed, settings=engine) for seed in seeds]
+        return [Engine(seed=seed, settings=engine, speed=settings.speed) for seed in seeds]
     if not callable(spec) and (Path(spec).suffix == ".json" or Path(spec).is_dir()):
         from hcci.simulator.model_plant import ModelPlant
 

@@ -116,7 +116,8 @@ class Assembler:
             return []
         counter, time = self.counter, frame.timestamp
         if message in self._commands:
-            self._pairing.add(values, self._last_closed, self.lateness(time), tag)
+            if message.message.name not in self._binding.set_point_messages:
+                self._pairing.add(values, self._last_closed, self.lateness(time), tag)
             return []
         if not values or (message.alive and not self._is_alive(message, next(iter(values)), words)):
             return []

@@ -1,5 +1,6 @@
 """A wiring bound to its DBC: where each of our signals lies in which frame, and in what steps."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import can
@@ -22,9 +23,12 @@ LONG_COUNTER = 64
 
 
 class DbcBinding:
-    """The messages that the rig sends (`commands`) and those that it reads (`reports`), by name."""
+    """The messages that the rig sends (`commands`) and those that it reads (`reports`), by name.
 
-    def __init__(self, wiring: Wiring) -> None:
+    `asked` gives the conditions whose set points are in use, each with any values that it must carry.
+    """
+
+    def __init__(self, wiring: Wiring, asked: Mapping[str, Interval | None] | None = None) -> None:
         self.wiring = wiring
         self.commands: dict[str, MessageCodec] = {}
         self.reports: dict[str, MessageCodec] = {}
@@ -57,6 +61,10 @@ class DbcBinding:
                 codec, field = self._bind(codecs, column, flag, key, None)
                 field.check_carries(Interval(0, 1), key)
                 codec.add(field)
+
+        self.set_point_messages = self._bind_set_points(asked or {})
+        """Those of `commands` that go to the test cell, and not to the engine's controller."""
+        self.commands |= self.set_point_messages
 
         for name, codec in self.commands.items():
             if name in self.reports:
@@ -140,6 +148,25 @@ class DbcBinding:
             if drive.echo:
                 codec, field = self._bind(self.reports, column, drive.echo, f"{key}.echo", actuator)
                 codec.add(replace(field, bias=field.bias - drive.trim))
+
+    def _bind_set_points(self, asked: Mapping[str, Interval | None]) -> dict[str, MessageCodec]:
+        """The messages with the `asked` set points, and any others that share them."""
+        codecs: dict[str, MessageCodec] = {}
+        messages = {name: one.signal.partition(".")[0] for name, one in self.wiring.set_points.items()}
+        in_use = {messages[name] for name in asked if name in messages}
+        for name, set_point in self.wiring.set_points.items():
+            key = f"measurements.{name}.set_point"
+            if messages[name] not in in_use:
+                continue
+            if messages[name] in self.commands:
+                raise InputError(
+                    f"{key}: {messages[name]} goes out in every run. Give set points a message of their own."
+                )
+            codec, field = self._bind(codecs, name, set_point.signal, key, set_point)
+            if values := asked.get(name):
+                field.check_carries(values, key)
+            codec.add(field)
+        return codecs
 
     def _message(self, name: str, key: str) -> Message:
         if name not in self._messages:

@@ -1,6 +1,7 @@
 """The configuration of a run: its sections, and loading it from YAML with overrides."""
 
 from collections.abc import Iterable, Mapping
+from itertools import combinations
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,11 +13,18 @@ from hcci.base.migrations import migrate
 from hcci.base.settings import Settings, validate
 from hcci.base.yaml_loader import read_yaml
 from hcci.data.conditions import condition_names
+from hcci.data.limits import Interval
 from hcci.data.wiring import Actuator, Wiring, locate_dbc
 from hcci.identify.control.settings import TrackingSettings
 from hcci.identify.dynamic.settings import ModelSettings
 from hcci.identify.runs.cleaning_settings import CleaningSettings
 from hcci.rig.config.excitation import ExcitationSettings
+from hcci.rig.config.operating_points import (
+    MAX_OPERATING_POINTS,
+    PointSettings,
+    describe_conditions,
+    point_conditions,
+)
 from hcci.rig.config.overlay import overlay, resolve, with_value
 from hcci.rig.config.safety import Guard, RecoverySettings, StartSettings
 from hcci.rig.config.survey import SurveySettings
@@ -49,6 +57,7 @@ class Config(Wiring):
     bus: BusSettings
     second_bus: BusSettings | None = None
     safe_point: dict[str, float | None] = Field(default_factory=dict)
+    operating_points: tuple[PointSettings, ...] = Field(default=(), max_length=MAX_OPERATING_POINTS)
     guards: dict[str, Guard]
     start: StartSettings = Field(default_factory=StartSettings)
     recovery: RecoverySettings = Field(default_factory=RecoverySettings)
@@ -64,7 +73,25 @@ class Config(Wiring):
     @property
     def conditions(self) -> list[str]:
         """The measurements that the test cell holds, and no actuator sets: speed and temperatures."""
-        return condition_names(self.link.speed, self.start.conditions)
+        return condition_names(self.link.speed, [*self.start.conditions, *self.asked_ranges])
+
+    @property
+    def asked_ranges(self) -> dict[str, Interval]:
+        """The conditions that the operating points name, each from its lowest value to its highest."""
+        values: dict[str, list[float]] = {}
+        for point in self.operating_points:
+            for name, value in point.conditions.items():
+                values.setdefault(name, []).append(value)
+        return {name: Interval(min(asked), max(asked)) for name, asked in values.items()}
+
+    def tolerance(self, condition: str, value: float) -> float:
+        """How far a condition may be from `value` and still hold, in its unit."""
+        from hcci.identify.envelope.conditions import (
+            usual_tolerance,  # most configs are checked without NumPy
+        )
+
+        given = self.start.conditions.get(condition)
+        return usual_tolerance(condition, self.units[condition], value) if given is None else given
 
     @property
     def safe_levels(self) -> tuple[float, ...]:
@@ -96,6 +123,11 @@ class Config(Wiring):
             plain["model"][role] = [name for name in plain["model"][role] if name not in missing]
         return validate(Config, plain, "the config")
 
+    @field_validator("operating_points", mode="before")
+    @classmethod
+    def _null_is_none(cls, given: Any) -> Any:
+        return () if given is None else given
+
     @field_validator("cleaning")
     @classmethod
     def _default_misfire_rule(cls, cleaning: CleaningSettings, info: ValidationInfo) -> CleaningSettings:
@@ -108,7 +140,6 @@ class Config(Wiring):
 
     @model_validator(mode="after")
     def _sections_fit_together(self) -> Self:
-        _require_signals("safe_point", self.safe_point, self.actuators)
         for name, guard in self.guards.items():
             _require_signals(f"guards.{name}.signal", [guard.signal], self.measurements)
         relit = [name for name, level in self.recovery.relight.items() if level is not None]
@@ -117,13 +148,7 @@ class Config(Wiring):
         _require_signals("survey.limits", self.survey.limits, self.measurements)
         _require_signals("cleaning.misfire", self.cleaning.misfire, self.measurements)
         _require_signals("model", self.model.inputs + self.model.outputs, self.units)
-        for name, level in self.safe_point.items():
-            if level is not None:
-                _require_within_limits(name, level, self.actuators[name])
-        safe_levels = [level for level in map(self.safe_point.get, self.actuators) if level is not None]
-        checkable = self.constraints and len(safe_levels) == len(self.actuators)
-        if checkable and (rule := self.command_limits.broken_rule(safe_levels)):
-            raise ValueError(f"constraints: {rule!r} excludes the safe point. Correct it, or safe_point.")
+        _require_feasible(self.safe_point, self)
         for name, guard in self.guards.items():
             if guard.lag_above and not self.measurements[guard.signal].position_of:
                 raise ValueError(f"guards.{name}: lag_above needs measurements.{guard.signal}.position_of.")
@@ -146,6 +171,57 @@ class Config(Wiring):
                 )
         return self
 
+    @model_validator(mode="after")
+    def _operating_points_can_be_run(self) -> Self:
+        for number, point in enumerate(self.operating_points, 1):
+            try:
+                _require_conditions(point.conditions, self)
+                _require_feasible({**self.safe_point, **point.safe_point}, self)
+            except ValueError as error:
+                raise ValueError(f"operating_points, point {number}: {error}") from error
+        points = enumerate(point_conditions(self.operating_points), 1)
+        for (first, earlier), (second, later) in combinations(points, 2):
+            if earlier.keys() == later.keys() and all(
+                abs(later[name] - value) <= self.tolerance(name, value) for name, value in earlier.items()
+            ):
+                raise ValueError(
+                    f"operating_points: point {second} ({describe_conditions(later)}) repeats point {first} "
+                    f"({describe_conditions(earlier)}), within start.conditions. Remove one."
+                )
+        return self
+
+
+def _require_conditions(conditions: Mapping[str, float], config: Config) -> None:
+    """They must be measurements that are no result of the engine, with values that trip no guard."""
+    results = {*config.model.outputs, *config.cleaning.misfire, *config.survey.limits}
+    results |= {guard.signal for guard in config.guards.values() if guard.action != "abort"}
+    results -= {config.link.speed, *config.start.conditions}
+    known = [name for name, one in config.measurements.items() if not (name in results or one.position_of)]
+    if not conditions:
+        raise ValueError(f"it names no condition. Give one, as in {{{config.link.speed}: 2500}}.")
+    for name, value in conditions.items():
+        if name not in known:
+            raise ValueError(f"there is no condition {name!r}. {suggest(name, known)}")
+        if config.start.conditions.get(name) == 0:
+            raise ValueError(f"{name} can never be held within 0. Raise start.conditions.{name}.")
+        for guard_name, guard in config.guards.items():
+            if guard.signal == name and not guard.interval.contains(value):
+                raise ValueError(
+                    f"{name} {value:g} is outside the guard {guard_name} ({guard.describe()}). "
+                    f"Change the point, or guards.{guard_name}."
+                )
+
+
+def _require_feasible(safe_point: Mapping[str, float | None], wiring: Wiring) -> None:
+    _require_signals("safe_point", safe_point, wiring.actuators)
+    for name, level in safe_point.items():
+        if level is not None:
+            _require_within_limits(name, level, wiring.actuators[name])
+    safe_levels = [level for level in map(safe_point.get, wiring.actuators) if level is not None]
+    checkable = wiring.constraints and len(safe_levels) == len(wiring.actuators)
+    if checkable and (rule := wiring.command_limits.broken_rule(safe_levels)):
+        raise ValueError(f"constraints: {rule!r} excludes the safe point. Correct it, or safe_point.")
+
 
 def _require_within_limits(name: str, safe_level: float, actuator: Actuator) -> None:
     limits = f"the limits, {actuator.min:g} to {actuator.max:g}"
@@ -167,7 +243,7 @@ def _require_signals(key: str, names: Iterable[str], known: Mapping[str, object]
             raise ValueError(f"{key}: there is no signal {name!r}. {suggest(name, known)}")
 
 
-SECTIONS = {*Config.model_fields, "limits"} - {"cycles", "second_bus"}
+SECTIONS = {*Config.model_fields, "limits"} - {"cycles", "second_bus", "operating_points"}
 """The top-level keys for which null has no meaning of its own."""
 
 

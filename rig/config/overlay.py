@@ -38,6 +38,10 @@ def overlay(base: Mapping[str, Any], changes: Mapping[str, Any], source: str) ->
             if name not in known and not (isinstance(entry, Mapping) and "signal" in entry):
                 hint = f" {suggest(str(name), map(str, known))}" if known else ""
                 raise InputError(f"{source}: {section}.{name} is new, so it needs a signal.{hint}")
+    if "dbc" in _section(changes, "link"):  # the base's set points are signals of another cell
+        for name in _section(base, "measurements"):
+            if _section(base, "measurements", name, "set_point"):
+                base = with_value(base, ["measurements", name, "set_point"], None)
     merged = merge(base, changes)
     _check_limits(changes.get("limits", {}), merged, source)
     return merged

@@ -102,6 +102,10 @@ class Transmitter:
                 self._distrust("delayed send", time)
 
     def _send_message(self, message: MessageCodec, outbox: _Outbox) -> bool:
+        if not all(field.column in self._values for field in message.fields):
+            outbox.repeat_at = math.inf  # set points go out only while the rig is in control
+            self.repeat_at = min(each.repeat_at for each in self._outboxes.values())
+            return True
         outbox.alive_counter += 1
         succeeded = True
         for frame in message.encode(self._values, outbox.alive_counter):

@@ -12,7 +12,7 @@ from hcci.base.arrays import Floats
 
 Levels = tuple[float, ...]
 """A value for each actuator, in the config's order."""
-Phase = Literal["survey", "excite", "track"]
+Phase = Literal["survey", "excite", "track", "transit"]
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,10 @@ class Step:
     """How much of the survey or of a sequence is done, from 0 to 1."""
     steered: bool = False
     """A controller gives the levels in each cycle, and `levels` is not used."""
+    set_points: Mapping[str, float] = field(default_factory=dict)
+    """In a campaign: the conditions to ask the test cell for, from this step on."""
+    fallback_set_points: Mapping[str, float] = field(default_factory=dict)
+    """Those to ask for instead, as soon as the engine is in trouble."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +76,8 @@ class Observations:
     """The steps that have ended, in order."""
     levels: Levels
     """Where the next step starts from. An actuator with a `rate` may still be on its way there."""
+    resumed_after: int | None = None
+    """If the run was resumed since the last call: the cycle before the new record's first."""
 
 
 class Planner(Protocol):
