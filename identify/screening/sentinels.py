@@ -45,7 +45,9 @@ def output_sentinels(values: Floats, *, codes_only: bool = False) -> Mask:
         for level, gap, is_code in side.outermost():
             rows = values == sign * level
             if is_code:
-                is_sentinel = gap > CODE_GAP and (_is_large(level) or rows.mean() <= MAX_SMALL_CODE_SHARE)
+                stands_out = len(levels) >= MIN_LEVELS or gap > SET_VALUE_GAP
+                is_rare = rows.mean() <= MAX_SMALL_CODE_SHARE
+                is_sentinel = gap > CODE_GAP and (_is_large(level) or (is_rare and stands_out))
             elif codes_only or len(levels) < MIN_LEVELS:
                 is_sentinel = False
             else:
@@ -77,9 +79,9 @@ def input_sentinels(values: Floats, outputs: Floats, *, in_order: bool, known: F
                 suspect |= rows & (is_isolated | (gap > SET_VALUE_GAP))
         far = sign * values > side.edge(SET_VALUE_GAP if len(levels) >= MIN_LEVELS else 10 * SET_VALUE_GAP)
         far &= ~certain & ~np.isin(values, known)
-        if far.any() and _is_rare(far):
+        if far.any() and far.sum() <= max(1, MAX_SET_VALUE_SHARE * len(far)):
             # Another operating point is far too, but it is held, and of the same order as the others.
-            other_order = abs(sign * values - side.center) >= abs(side.center)
+            other_order = (abs(values) > 3 * abs(side.center)) | (sign * values * side.center < 0)
             for rows in stretches(far):
                 is_short = rows.stop - rows.start <= MAX_ISOLATED_ROWS
                 if in_order and is_short:

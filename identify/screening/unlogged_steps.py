@@ -13,6 +13,8 @@ MIN_ROWS = 24
 MAX_SMOOTHING_ROWS = 15
 MAX_FITTED_ROWS = 5000
 MAX_INTERACTING_INPUTS = 8
+MIN_EFFECT = 1.4
+"""Leaving the input out of the model must widen an output's errors by this factor."""
 SCATTER_RATIO = 2.4
 """How much more than usual a quadratic model's errors must scatter in a hold."""
 
@@ -36,26 +38,28 @@ def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
     standard = (inputs[rows] - inputs[rows].mean(axis=0)) / np.maximum(inputs[rows].std(axis=0), 1e-300)
     regressors, other_regressors = _regressors(standard), _regressors(np.delete(standard, column, 1))
     smoothing = min(int(usual_length), MAX_SMOOTHING_ROWS)
+    candidates = []
     for measured in outputs[rows].T:
         fitted = ~np.repeat(is_long, lengths) & np.isfinite(measured)
-        if fitted.sum() < 5 * regressors.shape[1]:
-            continue
-        errors = _smoothed_errors(regressors, measured, fitted, smoothing)
-        errors_without = _smoothed_errors(other_regressors, measured, fitted, smoothing)
-        threshold = SCATTER_RATIO * _scatter(errors[fitted])
-        # The input's own steps must be able to cause that much.
-        ceiling = 3 * _scatter(errors_without[fitted])
-        if ceiling < 1.7 * threshold:
-            continue
-        for start, length in zip(starts[is_long], lengths[is_long], strict=True):
-            held = slice(start, start + length)
-            # While all inputs rest, the engine drifts away from that model. An offset proves nothing.
-            others_move = np.ptp(standard[held], axis=0).max() > 1
-            scatter = _scatter(errors[held])
-            if others_move:
-                scatter = max(scatter, _scatter(np.r_[errors[held], -errors[held]]))
-            if threshold < scatter < ceiling:
-                found[rows[start + 1 : start + length]] = True
+        if fitted.sum() >= 5 * regressors.shape[1]:
+            errors = _smoothed_errors(regressors, measured, fitted, smoothing)
+            effect = _scatter(_smoothed_errors(other_regressors, measured, fitted, smoothing)[fitted])
+            candidates.append((errors, max(_scatter(errors[fitted]), 1e-9 * effect, 1e-300), effect))
+    if not candidates:
+        return found
+    # The output that shows this input most clearly is the judge. Another may only be warming up.
+    errors, usual_scatter, effect = max(candidates, key=lambda one: one[2] / one[1])
+    if effect < MIN_EFFECT * usual_scatter:
+        return found
+    for start, length in zip(starts[is_long], lengths[is_long], strict=True):
+        held = slice(start, start + length)
+        scatter = _scatter(errors[held])
+        # An offset counts too, unless all inputs rest: then the engine drifts away from any such model.
+        if np.ptp(standard[held], axis=0).max() > 1:
+            scatter = max(scatter, _scatter(np.r_[errors[held], -errors[held]]))
+        # Unlogged steps would cause errors of about the size of the input's whole effect.
+        if max(SCATTER_RATIO * usual_scatter, effect / 2) < scatter < 3 * effect:
+            found[rows[start + 1 : start + length]] = True
     return found
 
 
