@@ -8,6 +8,7 @@ from scipy import linalg, signal
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.identify.control.stepper import Stepper
+from hcci.identify.dynamic.combination import has_trees
 from hcci.identify.dynamic.model import DynamicModel
 
 _DIFFERENCE_STEP = 1e-5  # in scaled units, where a central difference is then right to about nine digits
@@ -39,6 +40,10 @@ def linearize(
         plant = control.ss(system.A, system.B, system.C, system.D, system.dt, inputs=system.input_names)
     """
     rest = Stepper(model)
+    if has_trees(model.form):
+        raise InputError(
+            "This model has trees, which have no derivatives. Refit it with `hcci fit --smooth`."
+        )
     outputs = np.array(list(rest.settle(at).values()))
     _, next_state = model.step(rest.state, rest.inputs)
     if not np.abs(next_state - rest.state).max(initial=0) < _REST_TOLERANCE:

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from hcci.base.arrays import Floats
+from hcci.identify.dynamic.bank.form import FilterBank
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.state_space import StateSpace, stack
 
@@ -59,6 +60,13 @@ class Combination:
             finals.append(final)
         floors = [-np.inf if floor is None else floor for floor in self.floors]
         return np.maximum(outputs, floors), np.hstack(finals)
+
+
+def has_trees(form: Form) -> bool:
+    """Whether its outputs move in small jumps, so that it has no derivatives."""
+    if isinstance(form, Combination):
+        return any(has_trees(part.form) for part in form.parts)
+    return isinstance(form, FilterBank) and bool(form.forests)
 
 
 def delay_inputs(delays: Sequence[int], waiting: Floats, inputs: Floats) -> tuple[Floats, Floats]:

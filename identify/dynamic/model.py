@@ -62,14 +62,13 @@ class DynamicModel:
     """How its data was read, sampled and screened. New data is treated alike."""
     steady_evidence: SteadyEvidence | None = None
     """Where its data lies and how well it is met, for `optimize`."""
+    scatter: tuple[Scatter, ...] = field(default=(), compare=False)
+    """How each output's interval follows the operating point. Without it, an interval has one width."""
 
     @property
     def step_time(self) -> float | None:
         """The seconds that a step lasts, from the data's time or its engine speed. None if it had neither."""
         return self.data_options.sample_time or mean_cycle_period((*self.conditions, *self.inputs))
-
-    scatter: tuple[Scatter, ...] = field(default=(), compare=False)
-    """How each output's interval follows the operating point. Without it, an interval has one width."""
 
     def initial_state(self, inputs: Floats, outputs: Floats) -> Floats:
         """The state after a warm-up.

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.identify.control.stepper import Stepper
+from hcci.identify.dynamic.combination import has_trees
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export import names
 from hcci.identify.export.vectors import make_vectors
@@ -24,6 +25,7 @@ Precision = Literal["double", "float"]
 TOLERANCES = {"double": 1e-9, "float": 1e-3}
 """How far the self-test lets C differ from Python, as a share of an output's training range."""
 
+_TREE_TOLERANCE_FACTOR = 20  # in float, rounding now and then puts a feature past a threshold
 _MAX_ROUNDINGS = 20  # a sum's error, in roundings of its terms: up to 6 were seen
 
 TEMPLATES = jinja2.Environment(
@@ -105,6 +107,8 @@ def render_c(model: DynamicModel | SteadyModel, name: str, precision: Precision)
         kind = "dynamic"
         rest = Stepper(model).state
         multiply_adds, math_calls = model.form.operations
+        if precision == "float" and has_trees(model.form):
+            tolerances *= _TREE_TOLERANCE_FACTOR
     else:
         kind = "steady"
         rest = np.zeros(1)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
-from hcci.identify import InputError, ModelSettings, fit, identify_dynamics, load_model
+from hcci.identify import InputError, ModelSettings, fit, identify_dynamics, linearize, load_model
 from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.blending import blend_weights
 from hcci.identify.dynamic.combination import Combination, Part, combine
@@ -53,6 +53,19 @@ def test_a_combined_model_is_stored_whole(found, tmp_path):
     pd.testing.assert_frame_equal(
         load_model(tmp_path).predict(log, details=True), found.model.predict(log, details=True)
     )
+
+
+def test_trees_are_not_linearized(found):
+    with pytest.raises(InputError, match="--smooth"):
+        linearize(found.model, {})
+
+
+def test_delays_are_given_by_name_on_the_command_line(hcci, toy_log):
+    toy_log(300).to_csv("log.csv", index=False)
+    command = "fit", "log.csv", "--inputs", "fuel_mass,ivo,evc", "--outputs", "nmep,ca50", "--model", "arx"
+    summary = hcci(*command, "--delay", "ca50=1", "--delay", "ivo=2", "--json").json
+    assert (summary["delays"], summary["input_delays"]) == ({"nmep": 0, "ca50": 1}, {"ivo": 2})
+    assert "NAME=N" in hcci(*command, "--delay", "1", "--delay", "ivo=2").mistake
 
 
 def test_intervals_follow_the_level_and_soot_stays_positive(found):

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from hcci.identify import InputError, Stepper, export_model, fit_map
+from hcci.identify.dynamic.combination import Combination, Part
 from hcci.identify.dynamic.settings import MODELS
 from hcci.identify.steady.settings import FAMILIES
 
@@ -53,6 +54,22 @@ def test_a_free_run_matches_python(gcc, toy_log, toy_model, tmp_path, family, pr
     assert built.library.model_self_test() == 0
     built.warm_up(log[INPUTS][:10], log[OUTPUTS][:10])
     np.testing.assert_allclose(built.run(log[INPUTS][10:]), model.predict(log)[10:], rtol=0, atol=tolerance)
+
+
+def test_a_combination_matches_python(gcc, toy_log, toy_model, tmp_path):
+    parts = (
+        Part(toy_model("neural").form, (0, 1), (0.5, 0.2)),
+        Part(toy_model("svr").form, (0, 1), (0.5, 0.0)),
+        Part(toy_model("trees").form.only([1]), (1,), (0.4,)),
+        Part(toy_model("mlp").form.only([1]), (1,), (0.4,)),
+    )
+    model, log = (
+        replace(toy_model("neural"), form=Combination(parts, (0, 3, 1), (None, -0.2))),
+        toy_log(300, seed=1),
+    )
+    built = Built(gcc, model, tmp_path)
+    built.warm_up(log[INPUTS][:10], log[OUTPUTS][:10])
+    np.testing.assert_allclose(built.run(log[INPUTS][10:]), model.predict(log)[10:], rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize("delays", [(0, 0), (0, 2)])
