@@ -16,6 +16,10 @@ SAFE_POINT_CYCLES = 60
 """The first cycles, which are taken to be at the safe point, since every run begins there."""
 EARLIER_RUN_CYCLES = 3000
 """An earlier run weighs as much as this many cycles of the present one, at most."""
+LOG_SURPRISE = np.log(1e-3)
+MIN_SURPRISES = 2
+"""Crossings that the scatter did not foresee, before their rate is learned. One alone does not show where
+they happen, and would only raise the risk of every step alike."""
 
 
 class RiskLearner:
@@ -80,10 +84,14 @@ class RiskLearner:
         mean = features @ model.weights
         design = model.design(features, mean).astype(float)
         uncapped = (margins < MARGIN_CAP - 1e-3).all(axis=1)
+        crossed = margins > 1
+        surprising = crossed
         if uncapped.any():
             model.scatter = ScatterModel.fit(design[uncapped], (margins - mean)[uncapped])
+            surprising = crossed & (
+                model.scatter.log_exceedance(design, 1 - mean, np.zeros(1)) < LOG_SURPRISE
+            )
         model.crossing_rates = {
-            index: fit_crossing_rate(design, crossed)
-            for index, crossed in enumerate(margins.T > 1)
-            if crossed.any()
+            int(index): fit_crossing_rate(design, crossed[:, index])
+            for index in np.flatnonzero(surprising.sum(axis=0) >= MIN_SURPRISES)
         }

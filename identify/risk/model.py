@@ -57,7 +57,7 @@ class RiskModel:
         self.drift: Floats = np.zeros(len(limits))
         self.scatter: ScatterModel | None = None
         self.crossing_rates: dict[int, Floats] = {}
-        """The weights of the log rate, for each limit that has been crossed."""
+        """The weights of the log rate, for each limit that has been crossed without warning."""
 
     @property
     def names(self) -> list[str]:

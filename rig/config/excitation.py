@@ -15,9 +15,9 @@ class ExcitationSettings(Settings):
     """Cycles in one tick of the maximal-length sequence, and so the shortest hold."""
     bits: int = Field(default=7, ge=2, le=16)
     """The length of its shift register, and so the longest hold in ticks."""
-    risk: float = Field(default=0.01, gt=0, le=0.5)
+    risk: float = Field(default=0.003, gt=0, le=0.5)
     """The predicted chance of crossing a guard's limit up to which a step counts as safe."""
-    most_risk: float = Field(default=0.05, gt=0, le=0.5)
+    most_risk: float = Field(default=0.01, gt=0, le=0.5)
     """The upper limit to which `risk` is raised while coverage stalls or the steps are short."""
     reference_every: int = Field(default=2500, ge=0)
     """Cycles between the screened strategy's returns to the safe point; 0 for none."""

@@ -23,7 +23,7 @@ PASSED_OVER = "passed_over"
 POOL_DRAWS = 16_384
 """About as many points of the box are drawn. Those in the envelope are the pool of candidates."""
 MIN_POOL = 1024
-RANDOM_CANDIDATES = 72
+RANDOM_CANDIDATES = 240
 MIN_CANDIDATES = 16
 """With fewer, staying here becomes one of them."""
 TARGETED_CANDIDATES = 32
@@ -38,7 +38,7 @@ TARGET_STEP_SHARE = 0.95
 MAX_WEIGHT = 8.0
 
 # The terms of a candidate's score.
-INFORMATION_WEIGHT = 3.0
+INFORMATION_WEIGHT = 1.0
 NEW_CELL_WEIGHT = 3.0
 RARE_CELL_WEIGHT = 1.0
 LENGTH_WEIGHT = 2.0
@@ -166,8 +166,8 @@ class StepScreen:
 
         usual_limit = self._accepted_risk(self._length_weight)
         new_cell_limit = self._accepted_risk(max(self._length_weight, self._coverage_weight))
-        # On an engine that is rough everywhere, the safest step must do.
-        accepted = np.maximum(np.where(is_new, new_cell_limit, usual_limit), risk.min())
+        # The risk that even the safest step has is no reason to prefer it.
+        accepted = np.where(is_new, new_cell_limit, usual_limit) + risk.min()
         benefit = (
             INFORMATION_WEIGHT * forecast.information_gain
             + NEW_CELL_WEIGHT * self._coverage_weight * novelty
