@@ -100,7 +100,7 @@ def test_a_run_ends_by_itself_once_the_data_is_enough(excite):
 
 def test_what_cannot_go_together_is_refused(screened, envelope, tmp_path):
     earlier = [screened.run.path]
-    with pytest.raises(InputError, match="only the screened strategy"):
+    with pytest.raises(InputError, match="only a survey and the screened strategy"):
         make_planner(load_config("paper"), tmp_path, envelope=envelope, earlier=earlier)
     with pytest.raises(InputError, match="that run has no nmep_1 in bar"):
         make_planner(load_config("simulated", {"cylinders": 2}), tmp_path, envelope=envelope, earlier=earlier)
