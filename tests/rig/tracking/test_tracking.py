@@ -201,7 +201,7 @@ def test_live_at_another_speed_the_rig_never_takes_control(identified, tmp_path)
         ("nmep,speed\n2,2800\n", [], "2800"),
         (STEPS, ["--set", "simulator.speed=2800"], "fitted at speed 2500"),
         (STEPS, ["--set", "tracking.weights.nox=2"], "'nox' is not tracked"),
-        (STEPS, ["--until-converged"], "--track goes with none"),
+        (STEPS, ["--earlier=other"], "--track goes with neither"),
     ],
 )
 def test_a_wrong_table_or_option_is_refused_before_arming(hcci, identified, tmp_path, table, options, words):
