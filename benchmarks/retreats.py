@@ -30,9 +30,9 @@ FLAME_OUT = 3
 """Misfires in a row."""
 CAUSES = {
     "7 lost frames": "lose:Conditions@{at}+7",
-    "a message lost for good": "lose:Combustion1@{at}",
     "lasting silence": "lose@{at}",
     "coolant too hot": "set:coolant_temp=130@{at}",
+    "a message lost for good": "lose:Combustion1@{at}",
     "the operator": "",
     "the disk": "",
 }
