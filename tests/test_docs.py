@@ -22,6 +22,7 @@ def commands(block):
     return [match[1] for match in re.finditer(pattern, block, re.MULTILINE)]
 
 
+@pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

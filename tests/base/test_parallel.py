@@ -27,7 +27,8 @@ def two_workers():
 
 
 def kill_a_worker(running):
-    os.kill(next(iter(running.workers.values())).pid, signal.SIGKILL)
+    kill = signal.SIGTERM if os.name == "nt" else signal.SIGKILL
+    os.kill(next(iter(running.workers.values())).pid, kill)
 
 
 def test_results_keep_their_order_and_each_is_counted():

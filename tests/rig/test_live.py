@@ -5,7 +5,6 @@ import json
 import os
 import queue
 import re
-import resource
 import signal
 import subprocess
 import sys
@@ -20,6 +19,8 @@ from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, load_config, replay, run_experiment
 from hcci.rig.link.adapters import open_buses
 from hcci.rig.loop import cycle_loop, recorder
+
+resource = pytest.importorskip("resource", reason="needs POSIX signals; see tests/rig/windows")
 
 HCCI = [sys.executable, "-m", "hcci.cli"]
 PLANT = f"{Path(__file__).with_name('telltale.py')}:TellTale"

@@ -20,6 +20,8 @@ from hcci.rig import Experiment, load_config, watch
 from hcci.rig.config.telemetry import PASSWORD, USERNAME, TelemetrySettings
 from hcci.rig.link.adapters import open_buses
 
+needs_sigstop = pytest.mark.skipif(not hasattr(signal, "SIGSTOP"), reason="no signal can freeze a process")
+
 
 class Mosquitto:
     def __init__(self, program, folder, wait_for):
@@ -107,6 +109,7 @@ def test_the_topics_carry_the_run_and_nothing_comes_back(cell, broker, hcci):
     assert retained["combustion"][0]["values"] == run.cycles.ca50.tolist()[-120:]
 
 
+@needs_sigstop
 @pytest.mark.parametrize("fault", ["frozen", "restarted", "absent at first"])
 def test_a_frozen_or_restarted_broker_does_not_touch_the_run(cell, broker, hcci, fault):
     if fault != "absent at first":
@@ -129,6 +132,7 @@ def test_a_frozen_or_restarted_broker_does_not_touch_the_run(cell, broker, hcci,
     assert hcci("watch", *broker.options, "--once", "--json").json["outcome"] == "stopped"
 
 
+@needs_sigstop
 def test_a_broker_that_stays_frozen_does_not_keep_the_run_from_ending(cell, broker):
     broker.start()
     with running(cell):
