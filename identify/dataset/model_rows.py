@@ -46,6 +46,8 @@ class ModelRows:
     inputs: Floats
     outputs: Floats
     jumps: Mask
+    far_inputs: Mask
+    """The rows on which the screening emptied an input that lies outside its training range."""
     findings: Sequence[Finding]
     index: "pd.Index[int]"
     """That of the whole table."""
@@ -80,13 +82,22 @@ class ModelRows:
         units = {signal.name: signal.unit for signal in (*model.inputs, *model.outputs)}
         values = take_columns(table, inputs, optional=outputs, columns=model.columns, units=units)
         values = values.reset_index(drop=True).iloc[sampling.rows]
+        low, high = np.array([(signal.minimum, signal.maximum) for signal in model.inputs]).T
+        is_outside = ((values[inputs] < low) | (values[inputs] > high)).to_numpy()
         findings: list[Finding] = []
         if model.data_options.screen:
             known = {signal.name: (signal.minimum, signal.mean, signal.maximum) for signal in model.inputs}
-            (values,), findings = Screen(inputs, outputs, in_order, known=known).apply([values])
-        jumps = sampling.time_base.jumps
+            (values,), findings = Screen(inputs, outputs, in_order, known=known, queries=not in_order).apply(
+                [values]
+            )
         return cls(
-            sampling.rows, values[inputs].to_numpy(), values[outputs].to_numpy(), jumps, findings, table.index
+            rows=sampling.rows,
+            inputs=values[inputs].to_numpy(),
+            outputs=values[outputs].to_numpy(),
+            jumps=sampling.time_base.jumps,
+            far_inputs=np.asarray((is_outside & values[inputs].isna().to_numpy()).any(axis=1)),
+            findings=findings,
+            index=table.index,
         )
 
     def table(self, columns: Mapping[str, Floats | Mask]) -> pd.DataFrame:

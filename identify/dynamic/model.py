@@ -217,7 +217,7 @@ class DynamicModel:
             for kind, values in kinds.items()
         }
         if details:
-            columns["outside_training_range"] = self._extrapolated(rows, spans, free_run)
+            columns["outside_training_range"] = self._extrapolated(rows, spans, free_run) | rows.far_inputs
         return rows.table(columns)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:

@@ -45,6 +45,7 @@ class Screen:
         limits: For each table, the limits of the actuators that a rig commanded. These cannot be frozen.
         known: By input, values that it is known to take, such as the ends of a model's training range.
         codes_only: Take an output's far values for failures of the engine, unless they are usual codes.
+        queries: The rows are settings that a user asks a map about, so far ones are meant too.
     """
 
     inputs: Sequence[str]
@@ -53,6 +54,7 @@ class Screen:
     limits: Sequence[Mapping[str, Interval]] = ()
     known: Mapping[str, Sequence[float]] = field(default_factory=dict)
     codes_only: bool = False
+    queries: bool = False
 
     def apply(
         self, tables: Sequence[pd.DataFrame], left_out: Sequence[Mask] = ()
@@ -97,7 +99,7 @@ class Screen:
         for column, name in enumerate(self.inputs):
             known = np.array(self.known.get(name, ()), float)
             found[:, column] = input_sentinels(
-                values[:, column], outputs, in_order=self.in_order, known=known
+                values[:, column], outputs, in_order=self.in_order, known=known, codes_only=self.queries
             )
         return found
 

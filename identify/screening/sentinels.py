@@ -58,11 +58,14 @@ def output_sentinels(values: Floats, *, codes_only: bool = False) -> Mask:
     return found
 
 
-def input_sentinels(values: Floats, outputs: Floats, *, in_order: bool, known: Floats) -> Mask:
+def input_sentinels(
+    values: Floats, outputs: Floats, *, in_order: bool, known: Floats, codes_only: bool
+) -> Mask:
     """The sentinels among an input's `values` [T].
 
     A far value is real if the `outputs` [T, ny] answer it, as in a fuel cut. `in_order` says that the rows
-    follow each other in time, and `known` are values that the input is known to take.
+    follow each other in time, and `known` are values that the input is known to take. With
+    `codes_only`, only the usual numbers count.
     """
     levels = np.unique(np.append(values[np.isfinite(values)], known))
     is_isolated = (repeat_lengths(values) <= MAX_ISOLATED_ROWS) & in_order
@@ -79,7 +82,7 @@ def input_sentinels(values: Floats, outputs: Floats, *, in_order: bool, known: F
                 suspect |= rows & (is_isolated | (gap > SET_VALUE_GAP))
         far = sign * values > side.edge(SET_VALUE_GAP if len(levels) >= MIN_LEVELS else 10 * SET_VALUE_GAP)
         far &= ~certain & ~np.isin(values, known)
-        if far.any() and far.sum() <= max(1, MAX_SET_VALUE_SHARE * len(far)):
+        if not codes_only and far.any() and far.sum() <= max(1, MAX_SET_VALUE_SHARE * len(far)):
             # Another operating point is far too, but it is held, and of the same order as the others.
             other_order = (abs(values) > 3 * abs(side.center)) | (sign * values * side.center < 0)
             for rows in stretches(far):

@@ -107,7 +107,7 @@ class SteadyModel:
             columns[f"{signal.name}_lower"] = predicted - half_width
             columns[f"{signal.name}_upper"] = predicted + half_width
         if details:
-            columns["outside_training_range"] = self.data_region().excess(x) > 0
+            columns["outside_training_range"] = (self.data_region().excess(x) > 0) | rows.far_inputs
         return rows.table(columns)
 
     def data_region(self, outputs: Collection[str] | None = None) -> DataRegion:
