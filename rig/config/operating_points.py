@@ -30,3 +30,8 @@ def point_conditions(points: Sequence[PointSettings]) -> list[dict[str, float]]:
 def describe_conditions(conditions: Mapping[str, float]) -> str:
     """Such as `speed 2800, intake_temp 60`."""
     return ", ".join(f"{name} {value:.5g}" for name, value in conditions.items())
+
+
+def point_title(points: Sequence[PointSettings], number: int) -> str:
+    """Such as `point 2 of 3 (speed 2800)`. They count from 1."""
+    return f"point {number} of {len(points)} ({describe_conditions(point_conditions(points)[number - 1])})"
