@@ -27,6 +27,7 @@ from hcci.rig.loop.cycle_loop import CycleLoop
 from hcci.rig.loop.planner_runner import PlannerRunner
 from hcci.rig.loop.recorder import Recorder, append_note, start_folder
 from hcci.rig.monitor.monitor import monitor
+from hcci.rig.planners.campaign.planner import Campaign
 from hcci.rig.planners.factory import make_planner
 from hcci.rig.planners.planner import Planner
 from hcci.rig.report.postprocess import conclude
@@ -131,7 +132,7 @@ class Experiment:
     ) -> None:
         self.config = config
         self.folder = folder
-        self._binding = DbcBinding(config)
+        self._binding = DbcBinding(config, config.asked_ranges)
         self.tracking: TrackingSetup | None = None
         self._tracker: Tracker | None = None
         if isinstance(source, TrackingSetup):
@@ -185,6 +186,17 @@ class Experiment:
             )
         if track and (other_job or earlier):
             raise InputError("--track goes with neither --sequence nor --earlier.")
+        if config.operating_points and (track or sequence or planner):
+            raise InputError(
+                "operating_points: a campaign chooses its own steps. For a --sequence, a --track or your own "
+                "planner, give --set operating_points=null."
+            )
+        if config.operating_points and not (
+            config.cycles or survey_only or config.excitation.until_converged
+        ):
+            raise InputError(
+                "cycles is not set, so the first operating point would never end. Give --cycles."
+            )
         if lock_step and not (config.cycles or track or other_job or config.excitation.until_converged):
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
         folder = reserve_output_folder(Path(out) if out else None, "runs/run")
@@ -335,7 +347,14 @@ class Experiment:
             if (self.folder / CYCLES).stat().st_size != self._logged_bytes:
                 raise InputError(f"{self.folder}: this run is still going. Stop it first.")
             restore_planner(self._planner_runner, self._history)
-        start = replace(self._start, conditions=dict(self._planner_runner.planner.conditions))
+        planner = self._planner_runner.planner
+        if isinstance(planner, Campaign):
+            # The engine may be at any conditions, so no step that was chosen before is safe now.
+            progress = RunProgress(step_number=self._history.step_number if self._history else 0)
+            return [
+                replace(self._start, phase=planner.phase, progress=progress, safe_points=planner.safe_points)
+            ]
+        start = replace(self._start, conditions=dict(planner.conditions))
         return [start, *self._planner_runner.changes(start.phase)]
 
     async def _wait_with_heartbeat(self, running: asyncio.Task[None]) -> None:

@@ -27,6 +27,7 @@ class PlannerCall:
     """The last one that the planner was shown."""
     step_results: tuple[StepResult, ...]
     levels: Levels
+    resumed_after: int | None
 
 
 @dataclass
@@ -43,6 +44,8 @@ class History:
     holding: Step | None = None
     queued: Plan | None = None
     asked_at: int = -1
+    resumed_after: int | None = None
+    """The cycle of the first resumption since the last call, if there was one."""
 
     @property
     def progress(self) -> RunProgress:
@@ -55,14 +58,18 @@ class History:
         if event["source"] == "input":
             given = logged_input(event, self.folder)
             if isinstance(given, Plan):
-                self.calls.append(PlannerCall(self.asked_at, tuple(self.unseen), given.origin))
-                self.unseen, self.queued = [], given
+                self.calls.append(
+                    PlannerCall(self.asked_at, tuple(self.unseen), given.origin, self.resumed_after)
+                )
+                self.unseen, self.queued, self.resumed_after = [], given, None
             elif isinstance(given, Finish):
                 self.queued = None  # the planner is asked again, and may have more to do by then
         elif event["source"] != "supervisor":
             return
         if kind in ASKING_EVENTS:
             self.asked_at = event["cycle"]
+        if kind == "start" and self.calls and self.resumed_after is None:
+            self.resumed_after = event["cycle"]
         if kind == "start" and not self.step_number:
             self.phase = event["phase"]
         if kind in ("step", "dropped") and self.queued:
@@ -102,6 +109,7 @@ def restore_planner(runner: PlannerRunner, history: History) -> None:
         while calls and calls[0].cycle < before_cycle:
             call = calls.popleft()
             runner.observe(None, call.step_results)
+            runner.resumed_after = call.resumed_after
             runner.job(call.levels, repeated=True)()
 
     for data in recorded_cycles(history.folder):
@@ -109,3 +117,4 @@ def restore_planner(runner: PlannerRunner, history: History) -> None:
         runner.observe(data)
     repeat_calls(float("inf"))
     runner.observe(None, history.unseen)
+    runner.resumed_after = history.cycle if history.resumed_after is None else history.resumed_after

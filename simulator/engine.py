@@ -88,7 +88,8 @@ class Engine:
     def _follow_set_points(self, command: Mapping[str, float]) -> None:
         seconds = cycle_period(self._speed) if self._started else math.inf
         speed_error = command.get("speed", self._speed) - self._speed
-        intake_error = command.get("intake_temp", self._intake_temp) - self._intake_temp
+        intake = self._intake_temp + self._intake_offset  # a heater's control takes out the drift
+        intake_error = command.get("intake_temp", intake) - intake
         self._speed += speed_error * (1 - math.exp(-seconds / SPEED_LAG_S))
         self._intake_temp += intake_error * (1 - math.exp(-seconds / INTAKE_LAG_S))
         self._record["speed"] = self._speed

@@ -4,7 +4,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -91,6 +91,8 @@ class Simulation:
         if experiment.tracking:
             speed = {self.config.link.speed: self.controller.settings.speed}
             experiment.tracking.require_conditions(speed, "the simulator runs")
+        if by_hand := self.config.asked_ranges.keys() - self.config.set_points.keys():
+            experiment.loop.listeners.append(lambda _: self._act_as_operator(experiment, by_hand))
         with LockStepBus(self.controller) as bus:
             yield [bus]
         if self.controller.outside_cycles:
@@ -104,6 +106,11 @@ class Simulation:
             self._warn(warning)
         for note in self._notes:
             experiment.note("plant", note)
+
+    def _act_as_operator(self, experiment: Experiment, conditions: Collection[str]) -> None:
+        """Set those conditions that have no signal as the rig asks for them."""
+        asked = experiment.loop.state.set_points
+        self.controller.set_points |= {name: asked[name] for name in conditions if name in asked}
 
     def _warn(self, note: str) -> None:
         log.warning(note)

@@ -110,6 +110,10 @@ class Config(Wiring):
                 )
         return levels
 
+    def with_safe_point(self, levels: Iterable[float]) -> Self:
+        """This config with another safe point, given in the order of the actuators."""
+        return self.model_copy(update={"safe_point": dict(zip(self.actuators, levels, strict=True))})
+
     def without(self, missing: set[str]) -> "Config":
         """This config for an engine that lacks some measurements: without them and their guards."""
         plain = self.model_dump()

@@ -110,6 +110,7 @@ class Link:
         if not self._armed:
             return None
         values = {column: command.levels[number] for column, number in self._actuator_numbers.items()}
+        values |= command.set_points
         values[ENABLE] = command.enable
         values[FUEL_CUT] = command.fuel_cut
         self._enabled = command.enable and not command.fuel_cut

@@ -29,6 +29,8 @@ Rows = list[tuple[float, ...]]
 class PlannerRunner:
     def __init__(self, config: Config, planner: Planner) -> None:
         self.planner = planner
+        self.resumed_after: int | None = None
+        """For the planner's next `Observations`."""
         self._config = config
         self._columns = ["cycle", "step", *config.units]
         self._rows: Rows = []
@@ -46,8 +48,9 @@ class PlannerRunner:
 
     def job(self, levels: Levels, *, repeated: bool = False) -> PlannerJob:
         """The job that asks for a step from `levels`. A `repeated` one only restores a resumed planner."""
-        job = partial(self._ask, self._rows, tuple(self._step_results), levels, repeated=repeated)
-        self._rows, self._step_results = [], []
+        results = tuple(self._step_results)
+        job = partial(self._ask, self._rows, results, levels, self.resumed_after, repeated=repeated)
+        self._rows, self._step_results, self.resumed_after = [], [], None
         return job
 
     def changes(self, phase: Phase) -> list[SupervisorInput]:
@@ -56,7 +59,8 @@ class PlannerRunner:
         safe_point = getattr(self.planner, "safe_point", None)
         if safe_point is not None:
             safe_point = self._checked(safe_point)
-        point = OperatingPoint(dict(self.planner.conditions), safe_point)
+        number = getattr(self.planner, "point_number", 0)
+        point = OperatingPoint(dict(self.planner.conditions), safe_point, number=number)
         if point != self._point:
             self._point = point
             changes.append(point)
@@ -70,10 +74,17 @@ class PlannerRunner:
         return changes
 
     def _ask(
-        self, rows: Rows, step_results: tuple[StepResult, ...], levels: Levels, *, repeated: bool
+        self,
+        rows: Rows,
+        step_results: tuple[StepResult, ...],
+        levels: Levels,
+        resumed_after: int | None,
+        *,
+        repeated: bool,
     ) -> PlannerResult:
         table = np.array(rows, dtype=float).reshape(-1, len(self._columns))
-        observations = Observations(dict(zip(self._columns, table.T, strict=True)), step_results, levels)
+        cycles = dict(zip(self._columns, table.T, strict=True))
+        observations = Observations(cycles, step_results, levels, resumed_after)
         try:
             # Planners' matrices are small, and idle BLAS threads would spin on the cycle loop's core.
             with self._thread_pools.limit(limits=1, user_api="blas"):

@@ -7,6 +7,7 @@ from rich.table import Table
 
 from hcci.base.errors import InputError
 from hcci.rig.config.config import Config
+from hcci.rig.config.operating_points import describe_conditions, point_conditions
 from hcci.rig.monitor.keyboard import discard_typed
 
 ARMING_WORD = "arm"
@@ -34,6 +35,8 @@ def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
     console = Console(stderr=True, markup=False, highlight=False, emoji=False)
     console.print(f"hcci will take control of the engine on {where} to {purpose}.\n", style="bold")
     console.print(actuators, "", guards if config.guards else "There are NO guards.", "")
+    if config.operating_points:
+        console.print(_describe_campaign(config), "")
     console.print(_describe_failure(config), "")
     console.print("hcci does not replace the cell's emergency stop.", style="bold")
     discard_typed()
@@ -43,6 +46,19 @@ def ask_to_arm(config: Config, purpose: str = "run the experiment") -> bool:
         console.print()
         return False
     return answer.strip().lower() == ARMING_WORD
+
+
+def _describe_campaign(config: Config) -> str:
+    points = "; ".join(map(describe_conditions, point_conditions(config.operating_points)))
+    lines = [f"Operating points: {points}. The safe point may move with the conditions."]
+    for name in config.asked_ranges:
+        if set_point := config.set_points.get(name):
+            lines.append(
+                f"The rig sets {name} through {set_point.signal}, by up to {set_point.rate:g} per cycle."
+            )
+        else:
+            lines.append(f"You will be asked to set {name}.")
+    return "\n".join(lines) + "\n"
 
 
 def _describe_failure(config: Config) -> str:

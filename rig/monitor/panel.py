@@ -32,7 +32,9 @@ _MAX_CHART_ROWS = 5
 
 def headline(status: Status) -> tuple[str, str]:
     """What the rig is doing, and the color for that."""
-    stepping = {"survey": "surveying", "track": "tracking"}.get(status.phase, "exciting")
+    stepping = {"survey": "surveying", "track": "tracking", "transit": "changing the conditions"}.get(
+        status.phase, "exciting"
+    )
     activity, color = _MODES.get(status.mode, (stepping, "green"))
     if status.over:
         activity = status.outcome
@@ -45,6 +47,8 @@ def status_line(status: Status) -> str:
     """The essentials, for a log file."""
     activity, _ = headline(status)
     parts = [f"{activity} ({status.reason})" if status.reason else activity]
+    if status.point and not status.over:
+        parts.insert(0, status.point)
     if status.cycle >= 0:
         parts += [_progress(status), f"cycle {status.cycle:,}", _counts(status)]
     if status.link:
@@ -84,7 +88,7 @@ def status_panel(status: Status, width: int, height: int, keys: str) -> Renderab
     lines = [*above, *charts, *below, *incidents]
     for text in lines:
         text.no_wrap, text.overflow = True, "ellipsis"
-    title = Text(f"hcci · {status.run}")
+    title = Text(" · ".join(filter(None, ["hcci", status.run, status.point])))
     return Panel(Group(*lines), title=title, subtitle=Text(keys), title_align="left", border_style=color)
 
 

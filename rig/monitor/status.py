@@ -53,6 +53,7 @@ class Status(_Frozen):
     mode: Text
     time: Number = 0
     phase: Text = ""
+    point: Text = ""
     outcome: Text = ""
     reason: Text = ""
     cycle: Count = -1

@@ -15,13 +15,25 @@ from hcci.data.wiring import SURVEY
 from hcci.identify.runs.cleaning import misfired
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import combustion_limits
+from hcci.rig.config.operating_points import point_title
 from hcci.rig.link.bus import now
 from hcci.rig.loop.cycle_loop import CycleLoop
 from hcci.rig.monitor.status import TRACE_CYCLES, Note, SignalTrace, Status
 from hcci.rig.supervisor.state import Event, State
 
 INCIDENTS = ("skip", "recover", "turn_back", "link", "silence")
-MILESTONES = ("wait", "proven", "pause", "envelope", "drift", "stop", "abort")
+MILESTONES = (
+    "wait",
+    "proven",
+    "pause",
+    "envelope",
+    "drift",
+    "stop",
+    "abort",
+    "campaign",
+    "operator",
+    "retreat",
+)
 ANSWER_SHARE = 0.15
 """The share of a cycle after a report by which its answer has long been sent."""
 MIN_SPEED_RPM = 300
@@ -49,6 +61,8 @@ class StatusBuilder:
         self._cycle_times: deque[tuple[float, int]] = deque(maxlen=50)
         self._phase_start: tuple[str, int, float] = ("", 0, 0.0)
         """The phase, and the cycle and progress at which it was first seen."""
+        self._budget = None if config.operating_points else config.cycles
+        """In a campaign, each step says how far its point has come."""
         self._misfires = 0
         self._end: Event = {}
 
@@ -80,6 +94,7 @@ class StatusBuilder:
             mode="done" if self._end else state.mode,
             time=now(),
             phase=state.phase,
+            point=point_title(config.operating_points, state.point_number) if state.point_number else "",
             outcome=self._end.get("outcome", state.outcome),
             reason=self._end.get("reason", state.reason or state.awaited),
             cycle=state.cycle,
@@ -132,18 +147,20 @@ class StatusBuilder:
 
     def _progress(self, state: State) -> float | None:
         shares = [state.step.progress] if state.step and state.step.progress is not None else []
-        if state.phase != SURVEY and self._config.cycles:
-            shares.append(state.cycles_counted / self._config.cycles)
+        if state.phase != SURVEY and self._budget:
+            shares.append(state.cycles_counted / self._budget)
         return min(max(*shares, 0.0), 1.0) if shares else None
 
     def _seconds_left(self, state: State, progress: float | None, rate: float) -> float | None:
         """The time to the end of the survey, or of what follows it."""
+        if progress is None and self._config.operating_points:
+            self._phase_start = "", 0, 0.0
         if progress is None or not state.step_number or state.outcome or state.paused or rate <= 0:
             return None
         if state.phase != self._phase_start[0]:
             self._phase_start = state.phase, state.cycle, progress
         _, first_cycle, first_progress = self._phase_start
-        budget = self._config.cycles
+        budget = self._budget
         cycles_left: float
         if state.phase != SURVEY and budget and progress <= state.cycles_counted / budget:
             cycles_left = max(budget - state.cycles_counted, 0)

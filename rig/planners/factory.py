@@ -1,22 +1,23 @@
-"""Which planner a run gets: a survey, an excitation, one after the other, or a user's table."""
+"""Which planner a run gets: a survey, an excitation, one after the other, a campaign, or a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal
-
-import numpy as np
 
 from hcci.base.errors import InputError
-from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.risk.features import Cycles
 from hcci.rig.config.config import Config
+from hcci.rig.config.operating_points import point_conditions, point_title
+from hcci.rig.planners.campaign.planner import Campaign
+from hcci.rig.planners.campaign.point import Job, PointRun
 from hcci.rig.planners.excitation.planner import Excitation
 from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.excitation.risk_learning import read_earlier
-from hcci.rig.planners.planner import Finished, Levels, Observations, Planner, Step
+from hcci.rig.planners.planner import Planner
 from hcci.rig.planners.sequence import SequencePlayer
+from hcci.rig.planners.survey.criteria import load_envelope, survey_settings
 from hcci.rig.planners.survey.earlier import earlier_points
 from hcci.rig.planners.survey.planner import Survey
+from hcci.rig.planners.survey_then_excitation import SurveyThenExcitation
 
 
 def make_planner(
@@ -34,58 +35,29 @@ def make_planner(
     if sequence and not survey_only:
         return SequencePlayer(sequence, config, envelope)
     earlier_cycles = [read_earlier(path, config) for path in earlier]
+    if config.operating_points:
+        stored = None if survey_only else envelope
+        points = None if stored else earlier_points(earlier, config)
+        return _campaign(Job(config, folder, stored, survey_only, points, earlier_cycles), earlier)
     if envelope and not survey_only:
         return Excitation(config, Region.load(config, envelope), earlier_cycles)
     survey = Survey(config, folder, earlier_points(earlier, config))
     return survey if survey_only else SurveyThenExcitation(config, folder, survey, earlier_cycles)
 
 
-class SurveyThenExcitation:
-    """Surveys the engine, then excites it within the envelope that was found."""
-
-    phase: Literal["survey", "excite"] = "survey"
-
-    def __init__(self, config: Config, folder: Path, survey: Survey, earlier: Sequence[Cycles]) -> None:
-        self._config = config
-        self._folder = folder
-        self._earlier = earlier
-        self._survey = survey
-        self._planner: Planner = survey
-        self._surveyed: list[Cycles] = []
-        self.conditions: Mapping[str, float] = {}
-        self.notes: list[dict[str, Any]] = []
-
-    @property
-    def envelope(self) -> Envelope | None:
-        return getattr(self._planner, "envelope", None)
-
-    @property
-    def safe_point(self) -> Levels | None:
-        return self._survey.safe_point
-
-    def next_step(self, observations: Observations) -> Step | Finished:
-        answer = self._ask(observations)
-        if self._planner.phase != "survey":
-            return answer
-        self._surveyed.append(observations.cycles)
-        if not (isinstance(answer, Finished) and answer.outcome == "completed"):
-            return answer
-        survey = {
-            name: np.concatenate([part[name] for part in self._surveyed]) for name in observations.cycles
-        }
-        assert self._survey.envelope
-        region = Region.load(self._config, self._folder, self._survey.envelope.conditions)
-        safe_point = dict(
-            zip(self._config.actuators, self.safe_point or self._config.safe_levels, strict=True)
-        )
-        config = self._config.model_copy(update={"safe_point": safe_point})
-        self._planner = Excitation(config, region, self._earlier, survey)
-        self.conditions = region.conditions
-        no_cycles = {name: values[:0] for name, values in survey.items()}
-        return self._ask(Observations(no_cycles, (), observations.levels))
-
-    def _ask(self, observations: Observations) -> Step | Finished:
-        answer = self._planner.next_step(observations)
-        self.notes += self._planner.notes
-        self._planner.notes.clear()
-        return answer
+def _campaign(job: Job, earlier: Sequence[Path]) -> Campaign:
+    config, known = job.config, None
+    targets = point_conditions(config.operating_points)
+    if job.envelope:
+        for number, target in enumerate(targets, 1):
+            try:
+                Region.load(config, job.envelope, target)
+            except InputError as error:
+                title = point_title(config.operating_points, number)
+                raise InputError(f"operating_points, {title}: {error}") from error
+    else:
+        survey_settings(config)  # refuses limits that no survey could work with
+    for path in [job.envelope] if job.envelope else earlier:
+        with suppress(InputError):  # an earlier run need not have an envelope
+            known = load_envelope(path, config)
+    return Campaign(config, PointRun(job, targets[0]), known)

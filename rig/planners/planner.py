@@ -16,6 +16,14 @@ Phase = Literal["survey", "excite", "track", "transit"]
 
 
 @dataclass(frozen=True)
+class SafePoint:
+    """Levels at which the engine burns well under some conditions."""
+
+    conditions: Mapping[str, float]
+    levels: Levels
+
+
+@dataclass(frozen=True)
 class Step:
     """Levels to hold for some cycles, as in `Step((9.0, 103.0, -100.0), hold=50)`."""
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from hcci.rig.config.safety import Abort
-from hcci.rig.planners.planner import Levels, Phase, Step
+from hcci.rig.planners.planner import Levels, Phase, SafePoint, Step
 from hcci.rig.routes import Routes
 
 KeyName = Literal["pause", "skip", "stop"]
@@ -34,6 +34,8 @@ class Start:
     """What the planner was made from, so that a resumed run can make it again."""
     reason: str = "the run begins"
     progress: RunProgress | None = None
+    safe_points: tuple[SafePoint, ...] = ()
+    """In a campaign: the one for the engine's present conditions replaces the config's."""
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,8 @@ class OperatingPoint:
     safe_point: Levels | None = None
     """None keeps the present one."""
     reason: str = "given by the planner"
+    number: int = 0
+    """In a campaign, from 1. The way to another point begins at the safe point."""
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
+from pydantic import Field
+
 from hcci.base.schema import Schema
 from hcci.rig.config.safety import Abort
-from hcci.rig.planners.planner import Phase, Step
+from hcci.rig.planners.planner import Phase, SafePoint, Step
 from hcci.rig.routes import Routes
 from hcci.rig.supervisor.inputs import (
     Answer,
@@ -35,6 +37,8 @@ def input_to_event(given: SupervisorInput) -> dict[str, Any]:
             event |= {"conditions": given.conditions, "job": given.job, "rules": RULES}
             if given.progress:
                 event["progress"] = _store_progress(given.progress)
+            if given.safe_points:
+                event["safe_points"] = [(one.conditions, one.levels) for one in given.safe_points]
         case Plan():
             event = {"event": "plan", "step": _store_step(given.step), "origin": given.origin}
         case Finish():
@@ -44,6 +48,8 @@ def input_to_event(given: SupervisorInput) -> dict[str, Any]:
         case OperatingPoint():
             event = {"event": "operating_point", "conditions": given.conditions}
             event |= {"safe_point": given.safe_point}
+            if given.number:
+                event["number"] = given.number
         case WayHome():
             event = {"event": "way_home", "points": given.routes.points, "following": given.routes.following}
         case Unsent():
@@ -66,7 +72,7 @@ def _store_progress(progress: RunProgress) -> dict[str, Any]:
 
 
 def _store_step(step: Step) -> dict[str, Any]:
-    return {
+    stored: dict[str, Any] = {
         "levels": step.levels,
         "hold": step.hold,
         "phase": step.phase,
@@ -79,6 +85,9 @@ def _store_step(step: Step) -> dict[str, Any]:
         "progress": step.progress,
         "steered": step.steered,
     }
+    if step.set_points or step.fallback_set_points:
+        stored |= {"set_points": step.set_points, "fallback_set_points": step.fallback_set_points}
+    return stored
 
 
 def input_from_event(event: Mapping[str, Any]) -> SupervisorInput:
@@ -88,7 +97,10 @@ def input_from_event(event: Mapping[str, Any]) -> SupervisorInput:
         case "start":
             start = StoredStart.model_validate(event)
             progress = start.progress.restore() if start.progress else None
-            return Start(start.cycle, start.phase, start.conditions, start.job, common.reason, progress)
+            safe_points = tuple(SafePoint(conditions, levels) for conditions, levels in start.safe_points)
+            return Start(
+                start.cycle, start.phase, start.conditions, start.job, common.reason, progress, safe_points
+            )
         case "plan":
             plan = StoredPlan.model_validate(event)
             return Plan(plan.step.restore(), plan.origin, common.reason)
@@ -98,7 +110,7 @@ def input_from_event(event: Mapping[str, Any]) -> SupervisorInput:
             return Answer(StoredAnswer.model_validate(event).levels, common.reason)
         case "operating_point":
             point = StoredOperatingPoint.model_validate(event)
-            return OperatingPoint(point.conditions, point.safe_point, common.reason)
+            return OperatingPoint(point.conditions, point.safe_point, common.reason, point.number)
         case "way_home":
             way = StoredWayHome.model_validate(event)
             return WayHome(Routes(way.points, way.following), common.reason)
@@ -140,6 +152,8 @@ class StoredStep(Schema):
     status: str
     progress: float | None
     steered: bool = False
+    set_points: dict[str, float] = Field(default_factory=dict)
+    fallback_set_points: dict[str, float] = Field(default_factory=dict)
 
     def restore(self) -> Step:
         """`Step` is public, so its parameters are as fixed as these keys."""
@@ -167,6 +181,7 @@ class StoredStart(Schema):
     conditions: dict[str, float]
     job: dict[str, Any]
     progress: StoredProgress | None = None
+    safe_points: tuple[tuple[dict[str, float], tuple[float, ...]], ...] = ()
 
 
 class StoredAnswer(Schema):
@@ -176,6 +191,7 @@ class StoredAnswer(Schema):
 class StoredOperatingPoint(Schema):
     conditions: dict[str, float]
     safe_point: tuple[float, ...] | None
+    number: int = 0
 
 
 class StoredWayHome(Schema):

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from hcci.data.can.pairing import Tag
-from hcci.rig.planners.planner import Levels, Phase, Step, StepResult
+from hcci.rig.planners.planner import Levels, Phase, SafePoint, Step, StepResult
 from hcci.rig.routes import Routes
 from hcci.rig.supervisor.cylinders import Failure, Failures
 from hcci.rig.supervisor.guards import GuardState
@@ -41,6 +42,14 @@ class State:
     cycles_astray: int = 0
     cycles_within: int = 0
     """In a row, outside and within the conditions."""
+
+    point_number: int = 0
+    """A campaign's operating point, from 1."""
+    safe_points: tuple[SafePoint, ...] = ()
+    """Those that a campaign may start at."""
+    requested: Mapping[str, float] = field(default_factory=dict)
+    set_points: Mapping[str, float] = field(default_factory=dict)
+    """What the test cell is asked for: `requested`, as far as the rates allow."""
 
     routes: Routes = field(default_factory=Routes)
     waypoints: tuple[Levels, ...] | None = None
@@ -130,6 +139,7 @@ class Command(NamedTuple):
     enable: bool
     fuel_cut: bool
     tag: Tag
+    set_points: Mapping[str, float] = MappingProxyType({})
 
 
 @dataclass

@@ -12,7 +12,9 @@ from hcci.rig.supervisor.transition import Transition
 def advance(transition: Transition) -> None:
     """What is due whatever the input was: the end of the run, a pause, the next step."""
     state = transition.state
-    if not state.outcome and transition.config.cycles and state.cycles_counted >= transition.config.cycles:
+    # A campaign's planner counts the cycles at each of its points.
+    budget = None if transition.config.operating_points else transition.config.cycles
+    if not state.outcome and budget and state.cycles_counted >= budget:
         transition.stop("completed", f"{state.cycles_counted:,} cycles were run")
     if state.paused and transition.fire(Trigger.PAUSE):
         transition.log("pause", "waiting at the safe point")
@@ -72,6 +74,7 @@ def _begin_step(transition: Transition, plan: Plan) -> None:
         return
     state.step, state.phase = step, step.phase
     state.ramp_delay = 0
+    state.requested = {**state.requested, **step.set_points}
     transition.fire(Trigger.READY)
     if not step.steered:
         _follow_step(transition)

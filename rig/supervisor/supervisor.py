@@ -7,10 +7,10 @@ import math
 from dataclasses import replace
 
 from hcci.data.can.assembly import CycleData
-from hcci.data.wiring import SURVEY
+from hcci.data.wiring import SURVEY, TRANSIT
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Levels
-from hcci.rig.supervisor import proving, reactions, steps
+from hcci.rig.supervisor import proving, reactions, set_points, steps
 from hcci.rig.supervisor.cylinders import Cylinders
 from hcci.rig.supervisor.guards import Guards
 from hcci.rig.supervisor.inputs import (
@@ -62,11 +62,14 @@ class Supervisor:
         """What to send in this state, if anything."""
         if state.mode is Mode.DONE or (state.mode is Mode.LISTEN and state.elapsed < QUIET_CYCLES):
             return None
-        return Command(state.levels, state.mode not in DISABLED, state.fuel_cut, self.tag(state))
+        enable = state.mode not in DISABLED
+        return Command(
+            state.levels, enable, state.fuel_cut, self.tag(state), state.set_points if enable else {}
+        )
 
     def tag(self, state: State) -> tuple[str, int]:
         """The phase and step of cycles that are commanded in this state."""
-        phase = SURVEY if state.phase == SURVEY else PHASES.get(state.mode, state.phase)
+        phase = state.phase if state.phase in (SURVEY, TRANSIT) else PHASES.get(state.mode, state.phase)
         return phase, state.step_number if state.mode is Mode.HOLD else 0
 
     def _on_cycle(self, transition: Transition, data: CycleData) -> None:
@@ -99,6 +102,8 @@ class Supervisor:
         proving.watch_conditions(transition, data)
         if state.mode is mode:
             self._run_mode(transition, data)
+        if state.requested:
+            set_points.advance(transition, data)
 
     def _look_at_cylinders(self, transition: Transition, data: CycleData) -> None:
         state, on_combustion = transition.state, self.guards.on_combustion
@@ -120,6 +125,8 @@ class Supervisor:
         if data and state.mode is Mode.LISTEN:
             self._motion.aim(state, self._actuator_positions(data))
             state.good = state.last_sent = state.target
+            if self.config.operating_points:
+                set_points.take_over(transition, data)
         if data and state.mode is Mode.HOLD:
             steps.hold(transition, data)
         elif data and state.mode in PROVING:
@@ -179,6 +186,7 @@ class Supervisor:
         progress = given.progress or RunProgress(state.cycles_counted, state.step_number, queued)
         fresh = replace(self.initial, cycle=given.cycle, phase=given.phase, conditions=given.conditions)
         vars(state).update(vars(fresh) | vars(progress))
+        state.safe_points = given.safe_points
 
     def _change_operating_point(self, transition: Transition, given: OperatingPoint) -> None:
         state = transition.state
@@ -192,3 +200,7 @@ class Supervisor:
             if transition.fire(Trigger.ASTRAY):
                 transition.log("wait", "the safe point has moved")
                 state.waypoints = waypoints
+        if given.number != state.point_number:
+            state.point_number = given.number
+            if not state.at_home and transition.fire(Trigger.ASTRAY):
+                transition.log("wait", "the way to the next operating point begins at the safe point")

@@ -1,16 +1,10 @@
 """The planner of a campaign, which works through the operating points and passes over those that fail."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
-import pandas as pd
-
-from hcci.base.errors import InputError
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.risk.features import Cycles
 from hcci.rig.config.config import Config
 from hcci.rig.config.operating_points import describe_conditions, point_conditions, point_title
 from hcci.rig.planners.campaign.point import PointRun
@@ -51,7 +45,7 @@ class Campaign:
 
     @property
     def conditions(self) -> Mapping[str, float]:
-        return {} if self._transit or not self._run.begun else self._run.conditions
+        return {} if self._transit else self._run.conditions
 
     @property
     def envelope(self) -> Envelope | None:
@@ -70,9 +64,13 @@ class Campaign:
             if (levels := self._declared_safe_point(number))
         ]
         visited = [*self._visited, *(self._transit.visited if self._transit else ())]
-        if self._run.begun and self._run.safe_point:
+        if self._run.safe_point:
             visited.append(SafePoint(self._run.target, self._run.safe_point))
-        return (*reversed(visited), *declared) if visited else (*declared, SafePoint({}, self._config.safe_levels))
+        return (
+            (*reversed(visited), *declared)
+            if visited
+            else (*declared, SafePoint({}, self._config.safe_levels))
+        )
 
     def next_step(self, observations: Observations) -> Step | Finished:
         if self._levels is None:
@@ -89,7 +87,6 @@ class Campaign:
     def _resume(self, observations: Observations) -> Observations:
         """The engine may be at any conditions, and the rig has started at the safe point for them."""
         failure = self._transit.failure(observations) if self._transit else ""
-        self._visited = list(reversed(self.safe_points)) if self._run.begun else self._visited
         self._end_transit()
         self._levels = observations.levels
         if self._run.begun:
@@ -171,7 +168,9 @@ class Campaign:
         self._interrupted = None
         if not self._over:
             self.point_number += 1
-        self._run = self._run.following(self._targets[self.point_number - 1])
+        self._run = self._run.following(
+            self._targets[self.point_number - 1], failed=outcome.outcome == "failed"
+        )
         self._begin_point()
 
     def _declared_safe_point(self, number: int) -> Levels | None:

@@ -85,23 +85,26 @@ class Transit:
             return Finished("failed", f"it was not reached: {self._awaited}")
 
         stopped = self._cycles_without_progress > STANDSTILL_CYCLES
-        arrived = distance <= (1 if stopped or self._first_distance <= 1 or self._cycles_arrived else ARRIVED)
+        arrived = distance <= (1 if stopped or self._cycles_arrived else ARRIVED)
         self._cycles_arrived = self._cycles_arrived + max(min(cycles, HOLD), 1) if arrived else 0
         if self._move_levels(distance, arrived=arrived):
             return self._step(self._present, int(self._limits.min_hold.max()))
         # The set points must have been asked for, even if the conditions held from the start.
-        settled = self._cycles_arrived > SETTLE_CYCLES or (arrived and self._first_distance <= 1)
+        settled = self._cycles_arrived > SETTLE_CYCLES or (arrived and self._first_distance <= ARRIVED)
         if settled and math.isfinite(self._first_step):
             return Finished("completed", f"the conditions hold: {describe_conditions(self._present)}")
         return self._step(self._towards(self._target, 1.0), HOLD)
 
     def failure(self, observations: Observations) -> str:
         """Why the engine cannot be taken further, if these cycles show that."""
-        endings = [one for one in observations.endings if one.step.phase == "transit" and one.how != "dropped"]
+        endings = [
+            one for one in observations.endings if one.step.phase == "transit" and one.how != "dropped"
+        ]
+        begun = math.isfinite(self._first_step)
         self._first_step = min([self._first_step, *(one.number for one in endings)])
         cycles = observations.cycles
         # What came before the first step is the work of the point before, or of the engine's own controller.
-        own = np.maximum.accumulate(cycles["step"] >= self._first_step) if endings else math.isfinite(self._first_step)
+        own = np.maximum.accumulate(cycles["step"] >= self._first_step) | begun
         if observations.resumed_after is not None:
             own = own & (cycles["cycle"] <= observations.resumed_after)
         misfires = np.flatnonzero(own & misfired(cycles, self._config, self._config.cleaning))
@@ -112,7 +115,9 @@ class Transit:
             self._setbacks += ending.how in ("turned_back", "tripped")
             if self._setbacks > RETRIES:
                 there = describe_conditions(self._present)
-                return f"the engine does not burn well on the way: {ending.reason} passed its limit near {there}"
+                return (
+                    f"the engine does not burn well on the way: {ending.reason} passed its limit near {there}"
+                )
         return ""
 
     def _measure(self, observations: Observations) -> None:
@@ -147,7 +152,9 @@ class Transit:
             wanted, least_move = self._destination, 0.0
         elif self._destination and math.isfinite(distance):
             done = max(1 - distance / max(self._first_distance, 1), 0)
-            wanted = tuple(((1 - done) * np.array(self._origin) + done * np.array(self._destination)).tolist())
+            wanted = tuple(
+                ((1 - done) * np.array(self._origin) + done * np.array(self._destination)).tolist()
+            )
             least_move = 3 * MIN_MOVE
         elif self._trim and self._trims < MAX_TRIMS and not arrived and math.isfinite(self._first_step):
             wanted = self._trim.corrected(self.levels, self._means)
@@ -158,20 +165,21 @@ class Transit:
         return bool(moves)
 
     @property
+    def _unmet(self) -> list[str]:
+        distances = {name: abs(value - self._target[name]) for name, value in self._present.items()}
+        return [name for name, size in self._tolerances.items() if not distances[name] <= ARRIVED * size]
+
+    @property
     def _awaited(self) -> str:
-        unmet = [
-            f"{name} is {value:.5g}, not {self._target[name]:.5g}"
-            for name, value in self._present.items()
-            if not abs(value - self._target[name]) <= ARRIVED * self._tolerances[name]
-        ]
-        return "; ".join(unmet)
+        return "; ".join(
+            f"{name} is {self._present[name]:.5g}, not {self._target[name]:.5g}" for name in self._unmet
+        )
 
     def _step(self, set_points: Mapping[str, float], hold: int) -> Step:
-        manual = [name for name in self._target if name not in self._config.set_points]
-        unmet = {name: self._target[name] for name in manual if f"{name} is " in self._awaited}
+        by_hand = {name: self._target[name] for name in self._unmet if name not in self._config.set_points}
         status = f"waiting: {self._awaited}" if self._awaited else "waiting for the engine to settle"
-        if unmet:
-            status = f"SET {describe_conditions(unmet)} by hand; {status}"
+        if by_hand:
+            status = f"SET {describe_conditions(by_hand)} by hand; {status}"
         back = self._towards(self.visited[0].conditions, RETREAT) if self.visited else {}
         return Step(
             self.levels,

@@ -40,7 +40,9 @@ class Trim:
     def around(cls, safe_point: Levels, envelope: Envelope, limits: CommandLimits) -> Self:
         """`envelope` is at the conditions for which `safe_point` is known to be good."""
         count = len(safe_point)
-        probes = limits.to_unit(safe_point) + PROBE * np.vstack([np.zeros(count), np.eye(count), -np.eye(count)])
+        probes = limits.to_unit(safe_point) + PROBE * np.vstack(
+            [np.zeros(count), np.eye(count), -np.eye(count)]
+        )
         estimates = envelope.estimate(limits.from_unit(probes)[:, envelope.order_of(limits.names)])
         means = np.array([(estimate.lowest + estimate.highest) / 2 for estimate in estimates.values()])
         below, above = [], []
@@ -50,7 +52,9 @@ class Trim:
             below.append(most if limit.min is None else min(mean - limit.min, most))
             above.append(most if limit.max is None else min(limit.max - mean, most))
         gains = (means[:, 1 : count + 1] - means[:, count + 1 :]) / (2 * PROBE)
-        return cls(list(estimates), means[:, 0], np.maximum(below, 1e-9), np.maximum(above, 1e-9), gains, limits)
+        return cls(
+            list(estimates), means[:, 0], np.maximum(below, 1e-9), np.maximum(above, 1e-9), gains, limits
+        )
 
     def corrected(self, levels: Levels, measured: Mapping[str, float]) -> Levels:
         """The next levels, given each measurement's mean at `levels`. They stay while all have room."""

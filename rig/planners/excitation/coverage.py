@@ -1,5 +1,6 @@
 """What a recorded excitation achieved, as numbers and in words."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from hcci.base.arrays import Floats, Ints
 from hcci.base.errors import InputError
 from hcci.data.run_files import ENVELOPE
-from hcci.data.wiring import SURVEY
+from hcci.data.wiring import SURVEY, TRANSIT
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.runs.cleaning import reasons
 from hcci.identify.runs.folder import RunFolder
@@ -33,16 +34,18 @@ class Coverage:
     checks: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, run: RunFolder, config: Config) -> "Coverage | None":
+    def of(
+        cls, run: RunFolder, config: Config, conditions: Mapping[str, float] | None = None
+    ) -> "Coverage | None":
         """None for a run that has no envelope, or made no step after its survey."""
         cycles = run.cycles
         names = list(config.actuators)
         envelope = run.path / ENVELOPE
-        known = (cycles["phase"] != SURVEY) & cycles[names].notna().all(axis=1)
+        known = ~cycles["phase"].isin([SURVEY, TRANSIT]) & cycles[names].notna().all(axis=1)
         steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
         if steps.empty or not envelope.is_file():
             return None
-        grid = CoverageGrid(_region(config, envelope))
+        grid = CoverageGrid(_region(config, envelope, conditions))
         box = grid.region.limits
         usable = cycles[known & (reasons(cycles, config, config.cleaning) == "")]
 
@@ -69,16 +72,18 @@ class Coverage:
         return float(distances.mean()) if len(distances) else 0.0
 
 
-def _region(config: Config, envelope: Path) -> Region:
+def _region(config: Config, envelope: Path, conditions: Mapping[str, float] | None) -> Region:
     try:
-        return Region.load(config, envelope)
+        return Region.load(config, envelope, conditions)
     except InputError:  # a run of format version 1 took its envelope whatever the config's limits were
         return Region(config, Envelope.load(envelope).at({}), str(envelope))
 
 
-def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
+def summarize_coverage(
+    run: RunFolder, config: Config, conditions: Mapping[str, float] | None = None
+) -> dict[str, Any]:
     """The `excitation` entry of summary.json."""
-    coverage = Coverage.of(run, config)
+    coverage = Coverage.of(run, config, conditions)
     if coverage is None:
         return {}
     last = coverage.checks[-1] if coverage.checks else {}
