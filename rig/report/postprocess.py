@@ -12,6 +12,7 @@ from hcci.base.output import write_text
 from hcci.base.progress import Progress, silent
 from hcci.base.result_folder import REPORT, write_summary
 from hcci.data.run_files import CYCLES
+from hcci.rig.report.campaign import summarize_points
 from hcci.rig.report.run_summary import CleanedRun
 from hcci.rig.report.summary_text import run_verdict
 
@@ -50,12 +51,14 @@ def conclude(
     def save_summary() -> None:
         write_summary(path, summary | {"verdict": run_verdict(summary, about_model)})
 
+    with _attempt("The operating points were not summarized", problems):
+        summary["operating_points"] = summarize_points(run)
     if run.tracked:
         with _attempt("The tracking was not scored", problems):
             from hcci.rig.report.tracking_scores import score_tracking
 
             summary["tracking"] = score_tracking(run)
-    else:
+    elif not run.config.operating_points:
         with _attempt("The coverage was not measured", problems):
             from hcci.rig.planners.excitation.coverage import summarize_coverage
 

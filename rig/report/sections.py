@@ -9,7 +9,7 @@ import numpy as np
 import plotly.graph_objects as go
 
 from hcci.base.pages.page import Section, Table
-from hcci.rig.report import excitation, survey, tracking
+from hcci.rig.report import campaign_sections, excitation, survey, tracking
 from hcci.rig.report.run_summary import CleanedRun
 from hcci.rig.report.timeline import timeline
 
@@ -18,7 +18,20 @@ if TYPE_CHECKING:
 
 CLOSE_UP_CYCLES = 400
 MAX_EVENTS = 200
-_MILESTONES = ("start", "wait", "proven", "key", "pause", "silence", "fault", "stop", "abort", "end")
+_MILESTONES = (
+    "start",
+    "campaign",
+    "retreat",
+    "wait",
+    "proven",
+    "key",
+    "pause",
+    "silence",
+    "fault",
+    "stop",
+    "abort",
+    "end",
+)
 
 
 def section_builders(
@@ -29,6 +42,15 @@ def section_builders(
         return {
             "the tracking": lambda: tracking.report_sections(tracking_scores),
             "the sequence": lambda: _sequence(run),
+            "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
+        }
+    if run.config.operating_points:
+        return {
+            "the operating points": lambda: campaign_sections.overview(run, fitted),
+            "the sequence": lambda: _sequence(run),
+            "the model": lambda: _model(fitted),
+            "the envelopes": lambda: campaign_sections.by_point(run),
+            "the cleaning": lambda: _cleaning(run),
             "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
         }
     return {

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hcci.rig.report.campaign import describe_points
+
 _OUTCOMES = {
     "completed": "The run was completed",
     "converged": "The run ended when it had enough data",
@@ -33,6 +35,7 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
         )
     elif not survey["cycles"]:
         lines.append("No cycle was recorded.")
+    lines += describe_points(summary.get("operating_points", ()))
     if summary["excitation"]:
         from hcci.rig.planners.excitation.coverage import describe_coverage
 
