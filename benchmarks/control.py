@@ -14,6 +14,7 @@ from benchmarks.map_with_pi import InverseMap, run_map_with_pi, settled_outputs,
 from hcci.base.arrays import Floats
 from hcci.identify import DynamicModel, Envelope, load_model
 from hcci.simulator import Controller, run_simulated
+from hcci.simulator.engine_settings import EngineSettings
 
 TRACKED = ["nmep", "ca50"]
 HOLD = 25
@@ -129,7 +130,7 @@ def hard_cases(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps:
         "latency 2": (targets, {"link.latency": 2}),
     }
     if engine.plant is None:  # only the built-in engine has this setting
-        warmer = Controller.from_config(engine.config()).settings.engine.intake_temp + 10
+        warmer = EngineSettings(**engine.config().simulator.get("engine", {})).intake_temp + 10
         cases["intake 10 °C warmer"] = (
             targets,
             {"simulator.engine.intake_temp": warmer, "start.conditions.intake_temp": 20},

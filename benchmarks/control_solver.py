@@ -128,7 +128,7 @@ class Peer:
         generator = casadi.CodeGenerator("peer.c")
         nlp = {"x": plan, "p": p, "f": cost, "g": limited}
         templates = [
-            casadi.nlpsol("s", "sqpmethod", nlp, {"qpsol": "daqp"}),
+            casadi.nlpsol("s", "sqpmethod", nlp, SQP | {"qpsol": "daqp"}),
             casadi.nlpsol("s", "ipopt", nlp),
         ]
         functions = {name: one.get_function(name) for one in templates for name in one.get_function()}
