@@ -11,7 +11,7 @@ from hcci.identify.envelope.envelope import ActuatorRange, Envelope
 from hcci.identify.envelope.fitting import ERROR, SCATTER, STABLE, SURVEY_NUMBER, SurveyPoints
 from hcci.rig.config.config import Config
 from hcci.rig.planners.survey.criteria import condition_tolerances, survey_settings
-from hcci.rig.planners.survey.settling import TIME_CONSTANTS, ActuatorLags, Settling
+from hcci.rig.planners.survey.settling import ActuatorLags, Settling
 from hcci.rig.planners.survey.visit import Line, Visit
 
 POINTS = "points.csv"
@@ -52,7 +52,10 @@ class PointTable:
         self._columns = {name: list(config.sources(name)) for name in self._settings.limits}
         self._lags = ActuatorLags(np.array(config.safe_levels))
         self._settling = dict.fromkeys(self._columns, Settling.unknown(len(self._actuators)))
-        self._regressors: dict[str, list[Floats]] = {name: [] for name in self._columns}
+        self._regressors = {
+            name: np.empty((0, len(one.coefficients))) for name, one in self._settling.items()
+        }
+        """Of `Settling`, for each of this survey's stable points."""
         self._rows_when_tuned = self._rows_when_settled = 0
         self.table = pd.DataFrame() if earlier is None else earlier
         """What points.csv holds."""
@@ -72,7 +75,7 @@ class PointTable:
         """The first limited column whose settled value is not known well enough yet, if any."""
         count = self._settings.average
         for name, limit in self._settings.limits.items():
-            remainder, error = self._settling[name].remainder(self._visit_regressors(visit, name, count))
+            remainder, error = self._settling[name].remainder(self._visit_regressors(visit, name))
             for column in self._columns[name]:
                 line = Line.through(visit.last(column, count))
                 if np.isnan(line.mean):
@@ -92,7 +95,8 @@ class PointTable:
         values = [row.get(name, np.nan) for row in self.rows if row[STABLE]]
         return 0.01 * float(np.ptp(values)) if values else 1e-12
 
-    def _visit_regressors(self, visit: Visit, name: str, count: int) -> Floats:
+    def _visit_regressors(self, visit: Visit, name: str) -> Floats:
+        count = self._settings.average
         trend = Line.through(visit.last(name, count)).trend
         return np.append(np.nan_to_num(trend), visit.last(LAGS, count).mean(axis=0))
 
@@ -114,9 +118,9 @@ class PointTable:
                 elif np.isfinite(values).any():
                     row[name] = np.nanmedian(values)  # as the bus could encode it
         self.rows.append(row)
-        for name, regressors in self._regressors.items():
-            none = np.zeros(1 + len(TIME_CONSTANTS) * len(self._actuators))
-            regressors.append(none if failure else self._visit_regressors(visit, name, count))
+        if not failure:
+            for name, regressors in self._regressors.items():
+                self._regressors[name] = np.vstack([regressors, self._visit_regressors(visit, name)])
         self.refit(retune=len(self.rows) >= RETUNE_GROWTH * self._rows_when_tuned)
 
     def refit(self, *, retune: bool) -> None:
@@ -124,7 +128,10 @@ class PointTable:
         self._update_table()
         if not len(self.stable):
             return
+        inputs = self.envelope.stable_inputs.shape[1] if self.envelope else 0
         self._fit(like=self.whole_envelope)
+        assert self.envelope
+        retune |= self.envelope.stable_inputs.shape[1] != inputs  # a condition has begun to vary
         if retune or len(self.rows) >= RESETTLE_GROWTH * self._rows_when_settled:
             self._rows_when_settled = len(self.rows)
             self._fit_settling()
@@ -137,7 +144,8 @@ class PointTable:
         names = dict.fromkeys(name for row in self.rows for name in row)
         own = {name: np.array([row.get(name, np.nan) for row in self.rows]) for name in names}
         for name, columns in self._columns.items():
-            remainder, error = self._settling[name].remainder(np.array(self._regressors[name]))
+            remainder, error = extrapolated = np.zeros((2, len(self.rows)))
+            extrapolated[:, own[STABLE] > 0] = self._settling[name].remainder(self._regressors[name])
             for column in dict.fromkeys([name, *columns]):
                 if column in own:
                     own[column] = own[column] + remainder
@@ -155,11 +163,10 @@ class PointTable:
         self.envelope = self.whole_envelope.at({one.name: points.conditions[one.name][-1] for one in varied})
 
     def _fit_settling(self) -> None:
-        """Earlier surveys' points come first in the models, and count as settled."""
         assert self.envelope
-        stable = np.array([row[STABLE] > 0 for row in self.rows])
+        spans = np.ptp(self.envelope.box, axis=0)
         for response in self.envelope.responses:
-            own = np.array(self._regressors[response.name])[stable]
-            regressors = np.pad(own, ((len(response.values) - len(own), 0), (0, 0)))
+            regressors = self._regressors[response.name]
             remainder, _ = self._settling[response.name].remainder(regressors)
-            self._settling[response.name] = Settling.fit(response, response.values - remainder, regressors)
+            means = response.values[-len(regressors) :] - remainder
+            self._settling[response.name] = Settling.fit(response, spans, means, regressors)

@@ -16,12 +16,14 @@ from scipy.signal import lfilter
 from hcci.base.arrays import Floats
 from hcci.identify.envelope.response import ResponseModel
 
-TIME_CONSTANTS = 8, 25, 80
+TIME_CONSTANTS = 8, 25, 80, 250
 """Of the filters, in cycles."""
 PRIOR_TIME_CONSTANT = 100.0
 """The prior's standard deviation for the coefficient of the trend, in cycles."""
 PRIOR_SHARE = 0.3
-"""The same for a filtered actuator, as a share of that actuator's whole effect."""
+"""The same for a filtered actuator: a share of the measurement's spread, over that actuator's spread."""
+MIN_WIDTH = 0.1
+"""The share of its range that an actuator's spread counts as, at least."""
 MISFIT = 0.1
 """The share of a remainder by which it may be wrong because transients are not linear."""
 
@@ -59,28 +61,29 @@ class Settling:
 
     @classmethod
     def unknown(cls, actuators: int) -> Self:
-        deviations = np.append(PRIOR_TIME_CONSTANT, np.zeros(len(TIME_CONSTANTS) * actuators))
+        """Before the first point: nothing is extrapolated, and any trend leaves a large error."""
+        deviations = _prior_deviations(np.zeros(actuators))
         return cls(np.zeros(len(deviations)), np.diag(deviations**2))
 
     @classmethod
-    def fit(cls, response: ResponseModel, means: Floats, regressors: Floats) -> Self:
-        """From the means [points] and regressors [points, regressors] at the points of `response`."""
-        process = response.means[-1]
-        actuators = (regressors.shape[1] - 1) // len(TIME_CONSTANTS)
-        settled = response.values
-        points = process.points[:, :actuators]
-        centered = points - points.mean(axis=0)
-        widths = np.maximum(np.ptp(points, axis=0), 1e-12)
-        effects = np.abs(np.linalg.lstsq(centered / widths, settled - settled.mean(), rcond=1e-3)[0])
-        gains = np.hypot(effects, 0.3 * np.sqrt(np.mean(effects**2))) / widths
-        deviations = np.append(PRIOR_TIME_CONSTANT, np.tile(PRIOR_SHARE * gains, len(TIME_CONSTANTS)))
+    def fit(cls, response: ResponseModel, spans: Floats, means: Floats, regressors: Floats) -> Self:
+        """From the visits that are the last points of `response`. The points before them count as settled.
 
-        # In the process's own scale, linearized about the settled values as they are known.
+        Args:
+            response: Its values are the settled ones, as far as they are known.
+            spans: The actuators' ranges.
+            means: [visits], as measured.
+            regressors: [visits, regressors].
+        """
+        process, settled = response.means[-1], response.values
+        earlier = len(settled) - len(means)
+        widths = np.maximum(np.ptp(process.points[:, : len(spans)], axis=0), MIN_WIDTH * spans)
+        deviations = _prior_deviations(settled.std() / widths)
+        # In the process's own scale, linearized about the settled values.
         scale = settled if response.logarithmic else np.ones(len(settled))
-        targets = process.values + (means - settled) / scale
-        design = np.column_stack(
-            [regressors * deviations / scale[:, None], np.full(len(scale), process.signal)]
-        )
+        targets = process.values + (np.append(settled[:earlier], means) - settled) / scale
+        design = np.pad(regressors, ((earlier, 0), (0, 0))) * deviations / scale[:, None]
+        design = np.column_stack([design, np.full(len(scale), process.signal)])
         weighted = design.T @ replace(process, errors=0.0).precisions()
         covariance = np.linalg.inv(weighted @ design + np.eye(design.shape[1]))
         coefficients = covariance @ weighted @ (targets - process.values.mean())
@@ -91,3 +94,7 @@ class Settling:
         remainder = -regressors @ self.coefficients
         variance = np.sum(regressors @ self.covariance * regressors, axis=-1)
         return remainder, np.sqrt(variance + (MISFIT * remainder) ** 2)
+
+
+def _prior_deviations(gains: Floats) -> Floats:
+    return np.append(PRIOR_TIME_CONSTANT, np.tile(PRIOR_SHARE * gains, len(TIME_CONSTANTS)))
