@@ -47,6 +47,8 @@ class SurveyPoints:
     """By name: [points]."""
     tolerances: Mapping[str, float]
     """Of those conditions that do not have the usual one."""
+    by_survey: bool
+    """Whether `conditions` are the means of whole surveys, which no noise sets apart."""
 
     @classmethod
     def of(
@@ -70,7 +72,8 @@ class SurveyPoints:
 
         stable, surveys = column(STABLE) != 0, column(SURVEY_NUMBER)
         conditions = {name: column(name) for name in tolerances if np.isfinite(column(name)[stable]).any()}
-        if np.isfinite(surveys).all():
+        by_survey = bool(np.isfinite(surveys).all())
+        if by_survey:
             conditions = {name: _group_means(values, surveys) for name, values in conditions.items()}
         return cls(
             actuators=tuple(actuators),
@@ -81,6 +84,7 @@ class SurveyPoints:
             errors=by_measurement(ERROR),
             units=units,
             conditions=conditions,
+            by_survey=by_survey,
             tolerances={name: tolerance for name, tolerance in tolerances.items() if tolerance},
         )
 
@@ -121,7 +125,8 @@ class SurveyPoints:
         values = self.conditions[name][self.stable & np.isfinite(self.conditions[name])]
         mean = float(values.mean())
         tolerance = self.tolerances.get(name) or usual_tolerance(name, self.units[name], mean)
-        varies = bool(np.abs(values - mean).max() > tolerance)
+        spread = np.ptp(values) if self.by_survey else np.abs(values - mean).max()
+        varies = bool(spread > tolerance)
         return Condition(name, self.units[name], float(values[0]) if varies else mean, tolerance, varies)
 
 
