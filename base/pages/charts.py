@@ -1,7 +1,7 @@
 """The look that all figures share, and thinning that keeps long records quick to draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,16 @@ def chart(title: str, x_label: str, y_label: str, traces: Sequence[Any], **layou
 def label(name: str, unit: str | None) -> str:
     """A signal's name with its unit, if it has one."""
     return f"{name} ({unit})" if unit else name
+
+
+def hover(labels: Mapping[str, str]) -> dict[str, Any]:
+    """A trace's keywords for a hover text with a line for each of its fields, such as "x" or "text".
+
+    The labels go through `meta`, since plotly would expand a user's name that stood in the template.
+    """
+    lines = [f"%{{meta[{line}]}}: %{{{field}:.5~r}}" for line, field in enumerate(labels)]
+    template = "<br>".join(lines).replace("text:.5~r", "text")
+    return {"meta": list(labels.values()), "hovertemplate": f"{template}<extra></extra>"}
 
 
 def thinned(values: Floats, max_samples: int = 4000) -> Ints:

@@ -63,11 +63,14 @@ def _figure_json(figure: go.Figure) -> str:
 
 
 def _escaped(value: Any) -> Any:
-    """Plotly draws some HTML in labels, links included, and labels hold the user's column names."""
+    """Plotly draws some HTML in labels, links included, and labels hold the user's column names.
+
+    A hover template is our own markup: see `charts.hover`.
+    """
     if isinstance(value, str):
         return html.escape(value, quote=False)
     if isinstance(value, dict):
-        return {key: _escaped(item) for key, item in value.items()}
+        return {key: item if key == "hovertemplate" else _escaped(item) for key, item in value.items()}
     if isinstance(value, list | tuple) or (hasattr(value, "dtype") and value.dtype.kind in "OU"):
         return [_escaped(item) for item in value]
     return value
