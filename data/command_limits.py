@@ -78,7 +78,7 @@ class CommandLimits(UnitBox):
         """
         target = np.asarray(target, dtype=float)
         low, high = self._reach(previous)
-        clipped = np.minimum(np.maximum(target, low), high)
+        clipped: Floats = np.minimum(np.maximum(target, low), high)
         if not self.rules or not self._breaks(clipped).any():
             return clipped
         projected = self._project(target, low, high)

@@ -140,7 +140,7 @@ class FeatureBank:
         if len(points) and not self._begun:
             self.state = np.tile(points[0], (FILTERS, 1))
             self._begun = True
-        states = filter_states(self.state, points[None], np.arange(len(points) + 1))[0]
+        states: Floats = filter_states(self.state, points[None], np.arange(len(points) + 1))[0]
         self.state = states[-1]
         return states[:-1]
 

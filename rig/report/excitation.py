@@ -130,7 +130,7 @@ def _panels(coverage: Coverage, config: Config) -> go.Figure:
 
 def _passed_over(coverage: Coverage, config: Config) -> Section:
     grid, events = coverage.grid, coverage.passed_over
-    covered = (coverage.visits[_cells(grid, events)] >= MIN_CELL_CYCLES).all(axis=1)
+    covered = coverage.visits[_cells(grid, events)].min(axis=1) >= MIN_CELL_CYCLES
     rows = []
     for event, reached in zip(events[:MAX_ROWS], covered, strict=False):
         how = "by a stepping stone" if event["detour"] else "by another step"

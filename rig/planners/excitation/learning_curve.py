@@ -49,4 +49,5 @@ class LearningCurve:
         size = self._features
         weights = np.linalg.solve(fitted_on[:size, :size] + ridge * np.eye(size), fitted_on[:size, size:])
         to_errors = np.vstack([weights, -np.eye(weights.shape[1])])
-        return np.maximum((to_errors * (scored_on @ to_errors)).sum(axis=0), 1e-18)
+        squares: Floats = (to_errors * (scored_on @ to_errors)).sum(axis=0)
+        return np.maximum(squares, 1e-18)

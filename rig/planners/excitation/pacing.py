@@ -45,6 +45,9 @@ class Pacing:
 
     def observe(self, observations: Observations) -> None:
         """Take in what the rig has done since the last call, which need not be what was planned."""
+        if np.isnan(self._levels).any():
+            self.start_at(observations.levels)
+            return
         match observations.endings:
             case [result] if result.how == "held" and result.step.levels == observations.levels:
                 self.advance(observations.levels, result.step.hold)

@@ -95,3 +95,30 @@ def test_a_damaged_file_is_refused(tmp_path, key):
     (tmp_path / "risk.json").write_text(json.dumps(body | {key: body[key][1:]}))
     with pytest.raises(InputError, match="damaged"):
         RiskModel.load(tmp_path)
+
+
+def test_knowledge_carries_over_to_another_speed_and_safe_point():
+    """At 300 rpm more the engine burns 3 degrees later. A short survey there has stayed at rich levels."""
+    random = np.random.default_rng(0)
+    bank = FeatureBank(
+        {"fuel": Interval(6, 14)},
+        [11],
+        tolerances={"speed": 50},
+        nominal={"speed": 2800},
+        cycles_after_misfire=2,
+    )
+    learner = RiskLearner(RiskModel([GuardLimit("late", "ca50", 1, 21, ("ca50",), True)], bank))
+
+    def learn(levels, speed):
+        fuel = np.repeat(levels, HOLD)
+        ca50 = settled_ca50(fuel) + (speed - 2500) / 100 + random.normal(0, 0.5, len(fuel))
+        cycles = {"cycle": np.arange(len(fuel)), "fuel": fuel, "ca50": ca50, "speed": 0 * fuel + speed}
+        learner.learn(bank.follow(cycles, np.zeros(len(fuel), bool)))
+
+    learn(np.r_[10, 10, 10, random.uniform(7.3, 12, 200)], 2500)
+    learner.restart()
+    learn(np.r_[11, random.uniform(10.5, 12, 8)], 2800)
+    fuel = np.array([9, 7.4])
+    forecast = learner.model.forecast(np.tile((fuel[:, None, None] - 6) / 8, (1, HOLD, 1)))
+    assert forecast.peaks[:, 0] == pytest.approx(settled_ca50(fuel) + 3, abs=1)
+    assert forecast.risk[0] < 0.01 < 0.5 < forecast.risk[1]
