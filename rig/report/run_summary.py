@@ -84,6 +84,8 @@ class CleanedRun:
         notes = [
             event["reason"] for event in self.events("plant", "outside_envelope", "no_risk_model", "given_up")
         ]
+        if not self.config.cleaning.misfire:
+            notes.append("no cycle could count as a misfire, since cleaning.misfire names no measurement")
         return {
             "outcome": outcome,
             "reason": reason,

@@ -120,6 +120,7 @@ def test_slow_actuators_rest_while_fast_ones_step(config, wide, strategy, tmp_pa
     config = load_config(config, {"excitation.strategy": strategy})
     summary = run_simulated(config, tmp_path / "run", plant=Engine, envelope=wide, cycles=4000)
     assert (summary["outcome"], summary["problems"]) == ("completed", [])
+    assert "cleaning.misfire names no measurement" in " ".join(summary["verdict"])
     run = RunFolder(tmp_path / "run")
     cycles = run.cycles.query("phase == 'excite'")
     check_commands(cycles)
