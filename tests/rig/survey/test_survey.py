@@ -53,7 +53,7 @@ class Toy:
 
 
 def toy_config(safe, cylinders=1, latency=1, **survey):
-    names = "abcd"[: len(safe)]
+    names = "abcdef"[: len(safe)]
     return Config.model_validate(
         {
             "bus": {"interface": "virtual"},
@@ -64,7 +64,7 @@ def toy_config(safe, cylinders=1, latency=1, **survey):
             "cleaning": {"misfire": {"ca50": {"above": MISFIRE}}},
             "safe_point": dict(zip(names, safe, strict=True)),
             "guards": {"late": {"signal": "ca50", "above": MISFIRE, "invalid": True, "action": "skip"}},
-            "survey": {"limits": {"ca50": {"min": EARLY, "scatter": 2.5}}} | survey,
+            "survey": {"limits": {"ca50": {"min": EARLY, "scatter": 2.5}}, "cycles": 2200} | survey,
         }
     )
 
@@ -123,7 +123,7 @@ def test_it_averages_only_once_the_engine_has_settled(run_survey, tmp_path):
 
 def test_what_it_did_not_reach_lies_outside(run_survey, tmp_path):
     survey, state, _ = run_survey(toy_config((5, 5, 5), points=8), [Toy(band)], tmp_path)
-    assert "more survey.points may find more" in state.reason
+    assert "ends at the survey's budget, not at the engine's limits: more survey.points" in state.reason
     assert survey.envelope.contains([5, 5, 5])
     assert Toy(band).is_stable(np.array([0.9, 0.7, 0.5])) and not survey.envelope.contains([9, 7, 5])
 
@@ -165,9 +165,11 @@ def test_a_second_trip_while_it_rests_does_not_make_it_jump_to_the_safe_point(ru
 
         def step(self, command):
             self.since += bool(self.since or command["a"] > 8.5)
-            return super().step(command) | ({"ca50": 25.0} if self.since in (1, 2) else {})
+            return super().step(command) | ({"ca50": -25.0} if self.since in (1, 2) else {})
 
-    _, state, cycles = run_survey(toy_config((5, 5)), [Ringing(band, noise=0.1)], tmp_path)
-    first, second = cycles.index[cycles.ca50 == 25]
+    early = {"guards.early": {"signal": "ca50", "below": -10, "action": "skip"}}
+    config = load_config(toy_config((5, 5), points=30), early)
+    _, state, cycles = run_survey(config, [Ringing(band, noise=0.1)], tmp_path)
+    first, second = cycles.index[cycles.ca50 == -25]
     assert state.outcome == "completed" and second == first + 1
     assert cycles.a[second + 1] > 6.5
