@@ -19,8 +19,6 @@ CENTERING = 1.0
 """The cost of a command's squared distance from the safe point. It settles actuators that are to spare."""
 MIN_SCATTER = 2e-3
 """In scaled units, so that a model of noiseless data has finite weights."""
-MAX_MARGIN_SHARE = 0.25
-"""The most that each margin for scatter takes of the interval between an output's two limits."""
 
 
 class Objective:
@@ -60,9 +58,7 @@ class Objective:
         self._ranges = np.array([(signal.minimum, signal.maximum) for signal in model.outputs]).T
 
         intervals = [output_limits.get(name, Interval()) for name in names]
-        low, high = np.array([(interval.low, interval.high) for interval in intervals]).T
-        margins = np.minimum(settings.sigmas * self._noise, MAX_MARGIN_SHARE * (high - low))
-        self._low, self._high = low + margins, high - margins
+        self._low, self._high = np.array([(interval.low, interval.high) for interval in intervals]).T
         self._limit_names = [f"{name} {end}" for name in names for end in ("max", "min")] * settings.horizon
 
         spans = limits.width * [model.inputs[column].gain for column in observer.columns]

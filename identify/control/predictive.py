@@ -42,7 +42,7 @@ class PredictiveController:
         limits: The actuators' limits, rates and constraints.
         safe_levels: The safe point [na], where the engine is taken to be at first.
         envelope: Every command stays inside it.
-        output_limits: By output, the interval in which its predictions stay, with a margin for its scatter.
+        output_limits: By output, the interval in which its predictions stay.
         risk: What is known of misfire, if anything.
         settings: The horizon and the weights.
     """

@@ -10,7 +10,6 @@ from typing import Self
 import numpy as np
 
 from hcci.base.errors import InputError, suggest
-from hcci.data.limits import Interval
 from hcci.data.run_files import CYCLES, ENVELOPE, RISK, USING
 from hcci.data.tables.units import conversion
 from hcci.identify.control.predictive import PredictiveController
@@ -21,9 +20,10 @@ from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.model_loading import load_model
 from hcci.identify.risk.model import RiskModel
 from hcci.rig.config.config import Config
-from hcci.rig.config.limits import signal_limits, step_limits
+from hcci.rig.config.limits import step_limits
 from hcci.rig.planners.excitation.risk_learning import feature_bank, read_earlier, trained_learner
 from hcci.rig.planners.survey.criteria import load_envelope
+from hcci.rig.tracking.output_limits import output_limits
 from hcci.rig.tracking.planner import TargetPlanner
 from hcci.rig.tracking.targets import TargetTable, read_targets
 from hcci.rig.tracking.tracker import Tracker
@@ -90,17 +90,13 @@ class TrackingSetup:
 
     def tracker(self, *, lock_step: bool) -> Tracker:
         config = self.config
-        output_limits: dict[str, Interval] = {}
-        for name in config.measurements:
-            limits = signal_limits(config, name)
-            output_limits |= dict.fromkeys([name, *config.sources(name)], limits.guards & limits.misfire)
         controller = PredictiveController(
             self.model,
             self.table.names,
             config.command_limits,
             np.array(config.safe_levels),
             self.envelope,
-            output_limits,
+            output_limits(config, self.model, self.envelope),
             self.risk,
             config.tracking,
         )
