@@ -1,6 +1,9 @@
 """A report as data, and its rendering into one page that opens with no network."""
 
+import base64
 import html
+import textwrap
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import metadata, resources
@@ -8,11 +11,17 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import plotly.graph_objects as go
 from plotly.io.json import to_json_plotly
 from plotly.offline import get_plotlyjs
 
 from hcci.base.output import write_text
+from hcci.base.pages.timeline import Timeline
+from hcci.base.pages.verdict import Verdict
+
+MAX_LABEL_CHARACTERS = 40
+"""In one line of an axis title or a legend entry: what fits into the smallest figure."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +38,20 @@ class Section:
     """A heading over paragraphs, tables and figures. Adjacent figures with no fixed height share a row."""
 
     title: str
-    blocks: Sequence[str | Table | go.Figure]
+    blocks: Sequence[str | Table | Timeline | go.Figure]
 
 
-def write_page(path: Path, title: str, verdict: Sequence[str], sections: Sequence[Section]) -> None:
-    """Write a report that starts with the paragraphs of `verdict`. All text, in figures too, stays text."""
+def write_page(path: Path, title: str, verdict: Verdict | Sequence[str], sections: Sequence[Section]) -> None:
+    """Write a report that starts with its verdict. All text, in figures too, stays text."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(cell=format_cell, figure=_figure_json)
+    environment.filters.update(cell=format_cell, figure=_drawing)
     environment.tests["table"] = lambda block: isinstance(block, Table)
-    template = resources.files(__package__).joinpath("page.html.jinja").read_text("utf-8")
-    page = environment.from_string(template).render(
+    page = environment.from_string(_resource("page.html.jinja")).render(
         title=title,
-        verdict=verdict,
+        verdict=verdict if isinstance(verdict, Verdict) else {"lines": verdict},
         sections=sections,
-        plotly=get_plotlyjs(),
+        style=_resource("page.css"),
+        scripts=[get_plotlyjs(), *map(_resource, ("tables.js", "timelines.js", "page.js"))],
         version=metadata.version("hcci"),
     )
     write_text(path, page)
@@ -57,9 +66,38 @@ def format_cell(value: Any) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def _figure_json(figure: go.Figure) -> str:
+def _resource(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text("utf-8")
+
+
+def _drawing(block: Timeline | go.Figure) -> dict[str, Any]:
+    """What the template needs of a figure. Its title becomes a caption, which a browser can wrap."""
+    figure = (block.frame() if isinstance(block, Timeline) else block).to_plotly_json()
+    caption = figure["layout"].pop("title", {}).get("text", "")
+    height = figure["layout"].pop("height", None)
+    figure = _escaped(figure)
+    for key, axis in figure["layout"].items():
+        if key[1:].startswith("axis") and "text" in axis.get("title", {}):
+            axis["title"]["text"] = _wrapped(axis["title"]["text"])
+    for trace in figure["data"]:
+        if "name" in trace:
+            trace["name"] = _wrapped(trace["name"])
+    views = {}
+    if isinstance(block, Timeline):
+        columns = [_packed(series.values, "<f4") for series in block.series]
+        figure["samples"] = {"steps": _packed(np.diff(block.x, prepend=0), "<i4"), "columns": columns}
+        views = {"All": block.span, **block.views}
     # Plotly's encoder writes "<" as an escape sequence, so nothing in here can close the script element.
-    return str(to_json_plotly(_escaped(figure.to_plotly_json())))
+    return {"caption": caption, "height": height, "views": views, "json": to_json_plotly(figure)}
+
+
+def _packed(values: Any, dtype: str) -> str:
+    return base64.b64encode(zlib.compress(np.asarray(values, dtype).tobytes(), 1)).decode()
+
+
+def _wrapped(escaped: str) -> str:
+    lines = textwrap.wrap(html.unescape(escaped), MAX_LABEL_CHARACTERS)
+    return "<br>".join(map(_escaped, lines))
 
 
 def _escaped(value: Any) -> Any:
