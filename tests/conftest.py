@@ -4,6 +4,7 @@ import functools
 import json
 import os
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -110,6 +111,44 @@ def open_report(program):
         yield open_page
         browser.close()
     assert not faults
+
+
+CUT_OFF = """() => {
+    const outside = (inner, outer) => {
+        const a = inner.getBoundingClientRect(), b = outer.getBoundingClientRect();
+        return a.width && (a.left < b.left - 1 || a.right > b.right + 1 || a.top < b.top - 1 || a.bottom > b.bottom + 1);
+    };
+    const blocks = [...document.querySelectorAll("table, .main-svg")].filter(one => outside(one, document.body));
+    const labels = [...document.querySelectorAll(".figure text")].filter(one => outside(one, one.closest(".figure")));
+    return [...blocks, ...labels].map(one => one.textContent.slice(0, 80));
+}"""  # noqa: E501
+
+
+@pytest.fixture(scope="session")
+def cut_off():
+    """Gives the text of each table, figure and label of an open report that is cut at 800 or 1366 px."""
+
+    def find(page):
+        found = []
+        for width in (800, 1366):
+            page.set_viewport_size({"width": width, "height": 900})
+            page.evaluate("fitPage()")
+            found += page.evaluate(CUT_OFF)
+        return found
+
+    return find
+
+
+@pytest.fixture
+def printed(program, tmp_path):
+    """Prints an open report on A4, and gives the words that lie on the paper."""
+
+    def words(page):
+        page.pdf(path=tmp_path / "printed.pdf", format="A4")
+        command = [program("pdftotext"), "-layout", "-enc", "UTF-8", tmp_path / "printed.pdf", "-"]
+        return subprocess.run(command, capture_output=True, check=True, encoding="utf-8").stdout.split()
+
+    return words
 
 
 @pytest.fixture(scope="session")

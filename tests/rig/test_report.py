@@ -14,8 +14,8 @@ from hcci.simulator import run_simulated
 
 LATE, DEAD, FINE = Step((9.5, 103, -70), 20), Step((9.5, 127, -98), 20), Step((9, 100, -100), 20)
 LANE = """name => {
-    const plot = [...document.querySelectorAll(".figure")].find(p => p.layout.title.text == "The whole run");
-    return Array.from(plot._fullData.find(trace => trace.name == name).x);
+    const traces = [...document.querySelectorAll(".figure")].flatMap(plot => plot._fullData);
+    return Array.from(traces.findLast(trace => trace.name == name).x);
 }"""
 
 

@@ -109,5 +109,5 @@ def test_the_report_draws_the_tuning_curves_and_owns_up_to_capped_fits(monkeypat
     write_page(tmp_path / "report.html", "SVR", [], found.choice.fitted.sections())
     page = open_report(tmp_path / "report.html")
     titles = [f"<b>y: error against {setting}" for setting in ("order", "C", "gamma", "ν")]
-    assert page.locator(".gtitle").all_text_contents() == [*titles, "<b>y: sparseness against ν"]
+    assert page.locator("figcaption").all_text_contents() == [*titles, "<b>y: sparseness against ν"]
     assert "reached the solver's cap" in page.inner_text("body")
