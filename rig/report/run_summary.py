@@ -93,6 +93,7 @@ class CleanedRun:
             **self.counts(survey=False),
             "phases": self.folder.cycles["phase"][~self.surveying].value_counts(sort=False).to_dict(),
             "survey": self.counts(survey=True),
+            "envelopes": [event["reason"] for event in self.events("envelope")],
             "left_out": self.reasons[~self.usable & ~self.surveying].value_counts().to_dict(),
             "link": dict(link.most_common()),
             "excitation": {},

@@ -23,6 +23,7 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
     if survey["cycles"]:
         cost = f"{_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}"
         lines.append(f"The survey took {cost}.")
+        lines += [_sentence(found) for found in summary["envelopes"] if found != summary["reason"]]
     if cycles:
         # Rounded down, so that 100% means every cycle.
         share = 1000 * summary["usable_cycles"] // cycles / 10

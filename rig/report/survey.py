@@ -16,6 +16,7 @@ from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
 from hcci.rig.planners.survey.points import POINTS
 
+MAX_OPERATING_POINTS = 8
 SLICES = 6
 GRID_POINTS = 41
 
@@ -33,15 +34,37 @@ def report_sections(run: RunFolder, config: Config) -> list[Section]:
 def envelope_sections(
     envelope: Envelope, safe_point: Mapping[str, float | None] | None = None
 ) -> list[Section]:
+    """A section for each operating point at which the envelope was measured, or for some of many."""
+    operating_range = envelope.operating_range
+    if not operating_range.varied or operating_range.chosen:
+        return [_envelope_section(envelope, safe_point, "The stable envelope")]
+    tolerances = np.array([one.tolerance for one in operating_range.varied])
+    points: list[Floats] = []
+    for measured in np.unique(operating_range.measured, axis=0):
+        if all((np.abs(measured - point) > tolerances).any() for point in points):
+            points.append(measured)
+    sections = []
+    for index in np.unique(np.linspace(0, len(points) - 1, MAX_OPERATING_POINTS).round().astype(int)):
+        values = {one.name: value for one, value in zip(operating_range.varied, points[index], strict=True)}
+        where = ", ".join(f"{name} {value:.4g}" for name, value in values.items())
+        sections.append(_envelope_section(envelope.at(values), safe_point, f"The stable envelope at {where}"))
+    return sections
+
+
+def _envelope_section(
+    envelope: Envelope, safe_point: Mapping[str, float | None] | None, title: str
+) -> Section:
     """The envelope in slices of its first actuator, and the limits that shape it."""
     conditions = ", ".join(f"{name} {value:.4g}" for name, value in envelope.conditions.items())
     lead = (
         f"The envelope (green) covers {envelope.share:.0%} of the actuators' box"
         f"{f' at {conditions}' if conditions else ''}. It rests on {len(envelope.stable)} steady points. "
         f"Inside it, each measurement below keeps {envelope.sigmas:g} standard deviations of its cycles from "
-        "its limits. What the points did not reach lies outside. Each point is drawn in the nearest slice."
+        "its limits. What is far from every point lies outside. Each point is drawn in the nearest slice."
     )
     inside = envelope.stable[envelope.contains(envelope.stable)]
+    if not len(inside):
+        return Section(title, ["None of the points keeps all limits at these conditions."])
     rows = [
         [
             *(label(response.name, response.unit), response.limit.min, response.limit.max),
@@ -53,7 +76,7 @@ def envelope_sections(
     header = ["Measurement", "Lower limit", "Upper limit", "Scatter limit"]
     table = Table([*header, "Lowest mean inside", "Highest mean inside", "Most scatter inside"], rows)
     safe = np.array([(safe_point or {}).get(name) for name in envelope.names], dtype=float)
-    return [Section("The stable envelope", [lead, *_slices(envelope, safe), table])]
+    return Section(title, [lead, *_slices(envelope, safe), table])
 
 
 def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
@@ -69,7 +92,7 @@ def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
     plane = np.tile(middle, (GRID_POINTS, GRID_POINTS, 1))
     plane[..., x_axis], plane[..., y_axis] = np.meshgrid(xs, ys)
     marks = [
-        ("steady", envelope.stable, {"color": BLUE, "size": 6}),
+        ("steady", envelope.stable[envelope.operating_range.measured_here], {"color": BLUE, "size": 6}),
         ("turned back", envelope.failed, {"color": RED, "symbol": "x", "size": 9}),
     ]
     if np.isfinite(safe).all():
@@ -113,7 +136,7 @@ def _survey_section(points: pd.DataFrame, config: Config) -> Section:
     abandoned = points[points[STABLE] == 0]
     lead = (
         f"The survey recorded {len(points)} visits, of {points['cycles'].median():.0f} cycles in the median. "
-        f"It averaged the last {config.survey.average} cycles of each, once they had settled. "
+        f"It averaged the last {config.survey.average} cycles of each, and extrapolated what still moved. "
         + (f"It left {len(abandoned)} early:" if len(abandoned) else "It never had to turn back.")
     )
     header = ["Step", *(label(name, a.unit) for name, a in config.actuators.items()), "Why"]

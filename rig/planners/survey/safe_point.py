@@ -13,16 +13,14 @@ WANTED_SHARE = 0.8
 
 
 def safer_point(envelope: Envelope, limits: CommandLimits, present: Levels) -> Levels | None:
-    """A stable point deep in the envelope, if `present` is not. Points of these conditions come first.
+    """One of the stable points that is deep in the envelope at its conditions, if `present` is not.
 
     Args:
         envelope: At the conditions in question, with the actuators in the order of `limits`.
         limits: The config's `command_limits`.
         present: The safe point so far.
     """
-    here = envelope.operating_range.measured_here
-    points = envelope.stable[here] if here.any() else envelope.stable
-    points = points[limits.allows(points)]
+    points = envelope.stable[limits.allows(envelope.stable)]
     if not len(points):
         return None
     # The last two parts of a margin are distances to the points, and say nothing of the engine's limits.
