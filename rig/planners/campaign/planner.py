@@ -151,7 +151,7 @@ class Campaign:
         trim = None
         if self._known_envelope:
             reference = good.levels if good else config.safe_levels
-            trim = Trim.around(reference, self._known_envelope, config.command_limits)
+            trim = Trim(reference, self._known_envelope, config.command_limits)
         self._transit = Transit(config, target, self._levels, destination, trim)
         self._note("begun", "on the way")
         self._note_request(target)
