@@ -47,6 +47,7 @@ actuators:
 
 # For a signal on its own timer, add `max_age`: the cycles for which its last value holds.
 # If a number such as 999 means "no value", add `valid: [lowest, highest]`.
+# For a campaign that sets the speed itself, add `set_point: {signal: Dynamometer.Speed, rate: 10}`.
 measurements:
   nmep: {unit: bar, signal: "Combustion{cylinder}.NMEP"}
   ca50: {unit: deg, signal: "Combustion{cylinder}.CA50"} # after firing top dead center

@@ -15,7 +15,10 @@ from hcci.simulator.rehearsed_risk import RehearsedRisk
 
 
 class ModelPlant:
-    """Answers commands with a model's outputs plus its measured noise. Other inputs stay at their means."""
+    """Answers commands with a model's outputs plus its measured noise.
+
+    Its other inputs stay at their means, unless a campaign asks for them.
+    """
 
     def __init__(self, path: Path, actuators: Collection[str], seed: int) -> None:
         model = load_model(path)
@@ -45,6 +48,9 @@ class ModelPlant:
         """Cycles driven outside the training range, where the model knows nothing of misfire."""
 
     def step(self, command: Mapping[str, float]) -> dict[str, float]:
+        conditions = {name: command.get(name, mean) for name, mean in self._constant_inputs.items()}
+        inputs = {signal.name for signal in self._stepper.model.inputs}
+        command = {name: value for name, value in command.items() if name in inputs}
         # An engine has been running at its own settings for a while when the rig takes over.
         outputs = self._stepper.step(command) if self._settled else self._stepper.settle(command)
         self._settled = True
@@ -52,6 +58,6 @@ class ModelPlant:
         if model.outside(self._stepper.inputs):
             self.outside_cycles += 1
         if self.risk:
-            self.risk.add(self._constant_inputs | dict(command))
+            self.risk.add(conditions | command)
         noisy = self._random.normal(list(outputs.values()), model.noise)
-        return self._constant_inputs | dict(zip(outputs, noisy.tolist(), strict=True))
+        return conditions | dict(zip(outputs, noisy.tolist(), strict=True))

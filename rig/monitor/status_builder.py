@@ -11,7 +11,7 @@ import numpy as np
 from hcci.data.can.assembly import CycleData
 from hcci.data.cycles import cycle_period
 from hcci.data.limits import Interval
-from hcci.data.wiring import SURVEY
+from hcci.data.wiring import SURVEY, TRANSIT
 from hcci.identify.runs.cleaning import misfired
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import combustion_limits
@@ -133,6 +133,8 @@ class StatusBuilder:
                 self._end = event
             elif event["event"] in INCIDENTS:
                 self._incidents.append(Note.model_validate(event))
+            elif event["phase"] == TRANSIT and event["event"] in ("wait", "proven"):
+                continue  # on the way, the safe point moves many times
             elif event["event"] in MILESTONES:
                 self._milestones.append(Note.model_validate(event))
 

@@ -105,7 +105,7 @@ def summarize_points(run: CleanedRun) -> list[dict[str, Any]]:
     for record in point_records(run):
         entries.append(record.summary())
         if run.config.operating_points and (envelope := record.envelope()):
-            coverage = summarize_coverage(record.run.folder, run.config, envelope.conditions)
+            coverage = summarize_coverage(record.run.folder, run.config)
             entries[-1] |= {"envelope_share": envelope.share, "excitation": coverage}
     return entries
 

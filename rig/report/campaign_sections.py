@@ -52,7 +52,7 @@ def by_point(run: CleanedRun) -> list[Section]:
             moves = [one["safe_point"] for one in record.run.events("operating_point") if one["safe_point"]]
             safe_point = dict(zip(run.config.actuators, moves[-1], strict=True)) if moves else None
             own = survey.envelope_sections(envelope, safe_point)
-            own += excitation.report_sections(record.run.folder, run.config, envelope.conditions)
+            own += excitation.report_sections(record.run.folder, run.config)
             sections += [
                 replace(one, title=f"{one.title}: {describe_conditions(record.asked)}") for one in own
             ]

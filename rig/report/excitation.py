@@ -20,11 +20,9 @@ MAX_ROWS = 2000
 PANELS_PER_ROW = 4
 
 
-def report_sections(
-    run: RunFolder, config: Config, conditions: Mapping[str, float] | None = None
-) -> list[Section]:
+def report_sections(run: RunFolder, config: Config) -> list[Section]:
     """The sections on coverage, passed-over steps, drift and convergence, if the run has their data."""
-    coverage = Coverage.of(run, config, conditions)
+    coverage = Coverage.of(run, config)
     if coverage is None:
         return []
     sections = [_coverage(coverage, config)]

@@ -35,6 +35,23 @@ def is_stable(**levels):
     return ca50.mean() - 3 * ca50.std() > -2 and ca50.std() < 2.5 and rise.mean() + 3 * rise.std() < 8
 
 
+def test_a_higher_speed_retards_ca50_and_softens_the_pressure_rise():
+    slow, usual, fast = (settled(speed=speed) for speed in (2200, 2500, 2800))
+    assert usual == settled()
+    assert slow["ca50"] + 0.5 < usual["ca50"] < fast["ca50"] - 0.5
+    assert slow["max_pressure_rise"] > usual["max_pressure_rise"] > fast["max_pressure_rise"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "end", "seconds"), [("speed", 2500, 2550, 0.5), ("intake_temp", 53, 60, 15)]
+)
+def test_a_condition_follows_its_set_point_with_a_lag(name, start, end, seconds):
+    plant = engine(noise=0)
+    hold(plant, 1)
+    done = (hold(plant, 400, **{name: end})[name] - start) / (end - start)
+    assert (done < 1 - 1 / np.e).sum() == pytest.approx(seconds / 0.048, abs=1)
+
+
 def test_earlier_evc_hotter_intake_and_more_fuel_advance_ca50():
     ca50 = settled()["ca50"]
     assert 0.3 < ca50 - settled(evc=SAFE["evc"] - 1)["ca50"] < 1

@@ -158,9 +158,8 @@ class Transit:
             least_move = 3 * MIN_MOVE
         elif self._trim and math.isfinite(self._first_step) and self._first_distance > 1:
             corrected = self._trim.corrected(self.levels, self._means)
-            wanted = (
-                corrected if self._trims < MAX_TRIMS and self._cycles_arrived <= SETTLE_CYCLES else wanted
-            )
+            if self._trims < MAX_TRIMS and self._cycles_arrived <= SETTLE_CYCLES:
+                wanted = corrected
         moves = np.linalg.norm(self._limits.to_unit(wanted) - self._limits.to_unit(self.levels)) > least_move
         self._trims = self._trims + 1 if moves else 0
         if moves:

@@ -34,9 +34,7 @@ class Coverage:
     checks: list[dict[str, Any]]
 
     @classmethod
-    def of(
-        cls, run: RunFolder, config: Config, conditions: Mapping[str, float] | None = None
-    ) -> "Coverage | None":
+    def of(cls, run: RunFolder, config: Config) -> "Coverage | None":
         """None for a run that has no envelope, or made no step after its survey."""
         cycles = run.cycles
         names = list(config.actuators)
@@ -45,7 +43,10 @@ class Coverage:
         steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
         if steps.empty or not envelope.is_file():
             return None
-        grid = CoverageGrid(_region(config, envelope, conditions))
+        held = [
+            one["conditions"] for one in run.events if one["event"] == "operating_point" and one["conditions"]
+        ]
+        grid = CoverageGrid(_region(config, envelope, held[-1] if held else None))
         box = grid.region.limits
         usable = cycles[known & (reasons(cycles, config, config.cleaning) == "")]
 
@@ -79,11 +80,9 @@ def _region(config: Config, envelope: Path, conditions: Mapping[str, float] | No
         return Region(config, Envelope.load(envelope).at({}), str(envelope))
 
 
-def summarize_coverage(
-    run: RunFolder, config: Config, conditions: Mapping[str, float] | None = None
-) -> dict[str, Any]:
+def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     """The `excitation` entry of summary.json."""
-    coverage = Coverage.of(run, config, conditions)
+    coverage = Coverage.of(run, config)
     if coverage is None:
         return {}
     last = coverage.checks[-1] if coverage.checks else {}
