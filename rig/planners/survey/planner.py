@@ -34,6 +34,8 @@ TURN_BACK_SCATTERS = 2.5
 """How many times its limit on scatter a cycle may stray from the expected mean."""
 COMPLETE = 0.75
 """An envelope with this share of the stable region lacks only what its caution costs along the limits."""
+KNOWN_DISTANCE = 0.04
+"""Per actuator, in the unit box: a trip in passing further than this from any stable point is a failure."""
 SAFE_POINT_TRIES = 3
 SAFE_POINT = "the safe point"
 SETTLING = " is settling"
@@ -117,6 +119,9 @@ class Survey:
             visit.add(cycles)
 
         if result.how in ("turned_back", "tripped"):
+            if legs and result.how == "tripped" and self._is_new_ground(step.levels):
+                visit = Visit(step, result.number)
+                visit.add(cycles)
             if visit:
                 self._record_failure(visit, result)
             elif legs:  # between stable points the move is at fault, not the point
@@ -129,6 +134,12 @@ class Survey:
             return None
         self._visit = visit
         return longer_hold or (self._follow(legs) if legs else None)
+
+    def _is_new_ground(self, levels: Levels) -> bool:
+        distances = np.linalg.norm(
+            self._limits.to_unit(self._points.stable) - self._limits.to_unit(levels), axis=1
+        )
+        return bool(distances.min() > KNOWN_DISTANCE * len(levels))
 
     def _count_holds(self, step: Step, levels: Levels, cycles: int) -> None:
         """For each actuator, the cycles since it last moved."""

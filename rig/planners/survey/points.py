@@ -128,10 +128,7 @@ class PointTable:
         self._update_table()
         if not len(self.stable):
             return
-        inputs = self.envelope.stable_inputs.shape[1] if self.envelope else 0
         self._fit(like=self.whole_envelope)
-        assert self.envelope
-        retune |= self.envelope.stable_inputs.shape[1] != inputs  # a condition has begun to vary
         if retune or len(self.rows) >= RESETTLE_GROWTH * self._rows_when_settled:
             self._rows_when_settled = len(self.rows)
             self._fit_settling()
