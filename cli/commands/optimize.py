@@ -66,33 +66,29 @@ def command(
     """
     from hcci.base.output import make_numbered_folder
     from hcci.base.result_folder import check_result_folder
-    from hcci.identify.calibration.goals import parse_grid, parse_limits, parse_values
+    from hcci.base.settings import validate
+    from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
+
+    given = {
+        "minimize": names(",".join(minimize or ())) or (),
+        "maximize": names(",".join(maximize or ())) or (),
+        "limits": parse_limits(limit or ()),
+        "at": parse_values(at or ()),
+        "grid": parse_grid(grid or ()),
+        "constraints": constraint or (),
+        "rates": parse_values(rate or (), "--rate"),
+    }
+    search = {"allow_poor": allow_poor, "margin": margin, "whole_range": whole_range, "seed": seed}
+    results = {"smooth": smooth, "front_points": front_points, "hold": hold, "ramp": ramp}
+    goals = validate(Goals, {**given, **search, **results}, "")
+    check_result_folder(out, "settings.csv", overwrite=overwrite)
+
     from hcci.identify.calibration.optimize import optimize
     from hcci.identify.calibration.result_files import write_calibration
     from hcci.identify.calibration.summary_text import verdict
 
-    check_result_folder(out, "settings.csv", overwrite=overwrite)
     with progress_bars() as progress:
-        result = optimize(
-            model,
-            minimize=names(",".join(minimize or ())) or (),
-            maximize=names(",".join(maximize or ())) or (),
-            limits=parse_limits(limit or ()),
-            at=parse_values(at or ()),
-            grid=parse_grid(grid or ()),
-            envelope=envelope,
-            constraints=constraint or (),
-            rates=parse_values(rate or (), "--rate"),
-            allow_poor=allow_poor,
-            margin=margin,
-            smooth=smooth,
-            whole_range=whole_range,
-            front_points=front_points,
-            hold=hold,
-            ramp=ramp,
-            seed=seed,
-            progress=progress,
-        )
+        result = optimize(model, envelope=envelope, progress=progress, **goals.model_dump())
     folder = out or make_numbered_folder("calibrations/calibration")
     summary = write_calibration(result, folder, overwrite=overwrite)
     show_result(summary, [*verdict(result), f"Tables and report: {folder / 'report.html'}"], as_json)

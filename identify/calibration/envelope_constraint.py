@@ -1,6 +1,7 @@
 """An envelope as a constraint on a map's inputs: on its actuators, and on its conditions."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 
@@ -59,6 +60,12 @@ class EnvelopeConstraint:
         self._values = envelope.conditions | given
         if given:
             operating_range.at(self._values)  # refuses those that it does not reach
+
+    @cached_property
+    def limited_signals(self) -> list[str]:
+        """The measurement whose limit each of the first terms of `violations` stands for."""
+        estimates = self._envelope.estimate(self._envelope.stable_inputs[:1])
+        return [name for name, estimate in estimates.items() for _ in estimate.slack]
 
     def violations(self, x: Floats) -> Floats:
         """[rows, terms] for the map's inputs `x` [rows, inputs]: positive outside the envelope."""

@@ -19,8 +19,9 @@ from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
 from hcci.data.limits import Interval
 from hcci.data.sequence_format import HOLD, MAX_RAMP, RAMP
+from hcci.identify.calibration.binding import binding_limits
 from hcci.identify.calibration.goals import Goals
-from hcci.identify.calibration.problem import CHOSEN, STATUS, MapEvaluation, Problem, TableCell
+from hcci.identify.calibration.problem import BINDING, CHOSEN, STATUS, MapEvaluation, Problem, TableCell
 from hcci.identify.calibration.search import Infeasible, SettingSearch
 from hcci.identify.calibration.smoothing import roughness, smooth_tables
 from hcci.identify.calibration.steady_state import SteadyState
@@ -38,7 +39,8 @@ class Calibration:
 
     problem: Problem
     settings: pd.DataFrame
-    """A row for each cell: what was held, the inputs, the predictions, and the `status`: ok, or why not."""
+    """A row for each cell: what was held, the inputs, the predictions, the limits that are `binding` there,
+    and the `status`: ok, or why not."""
     front: pd.DataFrame | None
     """With several objectives: each cell's Pareto front, with a 1 under `chosen` for its compromise."""
     smoothing: Mapping[str, Any] | None
@@ -205,7 +207,8 @@ def _calibrate(problem: Problem, progress: Progress) -> Calibration:
         )
     settings, smoothing = _smoothed(cells, best) if goals.smooth else (_settings_table(cells, best), None)
     front = pd.concat(fronts, ignore_index=True) if fronts else None
-    return Calibration(problem, settings.assign(**{STATUS: statuses}), front, smoothing)
+    binding = settings.pop(BINDING)
+    return Calibration(problem, settings.assign(**{STATUS: statuses, BINDING: binding}), front, smoothing)
 
 
 def _solve(cell: TableCell) -> tuple[Floats, int]:
@@ -227,6 +230,7 @@ def _settings_table(cells: Sequence[TableCell], z: Floats) -> pd.DataFrame:
     columns |= dict(zip(problem.inputs, x.T, strict=True))
     for name, output in problem.maps.items():
         columns[f"{name}_predicted"], columns[f"{name}_deviation"] = output.with_deviation(x)
+    columns[BINDING] = [binding_limits(cell, row) for cell, row in zip(cells, z, strict=True)]
     return pd.DataFrame(columns)
 
 

@@ -1,6 +1,7 @@
 """A model and goals as an optimization problem, and that problem in one cell of the grid."""
 
 import logging
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -30,6 +31,7 @@ from hcci.identify.steady.settings import POOR_NMSE
 log = logging.getLogger(__name__)
 
 STATUS = "status"
+BINDING = "binding"
 CHOSEN = "chosen"
 
 
@@ -76,7 +78,7 @@ class Problem:
         self.maps: dict[str, OutputMap | SteadyOutput] = {
             signal.name: model.maps[column] for column, signal in enumerate(model.outputs)
         }
-        if taken := self.signals.keys() & {STATUS, CHOSEN, RAMP, HOLD, *map(self.column, self.maps)}:
+        if taken := self.signals.keys() & {STATUS, BINDING, CHOSEN, RAMP, HOLD, *map(self.column, self.maps)}:
             raise InputError(
                 f"The model has a signal called {min(taken)!r}, and so is a column that optimize writes. "
                 "Map it under another name, with --column."
@@ -127,6 +129,13 @@ class Problem:
         """The column of a calibration's tables that has a signal's value."""
         return f"{name}_predicted" if name in self.maps else name
 
+    def label(self, column: str) -> str:
+        """A column of those tables as a heading, with its unit."""
+        match = re.fullmatch("(.*)_(predicted|deviation|smoothing_cost)", column)
+        name, kind = match.groups() if match and column not in self.signals else (column, "")
+        unit = self.signals[name].unit if name in self.signals else ""
+        return " ".join(part for part in (name, kind.replace("_", " "), unit and f"({unit})") if part)
+
     @cached_property
     def _bounds(self) -> list[tuple[str, Interval, str]]:
         """The bounds on single signals, each with the signal's name and with what sets it."""
@@ -155,6 +164,21 @@ class Problem:
     def envelope_violations(self, x: Floats) -> Floats:
         assert self._in_envelope
         return self._in_envelope.violations(x)
+
+    def envelope_term(self, term: int) -> str:
+        """The name of a column of `envelope_violations`."""
+        assert self._in_envelope
+        limited = self._in_envelope.limited_signals
+        return f"the envelope ({limited[term]})" if term < len(limited) else "the envelope"
+
+    def range_end(self, name: str, *, upper: bool) -> str:
+        """One end of an input's allowed range, with what sets it unless that is a limit of the goals."""
+        allowed, signal = self.ranges[name], self.signals[name]
+        end = Constraint("<=", name, allowed.high) if upper else Constraint(">=", name, allowed.low)
+        if end in limit_constraints(name, self.goals.limits.get(name, Interval())):
+            return str(end)
+        source = "measured range" if end.bound in (signal.minimum, signal.maximum) else "the envelope"
+        return f"{end} ({source})"
 
     def out_of_range(self, held: Mapping[str, float]) -> str | None:
         """Why these values are infeasible before any search, if they are."""

@@ -10,17 +10,18 @@ import pandas as pd
 
 from hcci.base.result_folder import write_results
 from hcci.data.tables.writer import write_table
+from hcci.identify.calibration.cdfx import write_cdfx
+from hcci.identify.calibration.dcm import write_dcm
 from hcci.identify.calibration.optimize import Calibration
+from hcci.identify.calibration.parameters import DIGITS, parameters
 from hcci.identify.calibration.report import sections
 from hcci.identify.calibration.summary_text import verdict
-
-DIGITS = 9  # enough to keep a setting inside the limit that it touches
 
 
 def write_calibration(
     result: Calibration, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> dict[str, Any]:
-    """Write the settings, look-up tables, sequence and front as CSV, with summary.json and report.html.
+    """Write the results as CSV, the tables also as DCM and CDFX, and summary.json and report.html.
 
     Args:
         result: What `optimize` gave.
@@ -31,12 +32,14 @@ def write_calibration(
         The content of summary.json.
     """
     folder = Path(folder)
-    tables = _tables_by_file(result)
+    files = {name: partial(_write_rounded, table) for name, table in _tables_by_file(result).items()}
+    for name, write in (("calibration.dcm", write_dcm), ("calibration.cdfx", write_cdfx)):
+        files[name] = partial(write, parameters(result))
     summary = {
         "outcome": "completed",
         "reason": f"{len(result.feasible):,} of {len(result.settings):,} cells have a feasible setting",
         "folder": str(folder),
-        "files": list(tables),
+        "files": list(files),
         **result.summary,
     }
     write_results(
@@ -45,7 +48,7 @@ def write_calibration(
         title="Calibration",
         verdict=verdict(result),
         sections=sections(result),
-        files={name: partial(_write_rounded, table) for name, table in tables.items()},
+        files=files,
         overwrite=overwrite,
     )
     return summary

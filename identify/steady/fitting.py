@@ -43,7 +43,8 @@ class OutputFit:
     x: Floats
     measured: Floats
     predicted: Floats
-    outliers: list[dict[str, float]]
+    outliers: list[dict[str, Any]]
+    """Each suspected outlier's `row`, its `inputs` by name, and its `measured` and `expected` value."""
 
 
 @dataclass(frozen=True)
@@ -205,8 +206,14 @@ def _fit_output(points: MapPoints, column: int, settings: MapSettings, progress:
     used = np.isfinite(all_points.y)
     expected = np.full(len(used), np.nan)
     expected[used] = find_outliers(all_points.x[used], all_points.y[used])
+    inputs = [signal.name for signal in points.inputs]
     outliers = [
-        {"row": int(training.numbers[row]), "measured": all_points.y[row], "expected": expected[row]}
+        {
+            "row": int(training.numbers[row]),
+            "inputs": dict(zip(inputs, all_points.x[row].tolist(), strict=True)),
+            "measured": all_points.y[row],
+            "expected": expected[row],
+        }
         for row in np.flatnonzero(np.isfinite(expected))
     ]
     if settings.drop_outliers:

@@ -6,6 +6,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from hcci.base.errors import suggest
 from hcci.base.settings import Settings
+from hcci.identify.dataset.settings import MAX_OUTPUTS
 
 BASES = ("gaussian", "thin_plate", "multiquadric", "inverse_multiquadric", "pseudo_cubic", "logarithmic")
 RIDGES = ("tanh", "logistic")
@@ -32,7 +33,7 @@ MAX_POINTS = 10_000  # a Gaussian process holds their square
 class MapSettings(Settings):
     """What to map, and with which model. Each key means what the parameter of `fit_map` means."""
 
-    inputs: tuple[str, ...] = Field(default=(), max_length=MAX_INPUTS)
+    inputs: tuple[str, ...] = ()
     outputs: tuple[str, ...] = ()
     model: str = "auto"
     search: str = "gradient"
@@ -65,7 +66,9 @@ class MapSettings(Settings):
         return name
 
     @model_validator(mode="after")
-    def _each_column_once(self) -> Self:
+    def _few_columns_each_once(self) -> Self:
+        if len(self.inputs) > MAX_INPUTS or len(self.outputs) > MAX_OUTPUTS:
+            raise ValueError(f"a map has at most {MAX_INPUTS} inputs and {MAX_OUTPUTS} outputs. Name fewer.")
         columns = self.inputs + self.outputs
         if twice := [name for name in columns if columns.count(name) > 1]:
             raise ValueError(f"{twice[0]!r} is named twice. Give each column once, as an input or an output.")

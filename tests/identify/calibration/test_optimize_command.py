@@ -1,6 +1,8 @@
 """hcci optimize: its options, its files and its report."""
 
 import csv
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -112,6 +114,7 @@ def test_awkward_names_stay_text_and_inside_the_folder(hcci):
     assert "'status'" in hcci("optimize", "model.json", "--minimize", "f", *grid).mistake
     fit_map(table, inputs=names[:3], outputs="f", model="quadratic").save("model.json", overwrite=True)
     files = hcci("optimize", "model.json", "--minimize", "f", *grid, "--out", "cal", "--json").json["files"]
+    files = [name for name in files if name.endswith(".csv")]
     assert len(files) == 5 and {path.name for path in Path("cal").glob("*.csv")} == set(files)
     assert all(Path("cal", file).read_text("utf-8-sig").startswith("'=speed") for file in files)
 
@@ -128,7 +131,37 @@ def test_reports_show_tables_fronts_and_gaps(run, open_report):
         "Cells with no setting",
     ]
     assert page.locator(".heatmaplayer image").count() == 4
-    assert len(pd.read_csv("grid/front.csv").query("chosen == 1")) == 6
+    front = pd.read_csv("grid/front.csv")
+    assert len(front.query("chosen == 1")) == 6
+    rows = page.locator("section:has(h2:text('Pareto front')) tr").all_inner_texts()
+    assert len(rows) == 1 + len(front) and sum(row.endswith("yes") for row in rows) == 6
+
+
+def test_the_report_says_which_limit_binds_and_hover_texts_name_the_signals(run, open_report):
+    assert run(f"--minimize bsfc --limit nox<=17 {GRID} --out grid").status == 0
+    page = open_report("grid/report.html")
+    rows = page.locator("section:has(h2:text('Limits that bind')) tr").all_inner_texts()
+    assert rows[0].split("\t")[2:] == ["binding", "nox predicted", "nox margin", "room to nox <= 17"]
+    assert [row.split("\t")[2] for row in rows[1:]] == ["none"] + ["nox <= 17"] * 5
+    page.evaluate("Plotly.Fx.hover(document.querySelector('.js-plotly-plot'), {xval: 1, yval: 2})")
+    page.wait_for_selector(".hovertext")
+    lines = page.locator(".hovertext tspan.line").all_text_contents()
+    shown = dict(line.split(": ") for line in lines)
+    assert float(shown.pop("spark")) == pytest.approx(11, abs=0.01)
+    assert shown == {"speed": "4000", "load": "2", "binding": "nox <= 17"}
+
+
+def test_a_wrong_option_waits_for_no_heavy_import():
+    program = """
+import sys
+from hcci.cli.main import main
+try:
+    main(["optimize", "map", "--minimize", "bsfc", "--grid", "speed=1000,1000"])
+finally:
+    print([name for name in ("numpy", "pandas", "scipy", "plotly") if name in sys.modules])
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert (done.returncode, done.stdout) == (2, "[]\n") and "all different" in done.stderr
 
 
 def test_a_calibration_replaces_another_only_when_asked(engine, tmp_path):

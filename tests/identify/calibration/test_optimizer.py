@@ -98,6 +98,7 @@ def test_it_stays_in_the_envelope_whatever_its_order(bowl):
     envelope = fit_envelope(table, actuators=["y", "x"], limits={"ca50": {"max": 10}})
     setting = optimize(bowl, minimize="f", envelope=envelope).settings
     assert envelope.contains(setting).all()
+    assert setting["binding"].tolist() == ["the envelope (ca50)"]
     assert (10 * setting["x"] + setting["y"]).item() == pytest.approx(0, abs=0.1)
     with pytest.raises(InputError, match="outside the envelope"):
         optimize(bowl, minimize="f", at={"x": 0.5}, envelope=envelope)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from hcci.cli.commands.map import MODELS as HELP
-from hcci.identify import InputError, load_model
+from hcci.identify import InputError, fit_map, load_model
 from hcci.identify.steady.settings import MAX_POINTS, MODELS
 
 
@@ -169,7 +169,31 @@ def test_report_draws_everything_and_keeps_names_as_text(run_map, test_bed, open
     kinds = page.eval_on_selector_all(
         ".figure", "figures => figures.map(f => f.data.map(t => t.type).join())"
     )
-    assert len(kinds) == 6 and "surface,scatter3d" in kinds
+    assert len(kinds) == 7 and {"contour,scatter", "surface,scatter3d"} < set(kinds)
+
+
+def test_report_gives_an_outliers_inputs_and_hover_texts_name_the_signals(run_map, test_bed, open_report):
+    table = test_bed(60)
+    table.loc[7, ["speed", "load", "bsfc"]] = 2345, 4.5, 330
+    name = "%{x} <b>"
+    assert run_map(table.rename(columns={"bsfc": name}), outputs=name).status == 0
+    page = open_report("models/map-1/report.html")
+    rows = page.locator("table:has-text('the other points predict') tr").all_inner_texts()
+    assert [row.split("\t")[:4] for row in rows] == [
+        ["row", "speed", "load", f"{name}, measured"],
+        ["7", "2,345", "4.5", "330"],
+    ]
+    page.evaluate(
+        "Plotly.Fx.hover(document.querySelector('.js-plotly-plot'), [{curveNumber: 2, pointNumber: 0}])"
+    )
+    page.wait_for_selector(".hovertext")
+    lines = page.locator(".hovertext tspan.line").all_text_contents()
+    assert lines[:4] == ["row: 7", "speed: 2345", "load: 4.5", f"{name}, measured: 330"]
+
+
+def test_too_many_outputs_are_a_mistake(test_bed):
+    with pytest.raises(InputError, match="at most 30 inputs and 16 outputs"):
+        fit_map(test_bed(), inputs=["speed"], outputs=[f"y{number}" for number in range(17)])
 
 
 def test_a_folder_stands_for_its_points(hcci, test_bed):
