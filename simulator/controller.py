@@ -251,7 +251,7 @@ class Controller:
 
 
 def _first_set_points(config: Config, settings: SimulatorSettings, plant: Plant) -> dict[str, float]:
-    """A user's plant has each condition of a campaign in its commands from the start."""
+    """A user's plant begins at a campaign's first point, or at `simulator.speed` if that is given."""
     if not config.operating_points:
         return {}
     from hcci.simulator.engine import Engine  # it takes long to import

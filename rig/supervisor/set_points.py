@@ -36,7 +36,7 @@ def advance(transition: Transition, data: CycleData) -> None:
     state = transition.state
     if state.mode not in MOVING:
         return
-    fallback = state.step.fallback_set_points if state.step else {}
+    fallback = state.step.fallback_set_points if state.step and not state.conditions else {}
     turned_back = state.cut_short and state.mode is Mode.WAIT
     troubled = state.tripped or state.failures or turned_back or state.mode is Mode.RECOVER
     if fallback and troubled and state.requested != {**state.requested, **fallback}:

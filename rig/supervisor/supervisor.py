@@ -192,6 +192,7 @@ class Supervisor:
         state = transition.state
         if given.conditions != state.conditions:  # no step begins before a cycle has shown them
             state.conditions, state.cycles_astray, state.cycles_within = given.conditions, 1, 0
+            state.requested = {name: given.conditions.get(name, old) for name, old in state.requested.items()}
         safe = self._motion.limit(given.safe_point) if given.safe_point else state.safe
         if safe != state.safe:
             # The routes lead to the old safe point, from which a straight line goes on.

@@ -152,9 +152,8 @@ class Transit:
             wanted, least_move = self._destination, 0.0
         elif self._destination and math.isfinite(distance):
             done = max(1 - distance / max(self._first_distance, 1), 0)
-            wanted = tuple(
-                ((1 - done) * np.array(self._origin) + done * np.array(self._destination)).tolist()
-            )
+            way = zip(self._origin, self._destination, strict=True)
+            wanted = tuple(start + done * (end - start) for start, end in way)
             least_move = 3 * MIN_MOVE
         elif self._trim and math.isfinite(self._first_step) and self._first_distance > 1:
             corrected = self._trim.corrected(self.levels, self._means)
