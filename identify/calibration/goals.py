@@ -64,6 +64,12 @@ class Goals(Settings):
         """By name, the sign that makes less of each better."""
         return dict.fromkeys(self.minimize, 1.0) | dict.fromkeys(self.maximize, -1.0)
 
+    @property
+    def aims(self) -> str:
+        """The objectives in words, such as "least bsfc and most torque"."""
+        aims = [f"least {name}" for name in self.minimize] + [f"most {name}" for name in self.maximize]
+        return " and ".join(aims)
+
     @field_validator("minimize", "maximize", "constraints", mode="before")
     @classmethod
     def _one_or_more(cls, given: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,15 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from hcci.base.arrays import Floats
-from hcci.base.errors import InputError
+from hcci.base.errors import InputError, suggest
+from hcci.base.pages.notebook import Summarized
 from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
 from hcci.data.limits import Interval
 from hcci.data.sequence_format import HOLD, MAX_RAMP, RAMP
 from hcci.identify.calibration.binding import binding_limits
 from hcci.identify.calibration.goals import Goals
-from hcci.identify.calibration.problem import BINDING, CHOSEN, STATUS, MapEvaluation, Problem, TableCell
+from hcci.identify.calibration.problem import BINDING, CHOSEN, OK, STATUS, MapEvaluation, Problem, TableCell
 from hcci.identify.calibration.search import Infeasible, SettingSearch
 from hcci.identify.calibration.smoothing import roughness, smooth_tables
 from hcci.identify.calibration.steady_state import SteadyState
@@ -30,69 +31,7 @@ from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.model_loading import load_model
 from hcci.identify.steady.model import SteadyModel
 
-OK = "ok"
-
-
-@dataclass(frozen=True, eq=False)
-class Calibration:
-    """What `optimize` chose. Its tables name an output's prediction `<output>_predicted`."""
-
-    problem: Problem
-    settings: pd.DataFrame
-    """A row for each cell: what was held, the inputs, the predictions, the limits that are `binding` there,
-    and the `status`: ok, or why not."""
-    front: pd.DataFrame | None
-    """With several objectives: each cell's Pareto front, with a 1 under `chosen` for its compromise."""
-    smoothing: Mapping[str, Any] | None
-    """What smoothing gained and cost."""
-
-    @property
-    def feasible(self) -> pd.DataFrame:
-        """The rows of `settings` whose cell has a setting."""
-        return self.settings[self.settings[STATUS] == OK]
-
-    @cached_property
-    def tables(self) -> dict[str, pd.DataFrame]:
-        """A look-up table over the grid for each input that was chosen, and for each predicted output."""
-        problem = self.problem
-        if not problem.goals.grid:
-            return {}
-        names = [*problem.free_inputs, *(name for name in problem.maps if name not in problem.targets)]
-        down, *across = (pd.Index(values, name=name) for name, values in problem.goals.grid.items())
-        tables = {}
-        for name in names:
-            values = self.settings[problem.column(name)].to_numpy().reshape(len(down), -1)
-            tables[name] = pd.DataFrame(values, index=down, columns=across[0] if across else [name])
-        return tables
-
-    @property
-    def sequence(self) -> pd.DataFrame:
-        """The feasible settings with `ramp` and `hold`, to and fro through the grid in small steps."""
-        problem, goals = self.problem, self.problem.goals
-        table_rows = next(map(len, goals.grid.values()), 1)
-        order = np.arange(len(self.settings)).reshape(table_rows, -1)
-        order[1::2] = order[1::2, ::-1]
-        rows = self.settings.iloc[order.ravel()]
-        columns = [*problem.inputs, *map(problem.column, problem.maps)]
-        steps = rows.loc[rows[STATUS] == OK, columns].reset_index(drop=True)
-        limits, levels = problem.command_limits, steps[problem.inputs].to_numpy(float)
-        travel = limits.travel_cycles(np.vstack([limits.low, levels[:-1]]), levels)
-        travel[0] = np.maximum(travel[0], limits.travel_cycles(limits.high, levels[0]))  # from anywhere
-        slowest = np.where(np.isfinite(limits.rate), travel, 0).max(axis=1)
-        return steps.assign(**{RAMP: slowest.clip(goals.ramp, MAX_RAMP), HOLD: goals.hold})
-
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        """Plain data for `summary.json`."""
-        return {
-            "goals": self.problem.goals.model_dump(),
-            "units": {name: signal.unit for name, signal in self.problem.signals.items()},
-            "cells": len(self.settings),
-            "feasible_cells": len(self.feasible),
-            "settings": self.settings.to_dict("records"),
-            "front_points": None if self.front is None else len(self.front),
-            "smoothing": self.smoothing,
-        }
+from hcci.identify.calibration.calibration import Calibration
 
 
 def optimize(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from hcci.base.arrays import Floats
-from hcci.identify.calibration.optimize import Calibration
+from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.export.names import identifier
 
 FEASIBLE = "hcci_feasible"

@@ -25,12 +25,14 @@ from hcci.identify.calibration.goals import Goals
 from hcci.identify.calibration.steady_state import SteadyOutput, SteadyState
 from hcci.identify.data_hull import HULL_SLACK
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.steady.model import OutputMap, SteadyModel
+from hcci.identify.steady.model import SteadyModel
+from hcci.identify.steady.output_map import OutputMap
 from hcci.identify.steady.settings import POOR_NMSE
 
 log = logging.getLogger(__name__)
 
 STATUS = "status"
+OK = "ok"
 BINDING = "binding"
 CHOSEN = "chosen"
 
@@ -89,7 +91,10 @@ class Problem:
         self.goals = goals = _with_model_names(goals, list(self.signals))
         held = [*goals.at, *goals.grid]
         named = [*goals.objectives, *goals.limits, *held]
-        self._refuse_poor_maps(named)
+        self.poor_outputs = [
+            name for name, output in self.maps.items() if name in named and (output.nmse or 0) > POOR_NMSE
+        ]
+        self._refuse_poor_maps()
         self.data_region = None if goals.whole_range else model.data_region(named)
         self.ranges = {signal.name: self._allowed_range(signal) for signal in model.inputs}
         self.free: Mask = np.array([bool(signal.gain) and signal.name not in held for signal in model.inputs])
@@ -105,14 +110,14 @@ class Problem:
         measured = {signal.name: Interval(signal.minimum, signal.maximum) for signal in model.inputs}
         self.command_limits = CommandLimits.build(measured, self._rules(), rates)
 
-    def _refuse_poor_maps(self, named: Sequence[str]) -> None:
-        for name, output in self.maps.items():
-            if name in named and (output.nmse or 0) > POOR_NMSE and not self.goals.allow_poor:
-                raise InputError(
-                    f"The model of {name} is poor (NMSE {output.nmse:.2g}, above {POOR_NMSE:g}), so its "
-                    "optimum would be chance. Look at its report for bad points, add the missing input, or "
-                    "measure more. --allow-poor gives the tables all the same."
-                )
+    def _refuse_poor_maps(self) -> None:
+        if self.poor_outputs and not self.goals.allow_poor:
+            name = self.poor_outputs[0]
+            raise InputError(
+                f"The model of {name} is poor (NMSE {self.maps[name].nmse:.2g}, above {POOR_NMSE:g}), so its "
+                "optimum would be chance. Look at its report for bad points, add the missing input, or "
+                "measure more. --allow-poor gives the tables all the same."
+            )
 
     def _rules(self) -> list[str]:
         """The given constraints, and those of the model's runs that concern only its inputs."""

@@ -5,7 +5,7 @@ import plotly.graph_objects as go
 
 from hcci.base.pages.page import Section, Table
 from hcci.identify.calibration import charts
-from hcci.identify.calibration.optimize import Calibration
+from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.problem import BINDING, CHOSEN, STATUS, limit_constraints
 
 MAX_FRONT_ROWS = 500
@@ -16,12 +16,12 @@ def sections(result: Calibration) -> list[Section]:
     problem = result.problem
     found = []
     if result.tables:
-        found.append(Section("Tables", charts.table_charts(result)))
+        found.append(Section("Tables", [result.plot(name) for name in result.tables]))
     if result.front is not None:
-        found.append(Section("Pareto front", [*charts.front_charts(result), *_front(result, result.front)]))
+        found.append(Section("Pareto front", [*charts.front_charts(problem, result.front), *_front(result, result.front)]))
     if not result.tables:
         text = "Each input is moved alone. The line is dotted where the setting would not be feasible."
-        found.append(Section("Around the setting", [text, *charts.slice_charts(result)]))
+        found.append(Section("Around the setting", [text, *charts.slice_charts(problem, result.settings)]))
     if result.smoothing:
         rows = [(problem.label(name), *pair.values()) for name, pair in result.smoothing["roughness"].items()]
         text = "Roughness is the root mean square second difference between neighboring cells."
@@ -52,7 +52,7 @@ def _binding(result: Calibration) -> list[str | Table | go.Figure]:
     """Each cell's binding limits, and how near each limited output comes to its own."""
     problem, goals, feasible = result.problem, result.problem.goals, result.feasible
     columns = {problem.label(name): feasible[name] for name in goals.grid}
-    columns[BINDING] = charts.binding_texts(result)[feasible.index]
+    columns[BINDING] = charts.binding_texts(feasible)
     text = "A limit binds where the setting touches it, so that it is what stands in the way of a better one."
     limited = [name for name in goals.limits if name in problem.maps and name not in problem.targets]
     for name in limited:
@@ -69,4 +69,4 @@ def _binding(result: Calibration) -> list[str | Table | go.Figure]:
             "standard errors."
         )
     table = Table(list(columns), list(zip(*columns.values(), strict=True)))
-    return [text, charts.binding_chart(result), table] if len(goals.grid) == 2 else [text, table]
+    return [text, charts.binding_chart(problem, result.settings), table] if len(goals.grid) == 2 else [text, table]

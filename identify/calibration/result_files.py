@@ -12,7 +12,7 @@ from hcci.base.result_folder import write_results
 from hcci.data.tables.writer import write_table
 from hcci.identify.calibration.cdfx import write_cdfx
 from hcci.identify.calibration.dcm import write_dcm
-from hcci.identify.calibration.optimize import Calibration
+from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.parameters import DIGITS, parameters
 from hcci.identify.calibration.report import sections
 from hcci.identify.calibration.summary_text import verdict
@@ -35,9 +35,11 @@ def write_calibration(
     files = {name: partial(_write_rounded, table) for name, table in _tables_by_file(result).items()}
     for name, write in (("calibration.dcm", write_dcm), ("calibration.cdfx", write_cdfx)):
         files[name] = partial(write, parameters(result))
+    answer = verdict(result)
     summary = {
         "outcome": "completed",
         "reason": f"{len(result.feasible):,} of {len(result.settings):,} cells have a feasible setting",
+        "grade": answer.grade,
         "folder": str(folder),
         "files": list(files),
         **result.summary,
@@ -46,7 +48,7 @@ def write_calibration(
         folder,
         summary,
         title="Calibration",
-        verdict=verdict(result),
+        verdict=answer,
         sections=sections(result),
         files=files,
         overwrite=overwrite,

@@ -1,36 +1,73 @@
 """What a calibration found, in plain words."""
 
-from hcci.identify.calibration.optimize import Calibration
-from hcci.identify.calibration.problem import STATUS, Problem, limit_constraints
+from hcci.identify.calibration.calibration import Calibration
+from hcci.identify.calibration.problem import BINDING, STATUS, Problem, limit_constraints
+from collections import Counter
+from hcci.base.pages.verdict import Grade, Verdict
+from hcci.identify.calibration.binding import SEPARATOR
+from hcci.identify.calibration.parameters import FEASIBLE
+
+MAX_LISTED_LIMITS = 3
 
 
-def verdict(result: Calibration) -> list[str]:
-    """What was sought, what was found, and what was not."""
+def verdict(result: Calibration) -> Verdict:
+    """Whether the settings can be used and what limits them, and then what was sought and not found."""
     problem = result.problem
-    lines = [_goals(problem)]
+    grade, lines = _grade(result)
+    found, *details = _cells(result) if problem.goals.grid else _setting(result)
+    lines += [found, _binding(result)]
+    details.insert(0, _goals(problem))
     if result.front is not None:
         scope = " over all cells" if problem.goals.grid else ""
-        lines.append(
+        details.append(
             f"The Pareto front has {len(result.front):,} points{scope}. The chosen setting is the one "
             "nearest to the best of every objective."
         )
-    lines += [_cells(result)] if problem.goals.grid else _setting(result)
     if result.smoothing:
         costs = [
             f"{cost['mean']:.2g}{_unit(problem, name)} of {name} on average ({cost['worst']:.2g} at worst)"
             for name, cost in result.smoothing["cost"].items()
         ]
-        lines.append(
+        details.append(
             f"Smoothing costs {', and '.join(costs)}. Every cell was checked again, and "
             f"{result.smoothing['cells_pulled_back']:,} were pulled back within the limits."
         )
-    return lines
+    return Verdict(grade, lines, details)
+
+
+def _grade(result: Calibration) -> tuple[Grade, list[str]]:
+    """With a line that gives the reasons, and one that says what the settings can be used for."""
+    problem = result.problem
+    if problem.poor_outputs:
+        reason = f"Bad: the model of {', '.join(problem.poor_outputs)} is poor, so the optimum may be chance."
+        return "bad", [reason, "Do not rely on these settings, or on their limits."]
+    doubts = []
+    if len(result.feasible) < len(result.settings):
+        doubts.append("some cells have no setting")
+    if problem.goals.whole_range:
+        doubts.append("--whole-range allows settings where there is no data")
+    use = "The settings can be tried on the engine. Prove them with sequence.csv before you rely on them."
+    if doubts:
+        return "doubtful", [f"Doubtful: {', and '.join(doubts)}.", use]
+    return "good", ["Good: every limit is kept, within the data.", use]
+
+
+def _binding(result: Calibration) -> str:
+    counts = Counter(limit for text in result.feasible[BINDING] if text for limit in text.split(SEPARATOR))
+    if not counts:
+        return "No limit binds."
+    parts = [
+        f"{limit} in {count:,} {'cell' if count == 1 else 'cells'}" if result.tables else limit
+        for limit, count in counts.most_common(MAX_LISTED_LIMITS)
+    ]
+    if len(counts) > MAX_LISTED_LIMITS:
+        parts.append(f"and {len(counts) - MAX_LISTED_LIMITS} more")
+    return f"What binds: {'; '.join(parts)}."
 
 
 def _goals(problem: Problem) -> str:
     goals = problem.goals
-    aims = [f"least {name}" for name in goals.minimize] + [f"most {name}" for name in goals.maximize]
-    text = f"The {' and '.join(aims)}"
+    text = f"The goal was the {goals.aims}"
     if goals.at:
         text += " at " + ", ".join(f"{name} = {value:g}" for name, value in goals.at.items())
     text += ", within the data" if problem.data_region else ", within the inputs' measured ranges"
@@ -44,14 +81,17 @@ def _goals(problem: Problem) -> str:
     return text
 
 
-def _cells(result: Calibration) -> str:
+def _cells(result: Calibration) -> list[str]:
     grid = result.problem.goals.grid
     text = f"{len(result.feasible):,} of {len(result.settings):,} cells of {' × '.join(grid)} have a setting."
     failed = result.settings.drop(result.feasible.index)
-    if len(failed):
-        where = ", ".join(f"{name} = {failed[name].iloc[0]:g}" for name in grid)
-        text += f" The others are left empty. The first, at {where}: {failed[STATUS].iloc[0]}."
-    return text
+    if failed.empty:
+        return [text]
+    where = ", ".join(f"{name} = {failed[name].iloc[0]:g}" for name in grid)
+    return [
+        f"{text} The DCM and CDFX files repeat a neighbor in the others, where {FEASIBLE} is 0.",
+        f"The other cells are empty in the CSV tables. The first, at {where}: {failed[STATUS].iloc[0]}.",
+    ]
 
 
 def _setting(result: Calibration) -> list[str]:

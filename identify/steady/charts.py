@@ -1,6 +1,7 @@
 """A map's shape: contours, a surface and slices through its most central point."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,10 @@ import plotly.graph_objects as go
 
 from hcci.base.arrays import Floats
 from hcci.base.pages.charts import BLUE, RED, chart, hover, label
-from hcci.data.signals import scaled
+from hcci.data.signals import Signal, scaled
 from hcci.identify.data_hull import DataRegion
+from hcci.identify.steady.output_map import OutputMap
 
-if TYPE_CHECKING:
-    from hcci.identify.steady.model import SteadyModel
 
 AXIS_POINTS = 41
 MAX_CONTOURS = 2
@@ -22,25 +22,25 @@ IMPORTANCE_POINTS = 200
 
 
 class MapCharts:
-    """Of the output in one `column`, over the inputs that matter most to it."""
+    """Of one output, over the inputs that matter most to it."""
 
-    def __init__(self, model: "SteadyModel", column: int, region: DataRegion) -> None:
-        self.model = model
-        self.column = column
+    def __init__(self, inputs: Sequence[Signal], signal: Signal, output: OutputMap, points: Floats, region: DataRegion) -> None:
+        self.inputs = inputs
+        self._points = points
         self._region = region
-        self._output = model.maps[column]
-        self._name = label(model.outputs[column].name, model.outputs[column].unit)
-        self._labels = [label(signal.name, signal.unit) for signal in model.inputs]
-        self._axes = [np.linspace(signal.minimum, signal.maximum, AXIS_POINTS) for signal in model.inputs]
-        u = scaled(model.points, model.inputs)
-        self.center = model.points[np.square(u - np.median(u, axis=0)).sum(axis=1).argmin()]
-        moving = [j for j, signal in enumerate(model.inputs) if signal.gain]
+        self._output = output
+        self._name = label(signal.name, signal.unit)
+        self._labels = [label(each.name, each.unit) for each in inputs]
+        self._axes = [np.linspace(each.minimum, each.maximum, AXIS_POINTS) for each in inputs]
+        u = scaled(points, inputs)
+        self.center = points[np.square(u - np.median(u, axis=0)).sum(axis=1).argmin()]
+        moving = [j for j, each in enumerate(inputs) if each.gain]
         self._order = sorted(moving, key=self._permutation_importance, reverse=True)
         first, *others = self._order[: MAX_CONTOURS + 1]
         self.pairs = [(min(first, other), max(first, other)) for other in others]
 
     def _permutation_importance(self, j: int) -> float:
-        some = self.model.points[:: math.ceil(len(self.model.points) / IMPORTANCE_POINTS)]
+        some = self._points[:: math.ceil(len(self._points) / IMPORTANCE_POINTS)]
         shuffled = some.copy()
         shuffled[:, j] = np.random.default_rng(0).permutation(some[:, j])
         return float(np.std(self._output(shuffled) - self._output(some)))
@@ -67,7 +67,7 @@ class MapCharts:
         figures = []
         for (x, y), mesh in self._meshes.items():
             lines = {"showlabels": True, "labelfont": {"color": "white", "size": 10}}
-            points = self.model.points
+            points = self._points
             marker = {"size": 3, "color": "black", "opacity": 0.35}
             traces = [
                 go.Contour(
@@ -81,7 +81,7 @@ class MapCharts:
     def surface(self, measured: Floats) -> go.Figure:
         """Over the first pair. Each `measured` value is moved to the held inputs, and keeps its residual."""
         x, y = pair = self.pairs[0]
-        points = self.model.points
+        points = self._points
         moved = np.tile(self.center, (len(points), 1))
         moved[:, pair] = points[:, pair]
         levels = measured - self._output(points) + self._output(moved)
@@ -120,5 +120,5 @@ class MapCharts:
             go.Scatter(x=x, y=in_data, mode="lines", line_color=BLUE, hoverinfo="skip"),
         ]
         return chart(
-            f"Along {self.model.inputs[j].name}", self._labels[j], self._name, traces, showlegend=False
+            f"Along {self.inputs[j].name}", self._labels[j], self._name, traces, showlegend=False
         )

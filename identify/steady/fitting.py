@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import joblib
 import numpy as np
+import pandas as pd
 
 from hcci.base.arrays import Floats, Ints
 from hcci.base.errors import InputError
+from hcci.base.pages.notebook import Summarized
 from hcci.base.parallel import cluster, run_jobs
 from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
@@ -21,12 +23,16 @@ from hcci.identify.gp.regression import fit_gp
 from hcci.identify.screening.report import screening_summary
 from hcci.identify.steady.estimators import TooFewPoints
 from hcci.identify.steady.folds import group_folds, score
-from hcci.identify.steady.model import OutputMap, SteadyModel
+from hcci.identify.steady.model import SteadyModel
+from hcci.identify.steady.output_map import OutputMap
 from hcci.identify.steady.outliers import find_outliers
 from hcci.identify.steady.points import MapPoints
 from hcci.identify.steady.selection import FitJob, MapChoice, OutputPoints, cross_validate, network_tool
 from hcci.identify.steady.settings import MapSettings
 from hcci.identify.surface.form import Surface
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
 MIN_PARALLEL_VALUES = 300  # measured values, from which a search repays the start of worker processes
 MAX_REFERENCE_POINTS = 1500  # a deviation costs their square, and with fewer than all it is too large
@@ -47,8 +53,8 @@ class OutputFit:
     """Each suspected outlier's `row`, its `inputs` by name, and its `measured` and `expected` value."""
 
 
-@dataclass(frozen=True)
-class MapFit:
+@dataclass(frozen=True, repr=False)
+class MapFit(Summarized):
     """What `identify_map` gives: the `model`, and in `summary` its scores and how it was chosen."""
 
     model: SteadyModel
@@ -80,6 +86,43 @@ class MapFit:
             "outliers": {name: fit.outliers for name, fit in fits.items()},
             "outliers_dropped": self.settings.drop_outliers,
         }
+
+    def plot(self, output: str | None = None) -> "go.Figure":
+        """Draw measured against predicted values, for the points that were scored.
+
+        Args:
+            output: The output's name. By default the first.
+
+        Returns:
+            A plotly figure. `model.plot` draws the map itself.
+        """
+        return self.error_charts(self.model.output_column(output))[0]
+
+    def error_charts(self, column: int) -> "list[go.Figure]":
+        """For the output in `column`: measured against predicted, and the residuals by level and by row."""
+        from hcci.identify.steady.error_charts import error_charts  # plotly is slow to import
+
+        fit = self.outputs[column]
+        outliers = [outlier["row"] for outlier in fit.outliers] if self.points.test is None else []
+        return error_charts(
+            "Test points" if self.tested else "Held-out points",
+            self.model.inputs,
+            self.model.outputs[column],
+            np.column_stack([fit.rows, fit.x, fit.measured, fit.predicted]),
+            np.isin(fit.rows, outliers),
+        )
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        summary = self.summary
+        scores = pd.DataFrame.from_dict(summary["scores"], orient="index").rename(
+            columns={"rmse": "RMSE", "nmse": "NMSE"}
+        )
+        table = scores.assign(
+            outliers=[len(fit.outliers) for fit in self.outputs],
+            family=[fit.map.family for fit in self.outputs],
+        )
+        how = "on test points" if self.tested else "by cross-validation"
+        return f"A steady-state map over {', '.join(summary['inputs'])}, scored {how}.", table
 
 
 def fit_map(

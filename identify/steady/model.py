@@ -4,14 +4,17 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.json_files import write_document
+from hcci.base.errors import InputError, suggest
+from hcci.base.pages.notebook import Summarized
 from hcci.data.signals import Signal
+from hcci.identify.steady.output_map import OutputMap
 from hcci.data.tables.settings import Column
 from hcci.identify.data_hull import DataRegion
 from hcci.identify.dataset.data_options import DataOptions
@@ -22,47 +25,12 @@ from hcci.identify.gp.schema import StoredPosterior
 from hcci.identify.steady.schema import StoredOutputMap, StoredSteadyModel, StoredSurface
 from hcci.identify.surface.form import BLOCK_ROWS, Surface
 
-
-@dataclass(frozen=True, eq=False)
-class OutputMap:
-    """One output: the sum of its surfaces."""
-
-    family: str
-    surfaces: tuple[Surface, ...]
-    reference: Posterior
-    """Gives the surfaces' uncertainty, whatever their family. It has no part in the prediction."""
-    missing: tuple[int, ...]
-    """The model's points at which this output was not measured."""
-    nmse: float | None = None
-    """Its score on points that it has not seen, if there is one."""
-
-    def store(self) -> StoredOutputMap:
-        surfaces = [StoredSurface.of(surface) for surface in self.surfaces]
-        reference = StoredPosterior.of(self.reference)
-        return StoredOutputMap(
-            family=self.family, surfaces=surfaces, reference=reference, missing=self.missing, nmse=self.nmse
-        )
-
-    @classmethod
-    def restore(cls, stored: StoredOutputMap) -> Self:
-        surfaces = tuple(surface.restore() for surface in stored.surfaces)
-        return cls(stored.family, surfaces, stored.reference.restore(), stored.missing, stored.nmse)
-
-    def __call__(self, x: Floats) -> Floats:
-        return np.asarray(sum(surface(x) for surface in self.surfaces))
-
-    def with_deviation(self, x: Floats) -> tuple[Floats, Floats]:
-        """The prediction, and the root mean square of its error if the engine is drawn from `reference`."""
-        predicted, deviations = self(x), np.empty(len(x))
-        for start in range(0, len(x), BLOCK_ROWS):
-            rows = slice(start, start + BLOCK_ROWS)
-            expected, deviation = self.reference.predict(x[rows])
-            deviations[rows] = np.hypot(deviation, predicted[rows] - expected)
-        return predicted, deviations
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
 
-@dataclass(frozen=True, eq=False)
-class SteadyModel:
+@dataclass(frozen=True, eq=False, repr=False)
+class SteadyModel(Summarized):
     """Settled outputs as functions of the inputs, in physical units."""
 
     inputs: tuple[Signal, ...]
@@ -119,6 +87,38 @@ class SteadyModel:
         ]
         missing_sets = {output.missing for output in maps} or {()}
         return DataRegion([np.delete(self.points, list(missing), axis=0) for missing in sorted(missing_sets)])
+
+    def plot(self, output: str | None = None) -> "go.Figure":
+        """Draw an output's contours over the two inputs that matter most, or its curve over a single input.
+
+        Args:
+            output: Its name. By default the first.
+
+        Returns:
+            A plotly figure, in which the other inputs are held at a central point of the data.
+        """
+        from hcci.identify.steady.charts import MapCharts  # plotly is slow to import
+
+        column = self.output_column(output)
+        region = self.data_region([self.outputs[column].name])
+        charts = MapCharts(self.inputs, self.outputs[column], self.maps[column], self.points, region)
+        return (charts.contours() or charts.slices())[0]
+
+    def output_column(self, output: str | None) -> int:
+        """The place of the named output among `outputs`, or 0 for None."""
+        names = [signal.name for signal in self.outputs]
+        if output is not None and output not in names:
+            raise InputError(f"The model has no output {output!r}. {suggest(output, names)}")
+        return names.index(output or names[0])
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        inputs = ", ".join(signal.name for signal in self.inputs)
+        rows = {
+            signal.name: {"unit": signal.unit, "NMSE": output.nmse, "family": output.family}
+            for signal, output in zip(self.outputs, self.maps, strict=True)
+        }
+        table = pd.DataFrame.from_dict(rows, orient="index").astype({"NMSE": float})
+        return f"A steady-state map of {len(self.points):,} points over {inputs}.", table
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as plain JSON.

@@ -1,6 +1,7 @@
 """The report of a steady-state fit."""
 
 import os
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,9 +34,11 @@ def write_map(result: MapFit, folder: str | os.PathLike[str], *, overwrite: bool
     Returns:
         The content of summary.json.
     """
+    answer = verdict(result)
     summary = {
         "outcome": "completed",
         "reason": "the map was fitted",
+        "grade": answer.grade,
         "folder": str(Path(folder)),
         **result.summary,
     }
@@ -43,7 +46,7 @@ def write_map(result: MapFit, folder: str | os.PathLike[str], *, overwrite: bool
         folder,
         summary,
         title=f"Steady-state map of {', '.join(summary['outputs'])}",
-        verdict=verdict(result),
+        verdict=answer,
         sections=sections(result),
         files={"model.json": partial(result.model.save, overwrite=overwrite)},
         overwrite=overwrite,
@@ -57,10 +60,11 @@ def sections(result: MapFit) -> list[Section]:
     found = []
     region = model.data_region()
     for column, (signal, fit) in enumerate(zip(model.outputs, result.outputs, strict=True)):
-        charts = MapCharts(model, column, region)
-        pictures = _shape(charts, result.points.training.outputs[:, column])
+        charts = MapCharts(model.inputs, signal, fit.map, model.points, region)
+        pictures = _shape(charts, result.points.training.outputs[:, column], column < MAX_SURFACES)
+        errors = [*result.error_charts(column), *_outliers(model.inputs, signal, fit)]
         found += [
-            Section(f"{signal.name}: ranking and errors", [*_ranking(fit), *_errors(result, signal, fit)]),
+            Section(f"{signal.name}: ranking and errors", [*_ranking(fit), *errors]),
             Section(f"{signal.name}: the map", pictures),
         ]
     ranges = [(s.name, s.unit, s.minimum, s.mean, s.maximum) for s in (*model.inputs, *model.conditions)]
@@ -71,8 +75,8 @@ def sections(result: MapFit) -> list[Section]:
     ]
 
 
-def _shape(charts: MapCharts, measured: Floats) -> list[str | go.Figure]:
-    inputs = charts.model.inputs
+def _shape(charts: MapCharts, measured: Floats, with_surface: bool) -> list[str | go.Figure]:
+    inputs = charts.inputs
     at = ", ".join(f"{each.name} {value:.4g}" for each, value in zip(inputs, charts.center, strict=True))
     blocks: list[str | go.Figure] = [
         f"Each chart holds the inputs that it does not show at a central point: {at}."
@@ -80,7 +84,7 @@ def _shape(charts: MapCharts, measured: Floats) -> list[str | go.Figure]:
     if charts.pairs:
         blocks += ["The contours end where the data does, and the dots are the measured points."]
         blocks += charts.contours()
-    if charts.pairs and charts.column < MAX_SURFACES:
+    if charts.pairs and with_surface:
         blocks.append(charts.surface(measured))
     text = "The slices have a band of two standard errors of the map, and are dotted where there is no data."
     return [*blocks, text, *charts.slices()]
@@ -114,38 +118,12 @@ def _ranking(fit: OutputFit) -> list[str | Table]:
     return [text, Table(header, rows, 0)]
 
 
-def _errors(result: MapFit, signal: Signal, fit: OutputFit) -> list[str | Table | go.Figure]:
-    name = label(signal.name, signal.unit)
-    inputs = [label(each.name, each.unit) for each in result.model.inputs]
-    errors = fit.measured - fit.predicted
-    suspected = np.isin(fit.rows, [outlier["row"] for outlier in fit.outliers]) & (result.points.test is None)
-    fields = ["row", *inputs, f"{name}, measured", f"{name}, predicted"]
-    details = np.column_stack([fit.rows, fit.x, fit.measured, fit.predicted]).astype(np.float32)
-    texts = hover({f"customdata[{column}]": field for column, field in enumerate(fields)})
-
-    def dots(x: Floats, y: Floats) -> list[go.Scatter]:
-        style = {"mode": "markers", "marker_size": 5, "opacity": 0.7, **texts}
-        return [
-            go.Scatter(x=x[rows], y=y[rows], customdata=details[rows], marker_color=color, **style)
-            for rows, color in ((~suspected, BLUE), (suspected, RED))
-            if rows.any()
-        ]
-
-    ends = [signal.minimum, signal.maximum]
-    diagonal = go.Scatter(x=ends, y=ends, mode="lines", line={"color": GRAY, "width": 1}, hoverinfo="skip")
-    held = "Test points" if result.tested else "Held-out points"
-    residual = label("measured − predicted", signal.unit)
-    figures = [
-        (held, f"{name}, predicted", f"{name}, measured", [diagonal, *dots(fit.predicted, fit.measured)]),
-        ("Residuals by level", f"{name}, predicted", residual, dots(fit.predicted, errors)),
-        ("Residuals by row", "row", residual, dots(fit.rows.astype(float), errors)),
+def _outliers(inputs: Sequence[Signal], signal: Signal, fit: OutputFit) -> list[str | Table]:
+    rows = [
+        (str(outlier["row"]), *outlier["inputs"].values(), outlier["measured"], outlier["expected"])
+        for outlier in fit.outliers
     ]
-    blocks: list[str | Table | go.Figure] = [chart(*figure, showlegend=False) for figure in figures]
-    if fit.outliers:
-        rows = [
-            (str(outlier["row"]), *outlier["inputs"].values(), outlier["measured"], outlier["expected"])
-            for outlier in fit.outliers
-        ]
-        header = ("row", *inputs, f"{name}, measured", "the other points predict")
-        blocks += ["These points are suspected outliers. Rows are counted from 0.", Table(header, rows)]
-    return blocks
+    labels = [label(each.name, each.unit) for each in (*inputs, signal)]
+    header = ("row", *labels[:-1], f"{labels[-1]}, measured", "the other points predict")
+    text = "These points are suspected outliers. Rows are counted from 0."
+    return [text, Table(header, rows)] if rows else []

@@ -3,6 +3,7 @@
 import numpy as np
 
 from hcci.base.pages.page import format_cell
+from hcci.base.pages.verdict import Grade, Verdict
 from hcci.data.signals import Signal
 from hcci.identify.data_hull import ranges
 from hcci.identify.dataset.summary_text import data_verdict
@@ -10,24 +11,66 @@ from hcci.identify.steady.fitting import MapFit, OutputFit
 from hcci.identify.steady.settings import POOR_NMSE
 
 MAX_LISTED_ROWS = 8
+MAX_SCORE_LINES = 2  # the scores of more outputs go into the details
 
 
-def verdict(result: MapFit) -> list[str]:
-    """The scores, and then whatever the user should look into."""
+def verdict(result: MapFit) -> Verdict:
+    """Whether the map can be used and how accurate it is, and then whatever the user should look into."""
     outputs = list(zip(result.model.outputs, result.outputs, strict=True))
-    lines = [_row_counts(result), *(_score(result, signal, fit) for signal, fit in outputs)]
-    lines += data_verdict(result.points.sources)
-    lines += [
+    drifted = [signal.name for signal, fit in outputs if _has_drifted(fit)]
+    grade, lines = _grade(result, drifted)
+    scores = [_score(result, signal, fit) for signal, fit in outputs]
+    details = [_row_counts(result), *data_verdict(result.points.sources)]
+    if len(scores) <= MAX_SCORE_LINES:
+        lines += scores
+    else:
+        lines += _score_range(result)
+        details = scores + details
+    details += [
         f"{signal.name} is constant ({signal.mean:g}), so the map knows nothing of its effect."
         for signal in result.model.inputs
         if not signal.gain
     ]
-    if drifted := [signal.name for signal, fit in outputs if _has_drifted(fit)]:
-        lines.append(
+    if drifted:
+        details.append(
             f"The errors of {', '.join(drifted)} are alike from row to row. The engine may have drifted, or "
             "something that is not among the inputs has changed."
         )
-    return lines + _outliers(result)
+    return Verdict(grade, lines, details + _outliers(result))
+
+
+def _grade(result: MapFit, drifted: list[str]) -> tuple[Grade, list[str]]:
+    """With a line that gives the reasons, and one that says what the map can be used for."""
+    scores = {name: score["nmse"] for name, score in result.summary["scores"].items()}
+    poor = [name for name, nmse in scores.items() if nmse > POOR_NMSE]
+    if len(poor) == len(scores):
+        reason = f"Bad: the map explains less than half of the variance of {', '.join(poor)}."
+        return "bad", [reason, "Do not use it. Look for a missing input or bad points, or measure more."]
+    unscored = [name for name, nmse in scores.items() if np.isnan(nmse)]
+    kept = [] if result.settings.drop_outliers else [name for name in scores if result.summary["outliers"][name]]
+    doubts = {
+        "the map of {} is poor": poor,
+        "the accuracy of {} is unknown": unscored,
+        "{} may have drifted": drifted,
+        "there are suspected outliers in {}": kept,
+    }
+    reasons = [text.format(", ".join(names)) for text, names in doubts.items() if names]
+    use = "The map can be used where there is data"
+    if poor:
+        use += f", but not for {', '.join(poor)}"
+    if reasons:
+        return "doubtful", [f"Doubtful: {'; '.join(reasons)}.", f"{use}. Check the details first."]
+    return "good", ["Good: the map predicts points that it has not seen.", f"{use}."]
+
+
+def _score_range(result: MapFit) -> list[str]:
+    scores = result.summary["scores"]
+    known = sorted((score["nmse"], name) for name, score in scores.items() if np.isfinite(score["nmse"]))
+    if not known:
+        return []
+    where = "on the test points" if result.tested else "in cross-validation"
+    best, worst = (f"{nmse:.3f} for {name}" for nmse, name in (known[0], known[-1]))
+    return [f"The NMSE {where} runs from {best} to {worst}, where 1 is no better than the mean."]
 
 
 def _row_counts(result: MapFit) -> str:
