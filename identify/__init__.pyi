@@ -1,4 +1,4 @@
-from .calibration.optimize import Calibration as Calibration
+from .calibration.calibration import Calibration as Calibration
 from .calibration.optimize import optimize as optimize
 from .calibration.result_files import write_calibration as write_calibration
 from .control.casadi_function import to_casadi as to_casadi

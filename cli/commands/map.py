@@ -80,4 +80,5 @@ def command(
         )
     folder = out or make_numbered_folder("models/map")
     summary = write_map(result, folder, overwrite=overwrite)
-    show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)
+    lines = [*verdict(result).sentences, f"Model and report: {folder / 'report.html'}"]
+    show_result(summary, lines, as_json)

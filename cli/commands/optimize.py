@@ -91,4 +91,5 @@ def command(
         result = optimize(model, envelope=envelope, progress=progress, **goals.model_dump())
     folder = out or make_numbered_folder("calibrations/calibration")
     summary = write_calibration(result, folder, overwrite=overwrite)
-    show_result(summary, [*verdict(result), f"Tables and report: {folder / 'report.html'}"], as_json)
+    lines = [*verdict(result).sentences, f"Tables and report: {folder / 'report.html'}"]
+    show_result(summary, lines, as_json)

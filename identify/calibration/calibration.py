@@ -1,35 +1,17 @@
 """The result of `optimize`: its settings, look-up tables, front and sequence."""
 
-import itertools
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from threadpoolctl import threadpool_limits
 
-from hcci.base.arrays import Floats
 from hcci.base.errors import InputError, suggest
 from hcci.base.pages.notebook import Summarized
-from hcci.base.progress import Progress, silent
-from hcci.base.settings import validate
-from hcci.data.limits import Interval
 from hcci.data.sequence_format import HOLD, MAX_RAMP, RAMP
-from hcci.identify.calibration.binding import binding_limits
-from hcci.identify.calibration.goals import Goals
-from hcci.identify.calibration.problem import BINDING, CHOSEN, OK, STATUS, MapEvaluation, Problem, TableCell
-from hcci.identify.calibration.search import Infeasible, SettingSearch
-from hcci.identify.calibration.smoothing import roughness, smooth_tables
-from hcci.identify.calibration.steady_state import SteadyState
-from hcci.identify.dynamic.model import DynamicModel
-from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.model_loading import load_model
-from hcci.identify.steady.model import SteadyModel
+from hcci.identify.calibration.problem import BINDING, OK, STATUS, Problem
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

@@ -1,15 +1,23 @@
 """A calibration's charts: its tables, the limits that bind, its front, and slices through a setting."""
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import plotly.graph_objects as go
 
 from hcci.base.pages.charts import BLUE, GRAY, PALETTE, RED, chart, hover
-from hcci.identify.calibration.problem import BINDING, CHOSEN, OK, STATUS, Problem, TableCell, inequalities, limit_constraints
-
+from hcci.identify.calibration.problem import (
+    BINDING,
+    CHOSEN,
+    OK,
+    STATUS,
+    Problem,
+    TableCell,
+    inequalities,
+    limit_constraints,
+)
 
 MAX_LABELED_CELLS = 100  # with more, a map's numbers no longer fit into its cells
 SLICE_POINTS = 101

@@ -3,10 +3,8 @@
 import itertools
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,13 +12,12 @@ from numpy.typing import ArrayLike
 from threadpoolctl import threadpool_limits
 
 from hcci.base.arrays import Floats
-from hcci.base.errors import InputError, suggest
-from hcci.base.pages.notebook import Summarized
+from hcci.base.errors import InputError
 from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
 from hcci.data.limits import Interval
-from hcci.data.sequence_format import HOLD, MAX_RAMP, RAMP
 from hcci.identify.calibration.binding import binding_limits
+from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.goals import Goals
 from hcci.identify.calibration.problem import BINDING, CHOSEN, OK, STATUS, MapEvaluation, Problem, TableCell
 from hcci.identify.calibration.search import Infeasible, SettingSearch
@@ -30,8 +27,6 @@ from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.model_loading import load_model
 from hcci.identify.steady.model import SteadyModel
-
-from hcci.identify.calibration.calibration import Calibration
 
 
 def optimize(

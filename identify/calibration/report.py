@@ -18,7 +18,11 @@ def sections(result: Calibration) -> list[Section]:
     if result.tables:
         found.append(Section("Tables", [result.plot(name) for name in result.tables]))
     if result.front is not None:
-        found.append(Section("Pareto front", [*charts.front_charts(problem, result.front), *_front(result, result.front)]))
+        found.append(
+            Section(
+                "Pareto front", [*charts.front_charts(problem, result.front), *_front(result, result.front)]
+            )
+        )
     if not result.tables:
         text = "Each input is moved alone. The line is dotted where the setting would not be feasible."
         found.append(Section("Around the setting", [text, *charts.slice_charts(problem, result.settings)]))
@@ -69,4 +73,8 @@ def _binding(result: Calibration) -> list[str | Table | go.Figure]:
             "standard errors."
         )
     table = Table(list(columns), list(zip(*columns.values(), strict=True)))
-    return [text, charts.binding_chart(problem, result.settings), table] if len(goals.grid) == 2 else [text, table]
+    return (
+        [text, charts.binding_chart(problem, result.settings), table]
+        if len(goals.grid) == 2
+        else [text, table]
+    )

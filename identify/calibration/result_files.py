@@ -10,9 +10,9 @@ import pandas as pd
 
 from hcci.base.result_folder import write_results
 from hcci.data.tables.writer import write_table
+from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.cdfx import write_cdfx
 from hcci.identify.calibration.dcm import write_dcm
-from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.parameters import DIGITS, parameters
 from hcci.identify.calibration.report import sections
 from hcci.identify.calibration.summary_text import verdict

@@ -1,11 +1,12 @@
 """What a calibration found, in plain words."""
 
-from hcci.identify.calibration.calibration import Calibration
-from hcci.identify.calibration.problem import BINDING, STATUS, Problem, limit_constraints
 from collections import Counter
+
 from hcci.base.pages.verdict import Grade, Verdict
 from hcci.identify.calibration.binding import SEPARATOR
+from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.parameters import FEASIBLE
+from hcci.identify.calibration.problem import BINDING, STATUS, Problem, limit_constraints
 
 MAX_LISTED_LIMITS = 3
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import plotly.graph_objects as go
@@ -14,7 +14,6 @@ from hcci.data.signals import Signal, scaled
 from hcci.identify.data_hull import DataRegion
 from hcci.identify.steady.output_map import OutputMap
 
-
 AXIS_POINTS = 41
 MAX_CONTOURS = 2
 MAX_SLICES = 8
@@ -24,7 +23,9 @@ IMPORTANCE_POINTS = 200
 class MapCharts:
     """Of one output, over the inputs that matter most to it."""
 
-    def __init__(self, inputs: Sequence[Signal], signal: Signal, output: OutputMap, points: Floats, region: DataRegion) -> None:
+    def __init__(
+        self, inputs: Sequence[Signal], signal: Signal, output: OutputMap, points: Floats, region: DataRegion
+    ) -> None:
         self.inputs = inputs
         self._points = points
         self._region = region
@@ -119,6 +120,4 @@ class MapCharts:
             go.Scatter(x=x, y=y, customdata=deviation, mode="lines", line=dotted, **texts),
             go.Scatter(x=x, y=in_data, mode="lines", line_color=BLUE, hoverinfo="skip"),
         ]
-        return chart(
-            f"Along {self.inputs[j].name}", self._labels[j], self._name, traces, showlegend=False
-        )
+        return chart(f"Along {self.inputs[j].name}", self._labels[j], self._name, traces, showlegend=False)

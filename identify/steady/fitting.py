@@ -24,8 +24,8 @@ from hcci.identify.screening.report import screening_summary
 from hcci.identify.steady.estimators import TooFewPoints
 from hcci.identify.steady.folds import group_folds, score
 from hcci.identify.steady.model import SteadyModel
-from hcci.identify.steady.output_map import OutputMap
 from hcci.identify.steady.outliers import find_outliers
+from hcci.identify.steady.output_map import OutputMap
 from hcci.identify.steady.points import MapPoints
 from hcci.identify.steady.selection import FitJob, MapChoice, OutputPoints, cross_validate, network_tool
 from hcci.identify.steady.settings import MapSettings

@@ -10,20 +10,17 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
-from hcci.base.json_files import write_document
 from hcci.base.errors import InputError, suggest
+from hcci.base.json_files import write_document
 from hcci.base.pages.notebook import Summarized
 from hcci.data.signals import Signal
-from hcci.identify.steady.output_map import OutputMap
 from hcci.data.tables.settings import Column
 from hcci.identify.data_hull import DataRegion
 from hcci.identify.dataset.data_options import DataOptions
 from hcci.identify.dataset.model_rows import ModelRows
 from hcci.identify.dataset.schema import restore_signals, store_signals
-from hcci.identify.gp.regression import Posterior
-from hcci.identify.gp.schema import StoredPosterior
-from hcci.identify.steady.schema import StoredOutputMap, StoredSteadyModel, StoredSurface
-from hcci.identify.surface.form import BLOCK_ROWS, Surface
+from hcci.identify.steady.output_map import OutputMap
+from hcci.identify.steady.schema import StoredSteadyModel
 
 if TYPE_CHECKING:
     import plotly.graph_objects as go

@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import plotly.graph_objects as go
 
 from hcci.base.arrays import Floats
-from hcci.base.pages.charts import BLUE, GRAY, RED, chart, hover, label
+from hcci.base.pages.charts import label
 from hcci.base.pages.page import Section, Table
 from hcci.base.result_folder import write_results
 from hcci.data.signals import Signal

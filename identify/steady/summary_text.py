@@ -47,7 +47,9 @@ def _grade(result: MapFit, drifted: list[str]) -> tuple[Grade, list[str]]:
         reason = f"Bad: the map explains less than half of the variance of {', '.join(poor)}."
         return "bad", [reason, "Do not use it. Look for a missing input or bad points, or measure more."]
     unscored = [name for name, nmse in scores.items() if np.isnan(nmse)]
-    kept = [] if result.settings.drop_outliers else [name for name in scores if result.summary["outliers"][name]]
+    kept = (
+        [] if result.settings.drop_outliers else [name for name in scores if result.summary["outliers"][name]]
+    )
     doubts = {
         "the map of {} is poor": poor,
         "the accuracy of {} is unknown": unscored,

@@ -184,3 +184,23 @@ def test_a_calibration_replaces_another_only_when_asked(engine, tmp_path):
 def test_a_limit_that_is_no_pair_of_numbers_is_named(engine, limit):
     with pytest.raises(InputError, match=r"limits\.nox"):
         optimize(engine, minimize="bsfc", limits={"nox": limit})
+
+
+def test_a_calibration_shows_a_short_summary_and_draws_itself(engine):
+    tables = optimize(engine, minimize="bsfc", grid={"speed": np.linspace(1500, 3500, 10), "load": (1, 2)})
+    assert repr(tables).startswith("A calibration for the least bsfc. 20 of 20 cells")
+    assert len(repr(tables)) < 1500 and "<table" in tables._repr_html_()
+    np.testing.assert_array_equal(tables.plot("ivo").data[0].z, tables.tables["ivo"])
+    with pytest.raises(InputError, match="no table 'ivy'"):
+        tables.plot("ivy")
+    point = optimize(engine, minimize="bsfc", at={"speed": 2000, "load": 3})
+    assert point.plot().data[-1].x == pytest.approx([14], abs=0.1)
+    front = optimize(engine, minimize=["bsfc", "nox"], at={"speed": 2000, "load": 3}, front_points=5)
+    assert sum(len(trace.x) for trace in front.plot().data) == len(front.front)
+
+
+def test_the_grade_says_whether_every_cell_has_a_setting(run):
+    assert run(f"--minimize bsfc {GRID} --json").json["grade"] == "good"
+    lines = run(f"--minimize bsfc --limit nox<=17 {GRID}").stdout.splitlines()
+    assert lines[0] == "Doubtful: some cells have no setting."
+    assert lines[3] == "What binds: nox <= 17 in 5 cells."

@@ -13,6 +13,7 @@ from hcci.identify.steady.folds import group_folds, score
 from hcci.identify.steady.outliers import find_outliers
 from hcci.identify.steady.selection import blend
 from hcci.identify.steady.settings import FAMILIES, STRUCTURES
+from hcci.identify.steady.summary_text import verdict
 
 
 def mapped(table, **options):
@@ -138,3 +139,24 @@ def test_a_map_replaces_another_only_when_asked(test_bed, tmp_path):
     assert (tmp_path / "model.json").read_bytes() == stored
     write_map(second, tmp_path, overwrite=True)
     assert (tmp_path / "model.json").read_bytes() != stored
+
+
+def test_the_grade_follows_the_score_and_the_outliers(test_bed):
+    table = test_bed(60)
+    noise = table.assign(bsfc=np.random.default_rng(1).normal(size=60))
+    spiked = table.assign(bsfc=table["bsfc"] + 40 * (table.index == 7))
+    grades = [verdict(mapped(each, model="gp")).grade for each in (table, spiked, noise)]
+    assert grades == ["good", "doubtful", "bad"]
+
+
+def test_a_map_shows_a_short_summary_and_draws_itself(test_bed):
+    table = test_bed(60)
+    result = mapped(table, model="quadratic")
+    for shown in (result, result.model):
+        assert len(repr(shown)) < 300 and "quadratic" in repr(shown) and "bsfc" in shown._repr_html_()
+    np.testing.assert_allclose(result.plot().data[1].y, table["bsfc"])
+    contour = result.model.plot("bsfc").data[0]
+    middle = pd.DataFrame({"speed": [contour.x[15]], "load": [contour.y[25]]})
+    assert contour.z[25, 15] == pytest.approx(result.model.predict(middle).iloc[0, 0])
+    with pytest.raises(InputError, match="no output 'nox'"):
+        result.model.plot("nox")
