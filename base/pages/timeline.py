@@ -37,6 +37,8 @@ class Strip:
     title: str
     series: Sequence[Series]
     limits: Sequence[float] = ()
+    weight: float = 1.0
+    """Its height, as a multiple of the usual one."""
 
 
 @dataclass(frozen=True)
@@ -85,14 +87,15 @@ class Timeline:
     def frame(self) -> go.Figure:
         """The figure without its series' samples. Their traces come first, in the order of `series`."""
         lanes_height = LANE_PIXELS * len(self.lanes) + GAP_PIXELS if self.lanes else 0
-        height = lanes_height + self.strip_pixels * len(self.strips)
+        heights = [round(self.strip_pixels * strip.weight) for strip in self.strips]
+        height = lanes_height + sum(heights)
         traces, titles = [], []
         shapes = [_band(*band) for band in self.bands] + [_mark(*mark) for mark in self.marks]
         axes: dict[str, Any] = {}
         for number, strip in enumerate(self.strips, 1):
             axis = f"y{number}" if number > 1 else "y"
-            bottom = height - lanes_height - number * self.strip_pixels
-            domain = [bottom / height, (bottom + self.strip_pixels - GAP_PIXELS) / height]
+            bottom = sum(heights[number:])
+            domain = [bottom / height, (bottom + heights[number - 1] - GAP_PIXELS) / height]
             axes[f"yaxis{number}"] = {"domain": domain, "fixedrange": True, "hoverformat": ".5~g"}
             traces += [_trace(series, axis) for series in strip.series]
             shapes += [_limit(limit, axis) for limit in strip.limits]

@@ -9,6 +9,14 @@ GRADES: tuple[Grade, ...] = get_args(Grade)
 
 
 @dataclass(frozen=True)
+class Concern:
+    """One reason for a grade below good."""
+
+    grade: Grade
+    text: str
+
+
+@dataclass(frozen=True)
 class Verdict:
     """A grade with its reasons, for a report, a summary and the terminal."""
 
@@ -25,3 +33,8 @@ class Verdict:
 def worst(grades: Iterable[Grade]) -> Grade:
     """The worst of some grades. Without any, it is good."""
     return max(grades, key=GRADES.index, default="good")
+
+
+def sentence(text: str) -> str:
+    """The text with a capital and one full stop."""
+    return f"{text[:1].upper()}{text[1:].rstrip('.')}."

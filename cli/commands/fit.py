@@ -101,7 +101,7 @@ def command(
 
     from hcci.identify.dynamic.fitting import identify_dynamics
     from hcci.identify.dynamic.report import write_fit
-    from hcci.identify.dynamic.summary_text import verdict
+    from hcci.identify.dynamic.summary_text import fit_verdict
 
     with progress_bars() as progress:
         result = identify_dynamics(
@@ -116,7 +116,9 @@ def command(
         )
     folder = out or make_numbered_folder("models/fit")
     summary = write_fit(result, folder, overwrite=overwrite)
-    show_result(summary, [*verdict(result), f"Model and report: {folder / 'report.html'}"], as_json)
+    show_result(
+        summary, [*fit_verdict(result).sentences, f"Model and report: {folder / 'report.html'}"], as_json
+    )
 
 
 def _delays(options: list[str]) -> str | dict[str, str] | None:

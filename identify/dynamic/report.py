@@ -9,19 +9,17 @@ from typing import Any
 import numpy as np
 import plotly.graph_objects as go
 
-from hcci.base.arrays import Floats
-from hcci.base.pages.charts import BLUE, GRAY, RED, chart, label, thinned
+from hcci.base.arrays import Floats, Ints
+from hcci.base.pages.charts import GRAY, RED, chart, label
 from hcci.base.pages.page import Section, Table
 from hcci.base.result_folder import write_results
 from hcci.data.signals import Signal
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.scoring import Evaluation
-from hcci.identify.dynamic.summary_text import TITLES, blend, verdict
+from hcci.identify.dynamic.stretches import free_run_timeline, row_axis, worst_stretches
+from hcci.identify.dynamic.summary_text import TITLES, blend, fit_verdict
 from hcci.identify.screening.report import screening_sections
-
-ZOOM_ROWS = 400
-"""Rows that a trace shows at first, at full resolution."""
 
 
 def write_fit(
@@ -37,9 +35,11 @@ def write_fit(
     Returns:
         The content of summary.json.
     """
+    verdict = fit_verdict(result)
     summary = {
         "outcome": "completed",
         "reason": "the model was fitted",
+        "grade": verdict.grade,
         "folder": str(Path(folder)),
         "cycles": result.counts["total"],
         "usable_cycles": result.counts["usable"],
@@ -49,7 +49,7 @@ def write_fit(
         folder,
         summary,
         title=f"Dynamic model of {', '.join(result.summary['outputs'])}",
-        verdict=verdict(result),
+        verdict=verdict,
         sections=sections(result),
         files={"model.json": partial(result.model.save, overwrite=overwrite)},
         overwrite=overwrite,
@@ -57,12 +57,12 @@ def write_fit(
     return summary
 
 
-def sections(result: Identification) -> list[Section]:
-    """Everything that follows the verdict."""
+def sections(result: Identification, cycles: Ints | None = None) -> list[Section]:
+    """Everything that follows the verdict. `cycles` are the numbers of the rows, if they are one run's."""
     return [
         _scores(result),
         *screening_sections(result.sources.findings),
-        _traces(result.test),
+        _traces(result, cycles),
         _records(result),
         _importance(result),
         _ranking(result),
@@ -135,29 +135,26 @@ def _importance(result: Identification) -> Section:
     return Section("Which input matters for which output", [text, Table(["Input", *importance], rows)])
 
 
-def _traces(evaluation: Evaluation) -> Section:
-    figures = []
-    data = evaluation.data
-    row_numbers = data.numbers if (np.diff(data.numbers) > 0).all() else np.arange(len(data))
-    for j, name in enumerate(_labels(evaluation.model.outputs)):
-        measured, predicted = data.kept_outputs()[:, j], evaluation.free_run[:, j]
-        shown = np.union1d(thinned(measured - predicted, 10_000), np.arange(min(ZOOM_ROWS, len(data))))
-        low, high = (end[shown, j] for end in evaluation.bounds)
-        band = {"line": {"width": 0.5, "color": "#a9cde3"}, "legendgroup": "band", "hoverinfo": "skip"}
-        x = row_numbers[shown]
-        traces = [
-            _line(x, low, "95% interval", **band),
-            _line(x, high, "", showlegend=False, **band),
-            _line(x, measured[shown], "measured", mode="markers", marker={"size": 3, "color": GRAY}),
-            _line(x, predicted[shown], "free run", line={"color": BLUE, "width": 1.5}),
-        ]
-        zoom = [row_numbers[0], row_numbers[min(ZOOM_ROWS, len(data)) - 1]]
-        figures.append(chart(name, "row", "", traces, height=320, xaxis_range=zoom))
+def _traces(result: Identification, cycles: Ints | None) -> Section:
+    test, model = result.test, result.model
+    unit, x = row_axis(test, cycles)
+    rows: list[list[object]] = []
+    for rank, stretch in enumerate(worst_stretches(test), 1):
+        numbers = (test.data.numbers if unit == "test row" else x)[stretch.rows]
+        record = result.sources.record_names[test.data.record_numbers[stretch.rows.start]]
+        outside = model.outside(test.data.inputs[stretch.rows]).mean()
+        rows.append([rank, record, f"{numbers[0]:,} to {numbers[-1]:,}", *stretch.rmse, f"{outside:.0%}"])
+    overall = [score["free_run_rmse"] for score in result.summary["scores"].values()]
+    rows.append([None, "all test rows", "", *overall, f"{model.outside(test.data.inputs).mean():.0%}"])
+    header = ["Stretch", "Record", "Cycles" if unit == "cycle" else "Rows"]
+    header += [*(f"RMSE of {name}" for name in _labels(model.outputs)), "Outside the training range"]
     text = (
-        "The first test rows. Double-click a figure to see all of them; a long record is thinned to its "
-        "largest errors."
+        "The stretches of the test rows in which the free run is furthest off. The figure begins at the "
+        "worst, with the inputs under it. Drag to zoom, and double-click to see all test rows."
     )
-    return Section("Measured against predicted", [text, *figures])
+    importance = np.max([list(one.values()) for one in result.summary["input_importance"].values()], axis=0)
+    timeline = free_run_timeline(test, importance, cycles)
+    return Section("Measured against predicted", [text, Table(header, rows), timeline])
 
 
 def _ranking(result: Identification) -> Section:
@@ -260,9 +257,9 @@ def _input_space(result: Identification) -> Section:
     weak = {entry["name"]: entry["reason"] for entry in result.summary["weak_inputs"]}
     rows = []
     for name, signal in zip(_labels(model.inputs), model.inputs, strict=True):
-        excitation = f"too little: {weak[signal.name]}" if signal.name in weak else "enough"
+        excitation = f"no: {weak[signal.name]}" if signal.name in weak else "yes"
         rows.append([name, signal.minimum, signal.mean, signal.maximum, excitation])
-    table = Table(["Input", "Lowest", "Mean", "Highest", "Excitation"], rows)
+    table = Table(["Input", "Lowest", "Mean", "Highest", "Moved on its own"], rows)
     return Section("Error against input level", ["Each point is a tenth of the test rows.", *figures, table])
 
 

@@ -1,10 +1,19 @@
 """A fit's result in plain words, for the terminal and the top of the report."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
+from hcci.base.pages.verdict import Concern, Verdict, worst
 from hcci.identify.dataset.summary_text import data_verdict
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.selection import COMBINED
+
+EXPLAINED_SHARES = {"doubtful": 0.8, "bad": 0.5}
+"""Of an output's variance above its noise floor: a model that explains less gets that grade."""
+MIN_EXPLAINED_WITH_NOISE = 0.25
+MIN_INTERVAL_COVERAGE = 0.85
+MAX_OUTSIDE_SHARE = 0.2
+MIN_SCORED_ROWS = 50
+MAX_NAMED = 3
 
 TITLES = {
     "arx": "linear ARX",
@@ -18,8 +27,66 @@ TITLES = {
 }
 
 
-def verdict(result: Identification) -> list[str]:
-    """What was fitted, how well it does, and what to beware of."""
+def fit_verdict(result: Identification) -> Verdict:
+    """Whether the model can be used and why, how far it is off, and what was fitted."""
+    concerns = list(_concerns(result))
+    grade = worst(concern.grade for concern in concerns)
+    reasons = _first_few([concern.text for concern in concerns if concern.grade == grade], "; ")
+    scores = result.summary["scores"]
+    errors = [
+        f"{_amount(scores[output.name]['free_run_rmse'], output.unit)} on {output.name}"
+        for output in result.model.outputs
+    ]
+    accuracy = f"free run is off by {_first_few(errors, ', ')} (RMS, on rows that it has not seen)."
+    if grade == "good":
+        lines = [f"The model is good and can be used: a {accuracy}"]
+    elif grade == "doubtful":
+        lines = [f"The model is doubtful, so use it with care: {reasons}.", f"A {accuracy}"]
+    else:
+        lines = [f"The model is bad, so do not use it: {reasons}.", f"A {accuracy}"]
+    fitted, *details = _details(result)
+    return Verdict(grade, [*lines, fitted], details)
+
+
+def _concerns(result: Identification) -> Iterator[Concern]:
+    for name, score in result.summary["scores"].items():
+        error, spread = score["free_run_rmse"], score["spread"]
+        if not error < spread:
+            yield Concern("bad", f"for {name} it is no better than a constant")
+            continue
+        explained = 1 - (error / spread) ** 2
+        floor = min(score["noise_floor"], error) if score["noise_floor"] > 0 else 0.0
+        of_the_possible = explained / (1 - (floor / spread) ** 2)
+        if of_the_possible < EXPLAINED_SHARES["doubtful"] or explained < MIN_EXPLAINED_WITH_NOISE:
+            text = f"it explains only {explained:.0%} of the variance of {name}"
+            yield Concern("bad" if of_the_possible < EXPLAINED_SHARES["bad"] else "doubtful", text)
+        if score["interval_coverage"] < MIN_INTERVAL_COVERAGE:
+            yield Concern("doubtful", f"its intervals for {name} are too narrow")
+    rows = min(score["scored_rows"] for score in result.summary["scores"].values())
+    if rows < MIN_SCORED_ROWS:
+        yield Concern("doubtful", f"it was tested on only {rows} rows")
+    if _outside_share(result) > MAX_OUTSIDE_SHARE:
+        yield Concern("doubtful", "many test rows lie outside its training range")
+    weak = [one["name"] for one in result.summary["weak_inputs"] if not _is_condition(result, one["name"])]
+    if weak:
+        yield Concern("doubtful", f"the data hardly shows the effect of {_first_few(weak, ', ')}")
+
+
+def _is_condition(result: Identification, name: str) -> bool:
+    """A speed or a temperature, which an experiment holds or leaves alone, and does not excite."""
+    return name in result.sources.conditions or name in result.sources.added_inputs
+
+
+def _outside_share(result: Identification) -> float:
+    return float(result.model.outside(result.test.data.inputs).mean())
+
+
+def _first_few(texts: list[str], separator: str) -> str:
+    more = [f"and {len(texts) - MAX_NAMED} more"] if len(texts) > MAX_NAMED else []
+    return separator.join([*texts[:MAX_NAMED], *more])
+
+
+def _details(result: Identification) -> list[str]:
     model, summary = result.model, result.summary
     rows, families = summary["rows"], len(summary["ranking"])
     chosen = f", chosen among {families} families" if families > 1 else ""
@@ -39,7 +106,7 @@ def verdict(result: Identification) -> list[str]:
             line += f". It explains {1 - (error / spread) ** 2:.1%} of the variance."
         else:
             line += ". That is no better than a constant: do not use it."
-        if score["interval_coverage"] < 0.85:
+        if score["interval_coverage"] < MIN_INTERVAL_COVERAGE:
             line += f" Its 95% interval holds only {score['interval_coverage']:.0%} of the test rows."
         if model.family == COMBINED:
             line += f" Made of {blend(summary['families'][signal.name])}."
@@ -50,10 +117,14 @@ def verdict(result: Identification) -> list[str]:
             f"Rows left out by cleaning or filters: {rows['left_out']:,}. With an empty output: "
             f"{rows['empty_outputs']:,}. Gaps: {rows['gaps']:,}."
         )
-    outside = model.outside(result.test.data.inputs).mean()
+    outside = _outside_share(result)
     if outside > 0.05:
         lines.append(f"{outside:.0%} of the test rows have an input outside its training range.")
-    lines += [f"{weak['name']} was too little excited: {weak['reason']}." for weak in summary["weak_inputs"]]
+    for weak in summary["weak_inputs"]:
+        if _is_condition(result, weak["name"]):
+            lines.append(f"{weak['name']} is a condition, whose own effect is uncertain: {weak['reason']}.")
+        else:
+            lines.append(f"{weak['name']} was too little excited: {weak['reason']}.")
     return lines
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from hcci.base.errors import InputError
 from hcci.base.output import write_text
+from hcci.base.pages.verdict import Verdict
 from hcci.base.progress import Progress, silent
 from hcci.base.result_folder import REPORT, write_summary
 from hcci.data.run_files import CYCLES
@@ -46,10 +47,13 @@ def conclude(
     summary = run.summary()
     problems = summary["problems"]
     identification = None
-    about_model: list[str] = []
+    about_model = None
 
-    def save_summary() -> None:
-        write_summary(path, summary | {"verdict": run_verdict(summary, about_model)})
+    def verdict() -> Verdict:
+        return run_verdict(summary, run.config.model.outputs, about_model)
+
+    def graded_summary() -> dict[str, Any]:
+        return summary | {"grade": verdict().grade, "verdict": verdict().sentences}
 
     with _attempt("The operating points were not summarized", problems):
         summary["operating_points"] = summarize_points(run)
@@ -66,7 +70,7 @@ def conclude(
     # Before the fit, so that these stand even if the process is killed in it.
     with _attempt("The cleaning was not saved", problems):
         write_text(path / CLEANING, run.left_out.to_csv(index=False, lineterminator="\n"))
-        save_summary()
+        write_summary(path, graded_summary())
     if not run.tracked:
         with _attempt("The risk model was not saved", problems):
             from hcci.rig.planners.excitation.risk_learning import save_risk
@@ -77,12 +81,13 @@ def conclude(
     if fit and summary["usable_cycles"] and not run.tracked:
         with _attempt("No model was fitted", problems):
             from hcci.identify.dynamic.fitting import identify_dynamics
-            from hcci.identify.dynamic.summary_text import verdict
+            from hcci.identify.dynamic.summary_text import fit_verdict
 
             fitted = identify_dynamics(path, run.config.model, progress=progress)
             fitted.model.save(path / MODEL, overwrite=True)
             summary |= fitted.summary
-            identification, about_model = fitted, verdict(fitted)
+            identification, about_model = fitted, fit_verdict(fitted)
+            summary["model_grade"] = about_model.grade
 
     from hcci.base.pages.page import Section, write_page
     from hcci.rig.report.sections import section_builders
@@ -93,11 +98,11 @@ def conclude(
             sections += draw()
     with _attempt("The report was not saved", problems):
         title = f"Run {path.resolve().name}"
-        write_page(path / REPORT, title, run_verdict(summary, about_model), sections)
+        write_page(path / REPORT, title, verdict(), sections)
         summary["report"] = str(path / REPORT)
     with _attempt("The summary was not saved", problems):
-        save_summary()
-    return summary | {"verdict": run_verdict(summary, about_model)}
+        write_summary(path, graded_summary())
+    return graded_summary()
 
 
 def _is_recording(run: CleanedRun) -> bool:

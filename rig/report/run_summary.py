@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Self
 
@@ -61,6 +62,11 @@ class CleanedRun:
         if survey is None:
             return events
         return [event for event in events if (event.get("phase") == SURVEY) == survey]
+
+    def first_aborts(self) -> list[dict[str, Any]]:
+        """The abort event that ended each start or resumption, without those that only made it harder."""
+        pairs = pairwise([{"event": "start"}, *self.events("start", "abort")])
+        return [event for before, event in pairs if (before["event"], event["event"]) == ("start", "abort")]
 
     def counts(self, *, survey: bool) -> dict[str, int]:
         """What happened in the survey, or after it."""

@@ -5,18 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-import plotly.graph_objects as go
-
 from hcci.base.pages.page import Section, Table
 from hcci.rig.report import campaign_sections, excitation, survey, tracking
+from hcci.rig.report.ending import ending_sections
 from hcci.rig.report.run_summary import CleanedRun
-from hcci.rig.report.timeline import timeline
+from hcci.rig.report.timeline import run_timeline
 
 if TYPE_CHECKING:
     from hcci.identify.dynamic.fitting import Identification
 
-CLOSE_UP_CYCLES = 400
 MAX_EVENTS = 200
 _MILESTONES = (
     "start",
@@ -40,65 +37,48 @@ def section_builders(
     """The function that draws each part of the report, by subject. A part may fail without the others."""
     if run.tracked:
         return {
+            "its ending": lambda: ending_sections(run),
             "the tracking": lambda: tracking.report_sections(tracking_scores),
             "the sequence": lambda: _sequence(run),
             "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
         }
     if run.config.operating_points:
         return {
+            "its ending": lambda: ending_sections(run),
             "the operating points": lambda: campaign_sections.overview(run, fitted),
             "the sequence": lambda: _sequence(run),
-            "the model": lambda: _model(fitted),
+            "the model": lambda: _model(run, fitted),
             "the envelopes": lambda: campaign_sections.by_point(run),
             "the cleaning": lambda: _cleaning(run),
             "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
         }
     return {
+        "its ending": lambda: ending_sections(run),
         "the envelope": lambda: survey.report_sections(run.folder, run.config),
         "the sequence": lambda: _sequence(run),
         "the cleaning": lambda: _cleaning(run),
         "the coverage": lambda: excitation.report_sections(run.folder, run.config),
-        "the model": lambda: _model(fitted),
+        "the model": lambda: _model(run, fitted),
         "the course of the run": lambda: [_guards_and_events(run), _setup(run)],
     }
 
 
-def _model(fitted: "Identification | None") -> list[Section]:
+def _model(run: CleanedRun, fitted: "Identification | None") -> list[Section]:
     if fitted is None:
         return []
     from hcci.identify.dynamic.report import sections
 
-    return sections(fitted)
+    return sections(fitted, run.folder.cycles["cycle"].to_numpy())
 
 
 def _sequence(run: CleanedRun) -> list[Section]:
-    total = len(run.reasons)
-    if not total:
+    if run.folder.cycles.empty:
         return []
-    blocks = [
-        "Dashed lines are limits. The three lanes on top mark every misfire, every skip and every cycle that "
-        "was left out. The signals of a long run are thinned to the highest and lowest value of each "
-        "stretch. Drag to zoom.",
-        timeline(run, "The whole run", slice(None)),
-    ]
-    if total > 3 * CLOSE_UP_CYCLES:
-        blocks.append(_close_up(run))
-    return [Section("The sequence", blocks)]
-
-
-def _close_up(run: CleanedRun) -> go.Figure:
-    total = len(run.reasons)
-    outcome, _ = run.folder.ending
-    misfires = np.flatnonzero(run.misfired & ~run.surveying)
-    if outcome in ("aborted", "failed"):
-        title, first = "The last cycles", total
-    elif len(misfires):
-        title, first = "Around the first misfire of the sequence", misfires[0] - CLOSE_UP_CYCLES // 2
-    else:
-        start = 0 if run.surveying.all() else run.surveying.sum()
-        title, first = "A close-up", (start + total) // 2
-    first = min(max(first, 0), total - CLOSE_UP_CYCLES)
-    return timeline(run, title, slice(first, first + CLOSE_UP_CYCLES))
+    text = (
+        "Dashed lines are limits. The lanes on top mark every misfire, every skip and every cycle that was "
+        "left out. Drag to zoom in until each cycle shows, and double-click to see the whole run again."
+    )
+    return [Section("The sequence", [text, run_timeline(run)])]
 
 
 def _cleaning(run: CleanedRun) -> list[Section]:

@@ -1,9 +1,17 @@
 """A run's summary in plain words, for the terminal and the top of the report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hcci.base.pages.verdict import Concern, Verdict, sentence, worst
 from hcci.rig.report.campaign import describe_points
+
+MISFIRE_SHARES = {"doubtful": 0.002, "bad": 0.05}
+LEFT_OUT_SHARES = {"doubtful": 0.1, "bad": 0.5}
+"""Of all cycles: above these, a run gets that grade."""
+MAX_SKIPPED_SHARE = 0.1
+MIN_COVERAGE = 0.8
+MAX_GAIN_FROM_DOUBLING = 0.05
 
 _OUTCOMES = {
     "completed": "The run was completed",
@@ -14,28 +22,130 @@ _OUTCOMES = {
 }
 
 
-def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> list[str]:
-    """How the run ended, what it cost the engine, what it gave, and what to beware of."""
-    lines = [_sentence(f"{_OUTCOMES[summary['outcome']]}: {summary['reason']}")]
-    if summary["engine"]:
-        lines.append(_sentence(summary["engine"]))
+def run_verdict(summary: Mapping[str, Any], outputs: Sequence[str], model: Verdict | None = None) -> Verdict:
+    """How the run ended, what is wrong with it, what it gave, and whether its model can be used.
+
+    `outputs` are the measurements to be modelled, and `model` is the verdict on the fit, if there was one.
+    """
+    concerns = list(_concerns(summary, outputs))
+    ended_early = summary["outcome"] in ("aborted", "failed")
+    grades = [concern.grade for concern in concerns] + ([model.grade] if model else [])
+    grade = "bad" if ended_early else worst(grades)
+    lines = [f"{grade.capitalize()}. {_OUTCOMES[summary['outcome']]}: {summary['reason'].rstrip('.')}."]
+    engine = [sentence(summary["engine"])] if summary["engine"] else []
+    if ended_early:
+        lines += engine
+        details = [sentence(concern.text) for concern in concerns]
+    else:
+        lines += [sentence("; ".join(concern.text for concern in concerns))] if concerns else []
+        details = engine
+    lines.append(_data_line(summary))
+    lines.append(model.lines[0] if model else _without_model(summary))
+    details += _details(summary)
+    details += model.sentences[1:] if model else []
+    if summary["link"]:
+        faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())
+        details.append(f"Faults on the bus: {faults}.")
+    details += [sentence(text) for text in (*summary["notes"], *summary["problems"])]
+    return Verdict(grade, lines, details)
+
+
+def summary_lines(summary: Mapping[str, Any]) -> list[str]:
+    """What the command line prints of a run's summary."""
+    where = f"Report: {summary['report']}" if summary["report"] else f"Logs: {summary['folder']}"
+    return [*summary["verdict"], where]
+
+
+def _total(summary: Mapping[str, Any], key: str) -> int:
+    return int(summary[key] + summary["survey"][key])
+
+
+def _concerns(summary: Mapping[str, Any], outputs: Sequence[str]) -> Iterator[Concern]:
+    cycles, misfires = _total(summary, "cycles"), _total(summary, "misfires")
+    left_out = cycles - _total(summary, "usable_cycles")
+    if not cycles:
+        yield Concern("doubtful", "there is no data")
+        return
+    for count, what, shares in (
+        (misfires, "misfired", MISFIRE_SHARES),
+        (left_out, "cannot be used", LEFT_OUT_SHARES),
+    ):
+        if count > shares["doubtful"] * cycles:
+            text = f"{count / cycles:.1%} of the cycles {what}"
+            yield Concern("bad" if count > shares["bad"] * cycles else "doubtful", text)
+    if summary["skips"] > MAX_SKIPPED_SHARE * summary["steps"]:
+        yield Concern("doubtful", f"{summary['skips']:,} of {summary['steps']:,} steps were cut short")
+
+    points = [point for point in summary.get("operating_points", ()) if point["asked"]]
+    if unfinished := sum(point["status"] != "completed" for point in points):
+        yield Concern("doubtful", f"the run lacks {unfinished} of its {len(points)} operating points")
+    excitations = [one["excitation"] for one in (summary, *points) if one.get("excitation")]
+    if any(map(_lacks_data, excitations)):
+        yield Concern("doubtful", "a model needs more data")
+    trends = [item for excitation in excitations for item in excitation["reference"].items()]
+    if drifted := sorted({name for name, trend in trends if trend["drifts"] and name in outputs}):
+        yield Concern("doubtful", f"there was drift in {', '.join(drifted)}")
+
+    tracking = summary.get("tracking", {})
+    if tracking.get("not_reached"):
+        yield Concern("doubtful", f"it missed {_count(len(tracking['not_reached']), 'target')}")
+    if tracking.get("missed_answers", 0) > 0.01 * cycles:
+        yield Concern("doubtful", "the controller was often late")
+    if summary["problems"]:
+        yield Concern("doubtful", "a part of its results is missing")
+
+
+def _lacks_data(excitation: Mapping[str, Any]) -> bool:
+    """Well short of enough. A run of one's own sequence has no such check."""
+    if excitation["enough"] is not False:
+        return False
+    return bool(
+        excitation["coverage"] < MIN_COVERAGE or excitation["gain_from_doubling"] > MAX_GAIN_FROM_DOUBLING
+    )
+
+
+def _data_line(summary: Mapping[str, Any]) -> str:
+    cycles = _total(summary, "cycles")
+    if not cycles:
+        return "No cycle was recorded."
+    # Rounded down, so that 100% means every cycle.
+    share = 1000 * _total(summary, "usable_cycles") // cycles / 10
+    survey = ", the survey's included" if summary["cycles"] and summary["survey"]["cycles"] else ""
+    misfires = _count(_total(summary, "misfires"), "misfire")
+    line = f"It recorded {_count(cycles, 'cycle')}{survey}: {share:g}% usable, with {misfires}."
+    if summary["excitation"]:
+        line += f" Its steps covered {summary['excitation']['coverage']:.0%} of the envelope."
+    return line
+
+
+def _without_model(summary: Mapping[str, Any]) -> str:
+    tracking = summary.get("tracking")
+    if tracking and tracking["cycles"]:
+        errors = [
+            f"{name} {one['rmse']:.3g} {one['unit']}".strip() for name, one in tracking["outputs"].items()
+        ]
+        return f"The RMS errors from the targets are {', '.join(errors)}. A closed loop gives no new model."
+    if any(problem.startswith("No model") for problem in summary["problems"]):
+        return "There is no model to use: the fit failed, as told below."
+    if tracking or not summary["usable_cycles"]:
+        return "There is no model to use, and no excitation to fit one to."
+    return "No model was fitted for this report. hcci fit makes one from this folder."
+
+
+def _details(summary: Mapping[str, Any]) -> list[str]:
+    lines = []
     survey, cycles = summary["survey"], summary["cycles"]
     if survey["cycles"]:
         cost = f"{_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}"
         lines.append(f"The survey took {cost}.")
-        lines += [_sentence(found) for found in summary["envelopes"] if found != summary["reason"]]
     if cycles:
-        # Rounded down, so that 100% means every cycle.
-        share = 1000 * summary["usable_cycles"] // cycles / 10
         phases = ", ".join(f"{count:,} {phase}" for phase, count in summary["phases"].items())
         lines.append(
             f"Of the {_count(cycles, 'cycle')} {'after it' if survey['cycles'] else 'in all'} ({phases}), "
-            f"{share:g}% are usable, with {_count(summary['misfires'], 'misfire')}. "
+            f"{summary['usable_cycles']:,} are usable, with {_count(summary['misfires'], 'misfire')}. "
             f"Steps cut short: {summary['skips']:,} of {summary['steps']:,}. "
             f"Recoveries at the safe point: {summary['recoveries']:,}."
         )
-    elif not survey["cycles"]:
-        lines.append("No cycle was recorded.")
     lines += describe_points(summary.get("operating_points", ()))
     if summary["excitation"]:
         from hcci.rig.planners.excitation.coverage import describe_coverage
@@ -45,22 +155,8 @@ def run_verdict(summary: Mapping[str, Any], about_model: Sequence[str] = ()) -> 
         from hcci.rig.report.tracking_scores import describe_tracking
 
         lines += describe_tracking(summary["tracking"])
-    lines += about_model
-    if summary["link"]:
-        faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())
-        lines.append(f"Faults on the bus: {faults}.")
-    return lines + [_sentence(text) for text in (*summary["notes"], *summary["problems"])]
-
-
-def summary_lines(summary: Mapping[str, Any]) -> list[str]:
-    """What the command line prints of a run's summary."""
-    where = f"Report: {summary['report']}" if summary["report"] else f"Logs: {summary['folder']}"
-    return [*summary["verdict"], where]
+    return lines
 
 
 def _count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:].rstrip('.')}."
