@@ -1,6 +1,6 @@
 """A fit's result in plain words, for the terminal and the top of the report."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from hcci.base.pages.verdict import Concern, Verdict, worst
 from hcci.identify.dataset.summary_text import data_verdict
@@ -27,9 +27,9 @@ TITLES = {
 }
 
 
-def fit_verdict(result: Identification) -> Verdict:
+def fit_verdict(result: Identification, about_data: Sequence[Concern] = ()) -> Verdict:
     """Whether the model can be used and why, how far it is off, and what was fitted."""
-    concerns = list(_concerns(result))
+    concerns = [*_concerns(result), *about_data]
     grade = worst(concern.grade for concern in concerns)
     reasons = _first_few([concern.text for concern in concerns if concern.grade == grade], "; ")
     scores = result.summary["scores"]

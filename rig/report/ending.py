@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
-from hcci.base.pages.charts import ORANGE, RED, label
+from hcci.base.pages.charts import RED, label
 from hcci.base.pages.page import Section
 from hcci.base.pages.timeline import Series, Strip, Timeline
 from hcci.data.limits import Interval
@@ -92,7 +92,7 @@ def _named_strips(config: Config, table: pd.DataFrame, reason: str) -> list[Stri
 
 
 def _link_strips(run: CleanedRun, table: pd.DataFrame, reason: str, cycle: int) -> list[Strip]:
-    """How long the reports took, how many cycles in a row went wrong, and what became of the commands."""
+    """How long the reports took, how many cycles in a row went wrong, and what was applied."""
     link, cycles = run.config.link, table.index.to_numpy()
     pauses = table["time"].dropna().diff().reindex(cycles)
     if silence := re.search(r"silent for (\S+) s", reason):
@@ -109,17 +109,8 @@ def _link_strips(run: CleanedRun, table: pd.DataFrame, reason: str, cycle: int) 
     count_strip = _count_strip(title, wrong, link.max_lost)
     if "lost or incomplete" in reason:
         return [count_strip]
-    commands = [_asked_and_applied(run, table, name) for name in run.config.actuators]
+    commands = [signal_strip(run.config, table, name) for name in run.config.actuators]
     return [count_strip, *commands] if ignored else [pause_strip, count_strip, *commands]
-
-
-def _asked_and_applied(run: CleanedRun, table: pd.DataFrame, actuator: str) -> Strip:
-    steps = run.events("step")
-    latest = np.searchsorted([step["cycle"] for step in steps], table.index.to_numpy())
-    asked = np.array([np.nan, *(step["levels"][actuator] for step in steps)])[latest]
-    applied = signal_strip(run.config, table, actuator).series[0]
-    title = f"{label(actuator, run.config.units[actuator])}: applied in green, the last step's in orange"
-    return Strip(title, [Series("asked", asked, ORANGE, held=True), applied])
 
 
 def _count_strip(title: str, happened: Mask, limit: int) -> Strip:

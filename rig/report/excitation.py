@@ -12,7 +12,7 @@ from hcci.base.pages.charts import BLUE, RED, chart, label
 from hcci.base.pages.page import Section, Table
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
-from hcci.rig.planners.excitation.coverage import Coverage
+from hcci.rig.planners.excitation.coverage import Coverage, describe_sufficiency
 from hcci.rig.planners.excitation.coverage_grid import MIN_CELL_CYCLES, CoverageGrid
 from hcci.rig.planners.excitation.drift import CONFIDENCE, MIN_RETURNS, drift_trends
 
@@ -192,12 +192,15 @@ def _convergence(coverage: Coverage, config: Config) -> Section:
     ]
     for figure, enough in zip(figures, (settings.enough_coverage, settings.enough_gain), strict=True):
         figure.add_hline(100 * enough, line={"color": RED, "dash": "dot", "width": 1})
-    first = next((check["cycles"] for check in checks if check["enough"]), None)
     text = (
         "During the run, a quick model was cross-validated in a free run. The gap between its validation and "
         "training errors shows what more data would gain. The data is enough once coverage is "
         f"{settings.enough_coverage:.0%} and twice as much would take less than {settings.enough_gain:.1%} "
-        "off the error of every output. "
-        + (f"That was first so after {first:,} cycles." if first else "That was never so in this run.")
+        "off the error of every output."
     )
-    return Section("Was the data enough?", [text, *figures])
+    sufficiency = coverage.sufficiency()
+    if sufficiency["enough"]:
+        since = next((one for one in reversed(checks) if not one["enough"]), None)
+        text += f" It last fell short after {since['cycles']:,} cycles." if since else ""
+    answer = [] if sufficiency["gain_from_doubling"] is None else [describe_sufficiency(sufficiency)]
+    return Section("Was the data enough?", [*answer, text, *figures])

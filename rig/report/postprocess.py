@@ -15,7 +15,7 @@ from hcci.base.result_folder import REPORT, write_summary
 from hcci.data.run_files import CYCLES
 from hcci.rig.report.campaign import summarize_points
 from hcci.rig.report.run_summary import CleanedRun
-from hcci.rig.report.summary_text import run_verdict
+from hcci.rig.report.summary_text import data_concerns, run_verdict
 
 MODEL = "model.json"
 CLEANING = "cleaning.csv"
@@ -86,7 +86,7 @@ def conclude(
             fitted = identify_dynamics(path, run.config.model, progress=progress)
             fitted.model.save(path / MODEL, overwrite=True)
             summary |= fitted.summary
-            identification, about_model = fitted, fit_verdict(fitted)
+            identification, about_model = fitted, fit_verdict(fitted, data_concerns(summary))
             summary["model_grade"] = about_model.grade
 
     from hcci.base.pages.page import Section, write_page

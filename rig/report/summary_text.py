@@ -10,8 +10,6 @@ MISFIRE_SHARES = {"doubtful": 0.002, "bad": 0.05}
 LEFT_OUT_SHARES = {"doubtful": 0.1, "bad": 0.5}
 """Of all cycles: above these, a run gets that grade."""
 MAX_SKIPPED_SHARE = 0.1
-MIN_COVERAGE = 0.8
-MAX_GAIN_FROM_DOUBLING = 0.05
 
 _OUTCOMES = {
     "completed": "The run was completed",
@@ -79,10 +77,8 @@ def _concerns(summary: Mapping[str, Any], outputs: Sequence[str]) -> Iterator[Co
     points = [point for point in summary.get("operating_points", ()) if point["asked"]]
     if unfinished := sum(point["status"] != "completed" for point in points):
         yield Concern("doubtful", f"the run lacks {unfinished} of its {len(points)} operating points")
-    excitations = [one["excitation"] for one in (summary, *points) if one.get("excitation")]
-    if any(map(_lacks_data, excitations)):
-        yield Concern("doubtful", "a model needs more data")
-    trends = [item for excitation in excitations for item in excitation["reference"].items()]
+    yield from data_concerns(summary)
+    trends = [item for excitation in _excitations(summary) for item in excitation["reference"].items()]
     if drifted := sorted({name for name, trend in trends if trend["drifts"] and name in outputs}):
         yield Concern("doubtful", f"there was drift in {', '.join(drifted)}")
 
@@ -95,13 +91,16 @@ def _concerns(summary: Mapping[str, Any], outputs: Sequence[str]) -> Iterator[Co
         yield Concern("doubtful", "a part of its results is missing")
 
 
-def _lacks_data(excitation: Mapping[str, Any]) -> bool:
-    """Well short of enough. A run of one's own sequence has no such check."""
-    if excitation["enough"] is not False:
-        return False
-    return bool(
-        excitation["coverage"] < MIN_COVERAGE or excitation["gain_from_doubling"] > MAX_GAIN_FROM_DOUBLING
-    )
+def data_concerns(summary: Mapping[str, Any]) -> list[Concern]:
+    """Too little data makes both a run and its model doubtful."""
+    if any(excitation["too_little"] for excitation in _excitations(summary)):
+        return [Concern("doubtful", "the run gave too little data")]
+    return []
+
+
+def _excitations(summary: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    parts = (summary, *summary.get("operating_points", ()))
+    return [part["excitation"] for part in parts if part.get("excitation")]
 
 
 def _data_line(summary: Mapping[str, Any]) -> str:
@@ -127,6 +126,8 @@ def _without_model(summary: Mapping[str, Any]) -> str:
         return f"The RMS errors from the targets are {', '.join(errors)}. A closed loop gives no new model."
     if any(problem.startswith("No model") for problem in summary["problems"]):
         return "There is no model to use: the fit failed, as told below."
+    if summary["envelopes"] and not summary["cycles"]:
+        return "Its envelope can be used. A survey alone gives no dynamic model."
     if tracking or not summary["usable_cycles"]:
         return "There is no model to use, and no excitation to fit one to."
     return "No model was fitted for this report. hcci fit makes one from this folder."
@@ -138,6 +139,7 @@ def _details(summary: Mapping[str, Any]) -> list[str]:
     if survey["cycles"]:
         cost = f"{_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}"
         lines.append(f"The survey took {cost}.")
+        lines += [sentence(found) for found in summary["envelopes"] if found != summary["reason"]]
     if cycles:
         phases = ", ".join(f"{count:,} {phase}" for phase, count in summary["phases"].items())
         lines.append(

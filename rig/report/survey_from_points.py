@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from hcci.base.output import reserve_output_folder
+from hcci.base.pages.verdict import Grade, Verdict
 from hcci.base.result_folder import REPORT, write_results
 from hcci.data.run_files import ENVELOPE
 from hcci.data.tables.reader import load_table
@@ -60,11 +61,16 @@ def survey_from_points(
         "screening": screening_summary(findings),
         "notes": screening_verdict(findings),
     }
+    grade: Grade = "good" if envelope.share and not findings else "doubtful"
+    first_line = "Good. The envelope can be used."
+    if grade == "doubtful":
+        reason = "some values cannot be measurements" if envelope.share else "it has almost no volume"
+        first_line = f"The envelope is doubtful, so use it with care: {reason}."
     write_results(
         folder,
         summary,
         title=f"Envelope of {source.name}",
-        verdict=[points_verdict(summary), *screening_verdict(findings)],
+        verdict=Verdict(grade, [first_line, points_verdict(summary)], summary["notes"]),
         sections=[*screening_sections(findings), *envelope_sections(envelope, config.safe_point)],
         files={ENVELOPE: envelope.save},
     )

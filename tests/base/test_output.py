@@ -7,6 +7,7 @@ import pytest
 
 from hcci.base.errors import InputError
 from hcci.base.output import check_output_file, reserve_output_folder, write_text
+from hcci.base.pages.verdict import Verdict
 from hcci.base.result_folder import check_result_folder, write_results
 
 MODEL = '{"format": "hcci-model"}'
@@ -28,7 +29,9 @@ def write(folder, names, reason="new", **options):
     summary = {"outcome": "completed", "reason": reason}
     if names != ["model.json"]:
         summary["files"] = names
-    write_results(folder, summary, title=reason, verdict=[], sections=[], files=files, **options)
+    write_results(
+        folder, summary, title=reason, verdict=Verdict("good", []), sections=[], files=files, **options
+    )
 
 
 def test_jobs_at_once_get_folders_of_their_own(tmp_path):

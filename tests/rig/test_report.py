@@ -69,7 +69,7 @@ def test_a_whole_run_is_reported_in_order_and_its_survey_is_counted_apart(tmp_pa
     assert 0 < summary["scores"]["nmep"]["free_run_rmse"] < 0.2
 
     page = browse(out / "report.html")
-    assert page.locator("#verdict p").all_inner_texts() == summary["verdict"]
+    assert page.locator("#verdict p, #details li").all_inner_texts() == summary["verdict"]
     titles = " | ".join(page.locator("h2").all_inner_texts()).lower()
     places = [titles.index(word) for word in ("envelope", "sequence", "left out", "coverage", "predicted")]
     assert places == sorted(places)
@@ -99,7 +99,7 @@ def test_an_aborted_run_says_so_first_and_the_users_text_stays_text(rehearse, br
     path = rehearse(faults=["set:coolant_temp=105@30"], sets=sets).folder.path
     assert conclude(path, fit=False)["problems"] == []
     page = browse(path / "report.html")
-    assert page.inner_text("#verdict p").startswith("The run was ABORTED: <img src=x onerror=alert(1)>")
+    assert page.inner_text("#verdict p").startswith("Bad. The run was ABORTED: <img src=x onerror=alert(1)>")
     assert page.locator("img, b").count() == 0
 
 
@@ -111,7 +111,7 @@ def test_a_killed_run_gets_its_report_afterwards(rough, hcci, share):
     summary = hcci("report", rough.path, "--no-fit", "--json").json
     assert (summary["outcome"], summary["problems"]) == ("failed", [])
     assert bool(summary["cycles"]) == bool(share)
-    assert "killed" in (rough.path / "report.html").read_text("utf-8")[:5000]
+    assert "killed" in (rough.path / "report.html").read_text("utf-8")[:8000]
     assert "--overwrite" in hcci("report", rough.path).mistake
     assert "Report: " in hcci("report", rough.path, "--no-fit", "--overwrite").stdout
 

@@ -21,6 +21,9 @@ from hcci.rig.planners.excitation.drift import REFERENCE, drift_trends
 from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.excitation.screening import PASSED_OVER
 
+MIN_COVERAGE, MAX_GAIN = 0.8, 0.05
+"""Data that is not yet enough is too little if it covers less, or if doubling it would gain more."""
+
 
 @dataclass(frozen=True)
 class Coverage:
@@ -67,6 +70,18 @@ class Coverage:
         """The cells of the envelope that are not covered."""
         return np.flatnonzero(self.grid.inside & (self.visits < MIN_CELL_CYCLES))
 
+    def sufficiency(self) -> dict[str, Any]:
+        """The share that is covered, and what the run's last check found, if it made one."""
+        last = self.checks[-1] if self.checks else {}
+        share, gain = self.grid.coverage(self.visits), last.get("gain")
+        too_little = gain is not None and not last["enough"] and (share < MIN_COVERAGE or gain > MAX_GAIN)
+        return {
+            "coverage": share,
+            "gain_from_doubling": gain,
+            "enough": last.get("enough"),
+            "too_little": bool(too_little),
+        }
+
     @property
     def mean_step(self) -> float:
         distances = np.linalg.norm(np.diff(self.steps, axis=0), axis=1)
@@ -85,22 +100,30 @@ def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     coverage = Coverage.of(run, config)
     if coverage is None:
         return {}
-    last = coverage.checks[-1] if coverage.checks else {}
     return {
-        "coverage": coverage.grid.coverage(coverage.visits),
+        **coverage.sufficiency(),
         "in_pairs": len(coverage.grid.projections) > 1,
         "cells": int(coverage.grid.inside.sum()),
         "cells_not_reached": len(coverage.missed),
         "steps": len(coverage.steps),
         "mean_step": coverage.mean_step,
         "passed_over": len(coverage.passed_over),
-        "gain_from_doubling": last.get("gain"),
-        "enough": last.get("enough"),
         "reference": {
             name: asdict(trend) | {"unit": config.units[name]}
             for name, trend in drift_trends(coverage.references).items()
         },
     }
+
+
+def describe_sufficiency(sufficiency: Mapping[str, Any]) -> str:
+    """The one answer to whether the data was enough, wherever a report gives it."""
+    answer = "The data is enough" if sufficiency["enough"] else "The data will do, but more would help"
+    if sufficiency["too_little"]:
+        answer = "There is too little data"
+    return (
+        f"{answer}: it leaves {1 - sufficiency['coverage']:.0%} of the envelope uncovered, and twice as much "
+        f"would lower the model's error by about {max(sufficiency['gain_from_doubling'], 0):.1%}."
+    )
 
 
 def describe_coverage(summary: dict[str, Any]) -> list[str]:
@@ -111,11 +134,8 @@ def describe_coverage(summary: dict[str, Any]) -> list[str]:
     sentences = [f"Its {summary['steps']:,} steps covered {summary['coverage']:.0%} of the envelope{how}."]
     if summary["passed_over"]:
         sentences.append(f"{summary['passed_over']:,} others were passed over as unsafe.")
-    if (gain := summary["gain_from_doubling"]) is not None:
-        sentences.append(
-            f"{'The data is enough' if summary['enough'] else 'More data would help'}: twice as much "
-            f"would lower the model's error by about {max(gain, 0):.1%}."
-        )
+    if summary["gain_from_doubling"] is not None:
+        sentences.append(describe_sufficiency(summary))
     drifts = [
         f"{name} by {trend['change']:+.3g} {trend['unit']}".strip()
         for name, trend in summary["reference"].items()

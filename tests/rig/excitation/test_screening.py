@@ -3,6 +3,7 @@ import pytest
 
 from hcci.base.errors import InputError
 from hcci.base.pages.page import write_page
+from hcci.base.pages.verdict import Verdict
 from hcci.identify import Envelope
 from hcci.rig import load_config, replay
 from hcci.rig.planners.excitation.coverage import describe_coverage
@@ -112,7 +113,7 @@ def test_the_report_shows_every_gap_and_every_step_passed_over(excite, open_repo
     write_page(
         tmp_path / "report.html",
         "Run",
-        describe_coverage(summary),
+        Verdict("good", describe_coverage(summary)),
         report_sections(screened.run, screened.config),
     )
     page = open_report(tmp_path / "report.html")

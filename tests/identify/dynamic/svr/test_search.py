@@ -6,6 +6,7 @@ import pytest
 import sklearn.svm
 
 from hcci.base.pages.page import write_page
+from hcci.base.pages.verdict import Verdict
 from hcci.base.progress import silent
 from hcci.data.signals import Signal
 from hcci.identify import InputError, ModelSettings, identify_dynamics
@@ -106,7 +107,7 @@ def test_the_report_draws_the_tuning_curves_and_owns_up_to_capped_fits(monkeypat
     log = pd.DataFrame({"u": one.inputs[:, 0], "<b>y": one.outputs[:, 0]})
     found = identify_dynamics(log, ModelSettings(inputs=("u",), outputs=("<b>y",), model="svr", delay=0))
     assert found.summary["structure"]["capped_fits"] > 0
-    write_page(tmp_path / "report.html", "SVR", [], found.choice.fitted.sections())
+    write_page(tmp_path / "report.html", "SVR", Verdict("good", []), found.choice.fitted.sections())
     page = open_report(tmp_path / "report.html")
     titles = [f"<b>y: error against {setting}" for setting in ("order", "C", "gamma", "ν")]
     assert page.locator("figcaption").all_text_contents() == [*titles, "<b>y: sparseness against ν"]
