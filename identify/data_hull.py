@@ -144,7 +144,8 @@ class SlabHull:
 
     def margin(self, u: Floats) -> Floats:
         """How far each row of `u` is inside. Negative outside the hull, and in a hole."""
-        return np.minimum(self.slab_margin(u), self.hole_radius - cdist(u, self.points).min(axis=1))
+        clear_of_holes = self.hole_radius - cdist(u, self.points).min(axis=1)
+        return np.asarray(np.minimum(self.slab_margin(u), clear_of_holes))
 
     def slab_margin(self, u: Floats) -> Floats:
         """The same, but for holes."""

@@ -58,10 +58,15 @@ class OperatingRange:
         return [condition for condition in self.conditions if condition.varies]
 
     @property
+    def tolerances(self) -> Floats:
+        """Of the conditions that vary."""
+        return np.array([one.tolerance for one in self.varied])
+
+    @property
     def measured_here(self) -> Mask:
         """Which stable points were measured within tolerance of `values`."""
         deviations = np.abs(self.measured - [one.value for one in self.varied])
-        return np.asarray((deviations <= [one.tolerance for one in self.varied]).all(axis=1))
+        return np.asarray((deviations <= self.tolerances).all(axis=1))
 
     @property
     def intervals(self) -> dict[str, Interval]:
@@ -117,12 +122,12 @@ class OperatingRange:
 
     def margin(self, varied: Floats) -> Floats:
         """How far rows of the conditions that vary are inside, counted in their tolerances."""
-        return self.hull.slab_margin(varied / [one.tolerance for one in self.varied])
+        return self.hull.slab_margin(varied / self.tolerances)
 
     @cached_property
     def hull(self) -> SlabHull:
         """Of the conditions that vary, counted in their tolerances."""
-        return SlabHull(self.measured / [one.tolerance for one in self.varied], 1.0, HULL_SLABS)
+        return SlabHull(self.measured / self.tolerances, 1.0, HULL_SLABS)
 
     def __str__(self) -> str:
         """Such as `speed 2200 to 2800 ± 50, intake_temp 50 ± 5`."""

@@ -71,10 +71,12 @@ def load_envelope(
     envelope = Envelope.load(path)
     envelope.order_of(config.actuators, path)
     try:
-        for signal in (*envelope.actuators, *envelope.responses):
-            unit = config.units.get(signal.name)
-            if unit and signal.unit and conversion(signal.unit, unit, signal.name) != (1, 0):
-                raise InputError(f"{signal.name} is in {signal.unit}, but in {unit} in the config.")
+        units = {one.name: one.unit for one in envelope.actuators}
+        units |= {one.name: one.unit for one in envelope.responses}
+        for name, unit in units.items():
+            wanted = config.units.get(name)
+            if unit and wanted and conversion(unit, wanted, name) != (1, 0):
+                raise InputError(f"{name} is in {unit}, but in {wanted} in the config.")
         envelope = _tightened(envelope, config)
         first_point = {one.name: one.value for one in envelope.operating_range.varied}
         envelope = envelope.at(first_point | dict(conditions or {}))

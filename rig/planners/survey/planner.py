@@ -92,12 +92,11 @@ class Survey:
         cycles = self._points.with_lags(observations.cycles)
         self._cycles += len(cycles["step"])
         self._latest = cycles if len(cycles["step"]) else self._latest
-        answer = None
+        step = None
         if observations.endings:
-            answer = self._after(observations.endings[-1], cycles, observations.levels)
-        answer = answer or self._begin_visit(observations.levels) or self._finish()
-        self._last_step = answer if isinstance(answer, Step) else None
-        return answer
+            step = self._after(observations.endings[-1], cycles, observations.levels)
+        self._last_step = step = step or self._begin_visit(observations.levels)
+        return step or self._finish()
 
     def _after(self, result: StepResult, cycles: Mapping[str, Floats], levels: Levels) -> Step | None:
         """The step that follows from how one ended, unless it is time for a new visit.
