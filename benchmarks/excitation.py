@@ -125,7 +125,7 @@ def convergence(run: RunFolder, test: RunFolder, config: Config, model: str) -> 
     """No step depends on the run's length, so `--until-converged` would have ended at its first `enough`."""
     ends = [event["cycle"] for event in run.events if event["event"] == "sufficiency" and event["enough"]]
     table, test_table = _cleaned(run, config), _cleaned(test, config)
-    end = ends[0] if ends else table["cycle"].max()
+    end = ends[0] if ends else np.inf
     outputs = list(config.model.outputs)
     errors = []
     for rows in (table[table["cycle"] <= end], table):
