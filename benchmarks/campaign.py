@@ -1,6 +1,6 @@
 """What a campaign saves on its later surveys, and how well its model predicts between its speeds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -12,7 +12,7 @@ from benchmarks.harness import Bench
 from benchmarks.survey import held_points, judge, truly_stable
 from hcci.base.arrays import Floats
 from hcci.identify import Envelope, load_model, predict_table
-from hcci.simulator import Engine, EngineSettings, run_simulated
+from hcci.simulator import run_simulated
 from hcci.simulator.plants import Plant
 
 FIRST_SEED = 2000
@@ -38,12 +38,10 @@ CASES = (
 
 
 class AtSpeed:
-    """An engine that runs at one speed from its first cycle."""
+    """A plant that runs at one speed from its first cycle."""
 
-    def __init__(self, engine: TestEngine, speed: float, seed: int) -> None:
-        calm = engine.config().simulator.get("engine", {}) | {"drift": 0, "wall_cycles": 5}
-        self._plant: Plant = engine.plant(seed=seed) if engine.plant else Engine(seed, EngineSettings(**calm))
-        self._speed = speed
+    def __init__(self, plant: Callable[..., Plant], speed: float, seed: int) -> None:
+        self._plant, self._speed = plant(seed=seed), speed
 
     def step(self, command: Mapping[str, float]) -> Mapping[str, float]:
         return self._plant.step({**command, "speed": self._speed})
@@ -54,7 +52,9 @@ class Truth:
 
     def __init__(self, engine: TestEngine, speed: float, count: int) -> None:
         self._speed = speed
-        self._points = held_points(replace(engine, plant=partial(AtSpeed, engine, speed)), count)
+        plant = partial(AtSpeed, engine.plant, speed) if engine.plant else None
+        there = replace(engine, plant=plant, overrides={**engine.overrides, "simulator.speed": speed})
+        self._points = held_points(there, count)
         self._stable = truly_stable(engine, self._points)
 
     def judge(self, run: Path) -> list[float]:
@@ -136,4 +136,4 @@ def run(bench: Bench) -> None:
         measure(bench, case, 200)
         return
     for case in CASES:
-        measure(bench, case, 2000)
+        measure(bench, case, 1000)

@@ -95,10 +95,12 @@ class Planner(Protocol):
     with levels that replace the config's. The rig looks at these and at `conditions` after every call.
     """
 
-    conditions: Mapping[str, float]
-    """The speed and temperatures that must hold during the steps: those of the envelope."""
     notes: list[dict[str, Any]]
     """Events to log, each with `event` and `reason`. The runner empties the list after every call."""
+
+    @property
+    def conditions(self) -> Mapping[str, float]:
+        """The speed and temperatures that must hold during the steps: those of the envelope."""
 
     @property
     def phase(self) -> Phase:

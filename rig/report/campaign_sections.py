@@ -22,7 +22,9 @@ def overview(run: CleanedRun, fitted: "Identification | None") -> list[Section]:
     for point, record in zip(run.config.operating_points, point_records(run), strict=True):
         entry, envelope = record.summary(), record.envelope()
         name = ", ".join(f"{name} {value:g}" for name, value in point.conditions.items())
-        errors = next((one["free_run_rmse"] for one in tested if one["record"].endswith(f", {name}")), {})
+        errors: dict[str, float] = next(
+            (one["free_run_rmse"] for one in tested if one["record"].endswith(f", {name}")), {}
+        )
         status = f"{record.status}: {record.reason}" if record.status == "passed over" else record.status
         counts = [entry[key] for key in ("transit_cycles", "survey_cycles", "excite_cycles", "misfires")]
         share = f"{envelope.share:.0%}" if envelope else None

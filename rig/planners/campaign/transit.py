@@ -114,9 +114,9 @@ class Transit:
         for ending in endings:
             self._setbacks += ending.how in ("turned_back", "tripped")
             if self._setbacks > RETRIES:
-                there = describe_conditions(self._present)
+                here = describe_conditions(self._present)
                 return (
-                    f"the engine does not burn well on the way: {ending.reason} passed its limit near {there}"
+                    f"the engine does not burn well on the way: {ending.reason} passed its limit near {here}"
                 )
         return ""
 

@@ -69,5 +69,5 @@ class Trim:
         if self._last:
             move, change = point - self._last[0], errors - self._last[1]
             surprise = np.nan_to_num(change - self._gains @ move)
-            self._gains += LEARNING_RATE * np.outer(surprise, move) / max(move @ move, PROBE**2)
+            self._gains += LEARNING_RATE * np.outer(surprise, move) / max(float(move @ move), PROBE**2)
         self._last = point, errors
