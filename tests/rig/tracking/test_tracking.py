@@ -13,6 +13,7 @@ import pytest
 
 from hcci.identify import Envelope, load_model
 from hcci.identify.control.predictive import PredictiveController
+from hcci.identify.risk.model import RiskModel
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, load_config, replay, run_experiment
 from hcci.simulator import Controller, LockStepBus, Server
@@ -83,12 +84,15 @@ def test_it_keeps_four_deviations_of_the_noise_from_a_limit_on_an_output(track, 
     assert cycles["ca50"][50:].mean() == pytest.approx(12 - 4 * load_model(identified).noise[1], abs=0.5)
 
 
-def test_it_keeps_a_tighter_guard_on_a_signal_that_the_model_lacks(track):
+def test_it_keeps_a_tighter_guard_on_a_signal_that_the_model_lacks(track, identified):
     table = "nmep,ca50,hold\n2.0,6,40\n2.9,3,60\n"
     assert track(table)[1]["max_pressure_rise"].max() > 6.5
     summary, cycles = track(table, {"limits.highest_pressure_rise": 6.5})
     assert summary["outcome"] == "completed" and cycles["max_pressure_rise"].max() < 6.5
-    assert "risk of pressure_rise" in summary["tracking"]["binding"]
+    learned, tightened = RiskModel.load(identified), RiskModel.load(Path(summary["folder"], "using"))
+    commands = cycles[ACTUATORS].to_numpy()[None]
+    raised = (tightened.log_exceedance(commands) - learned.log_exceedance(commands)).mean(axis=(0, 1))
+    assert raised[[limit.guard for limit in learned.limits].index("pressure_rise")] > 1
 
 
 def test_it_plans_within_rates_holds_and_constraints(track):
