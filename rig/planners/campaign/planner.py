@@ -66,11 +66,9 @@ class Campaign:
         visited = [*self._visited, *(self._transit.visited if self._transit else ())]
         if self._run.safe_point:
             visited.append(SafePoint(self._run.target, self._run.safe_point))
-        return (
-            (*reversed(visited), *declared)
-            if visited
-            else (*declared, SafePoint({}, self._config.safe_levels))
-        )
+        if not visited:
+            return (*declared, SafePoint({}, self._config.safe_levels))
+        return (*reversed(visited), *declared)  # of two that are as near, the rig takes the first
 
     def next_step(self, observations: Observations) -> Step | Finished:
         if self._levels is None:

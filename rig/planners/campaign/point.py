@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hcci.base.errors import InputError
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.risk.features import Cycles
 from hcci.rig.config.config import Config
@@ -90,7 +91,10 @@ class PointRun:
         cycles_left = (self._job.config.cycles or np.inf) - self._excited_cycles
         if cycles_left <= 0:
             return Finished("completed", f"{self._excited_cycles:,} cycles were run")
-        answer = self._planner.next_step(observations)
+        try:
+            answer = self._planner.next_step(observations)
+        except InputError as error:  # such as an envelope that is empty at this point alone
+            return Finished("failed", str(error))
         self.notes += self._planner.notes
         self._planner.notes.clear()
         if isinstance(answer, Finished) or answer.phase != "excite":
