@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from hcci.base.progress import Progress
+from hcci.base.progress import LineTimer, Progress
 
 
 class _StderrHandler(logging.Handler):
@@ -31,14 +31,12 @@ def show_result(summary: Mapping[str, Any], lines: Iterable[str], as_json: bool)
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """A bar for each stage on a terminal; elsewhere a plain line at each quarter."""
+    """A bar for each stage on a terminal; elsewhere a plain line now and then."""
     if not sys.stderr.isatty():
-        quarters: dict[str, int] = {}
+        timer = LineTimer()
 
         def print_line(stage: str, done: int, total: int) -> None:
-            quarter = 4 * done // max(total, 1)
-            if stage and quarters.get(stage) != quarter:
-                quarters[stage] = quarter
+            if stage and timer.due():
                 print(f"{stage}: {done:,} of {total:,}", file=sys.stderr)
 
         yield print_line

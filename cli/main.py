@@ -6,16 +6,31 @@ import importlib
 import io
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from hcci.base.errors import InputError
 from hcci.cli.console import show_log
 
-COMMANDS = (
-    *("run", "init", "check", "survey", "plan", "resume", "replay", "report", "watch", "simulate"),
-    *("fit", "map", "predict", "optimize", "export", "convert", "indicate"),
-)
+JOBS = {
+    "Run an experiment": ("run", "survey", "plan", "watch", "resume", "report", "replay"),
+    "Set up a test cell": ("init", "simulate", "check"),
+    "Model your own data": ("convert", "indicate", "fit", "map"),
+    "Use a model": ("predict", "optimize", "export"),
+}
+COMMANDS = tuple(name for names in JOBS.values() for name in names)
+
+
+class _CommandsByJob(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List each job's commands, with the whole first paragraph of their help."""
+        width = max(map(len, COMMANDS))
+        summaries = {name: (command.help or "").split("\n\n")[0] for name, command in self.commands.items()}
+        for job, names in JOBS.items():
+            with formatter.section(job):
+                formatter.write_dl([(name.ljust(width), summaries[name]) for name in names])
 
 
 def _version(wanted: bool) -> None:
@@ -44,7 +59,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
             stream.reconfigure(encoding="utf-8", errors=stream.errors)
     # Plain help, and only the command that is asked for, keep start-up short.
     app = typer.Typer(
+        cls=_CommandsByJob,
         callback=_root,
+        epilog="hcci COMMAND --help gives that command's options and an example.",
         add_completion=False,
         no_args_is_help=True,
         rich_markup_mode=None,

@@ -46,7 +46,12 @@ def _reading(
         Option(metavar="RUN", help="Pair a CAN log's cycles as this run folder or config file does."),
     ] = None,
     grid: Annotated[
-        str | None, Option(metavar="CHANNEL", help="Make a row for each sample of this channel.")
+        str | None,
+        Option(
+            metavar="CHANNEL",
+            help="For a file with channels at different rates: the channel or cycle counter whose samples "
+            "become the rows.",
+        ),
     ] = None,
     sample_time: Annotated[
         float | None,

@@ -16,15 +16,22 @@ def command(
         float, Option(metavar="S", min=0.1, max=600, help="How many seconds to listen.")
     ] = 3.0,
     step: Annotated[
-        bool, Option("--step", help="Then step each actuator a little, once you have armed it at a prompt.")
+        bool,
+        Option(
+            "--step",
+            help="After listening, take control of the engine and move each actuator by 5% of its range. "
+            "It asks you to arm it first.",
+        ),
     ] = False,
-    arm: Annotated[bool, Option("--arm", help="Step each actuator without asking first.")] = False,
+    arm: Annotated[bool, Option("--arm", help="Do what --step does, without asking first.")] = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="Folder for the log of the steps.")] = None,
     sets: Sets = None,
     plant: Plant = None,
     as_json: AsJson = False,
 ) -> None:
-    """Test a config's wiring. Unless armed it only listens. Exits with 3 if it finds a problem.
+    """Test a config's wiring on the bus. Unless armed, it only listens.
+
+    Exits with 3 if it finds a problem.
 
     Example: hcci check my-cell.yaml
     """

@@ -23,7 +23,10 @@ def command(
         Path | None, Option(metavar="FILE", help="The table to write: .csv, or .mf4 for MDF 4.")
     ] = None,
     listed: Annotated[bool, Option("--list", help="Show the channels, with units and ranges.")] = False,
-    units: Annotated[bool, Option("--units", help="Write a row of units under the names.")] = False,
+    units: Annotated[
+        bool,
+        Option("--units", help="Add a row of physical units, such as bar, under a CSV file's column names."),
+    ] = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
     *,

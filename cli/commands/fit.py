@@ -32,7 +32,8 @@ def command(
     smooth: Annotated[
         bool | None,
         Option(
-            help="Let auto give only a model that a controller can use. It is the default for run folders."
+            help="Let auto choose only smooth state-space models, which a controller can use. No data is "
+            "filtered. It is the default for run folders."
         ),
     ] = None,
     max_cost: Annotated[

@@ -35,9 +35,14 @@ def command(
     tdc_offset: Annotated[float | None, _option("DEG", "Add this to the file's angles.")] = None,
     firing_tdc: Annotated[float | None, _option("DEG", "The file's angle of firing top dead center.")] = None,
     channel: Annotated[str | None, _option("NAME", "The pressure channel, if there are several.")] = None,
-    unit: Annotated[str | None, _option("NAME", "Pressure unit; by default the file's, or bar.")] = None,
+    unit: Annotated[
+        str | None, _option("NAME", "The unit of the pressure, such as kPa; by default the file's, or bar.")
+    ] = None,
     start: Annotated[float | None, _option("DEG", "The first angle, in a file without angles.")] = None,
-    step: Annotated[float | None, _option("DEG", "Angle step, for one column without angles.")] = None,
+    step: Annotated[
+        float | None,
+        _option("DEG", "The crank angle from one sample to the next, for one long column without angles."),
+    ] = None,
     peg: Annotated[
         str | None, _option("HOW", "Pegging: polytropic (default), none, or the intake pressure in bar.")
     ] = None,

@@ -28,7 +28,13 @@ def command(
     search: Annotated[
         str, Option(metavar="NAME", help="How networks are fitted: gradient, genetic or hybrid.")
     ] = "gradient",
-    units: Annotated[int | None, Option(metavar="N", help="The number of a network's hidden units.")] = None,
+    units: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            help="The number of neurons in a network's hidden layer. For physical units, see --column.",
+        ),
+    ] = None,
     rows: Annotated[str | None, Option(metavar="A:B", help="Use only rows A to B-1, counted from 0.")] = None,
     test_rows: Annotated[
         str | None, Option(metavar="A:B", help="Score on these rows, and not by cross-validation.")

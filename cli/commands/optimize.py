@@ -26,7 +26,11 @@ def command(
     ] = None,
     grid: Annotated[
         list[str] | None,
-        Option(metavar="NAME=VALUES", help="A table's axis, as FROM:TO:COUNT or a,b,c. Once or twice."),
+        Option(
+            metavar="NAME=VALUES",
+            help="The breakpoints of one axis of the look-up tables, as speed=1000:4000:7 (from, to, count) "
+            "or speed=1000,1500,2500. Give it twice for two axes.",
+        ),
     ] = None,
     envelope: Annotated[
         Path | None, Option(metavar="FILE", help="Stay inside this envelope.json, or that of this survey.")
@@ -46,7 +50,8 @@ def command(
         float, Option(metavar="X", help="Standard errors of the map between an output and its limits.")
     ] = 2.0,
     smooth: Annotated[
-        float, Option(metavar="X", help="Smooth the tables: 0.3 is gentle, and 10 is strong.")
+        float,
+        Option(metavar="X", help="How much to smooth the look-up tables: 0.3 is gentle, and 10 is strong."),
     ] = 0.0,
     whole_range: Annotated[
         bool,

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 import threading
-import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
@@ -13,11 +12,10 @@ from typing import TextIO
 from rich.console import Console
 from rich.live import Live
 
+from hcci.base.progress import LineTimer
 from hcci.rig.monitor.panel import status_line, status_panel
 from hcci.rig.monitor.status import OFFLINE, Note, Status
 
-LINE_INTERVAL_S = 10.0
-"""Seconds between plain lines while nothing changes."""
 CLOSE_TIMEOUT_S = 1.0
 """Seconds to wait at the end for the last panel to be written."""
 
@@ -33,7 +31,7 @@ class Terminal(io.StringIO):
         self._pending_text: deque[str] = deque(maxlen=1000)
         self._shown_milestones: list[Note] = []
         self._stage: tuple[object, ...] = ()
-        self._next_line_time = 0.0
+        self._line_timer = LineTimer()
         self._telemetry = ""
         self._wakeup = threading.Event()
         self._closing = False
@@ -86,10 +84,9 @@ class Terminal(io.StringIO):
         if status.telemetry not in (self._telemetry, "", "connecting"):
             self._telemetry = status.telemetry
             yield f"MQTT: {status.telemetry}"
-        stage = status.phase, status.over, status.mode == OFFLINE, int(4 * (status.progress or 0))
-        if stage != self._stage or time.monotonic() > self._next_line_time:
+        stage = status.phase, status.over, status.mode == OFFLINE
+        if self._line_timer.due() or stage != self._stage:
             self._stage = stage
-            self._next_line_time = time.monotonic() + LINE_INTERVAL_S
             yield status_line(status)
 
 
