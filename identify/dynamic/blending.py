@@ -19,14 +19,14 @@ def blend_weights(errors: Floats, costs: Sequence[float]) -> Floats:
     """The weights [forms], which sum to 1, for errors [rows, forms] that are NaN where a row is unscored."""
     errors = errors[~np.isnan(errors).any(axis=1)]
     if not len(errors):
-        return np.eye(len(costs))[np.argmin(costs)]
+        return np.asarray(np.eye(len(costs))[np.argmin(costs)])
     # One spike that no form foresees would make them all tie, so such rows count less.
     unexplained = abs(errors).min(axis=1)
     limit = max(np.quantile(unexplained, 0.995), 1e-12)
     errors = errors * (limit / np.maximum(unexplained, limit))[:, None]
     moments = errors.T @ errors / len(errors)
     ridge = SHRINKAGE * moments.diagonal().min() + 1e-24
-    blends = []
+    blends: list[Floats] = []
     for size in range(1, MAX_PARTS + 1 if len(errors) >= ROWS_FOR_A_BLEND else 2):
         for chosen in map(list, combinations(range(len(costs)), size)):
             weights = np.zeros(len(costs))
@@ -35,5 +35,6 @@ def blend_weights(errors: Floats, costs: Sequence[float]) -> Floats:
             if (weights[chosen] > 0).all():
                 blends.append(weights / weights.sum())
     losses = np.sqrt([weights @ moments @ weights for weights in blends])
-    tied = np.flatnonzero(losses <= TIE_FACTOR * losses.min())
-    return blends[min(tied, key=lambda k: ((blends[k] > 0) @ np.array(costs), losses[k]))]
+    tied = np.flatnonzero(losses <= TIE_FACTOR * losses.min()).tolist()
+    cheapest: int = min(tied, key=lambda k: ((blends[k] > 0) @ np.array(costs), losses[k]))
+    return blends[cheapest]

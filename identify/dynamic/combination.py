@@ -72,7 +72,7 @@ def has_trees(form: Form) -> bool:
 def delay_inputs(delays: Sequence[int], waiting: Floats, inputs: Floats) -> tuple[Floats, Floats]:
     """The inputs [B, T, nu] after their delays, and the values [B, sum(delays)] that still wait then."""
     delayed, waiting, ends = inputs.copy(), waiting.copy(), np.cumsum(delays)
-    for i in np.flatnonzero(delays):
+    for i in np.flatnonzero(delays).tolist():
         own = np.s_[:, ends[i] - delays[i] : ends[i]]
         delayed[..., i], waiting[own] = np.hsplit(
             np.hstack([waiting[own], inputs[..., i]]), [inputs.shape[1]]

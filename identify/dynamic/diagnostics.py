@@ -75,7 +75,7 @@ def input_importance(form: Form, records: Sequence[Record], rows: int = 20_000) 
     unmeasured = np.empty((1, 0, records[0].outputs.shape[1]))
 
     def free_run(levels: Floats) -> Floats:
-        return form.run(form.start[None], levels[None], unmeasured)[0][0]
+        return np.asarray(form.run(form.start[None], levels[None], unmeasured)[0][0])
 
     reference = free_run(inputs)
     changes = np.zeros((reference.shape[1], inputs.shape[1]))

@@ -137,7 +137,7 @@ def choose_families(
         family=families.pop() if len(families) == 1 else COMBINED,
         shares=[
             {one.family: float(row[j]) for one, row in chosen.items() if row[j]}
-            for j in range(errors.shape[1])
+            for j in range(len(task.outputs))
         ],
         fitted=_described(form, {one: fitted[one] for one in chosen}),
         ranking=ranking,

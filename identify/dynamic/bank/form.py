@@ -43,7 +43,8 @@ class FilterBank:
 
     @property
     def size(self) -> int:
-        return sum(part.size for part in (*self.forests, *self.networks, self.limits, self.observer))
+        readout = sum(one.size for one in self.forests) + sum(one.size for one in self.networks)
+        return readout + self.limits.size + self.observer.size
 
     @property
     def operations(self) -> tuple[int, int]:

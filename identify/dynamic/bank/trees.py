@@ -88,7 +88,7 @@ def boost(
     """
     random = np.random.default_rng(seed)
     fitted, validated = np.flatnonzero(~np.isnan(targets)), np.flatnonzero(~np.isnan(held_out))
-    bins = binned.bins.take(np.r_[fitted, validated], axis=1)
+    bins = binned.bins.take(np.concatenate([fitted, validated]), axis=1)
     count, mean = len(fitted), targets[fitted].mean()
     residuals = np.r_[targets[fitted], held_out[validated]] - mean
     window = min(SPLIT_ROWS, count // 2 + 1)
@@ -97,7 +97,7 @@ def boost(
     losses = []
     for tree in range(trees):
         offered = random.integers(len(bins), size=(depth, SPLIT_FEATURES))
-        start = random.integers(count - window + 1)
+        start = int(random.integers(count - window + 1))
         _choose_splits(bins, residuals, start, start + window, offered, features[tree], splits[tree])
         _fit_leaves(bins, residuals, count, features[tree], splits[tree], rate, leaves[tree])
         losses.append(residuals[count:] @ residuals[count:] if len(validated) else -tree)
@@ -123,7 +123,7 @@ def _choose_splits(
     values = residuals[start:stop].astype(np.float32)
     leaf = np.zeros(stop - start, np.uint8)
     for level in range(len(features)):
-        nodes, best = 1 << level, -1.0
+        nodes, best = 1 << level, np.float32(-1)
         for feature in offered[level]:
             column = bins[feature, start:stop]
             sums, counts = np.zeros((BINS, nodes), np.float32), np.zeros((BINS, nodes), np.float32)
