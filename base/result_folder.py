@@ -15,6 +15,7 @@ from hcci.base.output import (
     reserve_output_folder,
     write_text,
 )
+from hcci.base.pages.verdict import Verdict
 
 if TYPE_CHECKING:
     from hcci.base.pages.page import Section
@@ -80,7 +81,7 @@ def write_results(
     summary: Mapping[str, Any],
     *,
     title: str,
-    verdict: Sequence[str],
+    verdict: Verdict,
     sections: "Sequence[Section]",
     files: Mapping[str, Callable[[Path], object]],
     overwrite: bool = False,

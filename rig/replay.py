@@ -5,9 +5,13 @@ from dataclasses import dataclass
 from importlib import metadata
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
 
 from hcci.base.errors import InputError
+from hcci.base.pages.notebook import Summarized
 from hcci.data.run_files import CONFIG, EVENTS
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, load_config
@@ -18,12 +22,15 @@ from hcci.rig.supervisor.schema import RULES
 from hcci.rig.supervisor.state import Event
 from hcci.rig.supervisor.supervisor import Supervisor
 
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
 Decisions = list[list[Event]]
 """The supervisor's events, in one list for each start or resumption of a run."""
 
 
-@dataclass(frozen=True)
-class Replay:
+@dataclass(frozen=True, repr=False)
+class Replay(Summarized):
     """The result of `replay`."""
 
     cycles: int
@@ -41,6 +48,30 @@ class Replay:
     """The version of hcci that recorded the run, if it or its rules are not today's."""
     differences: tuple[dict[str, Event | None], ...] = ()
     """The first differing decision of each record, as a run has one for each start or resumption."""
+
+    def plot(self) -> "go.Figure":
+        """Draw the cycles on which each guard tripped, and those on which it would have.
+
+        Returns:
+            A plotly figure with a lane for each guard, which a notebook shows.
+        """
+        from hcci.base.pages.charts import ORANGE, RED  # plotly is slow to import
+        from hcci.base.pages.timeline import Lane, Timeline
+
+        lanes = []
+        for name in {**self.trips, **(self.would_trip or {})}:
+            lanes.append(Lane(name, np.array(self.trips.get(name, []), int), RED))
+            if self.would_trip is not None and self.would_trip.get(name, []) != self.trips.get(name, []):
+                lanes.append(Lane(f"{name}, changed", np.array(self.would_trip.get(name, []), int), ORANGE))
+        last = max([self.cycles, *(lane.steps.max(initial=0) for lane in lanes)])
+        return Timeline("Trips of the guards", "cycle", np.array([0, last]), [], lanes[::-1]).figure()
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        result = "identical to the log" if self.identical else "NOT identical to the log; see `difference`"
+        by_guard = {"trips": self.trips} | ({"would trip": self.would_trip} if self.would_trip else {})
+        counts = {key: {name: len(at) for name, at in trips.items()} for key, trips in by_guard.items()}
+        heading = f"Replay of {self.cycles:,} cycles and {self.decisions:,} decisions: {result}."
+        return heading, pd.DataFrame(counts)
 
 
 def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Replay:

@@ -1,13 +1,12 @@
-"""The look that all figures share, and thinning that keeps long records quick to draw."""
+"""The look that all figures share."""
 
 import math
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import plotly.graph_objects as go
-
-from hcci.base.arrays import Floats, Ints
+from plotly.subplots import make_subplots
 
 # The Okabe–Ito colors, which readers with any common color blindness can tell apart.
 BLUE, RED, GREEN, ORANGE, PURPLE, SKY = "#0072b2", "#d55e00", "#009e73", "#e69f00", "#cc79a7", "#56b4e9"
@@ -50,14 +49,20 @@ def hover(labels: Mapping[str, str]) -> dict[str, Any]:
     return {"meta": list(labels.values()), "hovertemplate": f"{template}<extra></extra>"}
 
 
-def thinned(values: Floats, max_samples: int = 4000) -> Ints:
-    """The indices of about `max_samples` samples, which keep the lowest and highest of each stretch."""
-    width = math.ceil(2 * len(values) / max_samples)
-    if width <= 2:
-        return np.arange(len(values))
-    stretches = np.pad(values, (0, -len(values) % width), mode="edge").reshape(-1, width)
-    missing = np.isnan(stretches)
-    lowest = np.where(missing, np.inf, stretches).argmin(axis=1)
-    highest = np.where(missing, -np.inf, stretches).argmax(axis=1)
-    starts = width * np.arange(len(stretches))
-    return np.union1d(starts + lowest, starts + highest)
+def panels(figures: Sequence[go.Figure], columns: int = 3) -> go.Figure:
+    """Charts of one panel each, side by side in one figure with one legend, as a notebook needs them."""
+    columns = min(columns, len(figures))
+    rows = math.ceil(len(figures) / columns)
+    titles = ["<br>".join(textwrap.wrap(figure.layout.title.text, 40)) for figure in figures]
+    joined = make_subplots(rows, columns, subplot_titles=titles)
+    named = set()
+    for number, figure in enumerate(figures):
+        place = {"row": number // columns + 1, "col": number % columns + 1}
+        for trace in figure.data:
+            in_legend = trace.showlegend is not False and trace.name not in named and len(trace.x) > 0
+            named |= {trace.name} if in_legend else set()
+            joined.add_trace(trace.update(showlegend=in_legend, legendgroup=trace.name), **place)
+        joined.update_xaxes(figure.layout.xaxis, **place).update_yaxes(figure.layout.yaxis, **place)
+    legend = {"y": 1, "yref": "container", "yanchor": "top"}
+    joined.update_annotations(font_size=13)
+    return joined.update_layout(template=_TEMPLATE, height=60 + 340 * rows, margin_t=90, legend=legend)

@@ -41,14 +41,14 @@ class Section:
     blocks: Sequence[str | Table | Timeline | go.Figure]
 
 
-def write_page(path: Path, title: str, verdict: Verdict | Sequence[str], sections: Sequence[Section]) -> None:
+def write_page(path: Path, title: str, verdict: Verdict, sections: Sequence[Section]) -> None:
     """Write a report that starts with its verdict. All text, in figures too, stays text."""
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters.update(cell=format_cell, figure=_drawing)
     environment.tests["table"] = lambda block: isinstance(block, Table)
     page = environment.from_string(_resource("page.html.jinja")).render(
         title=title,
-        verdict=verdict if isinstance(verdict, Verdict) else {"lines": verdict},
+        verdict=verdict,
         sections=sections,
         style=_resource("page.css"),
         scripts=[get_plotlyjs(), *map(_resource, ("tables.js", "timelines.js", "page.js"))],
@@ -86,7 +86,7 @@ def _drawing(block: Timeline | go.Figure) -> dict[str, Any]:
     if isinstance(block, Timeline):
         columns = [_packed(series.values, "<f4") for series in block.series]
         figure["samples"] = {"steps": _packed(np.diff(block.x, prepend=0), "<i4"), "columns": columns}
-        views = {"All": block.span, **block.views}
+        views = {"All": block.span, **block.views} if block.views else {}
     # Plotly's encoder writes "<" as an escape sequence, so nothing in here can close the script element.
     return {"caption": caption, "height": height, "views": views, "json": to_json_plotly(figure)}
 

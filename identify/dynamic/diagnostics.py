@@ -10,12 +10,9 @@ from hcci.data.signals import Signal
 from hcci.identify.dataset.records import Record, sample_blocks
 from hcci.identify.dynamic.form import Form
 from hcci.identify.dynamic.metrics import column_mean, rms
-from hcci.identify.dynamic.model import DynamicModel
 
 HOLD_TOLERANCE = 0.04
 """An input that stays within this much of its scaled range of 2 counts as held: real ones jitter."""
-STEP_SHARE = 0.1
-"""The size of a step response's step, as a share of the input's training range."""
 
 
 def noise_floor(inputs: Floats, errors: Floats, window: int = 8, settling: int = 2) -> Floats:
@@ -50,18 +47,6 @@ def correlation(errors: Floats, signal: Floats, lags: int = 30) -> Floats:
     late, early = (np.nan_to_num(values - np.nanmean(values)) for values in (errors, signal))
     products = [late[lag:] @ early[: len(early) - lag] for lag in range(min(lags, len(late) - 1) + 1)]
     return np.asarray(products / (np.linalg.norm(late) * np.linalg.norm(early) + 1e-300))
-
-
-def step_responses(model: DynamicModel, point: Floats, cycles: int = 300, settling: int = 3000) -> Floats:
-    """[input, cycle, output]: the change after that input steps up from rest at `point`."""
-    state = model.initial_state(point[None], np.full((1, len(model.outputs)), np.nan))
-    _, settled = model.simulate(state[None], np.tile(point, (1, settling, 1)))
-    steps = np.diag([STEP_SHARE * (signal.maximum - signal.minimum) for signal in model.inputs])
-    levels = np.vstack([point, point + steps])
-    outputs, _ = model.simulate(
-        np.repeat(settled, len(levels), axis=0), np.repeat(levels[:, None], cycles, axis=1)
-    )
-    return outputs[1:] - outputs[:1]
 
 
 def input_importance(form: Form, records: Sequence[Record], rows: int = 20_000) -> Floats:

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from hcci.base.arrays import Floats
 from hcci.base.errors import InputError, suggest
+from hcci.base.pages.notebook import Summarized
 from hcci.base.parallel import cluster
 from hcci.base.progress import Progress, silent
 from hcci.base.settings import validate
@@ -33,6 +35,9 @@ from hcci.identify.dynamic.settings import WARMUP, ModelSettings
 from hcci.identify.dynamic.uncertainty import with_uncertainty
 from hcci.identify.screening.report import screening_summary
 
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
 log = logging.getLogger(__name__)
 
 MIN_TRAINING_ROWS = 50
@@ -43,8 +48,8 @@ MAX_SMOOTH_INPUT_DELAYS = 100
 """Their sum in a smooth model, in which each row of delay is a state of every member."""
 
 
-@dataclass(frozen=True)
-class Identification:
+@dataclass(frozen=True, repr=False)
+class Identification(Summarized):
     """A model, how it was chosen, and how it does on its training rows and on the test rows.
 
     Attributes:
@@ -104,6 +109,23 @@ class Identification:
             "ranking": [asdict(entry) for entry in self.choice.ranking],
             "weak_inputs": [{"name": name, "reason": reason} for name, reason in weak.items()],
         }
+
+    def plot(self) -> "go.Figure":
+        """Draw the free run against the test rows, over the inputs, beginning at its worst stretch.
+
+        Returns:
+            A plotly figure, which a notebook shows. `model.plot` draws the step responses.
+        """
+        from hcci.identify.dynamic.stretches import free_run_timeline  # plotly is slow to import
+
+        return free_run_timeline(self.test, self.summary["input_importance"]).figure()
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        heading = (
+            f"Fit of a dynamic model ({self.model.family}), trained on {len(self.training.data):,} rows. "
+            f"Its scores on {len(self.test.data):,} test rows:"
+        )
+        return heading, self.test.score_table()
 
 
 def fit(

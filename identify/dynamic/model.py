@@ -4,13 +4,15 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
+from hcci.base.errors import InputError, suggest
 from hcci.base.json_files import write_document
+from hcci.base.pages.notebook import Summarized
 from hcci.data.cycles import mean_cycle_period, stretches
 from hcci.data.signals import Signal, physical, scaled
 from hcci.data.tables.settings import Column
@@ -24,14 +26,20 @@ from hcci.identify.dynamic.intervals import Scatter
 from hcci.identify.dynamic.schema import StoredDynamicModel, StoredScatter
 from hcci.identify.dynamic.settings import WARMUP
 
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
 SETTLING_BLOCK, MAX_SETTLING_BLOCKS = 200, 100
 """Cycles between two looks at whether a model has come to rest, and the most looks."""
+STEP_SHARE = 0.1
+"""The size of a step response's step, as a share of the input's training range."""
+STEP_CYCLES, CYCLES_BEFORE_STEP = 300, 3000
 REST_TOLERANCE = 1e-7
 """The most that a scaled state may still move in such a block."""
 
 
-@dataclass(frozen=True)
-class DynamicModel:
+@dataclass(frozen=True, repr=False)
+class DynamicModel(Summarized):
     """Outputs that follow inputs from cycle to cycle, as `fit` and `load_model` give it.
 
     Its methods take and give physical units. An array has a column for each of the nu `inputs` or the ny
@@ -219,6 +227,54 @@ class DynamicModel:
         if details:
             columns["outside_training_range"] = self._extrapolated(rows, spans, free_run) | rows.far_inputs
         return rows.table(columns)
+
+    def step_responses(self, point: Floats) -> Floats:
+        """How the outputs change when each input in turn steps up by a tenth of its training range.
+
+        Args:
+            point: The inputs [nu] at which the model rests before the step.
+
+        Returns:
+            The changes [nu, 300 cycles, ny], in the outputs' units.
+        """
+        state = self.initial_state(point[None], np.full((1, len(self.outputs)), np.nan))
+        _, settled = self.simulate(state[None], np.tile(point, (1, CYCLES_BEFORE_STEP, 1)))
+        steps = np.diag([STEP_SHARE * (signal.maximum - signal.minimum) for signal in self.inputs])
+        levels = np.vstack([point, point + steps])
+        held = np.repeat(levels[:, None], STEP_CYCLES, axis=1)
+        outputs, _ = self.simulate(np.repeat(settled, len(levels), axis=0), held)
+        return outputs[1:] - outputs[:1]
+
+    def plot(self, point: Mapping[str, float] | None = None) -> "go.Figure":
+        """Draw the `step_responses`, with a panel for each output.
+
+        Args:
+            point: Inputs by name, before the step. The others are at their training means.
+
+        Returns:
+            A plotly figure, which a notebook shows.
+        """
+        from hcci.base.pages.charts import panels  # plotly is slow to import
+        from hcci.identify.dynamic.step_charts import step_charts
+
+        levels = {signal.name: signal.mean for signal in self.inputs}
+        for name in point or {}:
+            if name not in levels:
+                raise InputError(f"The model has no input {name!r}. {suggest(name, levels)}")
+        responses = self.step_responses(np.array([*{**levels, **(point or {})}.values()], float))
+        return panels(step_charts(self.inputs, self.outputs, responses))
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        signals = (*self.outputs, *self.inputs)
+        columns = {
+            "role": ["output"] * len(self.outputs) + ["input"] * len(self.inputs),
+            "unit": [signal.unit for signal in signals],
+            "trained from": [signal.minimum for signal in signals],
+            "to": [signal.maximum for signal in signals],
+            "noise": [*self.noise, *[np.nan] * (len(signals) - len(self.noise))],
+        }
+        heading = f"Dynamic model ({self.family}), with {self.form.operations[0]:,} multiply-adds a step."
+        return heading, pd.DataFrame(columns, index=[signal.name for signal in signals])
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the model as plain JSON.

@@ -16,7 +16,9 @@ from hcci.base.result_folder import write_results
 from hcci.data.signals import Signal
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification
+from hcci.identify.dynamic.model import STEP_CYCLES, STEP_SHARE
 from hcci.identify.dynamic.scoring import Evaluation
+from hcci.identify.dynamic.step_charts import step_charts
 from hcci.identify.dynamic.stretches import free_run_timeline, row_axis, worst_stretches
 from hcci.identify.dynamic.summary_text import TITLES, blend, fit_verdict
 from hcci.identify.screening.report import screening_sections
@@ -152,8 +154,7 @@ def _traces(result: Identification, cycles: Ints | None) -> Section:
         "The stretches of the test rows in which the free run is furthest off. The figure begins at the "
         "worst, with the inputs under it. Drag to zoom, and double-click to see all test rows."
     )
-    importance = np.max([list(one.values()) for one in result.summary["input_importance"].values()], axis=0)
-    timeline = free_run_timeline(test, importance, cycles)
+    timeline = free_run_timeline(test, result.summary["input_importance"], cycles)
     return Section("Measured against predicted", [text, Table(header, rows), timeline])
 
 
@@ -221,20 +222,16 @@ def _responses(evaluation: Evaluation) -> Section:
     # A point that the engine really ran at: the mean itself may lie outside the data.
     nearest = ((levels - levels.mean(axis=0)) ** 2).sum(axis=1).argmin()
     point = evaluation.data.inputs[evaluation.data.has_inputs][nearest]
-    responses = diagnostics.step_responses(model, point)
-    cycles = np.arange(responses.shape[1]) + 1
-    figures = []
-    for j, name in enumerate(_labels(model.outputs)):
-        traces = [_line(cycles, responses[i, :, j], signal.name) for i, signal in enumerate(model.inputs)]
-        figures.append(chart(name, "cycle of the new level", "change", traces, xaxis_type="log"))
+    responses = model.step_responses(point)
+    figures = step_charts(model.inputs, model.outputs, responses)
     rows = []
     for signal, level, response in zip(model.inputs, point, responses, strict=True):
-        step = diagnostics.STEP_SHARE * (signal.maximum - signal.minimum)
+        step = STEP_SHARE * (signal.maximum - signal.minimum)
         rows.append([label(signal.name, signal.unit), level, step, *(response[-1] / (step or np.nan))])
     header = ["Input", "Operating point", "Step", *(f"Gain on {name}" for name in _labels(model.outputs))]
     text = (
         "Each input steps up by a tenth of its training range, from the training point nearest the middle. "
-        f"A gain is the change after {len(cycles)} cycles, per unit of the input."
+        f"A gain is the change after {STEP_CYCLES} cycles, per unit of the input."
     )
     return Section("Step responses and gains", [text, *figures, Table(header, rows)])
 

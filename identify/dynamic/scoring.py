@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from hcci.base.arrays import Floats
+from hcci.base.pages.notebook import Summarized
 from hcci.data.signals import scaled
 from hcci.identify.dataset.dataset import Dataset
 from hcci.identify.dataset.records import Record
@@ -16,8 +18,8 @@ from hcci.identify.dynamic.metrics import column_mean, rms
 from hcci.identify.dynamic.model import DynamicModel
 
 
-@dataclass(frozen=True)
-class Evaluation:
+@dataclass(frozen=True, repr=False)
+class Evaluation(Summarized):
     """A model's predictions for every row of a dataset.
 
     Attributes:
@@ -109,3 +111,12 @@ class Evaluation:
             signal.name: {key: values[j].item() for key, values in columns.items()}
             for j, signal in enumerate(self.model.outputs)
         }
+
+    def score_table(self) -> pd.DataFrame:
+        """The main `scores`, with a row for each output."""
+        table = pd.DataFrame.from_dict(self.scores(), orient="index")
+        table["unit"] = [signal.unit for signal in self.model.outputs]
+        return table[["unit", "free_run_rmse", "one_step_rmse", "noise_floor", "spread", "interval_coverage"]]
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        return f"A dynamic model ({self.model.family}) on {len(self.data):,} rows:", self.score_table()

@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
+from hcci.base.pages.notebook import Summarized
 from hcci.data.cycles import stretches
 from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.bank.form import FilterBank
@@ -63,8 +65,8 @@ class RankingEntry:
         return np.inf if self.problem else geometric_mean(np.array(self.rmse))
 
 
-@dataclass(frozen=True)
-class FamilyChoice:
+@dataclass(frozen=True, repr=False)
+class FamilyChoice(Summarized):
     """The chosen families, their final fit, and the ranking of all that were tried.
 
     Attributes:
@@ -81,6 +83,14 @@ class FamilyChoice:
     fitted: Fitted
     ranking: Sequence[RankingEntry]
     validation_errors: Floats
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        rows = {
+            entry.family: {f"RMSE of output {j}": error for j, error in enumerate(entry.rmse)}
+            | {"multiply-adds": entry.multiply_adds}
+            for entry in self.ranking
+        }
+        return f"Chosen: {self.family}. On validation rows:", pd.DataFrame.from_dict(rows, orient="index")
 
 
 def hold_out(records: Sequence[Record], warmup: int, blocks: int) -> tuple[list[Record], list[Record]]:

@@ -1,6 +1,6 @@
 """A free run along its rows, and the stretches in which it is furthest off."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -51,7 +51,7 @@ def row_axis(evaluation: Evaluation, cycles: Ints | None = None) -> tuple[str, I
 
 
 def free_run_timeline(
-    evaluation: Evaluation, importance: Sequence[float], cycles: Ints | None = None
+    evaluation: Evaluation, importance: Mapping[str, Mapping[str, float]], cycles: Ints | None = None
 ) -> Timeline:
     """Each output against its free run, over the inputs. Of many inputs, the most important are drawn."""
     model, data = evaluation.model, evaluation.data
@@ -65,7 +65,8 @@ def free_run_timeline(
             Series("free run", evaluation.free_run[:, j], BLUE, width=1.5),
         ]
         strips.append(Strip(label(output.name, output.unit), series, weight=1.7))
-    for i in sorted(np.argsort(importance)[-MAX_INPUT_STRIPS:]):
+    largest_shares = np.max([list(shares.values()) for shares in importance.values()], axis=0)
+    for i in sorted(np.argsort(largest_shares)[-MAX_INPUT_STRIPS:]):
         signal = model.inputs[i]
         series = [Series(signal.name, data.inputs[:, i], GREEN, held=True)]
         strips.append(Strip(label(signal.name, signal.unit), series))

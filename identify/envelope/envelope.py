@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,16 @@ from scipy.stats import qmc
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
 from hcci.base.json_files import open_document, write_document
+from hcci.base.pages.notebook import Summarized
 from hcci.data.tables.columns import take_columns
 from hcci.data.unit_box import UnitBox
 from hcci.identify.data_hull import SlabHull, ranges
 from hcci.identify.envelope.conditions import OperatingRange
 from hcci.identify.envelope.response import Estimate, ResponseModel
 from hcci.identify.envelope.schema import StoredActuator, StoredCondition, StoredEnvelope, StoredResponse
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
 
 BLOCK_ROWS = 1024  # settings judged at once, so that memory does not grow with their number
 MARGIN_PER_DISTANCE = 5.0  # a fifth of the box counts as a margin of 1
@@ -47,8 +51,8 @@ class ActuatorRange:
     maximum: float
 
 
-@dataclass(frozen=True, eq=False)
-class Envelope:
+@dataclass(frozen=True, eq=False, repr=False)
+class Envelope(Summarized):
     """Where an engine burns acceptably in steady state.
 
     Get one from `Envelope.load` or `fit_envelope`, and ask it with `contains` and `margin`. In its other
@@ -300,6 +304,43 @@ class Envelope:
                 "Give an envelope of this engine, or survey it."
             )
         return [given.index(name) for name in self.names]
+
+    def plot(self, conditions: Mapping[str, float] | None = None) -> "go.Figure":
+        """Draw the envelope in slices, with its stable and its failed points.
+
+        Args:
+            conditions: The operating point, where conditions vary. By default, that of `conditions`.
+
+        Returns:
+            A plotly figure, which a notebook shows.
+        """
+        from hcci.base.pages.charts import panels  # plotly is slow to import
+
+        return panels(self.at(conditions or self.conditions).slices())
+
+    def slices(self, safe_point: Floats | None = None) -> "list[go.Figure]":
+        """The panels of `plot` as figures of their own, with a star at `safe_point` [actuators]."""
+        from hcci.identify.envelope.slices import slice_charts
+
+        actuators = [(actuator.name, actuator.unit) for actuator in self.actuators]
+        measured_here = self.stable[self.operating_range.measured_here]
+        stable = measured_here if len(measured_here) else self.stable
+        return slice_charts(self.margin, actuators, self.box, stable, self.failed, safe_point)
+
+    def _overview(self) -> tuple[str, pd.DataFrame]:
+        conditions = ", ".join(f"{name} {value:.4g}" for name, value in self.conditions.items())
+        heading = (
+            f"Envelope of {len(self.stable):,} stable and {len(self.failed):,} failed points. It covers "
+            f"{self.share:.0%} of the actuators' box{f' at {conditions}' if conditions else ''}."
+        )
+        columns = {
+            "unit": [actuator.unit for actuator in self.actuators],
+            "minimum": self.box[0],
+            "stable from": self.stable.min(axis=0),
+            "stable to": self.stable.max(axis=0),
+            "maximum": self.box[1],
+        }
+        return heading, pd.DataFrame(columns, index=self.names)
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write the envelope as plain JSON.

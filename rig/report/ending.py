@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from hcci.base.arrays import Floats, Mask
+from hcci.base.arrays import Mask
 from hcci.base.pages.charts import RED, label
 from hcci.base.pages.page import Section
 from hcci.base.pages.timeline import Series, Strip, Timeline
@@ -33,7 +33,7 @@ def ending_sections(run: CleanedRun) -> list[Section]:
     if outcome == "aborted" and run.first_aborts():
         cycle = run.first_aborts()[-1]["cycle"]
     first, last = run.folder.cycles["cycle"].iloc[[0, -1]]
-    cycles = np.arange(max(cycle - CYCLES_BEFORE, first), min(cycle + CYCLES_AFTER, max(last, cycle) + 1) + 1)
+    cycles = np.arange(max(cycle - CYCLES_BEFORE, first), min(cycle + CYCLES_AFTER, max(last, cycle) + 10))
     table = run.folder.cycles.drop_duplicates("cycle").set_index("cycle").reindex(cycles)
 
     strips = _guard_strips(run.config, table, reason) or _named_strips(run.config, table, reason)
@@ -71,7 +71,9 @@ def _guard_strips(config: Config, table: pd.DataFrame, reason: str) -> list[Stri
         if blind or any(f"{name}: {column} is invalid" in reason for column in columns):
             invalid = table[columns].isna().any(axis=1).to_numpy() & table["time"].notna().to_numpy()
             limit = config.link.max_lost + 1 if blind else guard.count
-            strips.append(_count_strip(f"cycles in a row without a valid {guard.signal}", invalid, limit))
+            strips.append(
+                _count_strip(f"cycles in a row without a valid {guard.signal}", table, invalid, limit)
+            )
     return strips
 
 
@@ -97,26 +99,26 @@ def _link_strips(run: CleanedRun, table: pd.DataFrame, reason: str, cycle: int) 
     pauses = table["time"].dropna().diff().reindex(cycles)
     if silence := re.search(r"silent for (\S+) s", reason):
         pauses[cycle + 1] = float(silence[1])
-    pause_strip = Strip("seconds between reports", [Series("seconds", pauses.to_numpy())], [link.timeout])
+    pause_strip = Strip(
+        "seconds between reports", [Series("seconds", pauses.to_numpy(), dots=True, width=2)], [link.timeout]
+    )
     if silence:
         return [pause_strip]
 
-    last_logged = run.folder.cycles["cycle"].iloc[-1]
-    wrong = (table["doubt"] != "").to_numpy() & (cycles <= last_logged)
+    wrong = (table["doubt"] != "").to_numpy()
     if ignored := re.search(r"ignored the commands of (\d+) cycles", reason):
         wrong |= (cycles > cycle - int(ignored[1])) & (cycles <= cycle)
     title = "cycles in a row that were lost, incomplete or not as commanded"
-    count_strip = _count_strip(title, wrong, link.max_lost)
+    count_strip = _count_strip(title, table, wrong, link.max_lost)
     if "lost or incomplete" in reason:
         return [count_strip]
     commands = [signal_strip(run.config, table, name) for name in run.config.actuators]
     return [count_strip, *commands] if ignored else [pause_strip, count_strip, *commands]
 
 
-def _count_strip(title: str, happened: Mask, limit: int) -> Strip:
-    return Strip(title, [Series("cycles in a row", _in_a_row(happened), RED, width=1.5)], [limit])
-
-
-def _in_a_row(happened: Mask) -> Floats:
+def _count_strip(title: str, table: pd.DataFrame, happened: Mask, limit: int) -> Strip:
+    """How many cycles in a row something has happened, up to the last cycle that was logged."""
     positions = np.arange(len(happened), dtype=float)
-    return np.asarray(positions - np.maximum.accumulate(np.where(happened, -1, positions)))
+    in_a_row = positions - np.maximum.accumulate(np.where(happened, -1, positions))
+    in_a_row[table["time"].bfill().isna()] = np.nan
+    return Strip(title, [Series("cycles in a row", in_a_row, RED, width=1.5)], [limit])

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-import plotly.graph_objects as go
 
 from hcci.base.arrays import Floats
-from hcci.base.pages.charts import BLUE, GREEN, RED, chart, label
+from hcci.base.pages.charts import label
 from hcci.base.pages.page import Section, Table
 from hcci.data.run_files import ENVELOPE
 from hcci.identify.envelope.envelope import Envelope
@@ -17,8 +16,6 @@ from hcci.rig.config.config import Config
 from hcci.rig.planners.survey.points import POINTS
 
 MAX_OPERATING_POINTS = 8
-SLICES = 6
-GRID_POINTS = 41
 
 
 def report_sections(run: RunFolder, config: Config) -> list[Section]:
@@ -76,60 +73,7 @@ def _envelope_section(
     header = ["Measurement", "Lower limit", "Upper limit", "Scatter limit"]
     table = Table([*header, "Lowest mean inside", "Highest mean inside", "Most scatter inside"], rows)
     safe = np.array([(safe_point or {}).get(name) for name in envelope.names], dtype=float)
-    return Section(title, [lead, *_slices(envelope, safe), table])
-
-
-def _slices(envelope: Envelope, safe: Floats) -> list[go.Figure]:
-    """Planes of the second and third actuator. Any others stay at the middle of the stable points."""
-    width = len(envelope.actuators)
-    lows, highs = envelope.box
-    if width < 2:
-        return []
-    x_axis, y_axis = (1, 2) if width > 2 else (0, 1)
-    levels = np.linspace(lows[0], highs[0], 2 * SLICES + 1)[1::2] if width > 2 else lows[:1]
-    xs, ys = (np.linspace(lows[axis], highs[axis], GRID_POINTS) for axis in (x_axis, y_axis))
-    middle = np.median(envelope.stable, axis=0)
-    plane = np.tile(middle, (GRID_POINTS, GRID_POINTS, 1))
-    plane[..., x_axis], plane[..., y_axis] = np.meshgrid(xs, ys)
-    marks = [
-        ("steady", envelope.stable[envelope.operating_range.measured_here], {"color": BLUE, "size": 6}),
-        ("turned back", envelope.failed, {"color": RED, "symbol": "x", "size": 9}),
-    ]
-    if np.isfinite(safe).all():
-        marks.append(("safe point", safe[None], {"color": "black", "symbol": "star", "size": 12}))
-    figures = []
-    for number, level in enumerate(levels):
-        if width > 2:
-            plane[..., 0] = level
-        margins = envelope.margin(plane)
-        traces = [
-            go.Contour(
-                x=xs,
-                y=ys,
-                z=np.clip(margins, -1, 1).round(3),
-                contours={"start": 0, "end": 0, "size": 1},
-                colorscale=[[0, "rgba(255, 255, 255, 0)"], [1, "rgba(0, 158, 115, 0.2)"]],
-                showscale=False,
-                line={"color": GREEN, "width": 1.5},
-                showlegend=False,
-                hoverinfo="skip",
-            )
-        ]
-        for name, points, marker in marks:
-            near = points[np.abs(points[:, :1] - levels).argmin(axis=1) == number]
-            traces.append(
-                go.Scatter(x=near[:, x_axis], y=near[:, y_axis], mode="markers", name=name, marker=marker)
-            )
-        fixed = [(a, plane[0, 0, k]) for k, a in enumerate(envelope.actuators) if k not in (x_axis, y_axis)]
-        title = ", ".join(f"{actuator.name} {value:.3g} {actuator.unit}".strip() for actuator, value in fixed)
-        if title and margins.max() < 0:
-            title += ": all outside"
-        x, y = (
-            label(envelope.actuators[axis].name, envelope.actuators[axis].unit) for axis in (x_axis, y_axis)
-        )
-        ranges = {"xaxis_range": [xs[0], xs[-1]], "yaxis_range": [ys[0], ys[-1]]}
-        figures.append(chart(title or "The envelope", x, y, traces, showlegend=True, **ranges))
-    return figures
+    return Section(title, [lead, *envelope.slices(safe), table])
 
 
 def _survey_section(points: pd.DataFrame, config: Config) -> Section:

@@ -1,7 +1,7 @@
 import numpy as np
 import plotly.graph_objects as go
 
-from hcci.base.pages.charts import chart, thinned
+from hcci.base.pages.charts import chart
 from hcci.base.pages.page import Section, Table, write_page
 from hcci.base.pages.timeline import Series, Strip, Timeline
 from hcci.base.pages.verdict import Verdict
@@ -21,16 +21,6 @@ def test_markup_in_names_stays_text(tmp_path, open_report):
     page = open_report(tmp_path / "r.html")
     for selector in ("h1", "#verdict p", "#details li", "h2", "th", "td", "figcaption", ".xtick"):
         assert page.text_content(selector) == name
-
-
-def test_thinning_keeps_every_lone_spike():
-    values = np.zeros(100_003)
-    spikes = [0, 501, 77_777, 100_002]
-    values[spikes] = 9, -9, 9, -9
-    values[2000:3000] = np.nan
-    kept = thinned(values, 1000)
-    assert len(kept) <= 1000
-    assert set(spikes) <= set(kept)
 
 
 def test_timelines_share_zoom_and_cursor_and_show_every_cycle_when_zoomed_in(tmp_path, open_report):

@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 from hcci.base.errors import InputError
-from hcci.identify import load_model
-from hcci.rig import Step, conclude, load_config
+from hcci.identify import Envelope, load_model
+from hcci.rig import Step, conclude, load_config, replay
+from hcci.rig.report.ending import ending_sections
+from hcci.rig.report.run_summary import CleanedRun
 from hcci.simulator import run_simulated
 
 LATE, DEAD, FINE = Step((9.5, 103, -70), 20), Step((9.5, 127, -98), 20), Step((9, 100, -100), 20)
@@ -67,13 +69,77 @@ def test_a_whole_run_is_reported_in_order_and_its_survey_is_counted_apart(tmp_pa
     assert summary["cycles"] == sum(phases != "survey") >= 1200
     assert load_model(out).family == summary["model"] == "arx"
     assert 0 < summary["scores"]["nmep"]["free_run_rmse"] < 0.2
+    assert summary["excitation"]["too_little"] and "good" not in (summary["grade"], summary["model_grade"])
+    envelope = Envelope.load(out)
+    assert f"{envelope.share:.0%}" in repr(envelope) and len(repr(envelope)) < 1000
+    assert sum(len(one.x) for one in envelope.plot().data if one.name == "steady") == len(envelope.stable)
 
     page = browse(out / "report.html")
+    answer = page.locator("section:has-text('Was the data enough?') p").first.inner_text()
+    assert answer.startswith("There is too little data") and answer in page.inner_text("#details")
     assert page.locator("#verdict p, #details li").all_inner_texts() == summary["verdict"]
     titles = " | ".join(page.locator("h2").all_inner_texts()).lower()
     places = [titles.index(word) for word in ("envelope", "sequence", "left out", "coverage", "predicted")]
     assert places == sorted(places)
     assert page.locator(".figure").count() == page.locator(".figure.js-plotly-plot").count() > 5
+
+
+@pytest.mark.parametrize(
+    ("fault", "name", "limit", "reached"),
+    [
+        ("set:coolant_temp=120@30", "coolant_temp", 110, 120),
+        ("set:speed=3200@30", "speed", 3000, 3200),
+        ("set:max_pressure_rise=20@30", "max_pressure_rise", 15, 20),
+        ("set:nmep=0.1@30", "nmep", 1, 0.1),
+        ("set:ivo_actual=60@30", "ivo_actual", 6, 60),
+        ("not_available:ca50@30", "cycles in a row", 26, 27),
+        ("lose:Combustion1@30", "cycles in a row", 25, 26),
+        ("ignore@30", "cycles in a row", 25, 26),
+        ("lose@30", "seconds", 1, 1),
+        ("restart@30+1", "cycles in a row", 25, 1),
+    ],
+)
+def test_each_kind_of_abort_draws_its_signal_against_its_limit(rehearse, fault, name, limit, reached):
+    run = rehearse(faults=[fault])
+    (section,) = ending_sections(CleanedRun.read(run.folder.path))
+    timeline, cycle = section.blocks[-1], run.events("abort")[0]["cycle"]
+    assert [step for _, step in timeline.marks] == [cycle]
+    strips = [strip for strip in timeline.strips if name in [series.name for series in strip.series]]
+    assert limit in [one for strip in strips for one in strip.limits]
+    values = next(series.values for series in timeline.series if series.name == name)
+    assert values[timeline.x == cycle + (name == "seconds")] == pytest.approx(reached, abs=0.05)
+
+
+def test_a_condition_that_was_not_reached_is_drawn_against_its_band(rehearse):
+    run = rehearse(conditions={"speed": 2800}, sets={"start.patience": 20})
+    (strip,) = ending_sections(CleanedRun.read(run.folder.path))[0].blocks[-1].strips
+    assert (strip.title, strip.limits) == ("speed (rpm)", [2750, 2850])
+
+
+def test_good_rough_and_aborted_runs_are_told_apart_at_the_top(rehearse, rough, browse, cut_off, printed):
+    runs = {"good": rehearse().folder, "doubtful": rough}
+    runs["bad"] = rehearse(faults=["set:coolant_temp=120@30"]).folder
+    for grade, run in runs.items():
+        assert conclude(run.path, fit=False)["grade"] == grade
+    for grade, run in runs.items():
+        page = browse(run.path / "report.html")
+        lines = page.locator(f"#verdict.{grade} p").all_inner_texts()
+        assert 3 <= len(lines) <= 4 and lines[0].startswith(grade.capitalize()) and "No model" in lines[-1]
+    assert page.inner_text("h2") == "What ended the run"
+    drawn = page.locator(".figure").evaluate_all("all => all.map(one => one.data.map(trace => trace.name))")
+    assert drawn[0] == ["coolant_temp"] and {"ivo", "ivo_actual", "coolant_temp"} <= set(drawn[1])
+    assert cut_off(page) == []
+    assert {word for cell in page.locator("td").all_inner_texts() for word in cell.split()} <= set(
+        printed(page)
+    )
+
+
+def test_a_replay_is_shown_briefly_and_draws_its_trips(rough):
+    result = replay(rough.path, {"guards.late_combustion.above": 5})
+    assert "identical to the log" in repr(result) and len(repr(result)) < 1000
+    lanes = {trace.name: trace.x[1:-1] for trace in result.plot().data}
+    assert lanes["late_combustion"][0] == result.trips["late_combustion"][0]
+    assert lanes["late_combustion, changed"][0] == result.would_trip["late_combustion"][0]
 
 
 def test_a_failed_fit_costs_nothing_else(rehearse):
