@@ -191,7 +191,15 @@ def _horizon(evaluation: Evaluation) -> Section:
             dashed = {"color": GRAY, "dash": "dash"}
             traces.append(_line([1, len(curve)], np.full(2, floor), "noise floor", line=dashed))
         figures.append(
-            chart(name, "cycles ahead", "RMSE", traces, xaxis_type="log", yaxis_rangemode="tozero")
+            chart(
+                name,
+                "cycles ahead",
+                "RMSE",
+                traces,
+                xaxis_type="log",
+                xaxis_dtick=1,
+                yaxis_rangemode="tozero",
+            )
         )
     return Section("Error against horizon", ["How the error grows after the last measured output.", *figures])
 

@@ -24,5 +24,7 @@ def step_charts(inputs: Sequence[Signal], outputs: Sequence[Signal], responses: 
             change = responses[i, :, j].astype(np.float32)
             traces.append(go.Scatter(x=cycles, y=change, name=signal.name, mode="lines", line=line))
         title = label(output.name, output.unit)
-        figures.append(chart(title, "cycle of the new level", "change", traces, xaxis_type="log"))
+        figures.append(
+            chart(title, "cycle of the new level", "change", traces, xaxis_type="log", xaxis_dtick=1)
+        )
     return figures

@@ -11,7 +11,6 @@ EXPLAINED_SHARES = {"doubtful": 0.8, "bad": 0.5}
 """Of an output's variance above its noise floor: a model that explains less gets that grade."""
 MIN_EXPLAINED_WITH_NOISE = 0.25
 MIN_INTERVAL_COVERAGE = 0.85
-MAX_OUTSIDE_SHARE = 0.2
 MIN_SCORED_ROWS = 50
 MAX_NAMED = 3
 
@@ -65,8 +64,6 @@ def _concerns(result: Identification) -> Iterator[Concern]:
     rows = min(score["scored_rows"] for score in result.summary["scores"].values())
     if rows < MIN_SCORED_ROWS:
         yield Concern("doubtful", f"it was tested on only {rows} rows")
-    if _outside_share(result) > MAX_OUTSIDE_SHARE:
-        yield Concern("doubtful", "many test rows lie outside its training range")
     weak = [one["name"] for one in result.summary["weak_inputs"] if not _is_condition(result, one["name"])]
     if weak:
         yield Concern("doubtful", f"the data hardly shows the effect of {_first_few(weak, ', ')}")
@@ -75,10 +72,6 @@ def _concerns(result: Identification) -> Iterator[Concern]:
 def _is_condition(result: Identification, name: str) -> bool:
     """A speed or a temperature, which an experiment holds or leaves alone, and does not excite."""
     return name in result.sources.conditions or name in result.sources.added_inputs
-
-
-def _outside_share(result: Identification) -> float:
-    return float(result.model.outside(result.test.data.inputs).mean())
 
 
 def _first_few(texts: list[str], separator: str) -> str:
@@ -117,7 +110,7 @@ def _details(result: Identification) -> list[str]:
             f"Rows left out by cleaning or filters: {rows['left_out']:,}. With an empty output: "
             f"{rows['empty_outputs']:,}. Gaps: {rows['gaps']:,}."
         )
-    outside = _outside_share(result)
+    outside = model.outside(result.test.data.inputs).mean()
     if outside > 0.05:
         lines.append(f"{outside:.0%} of the test rows have an input outside its training range.")
     for weak in summary["weak_inputs"]:

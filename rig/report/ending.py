@@ -107,7 +107,7 @@ def _link_strips(run: CleanedRun, table: pd.DataFrame, reason: str, cycle: int) 
 
     wrong = (table["doubt"] != "").to_numpy()
     if ignored := re.search(r"ignored the commands of (\d+) cycles", reason):
-        wrong |= (cycles > cycle - int(ignored[1])) & (cycles <= cycle)
+        wrong = wrong | ((cycles > cycle - int(ignored[1])) & (cycles <= cycle))
     title = "cycles in a row that were lost, incomplete or not as commanded"
     count_strip = _count_strip(title, table, wrong, link.max_lost)
     if "lost or incomplete" in reason:

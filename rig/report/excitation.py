@@ -202,5 +202,4 @@ def _convergence(coverage: Coverage, config: Config) -> Section:
     if sufficiency["enough"]:
         since = next((one for one in reversed(checks) if not one["enough"]), None)
         text += f" It last fell short after {since['cycles']:,} cycles." if since else ""
-    answer = [] if sufficiency["gain_from_doubling"] is None else [describe_sufficiency(sufficiency)]
-    return Section("Was the data enough?", [*answer, text, *figures])
+    return Section("Was the data enough?", [*describe_sufficiency(sufficiency), text, *figures])

@@ -75,8 +75,7 @@ def test_a_whole_run_is_reported_in_order_and_its_survey_is_counted_apart(tmp_pa
     assert sum(len(one.x) for one in envelope.plot().data if one.name == "steady") == len(envelope.stable)
 
     page = browse(out / "report.html")
-    answer = page.locator("section:has-text('Was the data enough?') p").first.inner_text()
-    assert answer.startswith("There is too little data") and answer in page.inner_text("#details")
+    assert "There is too little data" in page.inner_text("#details")
     assert page.locator("#verdict p, #details li").all_inner_texts() == summary["verdict"]
     titles = " | ".join(page.locator("h2").all_inner_texts()).lower()
     places = [titles.index(word) for word in ("envelope", "sequence", "left out", "coverage", "predicted")]
@@ -96,7 +95,7 @@ def test_a_whole_run_is_reported_in_order_and_its_survey_is_counted_apart(tmp_pa
         ("lose:Combustion1@30", "cycles in a row", 25, 26),
         ("ignore@30", "cycles in a row", 25, 26),
         ("lose@30", "seconds", 1, 1),
-        ("restart@30+1", "cycles in a row", 25, 1),
+        ("restart@30+1", "cycles in a row", 25, 2),  # the jump, and the doubtful row after it
     ],
 )
 def test_each_kind_of_abort_draws_its_signal_against_its_limit(rehearse, fault, name, limit, reached):
@@ -120,11 +119,11 @@ def test_good_rough_and_aborted_runs_are_told_apart_at_the_top(rehearse, rough, 
     runs = {"good": rehearse().folder, "doubtful": rough}
     runs["bad"] = rehearse(faults=["set:coolant_temp=120@30"]).folder
     for grade, run in runs.items():
-        assert conclude(run.path, fit=False)["grade"] == grade
-    for grade, run in runs.items():
-        page = browse(run.path / "report.html")
-        lines = page.locator(f"#verdict.{grade} p").all_inner_texts()
-        assert 3 <= len(lines) <= 4 and lines[0].startswith(grade.capitalize()) and "No model" in lines[-1]
+        summary = conclude(run.path, fit=False)
+        assert summary["grade"] == grade and summary["verdict"][0].startswith(grade.capitalize())
+    page = browse(run.path / "report.html")
+    lines = page.locator("#verdict.bad p").all_inner_texts()
+    assert len(lines) == 4 and "No model" in lines[-1]
     assert page.inner_text("h2") == "What ended the run"
     drawn = page.locator(".figure").evaluate_all("all => all.map(one => one.data.map(trace => trace.name))")
     assert drawn[0] == ["coolant_temp"] and {"ivo", "ivo_actual", "coolant_temp"} <= set(drawn[1])

@@ -35,6 +35,8 @@ class Coverage:
     passed_over: list[dict[str, Any]]
     references: list[dict[str, Any]]
     checks: list[dict[str, Any]]
+    own_sequence: bool
+    """The steps were the user's, and need not be meant to cover the envelope."""
 
     @classmethod
     def of(cls, run: RunFolder, config: Config) -> "Coverage | None":
@@ -63,6 +65,7 @@ class Coverage:
             passed_over=events(PASSED_OVER),
             references=events(REFERENCE),
             checks=events(SUFFICIENCY),
+            own_sequence=any(run.path.glob("sequence.*")),
         )
 
     @property
@@ -74,12 +77,12 @@ class Coverage:
         """The share that is covered, and what the run's last check found, if it made one."""
         last = self.checks[-1] if self.checks else {}
         share, gain = self.grid.coverage(self.visits), last.get("gain")
-        too_little = gain is not None and not last["enough"] and (share < MIN_COVERAGE or gain > MAX_GAIN)
+        falls_short = share < MIN_COVERAGE or (gain or 0) > MAX_GAIN
         return {
             "coverage": share,
             "gain_from_doubling": gain,
             "enough": last.get("enough"),
-            "too_little": bool(too_little),
+            "too_little": bool(falls_short and not (self.own_sequence or last.get("enough"))),
         }
 
     @property
@@ -115,15 +118,19 @@ def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     }
 
 
-def describe_sufficiency(sufficiency: Mapping[str, Any]) -> str:
-    """The one answer to whether the data was enough, wherever a report gives it."""
-    answer = "The data is enough" if sufficiency["enough"] else "The data will do, but more would help"
+def describe_sufficiency(sufficiency: Mapping[str, Any]) -> list[str]:
+    """The one answer to whether the data was enough, wherever a report gives it. There may be none."""
+    gain = sufficiency["gain_from_doubling"]
     if sufficiency["too_little"]:
         answer = "There is too little data"
-    return (
-        f"{answer}: it leaves {1 - sufficiency['coverage']:.0%} of the envelope uncovered, and twice as much "
-        f"would lower the model's error by about {max(sufficiency['gain_from_doubling'], 0):.1%}."
-    )
+    elif gain is None:
+        return []
+    else:
+        answer = "The data is enough" if sufficiency["enough"] else "The data will do, but more would help"
+    answer += f": it leaves {1 - sufficiency['coverage']:.0%} of the envelope uncovered"
+    if gain is not None:
+        answer += f", and twice as much would lower the model's error by about {max(gain, 0):.1%}"
+    return [f"{answer}."]
 
 
 def describe_coverage(summary: dict[str, Any]) -> list[str]:
@@ -134,8 +141,7 @@ def describe_coverage(summary: dict[str, Any]) -> list[str]:
     sentences = [f"Its {summary['steps']:,} steps covered {summary['coverage']:.0%} of the envelope{how}."]
     if summary["passed_over"]:
         sentences.append(f"{summary['passed_over']:,} others were passed over as unsafe.")
-    if summary["gain_from_doubling"] is not None:
-        sentences.append(describe_sufficiency(summary))
+    sentences += describe_sufficiency(summary)
     drifts = [
         f"{name} by {trend['change']:+.3g} {trend['unit']}".strip()
         for name, trend in summary["reference"].items()

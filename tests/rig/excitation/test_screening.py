@@ -119,5 +119,6 @@ def test_the_report_shows_every_gap_and_every_step_passed_over(excite, open_repo
     page = open_report(tmp_path / "report.html")
     titles = ["Coverage", "Steps passed over", "Noise and drift", "Was the data enough?"]
     assert page.locator("h2").all_inner_texts() == titles
+    assert page.inner_text("#section-4 p") in page.inner_text("#verdict")
     assert page.locator("#section-1 tr").count() - 1 == summary["cells_not_reached"] > 0
     assert page.locator("#section-2 tr").count() - 1 == summary["passed_over"] > 0
