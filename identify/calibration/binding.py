@@ -9,21 +9,17 @@ STEP = 1e-3  # of each input's allowed range
 SEPARATOR = "; "
 
 
-def binding_limits(cell: TableCell, z: Floats) -> str:
-    """The limits that the setting `z` [free inputs] touches, margins included. Empty if it touches none."""
-    if np.isnan(z).any():
-        return ""
-    problem = cell.problem
-    steps = STEP * np.eye(len(z))
-    neighbors = cell.evaluate(np.vstack([z + steps, z - steps]))
-    binding = []
+def binding_limits(cell: TableCell, z: Floats) -> list[str]:
+    """For each setting of `z` [settings, free inputs], the limits that it touches, margins included."""
+    problem, (count, width) = cell.problem, z.shape
+    steps = STEP * np.vstack([np.eye(width), -np.eye(width)])
+    neighbors = cell.evaluate((z[:, None] + steps).reshape(-1, width))
+    binding: list[list[str]] = [[] for _ in z]
     for constraint in reversed(inequalities(cell.constraints)):  # the user's own limits first
-        broken = np.flatnonzero((neighbors.violations(constraint) > 0).any(axis=0))
-        if constraint.kind == "envelope":
-            binding += map(problem.envelope_term, broken.tolist())
-        elif len(broken):
-            binding.append(str(constraint))
-    for name, position in zip(problem.free_inputs, z, strict=True):
-        if not STEP < position < 1 - STEP:
-            binding.append(problem.range_end(name, upper=position > 0.5))
-    return SEPARATOR.join(dict.fromkeys(binding))
+        broken = (neighbors.violations(constraint) > 0).reshape(count, len(steps), -1).any(axis=1)
+        for row, term in np.argwhere(broken).tolist():
+            is_envelope = constraint.kind == "envelope"
+            binding[row].append(problem.envelope_term(term) if is_envelope else str(constraint))
+    for row, column in np.argwhere((z <= STEP) | (z >= 1 - STEP)).tolist():
+        binding[row].append(problem.range_end(problem.free_inputs[column], upper=z[row, column] > 0.5))
+    return [SEPARATOR.join(dict.fromkeys(limits)) for limits in binding]

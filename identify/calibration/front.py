@@ -15,7 +15,8 @@ from hcci.identify.calibration.problem import MapEvaluation, TableCell, equaliti
 from hcci.identify.calibration.search import SettingSearch, slsqp_minimax
 from hcci.identify.data_hull import ranges
 
-GENERATIONS = 30
+GENERATIONS = 3, 30  # the second search is only for a front with gaps, which may hide a branch
+MAX_MISSING_SHARE = 0.2  # of the points that were asked for; with more missing, the front has gaps
 TARGET_BAND = 0.01  # of a range: a population cannot hit a target exactly, SLSQP after it can
 MIN_SPACING = 1e-3  # of a range: settings that differ by less are one point of the front
 TIE_BREAK = 1e-3  # the weight of the other objectives, so that no end of the front is only weakly optimal
@@ -38,40 +39,81 @@ class _CellProblem(GeneticProblem):  # type: ignore[misc]
 def pareto_front(search: SettingSearch) -> Floats:
     """Settings that none beats in every objective, ordered by the first. Raises `Infeasible`."""
     cell, goals = search.cell, search.cell.problem.goals
-    weights = np.eye(len(goals.objectives)) + TIE_BREAK
-    ends = np.array([search.best(partial(_weighted_sum, row)) for row in weights])
-    algorithm = NSGA2(
-        goals.front_points,
-        sampling=np.vstack([ends, search.candidates]),
-        survival=RankAndCrowding(crowding_func="pcd" if len(ends) == 2 else "mnn"),
-    )
-    evolved = minimize(_CellProblem(cell), algorithm, ("n_gen", GENERATIONS), seed=goals.seed)
-    population = np.vstack([ends, evolved.pop.get("X")])
-    screened = cell.evaluate(population)
-    corners = cell.evaluate(ends).costs()
-    spans = np.maximum(np.ptp(corners, axis=0), 1e-3)
-    # Between two ends the points can be spaced evenly. A front of more objectives bulges past its corners.
-    evenly = np.linspace(corners[0], corners[1], goals.front_points)[1:-1]
-    members = list(ends)
-    for reference in evenly if len(ends) == 2 else screened.costs():
-        costs = partial(_achievement, reference, spans, weights)
-        nearest = population[costs(screened).max(axis=1).argmin()]
-        # From an end of the front SLSQP can stall, where a gradient is zero.
-        for start in (nearest, (nearest + ends.mean(axis=0)) / 2):
-            found = slsqp_minimax(cell, start, costs, cell.constraints)
-            if found is not None and np.abs(found - members).max(axis=1).min() > MIN_SPACING:
-                members.append(found)
-                break
-    return _non_dominated(cell, np.array(members))
+    front = _Front(search)
+    population = search.candidates
+    missing = list(range(goals.front_points))
+    for generations in GENERATIONS:
+        population = _evolve(cell, np.vstack([front.members, population]), generations)
+        front.add_starts(population)
+        # Between two ends the points can be spaced evenly. Other fronts bulge past their corners.
+        if len(goals.objectives) == 2:
+            references = np.linspace(front.corners[0], front.corners[1], goals.front_points)[1:-1]
+        else:
+            references = cell.evaluate(population).costs()
+        missing = [k for k in missing if k < len(references) and not front.add_point(references[k])]
+        if len(missing) <= MAX_MISSING_SHARE * goals.front_points:
+            break
+    return _non_dominated(cell, np.array(front.members))
+
+
+def _evolve(cell: TableCell, population: Floats, generations: int) -> Floats:
+    goals = cell.problem.goals
+    survival = RankAndCrowding(crowding_func="pcd" if len(goals.objectives) == 2 else "mnn")
+    algorithm = NSGA2(goals.front_points, sampling=population, survival=survival)
+    evolved = minimize(_CellProblem(cell), algorithm, ("n_gen", generations), seed=goals.seed)
+    return np.asarray(evolved.pop.get("X"))
+
+
+class _Front:
+    """The settings that have been found on a front, starting with each objective's own optimum."""
+
+    def __init__(self, search: SettingSearch) -> None:
+        self._cell = search.cell
+        self._weights = np.eye(len(search.cell.problem.goals.objectives)) + TIE_BREAK
+        ends = np.array([search.best(partial(_weighted_sum, row)) for row in self._weights])
+        self.members = list(ends)
+        self.corners = self._cell.evaluate(ends).costs()
+        self._middle = ends.mean(axis=0)
+        self._spans = np.maximum(np.ptp(self.corners, axis=0), 1e-3)
+        self._starts, self._start_costs = ends, self.corners
+        self._fruitless_starts: set[int] = set()
+
+    def add_starts(self, z: Floats) -> None:
+        """Keep those rows of `z` that are about feasible, for later searches to start from."""
+        evaluation = self._cell.evaluate(z)
+        usable = evaluation.worst_violation(self._cell.constraints) <= TARGET_BAND
+        self._starts = np.vstack([self._starts, z[usable]])
+        self._start_costs = np.vstack([self._start_costs, evaluation.costs()[usable]])
+
+    def add_point(self, reference: Floats) -> bool:
+        """Seek the front's point by the costs `reference`. False if no new one is found."""
+        cell = self._cell
+
+        def achievement(costs: Floats) -> Floats:
+            """The terms of Wierzbicki's achievement function, whose minimum is that point."""
+            return np.asarray((costs - reference) / self._spans @ self._weights)
+
+        nearest = int(achievement(self._start_costs).max(axis=1).argmin())
+        starts = [self._starts[nearest]]
+        if nearest not in self._fruitless_starts:
+            starts.append(
+                (starts[0] + self._middle) / 2
+            )  # at an end SLSQP can stall, where a gradient is zero
+        for start in starts:
+            found = slsqp_minimax(
+                cell, start, lambda at: achievement(at.costs()), cell.constraints, rough=True
+            )
+            if found is not None and np.abs(found - self.members).max(axis=1).min() > MIN_SPACING:
+                extrapolated = (2 * found - self.members[-1]).clip(0, 1)  # often next to the following point
+                self.add_starts(np.array([found, extrapolated]))
+                self.members.append(found)
+                return True
+        self._fruitless_starts.add(nearest)
+        return False
 
 
 def _weighted_sum(weights: Floats, evaluation: MapEvaluation) -> Floats:
     return evaluation.costs() @ weights[:, None]
-
-
-def _achievement(reference: Floats, spans: Floats, weights: Floats, evaluation: MapEvaluation) -> Floats:
-    """The terms of Wierzbicki's achievement function, whose minimum is the front's point by `reference`."""
-    return np.asarray((evaluation.costs() - reference) / spans @ weights)
 
 
 def _non_dominated(cell: TableCell, z: Floats) -> Floats:

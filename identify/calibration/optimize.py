@@ -129,7 +129,8 @@ def _calibrate(problem: Problem, progress: Progress) -> Calibration:
         best[index] = optima[chosen]
         if len(goals.objectives) > 1:
             is_chosen = (np.arange(len(optima)) == chosen).astype(int)
-            fronts.append(_settings_table([cell] * len(optima), optima).assign(**{CHOSEN: is_chosen}))
+            marks = {CHOSEN: is_chosen, BINDING: binding_limits(cell, optima)}
+            fronts.append(_settings_table([cell] * len(optima), optima).assign(**marks))
     progress("Optimizing", len(cells), len(cells))
     if OK not in statuses:
         middle = len(cells) // 2
@@ -141,7 +142,10 @@ def _calibrate(problem: Problem, progress: Progress) -> Calibration:
         )
     settings, smoothing = _smoothed(cells, best) if goals.smooth else (_settings_table(cells, best), None)
     front = pd.concat(fronts, ignore_index=True) if fronts else None
-    binding = settings.pop(BINDING)
+    binding = [
+        binding_limits(cell, cell.unknowns(x[None]))[0] if status == OK else ""
+        for cell, x, status in zip(cells, settings[problem.inputs].to_numpy(float), statuses, strict=True)
+    ]
     return Calibration(problem, settings.assign(**{STATUS: statuses, BINDING: binding}), front, smoothing)
 
 
@@ -164,7 +168,6 @@ def _settings_table(cells: Sequence[TableCell], z: Floats) -> pd.DataFrame:
     columns |= dict(zip(problem.inputs, x.T, strict=True))
     for name, output in problem.maps.items():
         columns[f"{name}_predicted"], columns[f"{name}_deviation"] = output.with_deviation(x)
-    columns[BINDING] = [binding_limits(cell, row) for cell, row in zip(cells, z, strict=True)]
     return pd.DataFrame(columns)
 
 

@@ -1,6 +1,7 @@
 """The best setting in a cell: screen many, refine the most promising by SLSQP, or say why none will do."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -26,6 +27,8 @@ COST_SCALE = 0.2  # SLSQP's first step is then at most a tenth of the ranges, an
 VIOLATION_PENALTY = 5.0  # when ranking starts
 MAX_TERMS = 12  # of a hull's many facets, only the near ones matter
 STARTS = 4
+ROUGH_TOLERANCE = 1e-4  # of a cost
+ROUGH_EVALUATIONS = 25  # and 3 more for each unknown
 MEASURED_CANDIDATES = 64
 
 
@@ -53,11 +56,17 @@ def _largest(terms: Floats) -> Floats:
 
 
 def slsqp_minimax(
-    cell: TableCell, start: Floats, costs: CostFunction, constraints: Sequence[Constraint]
+    cell: TableCell,
+    start: Floats,
+    costs: CostFunction,
+    constraints: Sequence[Constraint],
+    *,
+    rough: bool = False,
 ) -> Floats | None:
     """The local minimum of the largest of `costs` under `constraints`, or None if no iterate is feasible.
 
     The unknowns w are z and a ceiling over all costs (the epigraph form), so that every function is smooth.
+    A `rough` search, for the many points of a front, stops sooner and gives up where it is stuck.
     """
     targets, limits = equalities(constraints), inequalities(constraints)
     best = None
@@ -94,15 +103,26 @@ def slsqp_minimax(
     if targets:
         scipy_constraints.append(scipy_constraint("eq", slice(len(targets))))
     gradient = np.append(np.zeros(len(start)), COST_SCALE)
-    minimize(
-        lambda w: (gradient @ w, gradient),
-        np.append(start, first_terms[is_cost > 0].max()),
-        jac=True,
-        method="SLSQP",
-        bounds=[(0, 1)] * len(start) + [(None, None)],
-        constraints=scipy_constraints,
-        options={"maxiter": 30 + 3 * len(start), "ftol": COST_SCALE * CLEARANCE / 10},
-    )
+
+    ceilings = [first_terms[is_cost > 0].max()]
+
+    def stop_early(w: Floats) -> None:
+        settled = max(abs(w[-1] - ceilings[-1]), abs(w[-1] - best_cost)) < ROUGH_TOLERANCE
+        ceilings.append(w[-1])
+        if settled or linearize.cache_info().misses > ROUGH_EVALUATIONS + 3 * len(start):
+            raise StopIteration
+
+    with suppress(StopIteration):  # older versions of SciPy let it through
+        minimize(
+            lambda w: (gradient @ w, gradient),
+            np.append(start, ceilings[0]),
+            jac=True,
+            method="SLSQP",
+            callback=stop_early if rough else None,
+            bounds=[(0, 1)] * len(start) + [(None, None)],
+            constraints=scipy_constraints,
+            options={"maxiter": 30 + 3 * len(start), "ftol": COST_SCALE * CLEARANCE / 10},
+        )
     return best
 
 

@@ -24,6 +24,7 @@ _START_NOISE = 0.15
 _MAX_ITERATIONS = 40
 _MAX_STEP = 1.0  # in deviations of the prior
 _MIN_IMPROVEMENT = 0.02  # of the log-likelihood
+_ROUGH_IMPROVEMENT = 2.0
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class Hyperparameters:
     noise: float
     input_bends: Floats
     output_bend: float
+    theta: Floats
+    """All of them as the search sees them."""
 
 
 def row_order(count: int) -> Floats:
@@ -43,11 +46,24 @@ def row_order(count: int) -> Floats:
 
 
 def fit_hyperparameters(
-    u: Floats, v: Floats, *, detail: bool = False, drift: bool = False, warped: bool = False
+    u: Floats,
+    v: Floats,
+    *,
+    detail: bool = False,
+    drift: bool = False,
+    warped: bool = False,
+    start: Floats | None = None,
+    rough: bool = False,
 ) -> Hyperparameters:
-    """For inputs `u` [points, inputs] and values `v` [points], both scaled to [−1, 1]."""
+    """For inputs `u` [points, inputs] and values `v` [points], both scaled to [−1, 1].
+
+    `start` is the `theta` of a fit to similar points. A `rough` search ends with the first step that promises
+    little, and does not check it.
+    """
     objective = NegativeLogPosterior(u, v, detail=detail, drift=drift, warped=warped)
-    return objective.unpack(_damped_newton(objective, objective.start, objective.lowest, objective.highest))
+    if start is None or len(start) != len(objective.start):  # only one of the two fits has a drift
+        start = objective.start
+    return objective.unpack(_damped_newton(objective, start, objective.lowest, objective.highest, rough))
 
 
 class NegativeLogPosterior:
@@ -88,6 +104,7 @@ class NegativeLogPosterior:
             noise=np.exp(log_noise[0]),
             input_bends=bends[:-1],
             output_bend=bends[-1],
+            theta=theta,
         )
 
     def __call__(self, theta: Floats) -> tuple[float, Floats, Floats]:
@@ -126,6 +143,7 @@ def _damped_newton(
     start: Floats,
     lowest: Floats,
     highest: Floats,
+    rough: bool,
 ) -> Floats:
     """The minimum within the bounds. SciPy's quasi-Newton methods need three times the evaluations."""
     theta = start.clip(lowest, highest)
@@ -138,9 +156,12 @@ def _damped_newton(
         descent = -(gradient * free) @ eigenvectors
         while np.abs(step := eigenvectors @ (descent / (eigenvalues + damping))).max() > _MAX_STEP:
             damping = 1.5 * damping + 0.5
-        if -gradient @ step / 2 < _MIN_IMPROVEMENT:
+        improvement = -gradient @ step / 2
+        if improvement < _MIN_IMPROVEMENT:
             break
         trial = (theta + step).clip(lowest, highest)
+        if rough and improvement < _ROUGH_IMPROVEMENT:
+            return np.asarray(trial)
         trial_cost, trial_gradient, trial_hessian = objective(trial)
         if trial_cost < cost:
             hessian = _bfgs_update(trial_hessian, trial - theta, trial_gradient - gradient)

@@ -12,7 +12,7 @@ from hcci.base.arrays import Floats
 from hcci.identify.surface.activations import center_factors, row_factors
 
 _SQRT_5 = np.array([5**0.5])
-_BAND_ROWS = 48  # computed at once and in place, so that they stay in the cache
+BAND_ROWS = 48  # computed at once and in place, so that they stay in the cache
 _MIN_EXPONENT = -200  # denormal numbers would stall the factorization
 
 
@@ -95,8 +95,8 @@ def _matern_with_slopes(points: Floats, amplitude: float) -> tuple[Floats, Float
     """
     kernels, slopes = np.zeros((2, len(points), len(points)))
     left, right = row_factors(points), center_factors(points, _SQRT_5)
-    for start in range(0, len(points), _BAND_ROWS):
-        rows = slice(start, start + _BAND_ROWS)
+    for start in range(0, len(points), BAND_ROWS):
+        rows = slice(start, start + BAND_ROWS)
         r = left[rows] @ right[start:].T
         np.sqrt(np.abs(r, out=r), out=r)
         slope = np.subtract(2 * np.log(amplitude), r)

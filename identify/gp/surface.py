@@ -7,18 +7,22 @@ from scipy.linalg import cho_factor, cho_solve
 
 from hcci.base.arrays import Floats
 from hcci.identify.gp.hyperparameters import fit_hyperparameters, row_order
+from hcci.identify.gp.likelihood import BAND_ROWS
 from hcci.identify.surface.activations import center_factors, matern, squared_distances
-from hcci.identify.surface.form import BLOCK_ROWS, Layer, Surface, unwarp, warp
+from hcci.identify.surface.form import Layer, Surface, unwarp, warp
 
 
-def fit_gp_surface(u: Floats, v: Floats, *, detail: bool, drift: bool, warped: bool) -> Surface:
-    """The posterior mean of the most probable process. Of a drift along the rows, only the mean is kept.
+def fit_gp_surface(
+    u: Floats, v: Floats, *, detail: bool, drift: bool, warped: bool, start: Floats | None, rough: bool
+) -> tuple[Surface, Floats]:
+    """The posterior mean of the most probable process, and the `theta` of its hyperparameters.
 
-    Unlike a `Posterior` it needs no variance, and so neither inverts nor keeps the covariances' factor.
+    Of a drift along the rows, only the mean is kept. Unlike a `Posterior` it needs no variance, and so
+    neither inverts nor keeps the covariances' factor.
     """
     order = row_order(len(v))
     drift = drift and not _follows_inputs(order, u)
-    hyper = fit_hyperparameters(u, v, detail=detail, drift=drift, warped=warped)
+    hyper = fit_hyperparameters(u, v, detail=detail, drift=drift, warped=warped, start=start, rough=rough)
     warped_u = warp(u, hyper.input_bends)
     t = unwarp(v, hyper.output_bend)
     input_processes = range(2 if detail else 1)
@@ -27,14 +31,16 @@ def fit_gp_surface(u: Floats, v: Floats, *, detail: bool, drift: bool, warped: b
     for process, (lengths, amplitude) in enumerate(zip(hyper.lengths, hyper.amplitudes, strict=True)):
         points = warped_u if process in input_processes else order
         factors = center_factors(points, 1 / lengths)
-        for start in range(0, len(v), BLOCK_ROWS):
-            rows = slice(start, start + BLOCK_ROWS)
-            block = amplitude**2 * matern(squared_distances(points[rows], factors))
-            covariance[rows] += block
-            if process not in input_processes:
+        is_drift = process not in input_processes
+        for first in range(0, len(v), BAND_ROWS):
+            rows = slice(first, first + BAND_ROWS)
+            columns = slice(0 if is_drift else first, None)  # the factorization reads only one triangle
+            block = amplitude**2 * matern(squared_distances(points[rows], factors[columns]))
+            covariance[rows, columns] += block
+            if is_drift:
                 mean_drift_covariance[rows] = block.mean(axis=1)
-    alpha = cho_solve(cho_factor(covariance.T, overwrite_a=True), t - t.mean())
-    return replace(
+    alpha = cho_solve(cho_factor(covariance.T, lower=True, overwrite_a=True), t - t.mean())
+    surface = replace(
         Surface.flat(u.shape[1]),
         input_bends=hyper.input_bends,
         output_bend=float(hyper.output_bend),
@@ -46,6 +52,7 @@ def fit_gp_surface(u: Floats, v: Floats, *, detail: bool, drift: bool, warped: b
             for process in input_processes
         ),
     )
+    return surface, hyper.theta
 
 
 def _follows_inputs(order: Floats, u: Floats) -> bool:

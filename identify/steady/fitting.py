@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import joblib
@@ -21,13 +21,13 @@ from hcci.data.tables.settings import Reading
 from hcci.identify.data_hull import repeat_groups
 from hcci.identify.gp.regression import fit_gp
 from hcci.identify.screening.report import screening_summary
-from hcci.identify.steady.estimators import TooFewPoints
-from hcci.identify.steady.folds import group_folds, score
+from hcci.identify.steady.families import FitJob, TooFewPoints
+from hcci.identify.steady.folds import OutputPoints, group_folds, score
 from hcci.identify.steady.model import SteadyModel
 from hcci.identify.steady.outliers import find_outliers
 from hcci.identify.steady.output_map import OutputMap
 from hcci.identify.steady.points import MapPoints
-from hcci.identify.steady.selection import FitJob, MapChoice, OutputPoints, cross_validate, network_tool
+from hcci.identify.steady.selection import MapChoice, configured, cross_validate, network_tool
 from hcci.identify.steady.settings import MapSettings
 from hcci.identify.surface.form import Surface
 
@@ -217,7 +217,11 @@ def identify_map(
     """
     points = MapPoints.read(data, test, settings, reading)
     with cluster(scheduler) if scheduler else _parallel_backend(points, settings):
-        fits = tuple(_fit_output(points, column, settings, progress) for column in range(len(points.outputs)))
+        search = partial(find_outliers, points.training.inputs)
+        expected = run_jobs(search, list(points.training.outputs.T))
+        fits = tuple(
+            _fit_output(points, column, values, settings, progress) for column, values in enumerate(expected)
+        )
     maps = tuple(fit.map for fit in fits)
     model = SteadyModel(
         inputs=points.inputs,
@@ -240,15 +244,16 @@ def _parallel_backend(points: MapPoints, settings: MapSettings) -> AbstractConte
     return config
 
 
-def _fit_output(points: MapPoints, column: int, settings: MapSettings, progress: Progress) -> OutputFit:
+def _fit_output(
+    points: MapPoints, column: int, expected: Floats, settings: MapSettings, progress: Progress
+) -> OutputFit:
+    """`expected` is what `find_outliers` gave for this output."""
     name = points.outputs[column].name
     training = points.training
     all_points = OutputPoints(
         name, training.inputs, training.outputs[:, column], repeat_groups(training.inputs)
     )
     used = np.isfinite(all_points.y)
-    expected = np.full(len(used), np.nan)
-    expected[used] = find_outliers(all_points.x[used], all_points.y[used])
     inputs = [signal.name for signal in points.inputs]
     outliers = [
         {
@@ -293,7 +298,7 @@ def _fit_output(points: MapPoints, column: int, settings: MapSettings, progress:
 
 
 def _surfaces(sample: OutputPoints, choice: MapChoice, settings: MapSettings) -> tuple[Surface, ...]:
-    jobs = [FitJob.of(family, settings, sample.x, sample.y) for family in choice.shares]
+    jobs = [sample.job(choice.started.get(name) or configured(name, settings)) for name in choice.shares]
     surfaces = []
     fits = run_jobs(FitJob.run, jobs)
     for (family, share), fit in zip(choice.shares.items(), fits, strict=True):
@@ -302,5 +307,5 @@ def _surfaces(sample: OutputPoints, choice: MapChoice, settings: MapSettings) ->
                 f"Too few points for {sample.name!r}: the model {family} has {fit}. Measure more points, or "
                 "use --model gp or auto, which need fewer."
             )
-        surfaces.append(fit.times(share))
+        surfaces.append(fit.surface.times(share))
     return tuple(surfaces)

@@ -1,8 +1,29 @@
 """Splits of the points that keep the repeats of a point together, and the score on held-out points."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from hcci.base.arrays import Floats, Ints
+from hcci.base.arrays import Floats, Ints, Mask
+from hcci.identify.steady.families import Family, FitJob
+
+
+@dataclass(frozen=True)
+class OutputPoints:
+    """The measured points of one output."""
+
+    name: str
+    x: Floats
+    y: Floats
+    groups: Ints
+    """A number for each row, which the repeats of a point share."""
+
+    def __getitem__(self, chosen: Mask) -> "OutputPoints":
+        return OutputPoints(self.name, self.x[chosen], self.y[chosen], self.groups[chosen])
+
+    def job(self, family: Family) -> FitJob:
+        """The fit of `family` to these points."""
+        return FitJob(family, self.x, self.y)
 
 
 def group_folds(groups: Ints, folds: int, seed: int) -> Ints:

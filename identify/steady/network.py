@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import lapack
 
 from hcci.base.arrays import Floats
 from hcci.identify.surface.activations import ACTIVATIONS, activations, arguments
@@ -56,7 +57,7 @@ class Network:
     def solve(self, hidden: Floats, decay: float) -> tuple[float, Floats, Floats]:
         """The penalized sum of squares, the weights that give it, and the terms that they multiply."""
         terms = np.hstack([activations(ACTIVATIONS[self.unit], self.u, *self._split(hidden)), self._bypass])
-        weights = np.linalg.solve(_ridged(terms.T @ terms, decay), self.v @ terms)
+        weights = _ridge_solve(terms.T @ terms, decay, self.v @ terms)
         errors = self.v - terms @ weights
         return errors @ errors + decay * (weights @ weights + hidden @ hidden), weights, terms
 
@@ -88,11 +89,15 @@ class Network:
         )
 
 
-def _ridged(matrix: Floats, amount: float) -> Floats:
-    return matrix + amount * np.eye(len(matrix))
+def _ridge_solve(matrix: Floats, ridge: float, right: Floats) -> Floats:
+    """(matrix + ridge·I)⁻¹ right, for a Gram matrix: by Cholesky, unless rounding defeats that."""
+    ridged = matrix.copy()
+    ridged.flat[:: len(matrix) + 1] += ridge
+    _, solution, failed = lapack.dposv(ridged.T, right, lower=True)
+    return np.asarray(np.linalg.solve(ridged, right) if failed else solution)
 
 
-def levenberg_marquardt(network: Network, hidden: Floats) -> tuple[float, Floats, float]:
+def levenberg_marquardt(network: Network, hidden: Floats, iterations: int) -> tuple[float, Floats, float]:
     """Train from `hidden`, with the weight decay set by the evidence (MacKay, 1992).
 
     The output weights are solved anew after each step (variable projection). Gives the estimated noise
@@ -101,19 +106,20 @@ def levenberg_marquardt(network: Network, hidden: Floats) -> tuple[float, Floats
     decay = START_DECAY
     damping = 1.0
     cost, weights, terms = network.solve(hidden, decay)
-    for iteration in range(1, ITERATIONS + 1):
+    for iteration in range(1, iterations + 1):
         jacobian = np.hstack([network.jacobian(hidden, weights), terms])
         hessian = jacobian.T @ jacobian
         errors = network.v - terms @ weights
         parameters = np.append(hidden, weights)
         if iteration % DECAY_UPDATE_INTERVAL == 0:
-            effective_count = len(parameters) - decay * np.trace(np.linalg.inv(_ridged(hessian, decay)))
+            covariance = _ridge_solve(hessian, decay, np.eye(len(hessian)))
+            effective_count = len(parameters) - decay * np.trace(covariance)
             variance = errors @ errors / max(len(errors) - effective_count, 1)
             decay = np.clip(variance * effective_count / (parameters @ parameters + 1e-12), *DECAY_BOUNDS)
             cost = errors @ errors + decay * parameters @ parameters
         descent = errors @ jacobian - decay * parameters
         for _ in range(MAX_DAMPING_RETRIES):
-            trial = hidden + np.linalg.solve(_ridged(hessian, decay + damping), descent)[: len(hidden)]
+            trial = hidden + _ridge_solve(hessian, decay + damping, descent)[: len(hidden)]
             trial_cost, trial_weights, trial_terms = network.solve(trial, decay)
             if trial_cost < cost:
                 hidden, cost, weights, terms = trial, trial_cost, trial_weights, trial_terms

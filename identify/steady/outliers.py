@@ -17,10 +17,13 @@ SIGMA_PER_MAD = 1.4826  # of a normal distribution
 
 
 def find_outliers(x: Floats, y: Floats) -> Floats:
-    """For each suspected outlier the value that the other points predict, and NaN for the rest."""
+    """For each suspected outlier the value that the other points predict, and NaN for the rest.
+
+    A NaN in `y` is a point at which this output was not measured.
+    """
     expected = np.full(len(y), np.nan)
-    shuffled = np.random.default_rng(0).permutation(len(y))
-    for rows in np.array_split(shuffled, math.ceil(len(y) / MAX_SEARCH_POINTS)):
+    shuffled = np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(y)))
+    for rows in np.array_split(shuffled, math.ceil(len(shuffled) / MAX_SEARCH_POINTS)):
         flagged = rows[:0]
         # A gross outlier spoils the hyperparameters, which hides smaller ones and flags its neighbors.
         # So all points are judged again, by a process that was tuned without the flagged ones.

@@ -1,40 +1,27 @@
 """Choosing an output's model: by cross-validation, or as the paper's network tool does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from scipy.optimize import nnls
 
-from hcci.base.arrays import Floats, Ints, Mask
+from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.parallel import run_jobs
 from hcci.base.progress import Progress
-from hcci.identify.steady.estimators import SurfaceRegressor, TooFewPoints, estimator
-from hcci.identify.steady.folds import group_folds, score
+from hcci.identify.steady.families import Family, FamilyFit, FitJob, TooFewPoints, named_family
+from hcci.identify.steady.first_round import FirstRound, run_first_round
+from hcci.identify.steady.folds import OutputPoints, group_folds, score
 from hcci.identify.steady.settings import FAMILIES, STRUCTURES, MapSettings
-from hcci.identify.surface.form import Surface
 
 FOLDS = 5
 MAX_LEAVE_ONE_OUT = 30  # points, up to which a named family is scored by leaving out one at a time
+MIN_FIRST_ROUND_POINTS = 200  # with fewer, one fold tells too little, and all fits are quick
 MIN_SHARE = 0.08
 MAX_BLEND_ERROR = 0.995  # a blend must bring the best family's error down to this share
 RUNS = 10
 SPREAD = ("mean", "deviation", "minimum", "maximum")
-
-
-@dataclass(frozen=True)
-class OutputPoints:
-    """The measured points of one output."""
-
-    name: str
-    x: Floats
-    y: Floats
-    groups: Ints
-    """A number for each row, which the repeats of a point share."""
-
-    def __getitem__(self, chosen: Mask) -> "OutputPoints":
-        return OutputPoints(self.name, self.x[chosen], self.y[chosen], self.groups[chosen])
 
 
 @dataclass(frozen=True)
@@ -46,49 +33,46 @@ class MapChoice:
     """Best first: each `family` with its scores, or with the reason that it was `left_out`."""
     held_out: Floats
     """Each point as predicted by a fit that did not see it, or NaN."""
+    started: dict[str, Family] = field(default_factory=dict)
+    """The families whose search can start from an earlier fit."""
 
 
-@dataclass(frozen=True)
-class FitJob:
-    """One fit, as a job that can be sent to another machine."""
-
-    regressor: SurfaceRegressor
-    x: Floats
-    y: Floats
-
-    @classmethod
-    def of(cls, family: str, settings: MapSettings, x: Floats, y: Floats, **network: int) -> "FitJob":
-        options = {"search": settings.search, "units": settings.units, "random_state": settings.seed}
-        return cls(estimator(family, **options | network), x, y)
-
-    def run(self) -> Surface | TooFewPoints:
-        try:
-            return self.regressor.fit(self.x, self.y).surface_
-        except TooFewPoints as error:
-            return error
+def configured(name: str, settings: MapSettings, **network: int) -> Family:
+    """The named family with the user's options."""
+    options = {"search": settings.search, "units": settings.units, "random_state": settings.seed}
+    return named_family(name, **options | network)
 
 
 def cross_validate(sample: OutputPoints, settings: MapSettings, progress: Progress) -> MapChoice:
     """Rank all families and blend the best, or only score the one that is named."""
     count = len(np.unique(sample.groups))
     if settings.model == "auto":
-        families, options, fold_count = FAMILIES, {"starts": 1}, FOLDS
+        names, options, fold_count = FAMILIES, {"starts": 1}, FOLDS
     else:
-        families, options, fold_count = (settings.model,), {}, FOLDS if count > MAX_LEAVE_ONE_OUT else count
+        names, options, fold_count = (settings.model,), {}, FOLDS if count > MAX_LEAVE_ONE_OUT else count
+    families = {name: configured(name, settings, **options) for name in names}
     folds = group_folds(sample.groups, fold_count, settings.seed)
-    splits = [(family, folds == fold) for family in families for fold in np.unique(folds)]
-    jobs = [
-        FitJob.of(family, settings, sample.x[~held], sample.y[~held], **options) for family, held in splits
-    ]
-    fits = run_jobs(FitJob.run, jobs, f"Cross-validating {sample.name}", progress)
-    held_out = {family: np.empty(len(folds)) for family in families}
-    left_out = {}
-    for (family, held), fit in zip(splits, fits, strict=True):
-        if isinstance(fit, TooFewPoints):
-            left_out[family] = f"{fit} in a fold"
-            held_out.pop(family, None)
-        elif family in held_out:
-            held_out[family][held] = fit(sample.x[held])
+    first_round = FirstRound()
+    if settings.model == "auto" and count >= MIN_FIRST_ROUND_POINTS:
+        first_round = run_first_round(families, sample, folds == 0, progress)
+    left_out = dict(first_round.left_out)
+    families = {name: first_round.started.get(name, families[name]) for name in names if name not in left_out}
+
+    fits = {(name, 0): fit for name, fit in first_round.fits.items()}
+    splits = [(name, fold) for name in families for fold in np.unique(folds).tolist()]
+    pending = [split for split in splits if split not in fits]
+    jobs = [sample[folds != fold].job(families[name]) for name, fold in pending]
+    results = run_jobs(FitJob.run, jobs, f"Cross-validating {sample.name}", progress)
+    for (name, fold), result in zip(pending, results, strict=True):
+        if isinstance(result, TooFewPoints):
+            left_out[name] = f"{result} in a fold"
+        else:
+            fits[name, fold] = result
+    held_out = {name: np.empty(len(folds)) for name in families if name not in left_out}
+    for name, fold in splits:
+        if name in held_out:
+            held_out[name][folds == fold] = fits[name, fold].surface(sample.x[folds == fold])
+
     ranking: list[dict[str, Any]] = [{"family": name, **score(sample.y, y)} for name, y in held_out.items()]
     ranking.sort(key=lambda rank: rank["rmse"])
     ranking += [{"family": family, "left_out": reason} for family, reason in left_out.items()]
@@ -100,7 +84,8 @@ def cross_validate(sample: OutputPoints, settings: MapSettings, progress: Progre
     for fold in np.unique(folds):
         blended[folds == fold] += errors[folds == fold] @ blend(errors[folds != fold])
     shares = sorted(zip(held_out, blend(errors).tolist(), strict=True), key=lambda pair: -pair[1])
-    return MapChoice({family: share for family, share in shares if share}, ranking, blended)
+    chosen = {family: share for family, share in shares if share}
+    return MapChoice(chosen, ranking, blended, first_round.started)
 
 
 def blend(errors: Floats) -> Floats:
@@ -131,16 +116,17 @@ def network_tool(
 ) -> MapChoice:
     """Ten runs of ten structures on two thirds of `sample`. The last third chooses; `test` is only shown."""
     held = group_folds(sample.groups, 3, settings.seed) == 0
-    x, y = sample.x[~held], sample.y[~held]
     jobs = [
-        FitJob.of(structure, settings, x, y, starts=1, random_state=settings.seed * RUNS + run)
+        sample[~held].job(configured(structure, settings, starts=1, random_state=settings.seed * RUNS + run))
         for structure in STRUCTURES
         for run in range(RUNS)
     ]
     fits = run_jobs(FitJob.run, jobs, f"Training networks for {sample.name}", progress)
     ranking: list[dict[str, Any]] = []
     for number, structure in enumerate(STRUCTURES):
-        runs = [fit for fit in fits[number * RUNS : (number + 1) * RUNS] if isinstance(fit, Surface)]
+        runs = [
+            fit.surface for fit in fits[number * RUNS : (number + 1) * RUNS] if isinstance(fit, FamilyFit)
+        ]
         if not runs:
             raise InputError(
                 f"{sample.name!r} has too few points for the network tool, which trains on half of them: "

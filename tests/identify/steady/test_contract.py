@@ -7,8 +7,17 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from hcci.identify import InputError, fit_map, load_model
-from hcci.identify.steady.estimators import estimator
+from hcci.identify import (
+    MLP,
+    BarNetwork,
+    CombinedExponential,
+    GaussianProcess,
+    InputError,
+    Quadratic,
+    RBFNetwork,
+    fit_map,
+    load_model,
+)
 from hcci.identify.steady.settings import FAMILIES
 
 INPUTS = ["speed", "load"]
@@ -25,7 +34,17 @@ def rms(errors):
 
 
 def quick(family):
-    return estimator(family, units=3, starts=1)
+    """The family as a small estimator."""
+    kind, _, unit = family.partition("_")
+    small = {"units": 3, "starts": 1}
+    estimators = {
+        "quadratic": Quadratic(),
+        "gp": GaussianProcess(**{option: option in unit for option in ("warp", "detail", "drift")}),
+        "exponential": CombinedExponential(**small),
+        "rbf": RBFNetwork(unit, **small),
+        "mlp": MLP(unit, **small),
+    }
+    return estimators.get(kind, BarNetwork(family, **small))
 
 
 def test_predicts_new_points(family, model, test_bed):

@@ -54,6 +54,22 @@ def test_auto_ranks_every_family_and_finds_a_quadratic(test_bed):
     assert summary["scores"]["bsfc"]["nmse"] < 1e-9
 
 
+def test_with_many_points_a_trial_drops_networks_and_the_processes_score_as_they_do_alone(test_bed):
+    table = test_bed(230)
+    ranking = {rank["family"]: rank for rank in mapped(table).summary["ranking"]["bsfc"]}
+    assert set(ranking) == set(FAMILIES) and "trial on one fold" in ranking["gaussian_bar"]["left_out"]
+    for family in ("gp", "gp_detail_warp"):
+        alone = mapped(table, model=family).summary["scores"]["bsfc"]
+        assert ranking[family]["rmse"] == pytest.approx(alone["rmse"], rel=0.02)
+
+
+def test_a_network_that_suits_the_data_passes_the_trial():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(-1, 1, (230, 2)), columns=["speed", "load"])
+    table["bsfc"] = table.eval("tanh(6 * (speed + load))") + rng.normal(0, 0.02, 230)
+    assert next(iter(mapped(table).summary["chosen"]["bsfc"])).startswith("mlp")
+
+
 def test_auto_leaves_out_families_with_too_many_parameters(test_bed):
     ranking = {rank["family"]: rank for rank in mapped(test_bed(6)).summary["ranking"]["bsfc"]}
     assert "6 parameters" in ranking["quadratic"]["left_out"]
