@@ -27,7 +27,7 @@ COST_SCALE = 0.2  # SLSQP's first step is then at most a tenth of the ranges, an
 VIOLATION_PENALTY = 5.0  # when ranking starts
 MAX_TERMS = 12  # of a hull's many facets, only the near ones matter
 STARTS = 4
-ROUGH_TOLERANCE = 1e-4  # of a cost
+ROUGH_TOLERANCE = 5e-6  # of a cost
 ROUGH_EVALUATIONS = 25  # and 3 more for each unknown
 MEASURED_CANDIDATES = 64
 

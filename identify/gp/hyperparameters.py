@@ -24,7 +24,7 @@ _START_NOISE = 0.15
 _MAX_ITERATIONS = 40
 _MAX_STEP = 1.0  # in deviations of the prior
 _MIN_IMPROVEMENT = 0.02  # of the log-likelihood
-_ROUGH_IMPROVEMENT = 2.0
+_ROUGH_IMPROVEMENT = 0.5  # a step that promises more can overshoot
 
 
 @dataclass(frozen=True)
