@@ -29,7 +29,7 @@ SIGNAL_FAULTS = ("not_available", "out_of_range", "set", "stick")
 
 
 class InjectedFault(Settings):
-    """Something that goes wrong on purpose. docs/controller.md says what each kind does."""
+    """Something that goes wrong on purpose. docs/simulator.md says what each kind does."""
 
     kind: FaultKind
     at: int = Field(default=0, ge=0)

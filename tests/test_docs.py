@@ -1,7 +1,8 @@
-"""The manual's examples run, and its links lead somewhere."""
+"""The manual's examples run, its links lead somewhere, and its reference is current."""
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +48,8 @@ def test_links_lead_to_a_file_and_heading(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_generated_reference_is_current():
+    for name, text in runpy.run_path(ROOT / "docs" / "make_reference.py")["pages"]().items():
+        assert (ROOT / "docs" / name).read_text("utf-8") == text, "run: python docs/make_reference.py"

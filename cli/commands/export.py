@@ -14,10 +14,13 @@ def command(
         Path, Argument(metavar="MODEL", help="A model.json or its folder, or an envelope.json.")
     ],
     format: Annotated[
-        Literal["c", "fmu"], Option(case_sensitive=False, help="C99 source, or an FMI 2.0 unit.")
+        Literal["c", "fmu"],
+        Option(metavar="c|fmu", case_sensitive=False, help="C99 source, or an FMI 2.0 unit."),
     ],
     out: Annotated[Path, Option(metavar="PATH", help="A folder, or a file such as engine.c or engine.fmu.")],
-    precision: Annotated[Literal["double", "float"], Option(help="The type of C's numbers.")] = "double",
+    precision: Annotated[
+        Literal["double", "float"], Option(metavar="double|float", help="The type of C's numbers.")
+    ] = "double",
     cycle_time: Annotated[
         float | None,
         Option(metavar="SECONDS", help="A cycle's duration in an FMU; by default from the engine's speed."),

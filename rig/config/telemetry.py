@@ -13,20 +13,22 @@ _USE_THE_ENVIRONMENT = f"Set {USERNAME} and {PASSWORD} in the environment instea
 
 
 class TelemetrySettings(Settings):
-    """Off without a `host`."""
+    """Where a run is published over MQTT. It is off without a `host`."""
 
     host: str | None = None
+    """The broker's name or address."""
     port: int | None = Field(default=None, ge=1, le=65535)
     """By default 8883 with TLS, and 1883 without."""
     topic: str = "hcci"
     """What every topic starts with. Give each cell its own."""
     tls: bool | None = None
-    """By default on, unless the broker is on this machine."""
+    """By default on, unless the broker is on this machine and no certificate is named."""
     ca_file: str | None = None
-    """The authority that signed the broker's certificate; by default the system's."""
+    """The authority that signed the broker's certificate; by default the system's.
+    It is a PEM file, and a relative path counts from the working folder."""
     cert_file: str | None = None
     key_file: str | None = None
-    """For a broker that asks for a client certificate."""
+    """For a broker that asks for a client certificate, with `cert_file`. The key has no passphrase."""
 
     @property
     def encrypted(self) -> bool:

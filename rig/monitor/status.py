@@ -47,30 +47,49 @@ class Note(_Frozen):
 
 
 class Status(_Frozen):
-    """A run at one moment, as `watch` yields it. docs/monitoring.md explains each field."""
+    """A run at one moment, as `watch` yields it and as MQTT carries it in `<topic>/status`."""
 
     run: Text
+    """The name of the run's folder."""
     mode: Text
+    """`listen`, `approach`, `prove`, `wait`, `hold`, `recover`, `pause`, `stop`, `settle`, `cut`, `release`,
+    `done` or `offline`."""
     time: Number = 0
+    """Unix time in seconds."""
     phase: Text = ""
+    """`survey`, `excite`, `track` or `transit`."""
     point: Text = ""
+    """In a campaign, the operating point that is running."""
     outcome: Text = ""
+    """Empty until the run is ending."""
     reason: Text = ""
+    """Why it ends. Before the first step, a condition that the rig waits for."""
     cycle: Count = -1
+    """The latest cycle's number."""
     step: Count = 0
+    """The latest step's number."""
     advice: Text = ""
+    """The planner's line, such as the coverage and whether the data is enough."""
     progress: Annotated[float, Field(ge=0, le=1)] | None = None
+    """From 0 to 1, of the survey and then of the sequence. Like `seconds_left`, it is None while unknown."""
     seconds_left: Annotated[float, Field(ge=0, le=1e9)] | None = None
     cycles_per_second: Number = 0
     misfires: Count = 0
+    """Like `skips` and `recoveries`, counted since this process began, and with the survey."""
     skips: Count = 0
     recoveries: Count = 0
     link: Annotated[dict[Text, Count], Field(max_length=100)] = {}
+    """The faults on the bus, counted by kind."""
     telemetry: Text = ""
+    """The state of the connection to the broker, as the rig sees it."""
     combustion: Annotated[list[SignalTrace], Field(max_length=100)] = []
+    """Each signal's `name`, `unit`, `low`, `high` and last 120 `values`. With several cylinders,
+    `cylinders` has each one's latest value."""
     actuators: Annotated[list[SignalTrace], Field(max_length=100)] = []
+    """The same with only the last value, as are the `conditions`."""
     conditions: Annotated[list[SignalTrace], Field(max_length=1000)] = []
     incidents: Annotated[list[Note], Field(max_length=100)] = []
+    """Like `milestones`, the latest events, each with `cycle`, `event` and `reason`."""
     milestones: Annotated[list[Note], Field(max_length=100)] = []
 
     @property

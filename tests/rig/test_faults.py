@@ -1,4 +1,4 @@
-"""The rows of the fault table in docs/test-cell.md that concern frames, the bus and the controller."""
+"""The rows of the fault table in docs/safety.md that concern frames, the bus and the controller."""
 
 import copy
 import errno

@@ -1,4 +1,4 @@
-"""The invariants of docs/test-cell.md, over seeded random configs, steps and faults."""
+"""The invariants of docs/safety.md, over seeded random configs, steps and faults."""
 
 import math
 import random
