@@ -68,8 +68,10 @@ def input_importance(form: Form, records: Sequence[Record], rows: int = 20_000) 
     for i, shift in product(range(inputs.shape[1]), shifts):
         moved = inputs.copy()
         moved[:, i] = np.roll(inputs[:, i], shift)
-        changes[:, i] += rms(free_run(moved) - reference) ** 2 / len(shifts)
-    return np.asarray(changes / (2 * reference.var(axis=0)[:, None] + 1e-300))
+        # The new mix of inputs may leave the data, where the model's guess must not count in full.
+        outputs = free_run(moved).clip(reference.min(axis=0), reference.max(axis=0))
+        changes[:, i] += rms(outputs - reference) ** 2 / len(shifts)
+    return np.asarray(np.minimum(changes / (2 * reference.var(axis=0)[:, None] + 1e-300), 1))
 
 
 def error_by_level(levels: Floats, errors: Floats, bins: int = 10) -> tuple[Floats, Floats]:
