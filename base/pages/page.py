@@ -20,6 +20,7 @@ from hcci.base.output import write_text
 from hcci.base.pages.timeline import Timeline
 from hcci.base.pages.verdict import Verdict
 
+FIGURE_PIXELS, LEGEND_ROW_PIXELS = 290, 20
 MAX_LABEL_CHARACTERS = 40
 """In one line of an axis title or a legend entry: what fits into the smallest figure."""
 
@@ -74,7 +75,9 @@ def _drawing(block: Timeline | go.Figure) -> dict[str, Any]:
     """What the template needs of a figure. Its title becomes a caption, which a browser can wrap."""
     figure = (block.frame() if isinstance(block, Timeline) else block).to_plotly_json()
     caption = figure["layout"].pop("title", {}).get("text", "")
-    height = figure["layout"].pop("height", None)
+    wide = "height" in figure["layout"]
+    legend_entries = sum(trace.get("showlegend", True) for trace in figure["data"])
+    height = figure["layout"].pop("height", FIGURE_PIXELS + LEGEND_ROW_PIXELS * (legend_entries // 2))
     figure = _escaped(figure)
     for key, axis in figure["layout"].items():
         if key[1:].startswith("axis") and "text" in axis.get("title", {}):
@@ -88,7 +91,8 @@ def _drawing(block: Timeline | go.Figure) -> dict[str, Any]:
         figure["samples"] = {"steps": _packed(np.diff(block.x, prepend=0), "<i4"), "columns": columns}
         views = {"All": block.span, **block.views} if block.views else {}
     # Plotly's encoder writes "<" as an escape sequence, so nothing in here can close the script element.
-    return {"caption": caption, "height": height, "views": views, "json": to_json_plotly(figure)}
+    encoded = to_json_plotly(figure)
+    return {"caption": caption, "wide": wide, "height": height, "views": views, "json": encoded}
 
 
 def _packed(values: Any, dtype: str) -> str:

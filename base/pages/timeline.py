@@ -14,7 +14,7 @@ STRIP_PIXELS = 115
 LANE_PIXELS = 24
 GAP_PIXELS = 26
 """Above each strip, for its title."""
-MARGINS = {"l": 60, "r": 15, "t": 10, "b": 45}
+MARGINS = {"l": 60, "r": 15, "t": 20, "b": 45}
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Timeline:
 
     def figure(self) -> go.Figure:
         """The figure with every sample, for a notebook."""
-        figure = self.frame().update_layout(title_text=self.title, margin_t=45)
+        figure = self.frame().update_layout(title_text=self.title, margin_t=55)
         for trace, series in zip(figure.data, self.series, strict=False):
             trace.update(x=self.x, y=series.values)
         return figure.update_xaxes(showspikes=True, spikemode="across", spikethickness=1)
@@ -89,8 +89,10 @@ class Timeline:
         lanes_height = LANE_PIXELS * len(self.lanes) + GAP_PIXELS if self.lanes else 0
         heights = [round(self.strip_pixels * strip.weight) for strip in self.strips]
         height = lanes_height + sum(heights)
-        traces, titles = [], []
-        shapes = [_band(*band) for band in self.bands] + [_mark(*mark) for mark in self.marks]
+        traces = []
+        shapes = [_band(first, last) for _, first, last in self.bands] + [_mark(x) for _, x in self.marks]
+        titles = [_heading(text, (first + last) / 2, "center") for text, first, last in self.bands]
+        titles += [_heading(text, step, "right") for text, step in self.marks]
         axes: dict[str, Any] = {}
         for number, strip in enumerate(self.strips, 1):
             axis = f"y{number}" if number > 1 else "y"
@@ -145,16 +147,19 @@ def _limit(limit: float, axis: str) -> dict[str, Any]:
     return {"type": "line", "line": {"color": RED, "width": 1, "dash": "dash"}, **ends}
 
 
-def _mark(text: str, step: int) -> dict[str, Any]:
+def _mark(step: int) -> dict[str, Any]:
     ends = {"x0": step, "x1": step, "yref": "paper", "y0": 0, "y1": 1}
-    label = {"text": f"{text} ", "textposition": "end", "textangle": 0, "xanchor": "right", "yanchor": "top"}
-    return {"type": "line", "line": {"color": "black", "width": 1.5}, "label": label, **ends}
+    return {"type": "line", "line": {"color": "black", "width": 1.5}, **ends}
 
 
-def _band(text: str, first: int, last: int) -> dict[str, Any]:
+def _band(first: int, last: int) -> dict[str, Any]:
     ends = {"x0": first, "x1": last, "yref": "paper", "y0": 0, "y1": 1}
-    label = {"text": text, "textposition": "top center", "yanchor": "top"}
-    return {"fillcolor": "#f1f3f5", "line_width": 0, "layer": "below", "label": label, **ends}
+    return {"fillcolor": "#f1f3f5", "line_width": 0, "layer": "below", **ends}
+
+
+def _heading(text: str, step: float, side: str) -> dict[str, Any]:
+    place = {"x": step, "xanchor": side, "yref": "paper", "y": 1, "yanchor": "bottom"}
+    return {"text": text, "showarrow": False, **place}
 
 
 def _lane(lane: Lane, span: tuple[int, int], level: int, axis: str) -> go.Scatter:

@@ -12,7 +12,7 @@ EXPLAINED_SHARES = {"doubtful": 0.8, "bad": 0.5}
 MIN_EXPLAINED_WITH_NOISE = 0.25
 MIN_INTERVAL_COVERAGE = 0.85
 MIN_SCORED_ROWS = 50
-MAX_NAMED = 3
+MAX_REASONS, MAX_NAMED = 2, 3
 
 TITLES = {
     "arx": "linear ARX",
@@ -28,15 +28,15 @@ TITLES = {
 
 def fit_verdict(result: Identification, about_data: Sequence[Concern] = ()) -> Verdict:
     """Whether the model can be used and why, how far it is off, and what was fitted."""
-    concerns = [*_concerns(result), *about_data]
+    concerns = [*about_data, *_concerns(result)]
     grade = worst(concern.grade for concern in concerns)
-    reasons = _first_few([concern.text for concern in concerns if concern.grade == grade], "; ")
+    reasons = "; ".join([concern.text for concern in concerns if concern.grade == grade][:MAX_REASONS])
     scores = result.summary["scores"]
     errors = [
         f"{_amount(scores[output.name]['free_run_rmse'], output.unit)} on {output.name}"
         for output in result.model.outputs
     ]
-    accuracy = f"free run is off by {_first_few(errors, ', ')} (RMS, on rows that it has not seen)."
+    accuracy = f"free run is off by {_first_few(errors)} (RMS, on rows that it has not seen)."
     if grade == "good":
         lines = [f"The model is good and can be used: a {accuracy}"]
     elif grade == "doubtful":
@@ -66,7 +66,7 @@ def _concerns(result: Identification) -> Iterator[Concern]:
         yield Concern("doubtful", f"it was tested on only {rows} rows")
     weak = [one["name"] for one in result.summary["weak_inputs"] if not _is_condition(result, one["name"])]
     if weak:
-        yield Concern("doubtful", f"the data hardly shows the effect of {_first_few(weak, ', ')}")
+        yield Concern("doubtful", f"the data hardly shows the effect of {_first_few(weak)}")
 
 
 def _is_condition(result: Identification, name: str) -> bool:
@@ -74,9 +74,9 @@ def _is_condition(result: Identification, name: str) -> bool:
     return name in result.sources.conditions or name in result.sources.added_inputs
 
 
-def _first_few(texts: list[str], separator: str) -> str:
+def _first_few(texts: list[str]) -> str:
     more = [f"and {len(texts) - MAX_NAMED} more"] if len(texts) > MAX_NAMED else []
-    return separator.join([*texts[:MAX_NAMED], *more])
+    return ", ".join([*texts[:MAX_NAMED], *more])
 
 
 def _details(result: Identification) -> list[str]:

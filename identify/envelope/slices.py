@@ -65,7 +65,7 @@ def slice_charts(
                 go.Scatter(x=near[:, x_axis], y=near[:, y_axis], mode="markers", name=name, marker=marker)
             )
         fixed = [(*actuators[k], plane[0, 0, k]) for k in range(width) if k not in (x_axis, y_axis)]
-        title = ", ".join(f"{name} {value:.3g} {unit}".strip() for name, unit, value in fixed)
+        title = ", ".join(f"{name} {value:.4g} {unit}".strip() for name, unit, value in fixed)
         if title and margins.max() < 0:
             title += ": all outside"
         x, y = label(*actuators[x_axis]), label(*actuators[y_axis])

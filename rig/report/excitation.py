@@ -1,6 +1,7 @@
 """The excitation's sections of a run's report."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -67,11 +68,25 @@ def _coverage(coverage: Coverage, config: Config) -> Section:
             )
             levels = [None if math.isnan(level) else level for level in center]
             rows.append((*levels, int(coverage.visits[cell]), why))
+        table = Table([*_actuator_labels(config), "usable cycles", "why"], rows)
         blocks += [
             "The envelope was not reached in these cells, so a model knows them only from their neighbors:",
-            Table([*_actuator_labels(config), "usable cycles", "why"], rows),
+            _by_pair(rows, list(config.actuators)) if pairs else table,
         ]
     return Section("Coverage", blocks)
+
+
+def _by_pair(rows: Sequence[Sequence[Any]], names: Sequence[str]) -> Table:
+    """The cells that were not reached, counted by pair of actuators: they can be thousands."""
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for *levels, _, why in rows:
+        pair = " and ".join(name for name, level in zip(names, levels, strict=True) if level is not None)
+        reasons[pair][why.partition(":")[0]] += 1
+    counted = [
+        (pair, whys.total(), ", ".join(f"{why} ({count})" for why, count in whys.most_common()))
+        for pair, whys in reasons.items()
+    ]
+    return Table(["actuators", "cells", "why"], counted)
 
 
 def _panels(coverage: Coverage, config: Config) -> go.Figure:
@@ -91,12 +106,16 @@ def _panels(coverage: Coverage, config: Config) -> go.Figure:
 
     traces, titles = [], []
     layout: dict[str, Any] = {}
-    cross = {"mode": "markers", "marker": {"symbol": "x", "color": RED, "size": 9}, "showlegend": False}
+    title_style = {"standoff": 4, "font": {"size": 12}}
+    cross = {"mode": "markers", "marker": {"symbol": "x", "color": RED, "size": 7}, "showlegend": False}
     for panel, (title, axes, rows) in enumerate(panels):
         suffix = str(panel + 1) if panel else ""
         layout[f"yaxis{suffix}"] = {"visible": False}
         for letter, axis in zip("xy", axes, strict=False):
-            layout[f"{letter}axis{suffix}"] = {"title_text": names[axis], "range": ends[:, axis].tolist()}
+            layout[f"{letter}axis{suffix}"] = {
+                "title": title_style | {"text": names[axis]},
+                "range": ends[:, axis].tolist(),
+            }
         on_panel = {"xaxis": f"x{suffix}", "yaxis": f"y{suffix}"}
         x, x_ticks = levels[rows, axes[0]], ticks[:, axes[0]]
         y, y_ticks = (levels[rows, axes[1]], ticks[:, axes[1]]) if len(axes) > 1 else (0 * x, np.zeros(1))
@@ -118,7 +137,7 @@ def _panels(coverage: Coverage, config: Config) -> go.Figure:
         "",
         "",
         traces,
-        grid={"rows": height, "columns": PANELS_PER_ROW, "pattern": "independent", "ygap": 0.4, "xgap": 0.28},
+        grid={"rows": height, "columns": PANELS_PER_ROW, "pattern": "independent", "ygap": 0.4, "xgap": 0.45},
         annotations=[title for title in titles if title["text"]],
         coloraxis={"colorscale": [[0, "#e3f0f8"], [1, BLUE]], "cmin": 0, "cmax": darkest},
         height=90 + 250 * height,
@@ -198,7 +217,7 @@ def _convergence(coverage: Coverage, config: Config) -> Section:
         f"{settings.enough_coverage:.0%} and twice as much would take less than {settings.enough_gain:.1%} "
         "off the error of every output."
     )
-    sufficiency = coverage.sufficiency()
+    sufficiency = coverage.sufficiency(config)
     if sufficiency["enough"]:
         since = next((one for one in reversed(checks) if not one["enough"]), None)
         text += f" It last fell short after {since['cycles']:,} cycles." if since else ""

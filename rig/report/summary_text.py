@@ -40,7 +40,7 @@ def run_verdict(summary: Mapping[str, Any], outputs: Sequence[str], model: Verdi
     lines.append(_data_line(summary))
     lines.append(model.lines[0] if model else _without_model(summary))
     details += _details(summary)
-    details += model.sentences[1:] if model else []
+    details += [model.lines[-1], *model.details] if model else []
     if summary["link"]:
         faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())
         details.append(f"Faults on the bus: {faults}.")

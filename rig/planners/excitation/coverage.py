@@ -21,8 +21,10 @@ from hcci.rig.planners.excitation.drift import REFERENCE, drift_trends
 from hcci.rig.planners.excitation.region import Region
 from hcci.rig.planners.excitation.screening import PASSED_OVER
 
-MIN_COVERAGE, MAX_GAIN = 0.8, 0.05
-"""Data that is not yet enough is too little if it covers less, or if doubling it would gain more."""
+MAX_GAIN = 0.05
+"""There is too little data if twice as much would take a larger share off the model's error."""
+MIN_UNCHECKED_COVERAGE = 0.8
+"""Of a run that ended before its first check."""
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,14 @@ class Coverage:
         """The cells of the envelope that are not covered."""
         return np.flatnonzero(self.grid.inside & (self.visits < MIN_CELL_CYCLES))
 
-    def sufficiency(self) -> dict[str, Any]:
+    def sufficiency(self, config: Config) -> dict[str, Any]:
         """The share that is covered, and what the run's last check found, if it made one."""
         last = self.checks[-1] if self.checks else {}
         share, gain = self.grid.coverage(self.visits), last.get("gain")
-        falls_short = share < MIN_COVERAGE or (gain or 0) > MAX_GAIN
+        if gain is None:
+            falls_short = share < MIN_UNCHECKED_COVERAGE
+        else:
+            falls_short = share < config.excitation.enough_coverage or gain > MAX_GAIN
         return {
             "coverage": share,
             "gain_from_doubling": gain,
@@ -104,7 +109,7 @@ def summarize_coverage(run: RunFolder, config: Config) -> dict[str, Any]:
     if coverage is None:
         return {}
     return {
-        **coverage.sufficiency(),
+        **coverage.sufficiency(config),
         "in_pairs": len(coverage.grid.projections) > 1,
         "cells": int(coverage.grid.inside.sum()),
         "cells_not_reached": len(coverage.missed),
