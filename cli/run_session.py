@@ -11,7 +11,7 @@ from hcci.cli.console import progress_bars, show_result
 from hcci.cli.stop_signals import stopping_on_signals
 from hcci.rig.config.config import Config
 from hcci.rig.experiment import Experiment
-from hcci.rig.link.adapters import open_buses
+from hcci.rig.link.adapters import check_buses, open_buses
 from hcci.rig.monitor.arming import ask_to_arm
 from hcci.rig.report.postprocess import conclude
 from hcci.rig.report.summary_text import summary_lines
@@ -33,6 +33,8 @@ def run_session(
         config = simulation.config if simulation else config
         if fit and not (config.model.inputs and config.model.outputs):
             raise InputError("model: name inputs and outputs among the engine's signals, or pass --no-fit.")
+        if not simulation:
+            check_buses(config)
         experiment = prepare(config, bool(simulation))
         if not (simulation or arm or ask_to_arm(config)):
             raise InputError("Not armed. Nothing was sent.")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import starmap, zip_longest
+from itertools import cycle, starmap, zip_longest
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
 
@@ -211,6 +211,12 @@ class Wiring(Settings):
         names = [actuator, *(f"{actuator}[{number}]" for number in range(2, len(signals) + 1))]
         trims = given.trims or (0.0,) * len(signals)
         return dict(zip(names, starmap(Drive, zip_longest(signals, echoes, trims)), strict=True))
+
+    def position_trims(self, measurement: str) -> dict[str, float]:
+        """For each column of a measured position, its cylinder's trim. One alone is the first cylinder's."""
+        actuator = self.measurements[measurement].position_of
+        trims = self.actuators[actuator].trims if actuator else ()
+        return dict(zip(self.sources(measurement), cycle(trims or [0.0])))
 
     def _signals(self, given: str | tuple[str, ...]) -> tuple[str, ...]:
         if not isinstance(given, str):

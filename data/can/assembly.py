@@ -39,6 +39,8 @@ class CycleData(NamedTuple):
     in_control: bool | None = None
     off_scale: Mapping[str, int] = MappingProxyType({})
     """The measured columns that are NaN because they were above (1) or below (-1) their valid range."""
+    missed: bool = False
+    """The echo shows that the command which was due in this cycle has not acted."""
 
     @property
     def step(self) -> int:
@@ -186,6 +188,7 @@ class Assembler:
             if cycle < self._doubtful_until:
                 doubt = doubt or "after a gap"
 
+        missed = self._pairing.missed(cycle, values)
         tag, obeyed, unpaired = self._pairing.complete(cycle, values)
         if self._in_control is False and not self._echoed:
             unpaired = "not in control"
@@ -204,7 +207,7 @@ class Assembler:
         for name, columns in self._cylinder_columns.items():
             values[name] = round(sum(values[column] for column in columns) / len(columns), 9)
         cycle += self._cycle_offset
-        return CycleData(cycle, time, values, doubt, tag, obeyed, self._in_control, off_scale)
+        return CycleData(cycle, time, values, doubt, tag, obeyed, self._in_control, off_scale, missed)
 
 
 def _contradicts(new: Mapping[str, float], old: Mapping[str, float]) -> bool:

@@ -93,6 +93,15 @@ class Pairing:
                 doubt = "cylinders differ"
         return command.tag, obeyed, doubt
 
+    def missed(self, cycle: int, values: Mapping[str, float]) -> bool:
+        """Whether the echo in a cycle's `values` shows that the command which was due has not acted."""
+        due = [sent for sent in self._sent if sent.first <= cycle]
+        if not due or not due[-1].values.get(ENABLE) or due[-1].values.get(FUEL_CUT):
+            return False
+        if any(self._echoes(values, sent.values) for sent in self._sent if sent.first >= due[-1].first):
+            return False
+        return all(math.isfinite(values.get(name, math.nan)) for name in self._tolerances)
+
     def _echoes(self, values: Mapping[str, float], sent: Mapping[str, float]) -> bool:
         for name, tolerance in self._tolerances.items():
             if not abs(values.get(name, math.nan) - sent.get(name, math.nan)) <= tolerance:

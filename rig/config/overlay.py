@@ -1,12 +1,19 @@
 """A config's plain data before it is validated: laying changes over a base, and filling in named limits."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
+from hcci import configs
 from hcci.base.errors import InputError, suggest
+from hcci.base.yaml_loader import read_yaml
+from hcci.data.wiring import REFERENCE_DBC
 
 NAMED_SECTIONS = ("actuators", "measurements", "guards")
-"""The sections whose keys are the user's own names. There, null removes an entry of the base."""
+"""The sections whose keys are the user's own names."""
+REMOVABLE = (("actuators",), ("measurements",), ("guards",), ("survey", "limits"), ("start", "conditions"))
+"""In these sections, null removes an entry of the base."""
 LIMIT_SECTIONS = (("guards",), ("survey", "limits"), ("cleaning", "misfire"))
 LIMIT_KEYS = ("above", "below", "lag_above", "min", "max", "scatter")
 """In those sections' entries, these keys may hold the name of a limit instead of a number."""
@@ -38,11 +45,7 @@ def overlay(base: Mapping[str, Any], changes: Mapping[str, Any], source: str) ->
             if name not in known and not (isinstance(entry, Mapping) and "signal" in entry):
                 hint = f" {suggest(str(name), map(str, known))}" if known else ""
                 raise InputError(f"{source}: {section}.{name} is new, so it needs a signal.{hint}")
-    if "dbc" in _section(changes, "link"):  # the base's set points are signals of another cell
-        for name in _section(base, "measurements"):
-            if _section(base, "measurements", name, "set_point"):
-                base = with_value(base, ["measurements", name, "set_point"], None)
-    merged = merge(base, changes)
+    merged = merge(_inherited(base, changes), changes)
     _check_limits(changes.get("limits", {}), merged, source)
     return merged
 
@@ -56,10 +59,57 @@ def resolve(plain: Mapping[str, Any], source: str) -> dict[str, Any]:
             hint = suggest(name, map(str, limits)) if limits else "Give a number, or add it under limits."
             raise InputError(f"{source}: {'.'.join(map(str, path))}: there is no limit {name!r}. {hint}")
         resolved = with_value(resolved, path, limits[name])
-    for section in NAMED_SECTIONS:
-        if entries := _section(resolved, section):
-            resolved[section] = {name: entry for name, entry in entries.items() if entry is not None}
+    for path in REMOVABLE:
+        removed = {name for name, entry in _section(resolved, *path).items() if entry is None}
+        resolved = _without(resolved, path, removed)
+        if path == ("actuators",):
+            resolved = _without(resolved, ["safe_point"], removed)
     return resolved
+
+
+def _without(plain: Mapping[str, Any], path: Sequence[str], names: Collection[str]) -> dict[str, Any]:
+    """`plain` without some entries of the section at `path`."""
+    if not path:
+        return {name: entry for name, entry in plain.items() if name not in names}
+    if not _section(plain, *path):
+        return dict(plain)
+    return {**plain, path[0]: _without(plain[path[0]], path[1:], names)}
+
+
+def _inherited(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Mapping[str, Any]:
+    """`base` without what it would command on a cell or an engine that it was not written for."""
+    if "dbc" in _section(changes, "link"):
+        for name in _section(base, "measurements"):
+            if _section(base, "measurements", name, "set_point"):
+                base = with_value(base, ["measurements", name, "set_point"], None)
+    relight = _section(base, "recovery", "relight")
+    leaves_simulator = relight and _is_simulated(base) and not _is_simulated(merge(base, changes))
+    if leaves_simulator and relight == _built_in()["recovery"]["relight"]:
+        base = _without(base, ["recovery", "relight"], relight)
+    return base
+
+
+def _is_simulated(plain: Mapping[str, Any]) -> bool:
+    """Whether it has the built-in engine's actuators, on a bus that `hcci run` or `hcci simulate` serves."""
+    bus, link, built_in = _section(plain, "bus"), _section(plain, "link"), _built_in()
+    reference_dbc = link.get("dbc") in (REFERENCE_DBC, [REFERENCE_DBC], (REFERENCE_DBC,))
+    local_server = bus.get("interface") == "socketcand" and bus.get("host") in (
+        None,
+        "127.0.0.1",
+        "localhost",
+    )
+    if not (bus.get("interface") == "virtual" or (local_server and reference_dbc)):
+        return False
+    for name, level in built_in["safe_point"].items():
+        low, high = (_section(plain, "actuators", name).get(key) for key in ("min", "max"))
+        if not (isinstance(low, int | float) and isinstance(high, int | float) and low <= level <= high):
+            return False
+    return True
+
+
+@cache
+def _built_in() -> dict[str, Any]:
+    return read_yaml(Path(configs.__file__).with_name("simulated.yaml"))
 
 
 def _check_limits(limits: Any, plain: Mapping[str, Any], source: str) -> None:

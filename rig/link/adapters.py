@@ -51,16 +51,23 @@ def open_buses(config: Config, *, listen_only: bool = False) -> Iterator[list[ca
     Neither is opened until the settings of both are complete, and fit the DBC.
     With `listen_only`, adapters that have such a mode leave no trace on the bus.
     """
+    with ExitStack() as stack:
+        buses = []
+        for key, arguments in check_buses(config).items():
+            mode = LISTEN_ONLY.get(arguments["interface"], {}) if listen_only else {}
+            buses.append(stack.enter_context(_open(arguments | mode, key)))
+        yield buses
+
+
+def check_buses(config: Config) -> dict[str, Arguments]:
+    """The arguments of each bus, by its key. Raises `InputError` unless they are complete and fit the DBC."""
     binding = DbcBinding(config)
     arguments = {}
     for key, settings in (("bus", config.bus), ("second_bus", config.second_bus)):
         if settings:
             arguments[key] = bus_arguments(settings, key)
             _check_fd(arguments[key], binding, key)
-            if listen_only:
-                arguments[key] |= LISTEN_ONLY.get(settings.interface, {})
-    with ExitStack() as stack:
-        yield [stack.enter_context(_open(given, key)) for key, given in arguments.items()]
+    return arguments
 
 
 def bus_arguments(settings: BusSettings, key: str) -> Arguments:

@@ -11,7 +11,7 @@ from hcci.data.wiring import FRAME_LOST
 from hcci.rig.config.safety import Abort
 from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
 from hcci.rig.link.transmitter import Transmitter
-from hcci.rig.supervisor.inputs import Fault, Silence
+from hcci.rig.supervisor.inputs import Fault, Missed, Silence
 from hcci.rig.supervisor.state import Command
 
 SILENCES_PER_TIMEOUT = 4
@@ -30,7 +30,7 @@ MIN_WAIT_S = 0.001
 MAX_FRAMES_WITHOUT_CYCLE = 50
 """Frames that may come without a report before a busy bus counts as silent."""
 
-LinkInput = CycleData | Silence | Fault
+LinkInput = CycleData | Missed | Silence | Fault
 
 
 class Link:
@@ -172,6 +172,8 @@ class Link:
                 inputs.append(fault)
             elif self._incomplete_cycles >= MAX_INCOMPLETE and not was_blind:
                 inputs.append(Silence("reports are incomplete"))
+            if data.missed and self._enabled:
+                inputs.append(Missed())
         return inputs
 
     def _check_health(self, data: CycleData) -> Fault | None:
@@ -199,7 +201,7 @@ class Link:
             pause = f"the rig's longest pause between commands was {self._longest_pause:.2f} s"
             return self._fault(f"the controller took back control, by its watchdog or a restart; {pause}")
         self._had_control |= self._enabled and bool(data.in_control)
-        if self._ignored_cycles > self._settings.max_lost and not incomplete:
+        if self._ignored_cycles > self._settings.max_lost and (data.missed or not incomplete):
             return self._fault(f"the controller ignored the commands of {self._ignored_cycles} cycles")
         if gap > self._settings.max_lost:  # commands may still arrive, so the rig ramps home
             return self._fault(f"{gap} cycles in a row were lost or incomplete", "safe_point")

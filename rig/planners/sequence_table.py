@@ -15,7 +15,6 @@ from hcci.data.sequence_format import HOLD, MAX_HOLD, MAX_RAMP, RAMP
 from hcci.data.tables.columns import find_column, take_columns, unit_of
 from hcci.data.tables.reader import load_table
 from hcci.data.tables.settings import Reading
-from hcci.identify.envelope.conditions import usual_tolerance
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import signal_limits
 
@@ -80,9 +79,8 @@ def read_steps(table: pd.DataFrame, levels: pd.DataFrame, path: Path, config: Co
     conditions = {}
     for name in config.conditions:
         if find_column(table, name):
-            conditions[name] = values = take_columns(table, [name], units=config.units)[name].to_numpy()[
-                filled
-            ]
+            column = take_columns(table, [name], units=config.units)[name]
+            conditions[name] = values = column.to_numpy()[filled]
             guards = signal_limits(config, name).guards
             expected = f"a value that its guards allow, {guards.low:g} to {guards.high:g}"
             _require(path, numbers, name, values, np.isnan(values) | guards.contains(values), expected)
@@ -107,8 +105,7 @@ def operating_point(table: SequenceTable, config: Config, path: Path) -> dict[st
             continue
         low, high = float(np.nanmin(values)), float(np.nanmax(values))
         point[name] = (low + high) / 2
-        usual = usual_tolerance(name, config.units[name], point[name])
-        if high - low > 2 * config.start.conditions.get(name, usual):
+        if high - low > 2 * config.tolerance(name, point[name]):
             raise InputError(
                 f"{path}: its steps are for {name} {low:g} to {high:g}, but a sequence is played at one "
                 f"operating point. Split the table by {name}."

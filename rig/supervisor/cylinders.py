@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from hcci.data.can.assembly import CycleData
 from hcci.data.limits import Interval
 from hcci.data.wiring import FRAME_LOST
-from hcci.rig.config.combustion import watches_combustion
+from hcci.rig.config.combustion import guarded_limits, least_work, misfire_rules, required_phasing
 from hcci.rig.config.config import Config
 from hcci.rig.supervisor.guards import reading
 
@@ -35,24 +35,19 @@ Bounds = list[tuple[str, Interval]]
 
 class Cylinders:
     def __init__(self, config: Config) -> None:
-        rules = {name: rule.interval for name, rule in config.cleaning.misfire.items()}
-        # A rule with only a lowest value is one on the work done, which a late burn still keeps.
-        on_work = {name: interval for name, interval in rules.items() if interval.high == math.inf}
+        rules = misfire_rules(config)
+        on_work = least_work(config)
         self._invalid_is_dead = not on_work
         """Where a cylinder does not burn there is no phasing, and no other signal may show that."""
-        on_work = on_work or rules
-        count = max((len(config.sources(name)) for name in rules), default=0)
+        on_work = on_work or rules or dict.fromkeys(required_phasing(config), Interval())
+        count = max((len(config.sources(name)) for name in rules | on_work), default=0)
         self._checks: list[tuple[str, Kind, Bounds]] = []
         for index in range(count):
             cylinder = f"cylinder {index + 1}" if count > 1 else "the cylinder"
-            self._checks.append((f"{cylinder} has misfired", "misfire", _bounds(config, rules, index)))
+            if rules:
+                self._checks.append((f"{cylinder} has misfired", "misfire", _bounds(config, rules, index)))
             self._checks.append((f"{cylinder} has been dead", "dead", _bounds(config, on_work, index)))
-
-        limits: dict[str, Interval] = {}
-        for guard in config.guards.values():
-            if guard.signal not in rules and watches_combustion(guard, config):
-                limits[guard.signal] = limits.get(guard.signal, Interval()) & guard.interval
-        for name, interval in limits.items():
+        for name, interval in guarded_limits(config).items():
             for column in config.sources(name):
                 self._checks.append((f"{column} has been past its limit", "limit", [(column, interval)]))
 

@@ -49,6 +49,7 @@ class Guards:
     def __init__(self, config: Config) -> None:
         self._columns = {name: tuple(config.sources(name)) for name in config.measurements}
         self._actuators = {name: m.position_of for name, m in config.measurements.items() if m.position_of}
+        self._trims = {name: config.position_trims(name) for name in self._actuators}
         self._guards = [
             (name, guard, guard.interval.low, guard.interval.high) for name, guard in config.guards.items()
         ]
@@ -74,7 +75,7 @@ class Guards:
                         violation = violation or _describe_violation(guard, column, value)
                 elif guard.lag_above:
                     actuator = self._actuators[guard.signal]
-                    target = values[actuator]
+                    target = values[actuator] + self._trims[guard.signal][column]
                     lag = abs(value - target)
                     if lag > guard.lag_above:
                         # A slow phaser that follows one large step after another is not a stuck one.

@@ -93,6 +93,13 @@ class Unsent:
 
 
 @dataclass(frozen=True)
+class Missed:
+    """The echo lacks the command that was due. It may be lost or late, so a ramp must wait for it."""
+
+    reason: str = "the controller has not applied the command"
+
+
+@dataclass(frozen=True)
 class Key:
     """The operator, or a signal to the process."""
 
@@ -115,4 +122,6 @@ class Fault:
     abort: Abort = "hand_back"
 
 
-SupervisorInput = Start | Plan | Finish | Answer | OperatingPoint | WayHome | Unsent | Key | Silence | Fault
+SupervisorInput = (
+    Start | Plan | Finish | Answer | OperatingPoint | WayHome | Unsent | Missed | Key | Silence | Fault
+)

@@ -36,7 +36,7 @@ class Trigger(StrEnum):
     """The mode's own job is done."""
     SKIP = auto()
     RECOVER = auto()
-    ASTRAY = auto()
+    AWAIT = auto()
     """The conditions or the safe point are no longer those that the steps were chosen for."""
     PAUSE = auto()
     STOP = auto()
@@ -49,7 +49,7 @@ class Trigger(StrEnum):
 M, T = Mode, Trigger
 _ABORT_AT_ONCE = {T.HAND_BACK: M.RELEASE, T.FUEL_CUT: M.CUT}
 _END = {T.STOP: M.STOP, T.SAFE_POINT: M.STOP, **_ABORT_AT_ONCE}
-_RETREAT = {T.RECOVER: M.RECOVER, T.ASTRAY: M.AWAIT, T.PAUSE: M.PAUSE}
+_RETREAT = {T.RECOVER: M.RECOVER, T.AWAIT: M.AWAIT, T.PAUSE: M.PAUSE}
 
 TRANSITIONS: dict[Mode, dict[Trigger, Mode]] = {
     M.LISTEN: {T.READY: M.APPROACH, **dict.fromkeys(_END, M.DONE)},
@@ -57,7 +57,7 @@ TRANSITIONS: dict[Mode, dict[Trigger, Mode]] = {
     M.PROVE: {T.READY: M.WAIT, **_END},
     M.WAIT: {T.READY: M.HOLD, **_RETREAT, **_END},
     M.HOLD: {T.READY: M.WAIT, T.SKIP: M.WAIT, **_RETREAT, **_END},
-    M.RECOVER: {T.READY: M.WAIT, T.ASTRAY: M.AWAIT, **_END},
+    M.RECOVER: {T.READY: M.WAIT, T.AWAIT: M.AWAIT, **_END},
     M.AWAIT: {T.READY: M.WAIT, **_END},
     M.PAUSE: {T.READY: M.WAIT, T.RECOVER: M.RECOVER, **_END},
     M.STOP: {T.READY: M.SETTLE, **_ABORT_AT_ONCE},

@@ -15,7 +15,8 @@ class Motion:
         self._limits = config.command_limits
         self._ranges = [actuator.limits for actuator in actuators]
         self._ramps = [min(actuator.ramp, actuator.rate or math.inf) for actuator in actuators]
-        self._only_ranges = not (self._limits.rules or any(actuator.rate for actuator in actuators))
+        self._has_rates = any(actuator.rate for actuator in actuators)
+        self._only_ranges = not (self._limits.rules or self._has_rates)
         self._relight = [config.recovery.relight.get(name) for name in config.actuators]
 
     def limit(self, wanted: Levels, previous: Levels | None = None) -> Levels:
@@ -38,7 +39,7 @@ class Motion:
         """The waypoints from `start` to the safe point."""
         return state.routes.waypoints(start, state.safe, self._limits.width.tolist())
 
-    def toward_home(self, state: State, cycles: int) -> Levels:
+    def toward_safe_point(self, state: State, cycles: int) -> Levels:
         """Where a ramp straight to the safe point would be after some cycles."""
         return ramp_once(state.last_sent, state.safe, [cycles * ramp for ramp in self._ramps])
 
@@ -56,8 +57,10 @@ class Motion:
             state.target = ramp_once(state.last_sent, goal, self._ramps)
         elif state.mode in (Mode.RELEASE, Mode.DONE):
             state.target = state.last_sent
-        if state.target == state.last_sent:
-            state.levels = state.target
+        # The first command to get through would be a jump. Only the combustion's reactions cannot wait.
+        waits = state.awaiting_echo and not state.ramp_delay and (self._has_rates or state.mode in HOMING)
+        if waits or state.target == state.last_sent:
+            state.levels = state.last_sent
         else:
             state.levels = self.limit(state.target, state.last_sent)
 

@@ -4,11 +4,10 @@ import math
 
 from hcci.data.can.assembly import CycleData
 from hcci.data.wiring import FRAME_LOST
-from hcci.identify.envelope.conditions import usual_tolerance
 from hcci.rig.supervisor.modes import Mode, Trigger
 from hcci.rig.supervisor.transition import Transition
 
-ASTRAY_CYCLES = 3
+OUTSIDE_CYCLES = 3
 """Cycles in a row outside the conditions after which the rig retreats."""
 
 
@@ -18,10 +17,10 @@ def watch_conditions(transition: Transition, data: CycleData) -> None:
     if data.doubt == FRAME_LOST:
         return
     state.awaited = _unmet_condition(transition, data)
-    state.cycles_astray = state.cycles_astray + 1 if state.awaited else 0
+    state.cycles_outside = state.cycles_outside + 1 if state.awaited else 0
     state.cycles_within = 0 if state.awaited else state.cycles_within + 1
-    retreats = state.cycles_astray >= ASTRAY_CYCLES and transition.fire(Trigger.ASTRAY)
-    if retreats or (state.cycles_astray == 1 and state.mode is Mode.PROVE):
+    retreats = state.cycles_outside >= OUTSIDE_CYCLES and transition.fire(Trigger.AWAIT)
+    if retreats or (state.cycles_outside == 1 and state.mode is Mode.PROVE):
         transition.log("wait", state.awaited)
 
 
@@ -32,9 +31,10 @@ def prove(transition: Transition, data: CycleData) -> None:
     starting = state.mode is Mode.PROVE
     needed = recovery.healthy if state.mode is Mode.RECOVER else config.start.prove
     troubled = state.tripped or state.failures or state.blind
-    if not (state.at_home or troubled):
+    # A long ramp, such as a slow actuator's, uses up the patience only if the combustion fails on the way.
+    if not (state.at_safe_point or state.failures or state.tripped & transition.guards.on_combustion):
         return
-    if state.at_home and not troubled and data.doubt != FRAME_LOST:
+    if state.at_safe_point and not troubled and data.doubt != FRAME_LOST:
         state.cycles_healthy += 1
     state.cycles_unhealthy = 0 if state.cycles_healthy >= needed else state.cycles_unhealthy + 1
     # Conditions that were left must be back for a while, or a signal at the edge would chatter.
@@ -43,7 +43,7 @@ def prove(transition: Transition, data: CycleData) -> None:
         what = "does not burn well" if starting else "did not recover"
         reason = f"the engine {what} at the safe point in {state.cycles_unhealthy} cycles"
         transition.abort(recovery.abort, f"{reason} ({state.last_trip_reason or 'frames were lost'})")
-    elif state.at_home and state.recoveries_in_a_row > recovery.attempts and not troubled:
+    elif state.at_safe_point and state.recoveries_in_a_row > recovery.attempts and not troubled:
         transition.abort(
             recovery.abort, f"no step held after {recovery.attempts} recoveries ({state.last_trip_reason})"
         )
@@ -72,9 +72,7 @@ def _unmet_condition(transition: Transition, data: CycleData) -> str:
     for name, target in transition.state.conditions.items():
         if name not in transition.config.measurements:
             continue
-        tolerance = transition.config.start.conditions.get(name)
-        if tolerance is None:
-            tolerance = usual_tolerance(name, transition.config.units[name], target)
+        tolerance = transition.config.tolerance(name, target)
         value = data.values[name]
         if math.isnan(value):
             return f"{name} has no valid value"

@@ -10,7 +10,7 @@ BLIND_CYCLES = 5
 """Cycles in a row without a guard's signal after which the rig retreats."""
 GOOD_CYCLES = 8
 """Good cycles that must follow a command before its levels count as good."""
-HASTE = 5
+FALLBACK_RAMP_CYCLES = 5
 """Cycles of the ramp home that a combustion trip makes at once, if there are no other good levels."""
 DEAD_CYCLES = 2
 """Cycles without work after which the flame is out."""
@@ -64,7 +64,7 @@ def _fall_back(transition: Transition) -> None:
     elif state.mode not in HOMING and state.good != state.last_sent:
         levels = state.good
     else:
-        levels = transition.motion.toward_home(state, HASTE)
+        levels = transition.motion.toward_safe_point(state, FALLBACK_RAMP_CYCLES)
     transition.motion.aim(state, levels)
     state.ramp_delay, state.waypoints = 1, None
 
@@ -91,9 +91,8 @@ def on_blindness(transition: Transition) -> None:
     state.cycles_healthy = 0
     (guard, column), cycles = max(state.blind.items(), key=lambda item: item[1])
     reason = f"{guard} is blind: {column} has had no valid value for {cycles} cycles"
-    if (
-        cycles > transition.config.link.max_lost + 1
-    ):  # if frames are lost, the link names that one cycle earlier
+    # If frames are lost, the link names that one cycle earlier.
+    if cycles > transition.config.link.max_lost + 1:
         transition.abort("safe_point", reason)
     elif cycles >= BLIND_CYCLES:
         state.last_trip_reason = reason

@@ -14,6 +14,7 @@ from hcci.rig.supervisor.inputs import (
     Fault,
     Finish,
     Key,
+    Missed,
     OperatingPoint,
     Plan,
     RunProgress,
@@ -54,6 +55,8 @@ def input_to_event(given: SupervisorInput) -> dict[str, Any]:
             event = {"event": "way_home", "points": given.routes.points, "following": given.routes.following}
         case Unsent():
             event = {"event": "unsent"}
+        case Missed():
+            event = {"event": "missed"}
         case Key():
             event = {"event": "key", "key": given.key}
         case Silence():
@@ -116,6 +119,8 @@ def input_from_event(event: Mapping[str, Any]) -> SupervisorInput:
             return WayHome(Routes(way.points, way.following), common.reason)
         case "unsent":
             return Unsent(common.reason)
+        case "missed":
+            return Missed(common.reason)
         case "key":
             return Key(StoredKey.model_validate(event).key, common.reason)
         case "silence":
@@ -133,6 +138,7 @@ class StoredInput(Schema):
         "operating_point",
         "way_home",
         "unsent",
+        "missed",
         "key",
         "silence",
         "fault",

@@ -31,8 +31,8 @@ def take_over(transition: Transition, data: CycleData) -> None:
         state.safe = transition.motion.limit(nearest.levels)
 
 
-def advance(transition: Transition, data: CycleData) -> None:
-    """Move each set point by one cycle's worth toward what is requested."""
+def advance(transition: Transition, data: CycleData, *, answered: bool) -> None:
+    """Move each set point by one cycle's worth toward what is requested, if the last cycle was `answered`."""
     state = transition.state
     if state.mode not in MOVING:
         return
@@ -48,6 +48,6 @@ def advance(transition: Transition, data: CycleData) -> None:
         present = set_points.get(name, data.values[name])
         if signal is None:  # the operator is asked, and chooses the pace
             set_points[name] = requested
-        elif math.isfinite(present):
+        elif answered and math.isfinite(present):
             set_points[name] = Interval(present - signal.rate, present + signal.rate).clip(requested)
     state.set_points = set_points

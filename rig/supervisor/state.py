@@ -39,7 +39,7 @@ class State:
     conditions: Mapping[str, float] = field(default_factory=dict)
     awaited: str = ""
     """The condition that is not met."""
-    cycles_astray: int = 0
+    cycles_outside: int = 0
     cycles_within: int = 0
     """In a row, outside and within the conditions."""
 
@@ -59,6 +59,8 @@ class State:
     recent: tuple[Levels, ...] = ()
     """The last commands, which have yet to prove good."""
     unsent: bool = False
+    awaiting_echo: bool = False
+    """In this cycle, the controller was behind the commands."""
 
     step: Step | None = None
     """The last one that began."""
@@ -103,7 +105,7 @@ class State:
         return self.mode not in DISABLED and not self.fuel_cut
 
     @property
-    def at_home(self) -> bool:
+    def at_safe_point(self) -> bool:
         return self.last_sent == self.safe
 
     @property
@@ -129,7 +131,7 @@ class State:
         if not self.unsent:
             self.last_sent = self.levels
             self.ramp_delay = max(self.ramp_delay - 1, 0)
-        self.unsent = False
+        self.unsent = self.awaiting_echo = False
 
 
 class Command(NamedTuple):

@@ -24,7 +24,7 @@ def advance(transition: Transition) -> None:
     if isinstance(queued, Finish):
         state.queued = None
         transition.stop(queued.outcome, queued.reason)
-    elif queued and not (state.blind or state.cycles_astray):
+    elif queued and not (state.blind or state.cycles_outside):
         state.queued = None
         _begin_step(transition, queued)
     planning_ahead = state.mode is Mode.HOLD and state.step and state.step.ahead

@@ -5,6 +5,7 @@ It uses no clock, bus, file or random number, so a run can be replayed from its 
 
 import math
 from dataclasses import replace
+from statistics import fmean
 
 from hcci.data.can.assembly import CycleData
 from hcci.data.wiring import SURVEY, TRANSIT
@@ -18,6 +19,7 @@ from hcci.rig.supervisor.inputs import (
     Fault,
     Finish,
     Key,
+    Missed,
     OperatingPoint,
     Plan,
     RunProgress,
@@ -74,6 +76,7 @@ class Supervisor:
 
     def _on_cycle(self, transition: Transition, data: CycleData) -> None:
         state = transition.state
+        answered = not state.unsent
         state.tick()
         state.cycle = data.cycle
         if state.phase != SURVEY and state.mode in (Mode.WAIT, Mode.HOLD, Mode.RECOVER):
@@ -103,7 +106,7 @@ class Supervisor:
         if state.mode is mode:
             self._run_mode(transition, data)
         if state.requested:
-            set_points.advance(transition, data)
+            set_points.advance(transition, data, answered=answered)
 
     def _look_at_cylinders(self, transition: Transition, data: CycleData) -> None:
         state, on_combustion = transition.state, self.guards.on_combustion
@@ -131,9 +134,14 @@ class Supervisor:
             steps.hold(transition, data)
         elif data and state.mode in PROVING:
             proving.prove(transition, data)
-        elif state.mode in (Mode.APPROACH, Mode.STOP) and state.at_home:
+        elif state.mode in (Mode.APPROACH, Mode.STOP) and state.at_safe_point:
             transition.fire(Trigger.READY)
-        elif data and state.mode is Mode.SETTLE and (state.failures or not state.at_home) and not state.blind:
+        elif (
+            data
+            and state.mode is Mode.SETTLE
+            and (state.failures or not state.at_safe_point)
+            and not state.blind
+        ):
             proving.delay_hand_back(transition)
         elif state.elapsed >= DURATIONS.get(state.mode, math.inf):
             transition.fire(Trigger.READY)
@@ -143,7 +151,8 @@ class Supervisor:
         known = {name: data.values[name] for name in self.config.actuators}
         for name, measurement in self.config.measurements.items():
             if measurement.position_of and math.isnan(known[measurement.position_of]):
-                known[measurement.position_of] = data.values[name]
+                trims = self.config.position_trims(name)
+                known[measurement.position_of] = data.values[name] - fmean(trims.values())
         return tuple(known.values())
 
     def _on_input(self, transition: Transition, given: SupervisorInput) -> None:
@@ -171,6 +180,8 @@ class Supervisor:
                 transition.abort(given.abort, given.reason)
             case Unsent():
                 state.unsent = True
+            case Missed():
+                state.awaiting_echo = True
             case Silence() if state.mode is not Mode.LISTEN:
                 state.tick()
                 state.last_trip_reason = given.reason
@@ -191,17 +202,17 @@ class Supervisor:
     def _change_operating_point(self, transition: Transition, given: OperatingPoint) -> None:
         state = transition.state
         if given.conditions != state.conditions:  # no step begins before a cycle has shown them
-            state.conditions, state.cycles_astray, state.cycles_within = given.conditions, 1, 0
+            state.conditions, state.cycles_outside, state.cycles_within = given.conditions, 1, 0
             state.requested = {name: given.conditions.get(name, old) for name, old in state.requested.items()}
         safe = self._motion.limit(given.safe_point) if given.safe_point else state.safe
         if safe != state.safe:
             # The routes lead to the old safe point, from which a straight line goes on.
             state.waypoints = waypoints = (*self._motion.route(state, state.last_sent), state.safe)
             state.safe, state.routes = safe, self.initial.routes
-            if transition.fire(Trigger.ASTRAY):
+            if transition.fire(Trigger.AWAIT):
                 transition.log("wait", "the safe point has moved")
                 state.waypoints = waypoints
         if given.number != state.point_number:
             state.point_number = given.number
-            if not state.at_home and transition.fire(Trigger.ASTRAY):
+            if not state.at_safe_point and transition.fire(Trigger.AWAIT):
                 transition.log("wait", "the way to the next operating point begins at the safe point")

@@ -75,7 +75,7 @@ class Transition:
 
     def _describe_engine(self) -> str:
         state = self.state
-        place = "at the safe point" if state.at_home else "away from the safe point"
+        place = "at the safe point" if state.at_safe_point else "away from the safe point"
         if state.failure:
             combustion = state.failure.describe()
         elif state.cycles_unseen:

@@ -13,7 +13,6 @@ from hcci.data.can.assembly import CycleData
 from hcci.data.cycles import cycle_period
 from hcci.data.run_files import target_column
 from hcci.identify.control.predictive import PredictiveController
-from hcci.identify.envelope.conditions import usual_tolerance
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Levels
 from hcci.rig.supervisor.inputs import Answer, Fault
@@ -152,8 +151,7 @@ class Tracker:
         """A live engine's speed is first known while the rig listens, before it takes control."""
         name = self._config.link.speed
         wanted = self.planner.conditions.get(name, self._speed)
-        tolerance = self._config.start.conditions.get(name, usual_tolerance(name, "rpm", wanted))
-        if abs(self._speed - wanted) <= tolerance:
+        if abs(self._speed - wanted) <= self._config.tolerance(name, wanted):
             return None
         return Fault(
             f"the model and its envelope hold at {wanted:.0f} rpm, but the engine runs at {self._speed:.0f}"

@@ -61,7 +61,7 @@ def check_wiring(
         with tempfile.TemporaryDirectory() as scratch, _connection(config, buses) as opened:
             sequence = Path(scratch, "steps.csv")
             table.to_csv(sequence, index=False)
-            plain = load_config(config, {"excitation.until_converged": False})
+            plain = load_config(config, {"excitation.until_converged": False, "operating_points": None})
             experiment = Experiment.new(
                 plain, folder, sequence=sequence, lock_step=isinstance(opened[0], Clock)
             )

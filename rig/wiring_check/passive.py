@@ -153,13 +153,10 @@ def _implausibilities(
             )
             yield f"{outside} of {check.count} values, around {median:g}, are outside {owner}. {fix}"
     actuator = config.measurements[name].position_of if name else None
-    if actuator in checks:
-        echo = checks[actuator].median
-        if (
-            echo is not None
-            and abs(median - echo) > POSITION_TOLERANCE * config.actuators[actuator].limits.width
-        ):
-            yield f"it reads {median:g} while {actuator} is set to {echo:g}. Check its scale and offset"
+    if name and actuator in checks and (echo := checks[actuator].median) is not None:
+        set_value = echo + config.position_trims(name)[column]
+        if abs(median - set_value) > POSITION_TOLERANCE * config.actuators[actuator].limits.width:
+            yield f"it reads {median:g} while {actuator} is set to {set_value:g}. Check its scale and offset"
 
     speed = checks.get(config.link.speed)
     if speed is None or speed.median is None:

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats, Ints
+from hcci.base.errors import InputError
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import combustion_limits
 
 STEP_SHARE = 0.05
 """The size of a step, as a share of the actuator's range."""
+MIN_STEP_SHARE = 0.005
 HOLD_CYCLES = 40
 """Cycles at each level: well over the longest latency that a config may have, and a phaser's travel."""
 REPEATS = 5
@@ -44,11 +46,20 @@ class _Lag(NamedTuple):
 
 
 def step_sizes(config: Config) -> dict[str, float]:
-    """From the safe point toward the farther limit."""
+    """From the safe point, to the side on which the limits and constraints leave more room."""
+    limits, safe = config.command_limits, np.array(config.safe_levels)
+    slack = limits.bound - limits.matrix @ safe
     sizes = {}
-    for (name, actuator), safe in zip(config.actuators.items(), config.safe_levels, strict=True):
-        size = STEP_SHARE * actuator.limits.width
-        sizes[name] = size if actuator.limits.high - safe >= safe - actuator.limits.low else -size
+    for number, name in enumerate(config.actuators):
+        slopes = limits.matrix[:, number]
+        up = min([limits.high[number] - safe[number], *(slack[slopes > 0] / slopes[slopes > 0])])
+        down = min([safe[number] - limits.low[number], *(slack[slopes < 0] / -slopes[slopes < 0])])
+        size = min(STEP_SHARE * limits.width[number], max(up, down))
+        if size < MIN_STEP_SHARE * limits.width[number]:
+            raise InputError(
+                f"constraints: they leave {name} no room for a step at the safe point. Move safe_point."
+            )
+        sizes[name] = float(size if up >= down else -size)
     return sizes
 
 
@@ -57,7 +68,12 @@ def step_table(config: Config) -> pd.DataFrame:
     order = _order(config)
     levels = np.tile(config.safe_levels, (2 * len(order) + 1, 1))
     levels[1::2] += np.diag(list(step_sizes(config).values()))[order]
-    return pd.DataFrame(levels, columns=list(config.actuators)).assign(hold=HOLD_CYCLES)
+    return pd.DataFrame(levels, columns=list(config.actuators)).assign(hold=_hold(config))
+
+
+def _hold(config: Config) -> int:
+    """Long enough for every actuator's `min_hold`, so that each step is sent as soon as it begins."""
+    return max(HOLD_CYCLES, int(config.command_limits.min_hold.max()))
 
 
 def _order(config: Config) -> Ints:
@@ -79,10 +95,12 @@ def responses(run: RunFolder, config: Config) -> list[StepResponse]:
     found = []
     for number, (name, size) in enumerate(step_sizes(config).items()):
         own = pulses[_order(config) == number]
-        rows = run.cycles[run.cycles["cycle"].between(own.min() - HOLD_CYCLES // 2, own.max() + HOLD_CYCLES)]
+        increments = _increments(size, config.actuators[name].rate)
+        first, last = own.min() - HOLD_CYCLES // 2, own.max() + len(increments) - 1 + _hold(config)
+        rows = run.cycles[run.cycles["cycle"].between(first, last)]
         lags = {}
         for column in dict.fromkeys([*_feedback(config, name), *combustion_limits(config)]):
-            if lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), own):
+            if lag := _fit_lag(rows["cycle"].to_numpy(), rows[column].to_numpy(), own, increments):
                 lags[column] = lag
         changes = {column: lag.change for column, lag in lags.items()}
         response = StepResponse(name, size, config.units[name], changes)
@@ -124,10 +142,17 @@ def judge(found: list[StepResponse], config: Config) -> tuple[list[str], list[st
     return problems, warnings
 
 
-def _fit_lag(cycles: Floats, values: Floats, pulses: Ints) -> _Lag | None:
+def _increments(size: float, rate: float | None) -> Floats:
+    """The share of a step that is made in each cycle, by an actuator with this `rate`."""
+    share = min(rate / abs(size), 1.0) if rate else 1.0
+    return np.diff(np.append(np.arange(0, 1, share), 1))
+
+
+def _fit_lag(cycles: Floats, values: Floats, pulses: Ints, increments: Floats) -> _Lag | None:
     """The delayed first-order answer that fits best, if it stands out from the noise.
 
     A row of `pulses` has the cycles whose reports were answered with the step, and with the return.
+    `increments` are the shares of either that were sent in each cycle from then on.
     """
     known = np.isfinite(values)
     cycles, values = cycles[known], values[known]
@@ -136,10 +161,10 @@ def _fit_lag(cycles: Floats, values: Floats, pulses: Ints) -> _Lag | None:
     # Least squares for the gain of each unit response, with the axes (latency, pole, cycle).
     since = cycles + 1 - np.array(LATENCIES)[:, None, None]
     poles = np.array(POLES)[:, None]
-    shapes = np.sum(
-        [poles ** np.maximum(since - back, 0) - poles ** np.maximum(since - out, 0) for out, back in pulses],
-        axis=0,
-    )
+    shapes = np.zeros((len(LATENCIES), len(POLES), len(cycles)))
+    for delay, share in enumerate(increments):
+        for out, back in pulses + delay:
+            shapes += share * (poles ** np.maximum(since - back, 0) - poles ** np.maximum(since - out, 0))
     shapes = shapes - shapes.mean(axis=-1, keepdims=True)
     values = values - values.mean()
     changes = shapes @ values / np.maximum((shapes**2).sum(axis=-1), 1e-12)

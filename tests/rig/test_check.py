@@ -163,6 +163,19 @@ def test_the_steps_run_under_the_guards_and_find_a_stuck_or_turned_phaser(check,
     assert problem in " ".join(check(ours, faults=[fault], armed=True)["problems"])
 
 
+@pytest.mark.parametrize("echo", [{}, NO_ECHO], ids=["echo", "no echo"])
+def test_the_steps_suit_slow_actuators_constraints_and_a_campaign(check, echo):
+    rates = {"actuators.fuel_mass.rate": 0.1, "actuators.ivo.rate": 0.25, "actuators.evc.rate": 0.5}
+    rest = {
+        "actuators.ivo.min_hold": 70,
+        "constraints": ["ivo + evc <= 4"],
+        "operating_points": [{"speed": 2500}],
+    }
+    found = check(rates | rest | echo, armed=True)
+    assert (found["problems"], found["warnings"]) == ([], [])
+    assert [step["step"] for step in found["steps"][1:]] == [-2.5, -2.5]
+
+
 def test_the_command_line_prints_a_table_and_exits_with_3_for_a_problem(hcci):
     passed = hcci("check", "simulated", "--arm")
     assert passed.status == 0

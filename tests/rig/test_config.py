@@ -193,3 +193,36 @@ finally:
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout) == (2, "[]\n")
+
+
+@pytest.mark.parametrize(
+    ("changes", "inherited"),
+    [
+        ({"safe_point": {"evc": -98}, "actuators": {"fuel_mass": {"max": 11}}}, True),
+        ({"bus": {"interface": "socketcand", "port": 29536}}, True),
+        ({"bus": {"interface": "socketcan"}}, False),
+        ({"bus": {"interface": "socketcand", "host": "cell-3", "port": 29536}}, False),
+        ({"actuators": {"fuel_mass": {"min": 20, "max": 40}}, "safe_point": {"fuel_mass": 30}}, False),
+        ({"actuators": {"fuel_mass": None}, "model": {"inputs": ["ivo", "evc"]}}, False),
+    ],
+)
+def test_no_other_engine_inherits_the_built_in_ones_levels_for_relighting(changes, inherited):
+    built_in = load_config("simulated").recovery.relight
+    assert load_config({"base": "paper"} | changes).recovery.relight == (built_in if inherited else {})
+    own = load_config({"base": "simulated", "recovery": {"relight": {"ivo": 90}}} | changes)
+    assert own.recovery.relight == (built_in if inherited else {}) | {"ivo": 90}
+
+
+def test_ones_own_levels_for_relighting_go_with_the_config_to_another_bus():
+    own = load_config("simulated", {"recovery.relight.ivo": 90})
+    assert load_config(own, {"bus.interface": "socketcan"}).recovery.relight == own.recovery.relight
+
+
+def test_null_removes_a_survey_limit_and_a_condition():
+    config = load_config("simulated", {"survey.limits.ca50": None, "start.conditions.intake_temp": None})
+    assert list(config.survey.limits) == ["nmep", "max_pressure_rise"]
+    assert config.conditions == ["speed", "coolant_temp"]
+
+
+def test_a_missing_bit_rate_is_named_before_the_operator_is_asked_to_arm(hcci):
+    assert "bus.bitrate is not set" in hcci("run", "simulated", "--set", "bus.interface=kvaser").mistake

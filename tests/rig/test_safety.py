@@ -158,9 +158,9 @@ def test_a_window_survives_short_steps(rehearse, rig_kit):
 
 def test_the_rig_retreats_and_waits_while_the_conditions_are_left(rehearse, rig_kit):
     run = rehearse(rig_kit.zigzag(), faults=["set:speed=2950@20+60"], conditions={"speed": 2500})
-    astray = run.folder.cycles.query("speed == 2950")
-    assert set(astray.phase[3:]) == {"pause"}
-    assert astray[ACTUATORS].iloc[-1].to_dict() == rig_kit.SAFE_POINT
+    outside = run.folder.cycles.query("speed == 2950")
+    assert set(outside.phase[3:]) == {"pause"}
+    assert outside[ACTUATORS].iloc[-1].to_dict() == rig_kit.SAFE_POINT
     assert run.events("wait")[0]["reason"] == "speed is 2950, not within 50 of 2500"
     assert (run.folder.ending[0], len(run.events("step"))) == ("completed", 20)
     run.assert_reproducible()
@@ -190,6 +190,68 @@ def test_rates_and_constraints_hold_on_the_bus_when_cycles_go_unanswered(rehears
     _, ivo, evc = np.array(applied).T
     assert np.abs(np.diff(ivo)).max() == pytest.approx(2, abs=0.02)
     assert (ivo + evc).max() == pytest.approx(20, abs=0.02)
+
+
+@pytest.mark.parametrize("latency", [1, 3])
+def test_a_command_after_dropped_ones_keeps_the_rate_as_far_as_the_echo_can_show(rehearse, latency):
+    applied, sets = [], {"actuators.ivo.rate": 0.5, "link.latency": latency}
+    steps = [Step((9.5, 83, -98), 60)]
+    run = rehearse(
+        steps, faults=["lose_commands@15+8", "lose_commands@75+8"], sets=sets, wrap=watched(applied)
+    )
+    ivo = np.array(applied)[:, 1]
+    assert (ivo.min(), ivo[-1], run.folder.ending[0]) == (83, 103, "completed")
+    assert np.abs(np.diff(ivo)).max() == pytest.approx(0.5 * latency, abs=0.02)
+    run.assert_reproducible()
+
+
+def test_a_retreat_waits_for_a_controller_that_drops_commands(rehearse):
+    applied = []
+    run = rehearse(
+        [Step(FAR, 80)], faults=["set:coolant_temp=130@30", "lose_commands@36+8"], wrap=watched(applied)
+    )
+    assert (np.abs(np.diff(applied[25:], axis=0)) <= 1.02 * RAMPS).all()
+    assert "handed back at the safe point" in run.events("end")[0]["engine"]
+
+
+def test_a_retreat_does_not_wait_for_ever(rehearse):
+    run = rehearse([Step(FAR, 80)], faults=["lose:Phasers@30", "ignore@30"])
+    assert "the controller ignored the commands" in run.folder.ending[1]
+
+
+def test_a_slow_signal_has_the_whole_ramp_to_come_back(rehearse):
+    sets = {"guards.coolant_temp.action": "recover", "actuators.ivo.ramp": 0.1}
+    run = rehearse([Step(FAR, 80)], faults=["set:coolant_temp=115@30+170"], sets=sets)
+    assert (run.folder.ending[0], len(run.events("recovered"))) == ("completed", 1)
+
+
+NO_MISFIRE_RULE = {"cleaning.misfire.ca50": None, "cleaning.misfire.nmep": None}
+
+
+@pytest.mark.parametrize(
+    "sets",
+    [NO_MISFIRE_RULE, NO_MISFIRE_RULE | {"guards.nmep_collapse": None}, {"cleaning.misfire.nmep": None}],
+    ids=["by a guard on the work", "by a phasing that is invalid", "with a rule on the phasing alone"],
+)
+def test_a_dead_cylinder_is_found_whatever_the_misfire_rule(rehearse, sets):
+    faults = ["set:nmep_2=0@20", "not_available:ca50_2@20"]
+    run = rehearse([Step(FAR, 80)], faults=faults, sets=sets | {"cylinders": 2})
+    assert run.folder.ending[1].startswith("cylinder 2 has been dead for 20 cycles")
+    assert run.folder.cycles.query("nmep_2 == 0")[ACTUATORS].iloc[2].tolist() == [12, 80, -112]
+    assert run.controller.state == "fuel_cut"
+
+
+@pytest.mark.parametrize(
+    ("fault", "sets"),
+    [
+        ("set:max_pressure_rise=14@20", {"cleaning.misfire.max_pressure_rise": {"above": 12}}),
+        ("set:ca50=-15@20", {}),
+    ],
+)
+def test_a_misfire_rule_on_a_signal_leaves_its_other_limits_in_force(rehearse, fault, sets):
+    run = rehearse([Step(FAR, 80)], faults=[fault], sets=sets)
+    assert "has been past its limit for 20 cycles" in run.folder.ending[1]
+    assert run.controller.state == "fuel_cut"
 
 
 def test_only_signals_of_single_cycles_count_as_combustion():

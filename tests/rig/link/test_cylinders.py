@@ -90,3 +90,23 @@ def test_check_hears_every_cylinders_echo(sets):
 def test_wrong_trims_and_lists_are_refused_with_the_config(sets, key, value, message):
     with pytest.raises(InputError, match=message):
         load_config("simulated", sets | {f"actuators.fuel_mass.{key}": value})
+
+
+def test_a_measured_position_is_judged_with_its_cylinders_trim(rehearse, sets):
+    """The injectors' own messages carry the position here, so the actuator has no echo."""
+    sets |= {
+        "actuators.fuel_mass.echo": None,
+        "measurements.injected": {"signal": "Injected{cylinder}.Mass", "position_of": "fuel_mass"},
+        "guards.injector": {
+            "signal": "injected",
+            "lag_above": 0.1,
+            "count": 3,
+            "window": 3,
+            "action": "abort",
+        },
+    }
+    assert rehearse([Step((10, 103, -98), 30)], sets=sets).folder.ending[0] == "completed"
+    stuck = rehearse([Step((10, 103, -98), 30)], sets=sets, faults=["set:injected_2=10@20"])
+    assert "injected_2 is 10 and does not follow fuel_mass to 9.6" in stuck.folder.ending[1]
+    first_command = stuck.folder.cycles.fuel_mass.dropna().iloc[0]
+    assert first_command == pytest.approx(9.5, abs=0.002)
