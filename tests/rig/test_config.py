@@ -171,7 +171,8 @@ def test_the_cell_template_has_no_safe_point_but_every_guard():
         cell.require_safe_point()
     simulated = load_config("simulated")
     assert cell.guards.keys() == simulated.guards.keys()
-    assert (cell.survey, cell.excitation) == (simulated.survey, simulated.excitation)
+    assert cell.survey == simulated.survey
+    assert cell.excitation == simulated.excitation.model_copy(update={"until_converged": True})
 
 
 def test_the_paper_keeps_the_aborting_guards():

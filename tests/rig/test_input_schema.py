@@ -34,6 +34,7 @@ EVENTS = [
     {"event": "key", "key": "pause"},
     {"event": "silence"},
     {"event": "unsent"},
+    {"event": "missed"},
     {"event": "answer", "levels": None},
     {"event": "operating_point", "conditions": {"speed": 2800.0}, "safe_point": [9.0, 101.0]},
     {"event": "way_home", "points": [[9.0, 103.0], [8.0, 99.0]], "following": [-1, 0]},
