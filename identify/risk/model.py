@@ -2,6 +2,14 @@
 
 The model predicts each limit's normalized margin: the share of the way from the measurement's value at the
 safe point (0) to the limit (1).
+
+- The mean is a Bayesian linear regression on the commands, passed through lags of 1 to 150 cycles and two
+  rate limits, with random cosine features for curvature. The mean error of the last 400 cycles corrects it
+  for drift, and the regression's own variance is its uncertainty.
+- The scatter's log variance is fitted on the levels, the nearness to each limit and the size of the
+  transient. Its tail is fitted to the largest 1% of the errors.
+- Once a limit has twice been crossed where the scatter gave that under 0.1%, a Poisson regression learns
+  where crossings happen.
 """
 
 import os

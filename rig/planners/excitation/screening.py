@@ -1,5 +1,8 @@
 """The screened strategy: of the steps that are predicted to be safe, the one that teaches the most.
 
+The candidates are levels of the A-PRBS, some from cells that are not yet covered. The risk of each is its
+chance of crossing a limit, summed over its hold. The choices are logged, so a replay does not run this.
+
 Points are levels in the unit box, and so are lengths.
 """
 
