@@ -1,4 +1,17 @@
-"""The neural state-space family: train many starts on the simulation error, and average the best few."""
+"""The neural state-space family: train many starts on the simulation error, and average the best few.
+
+- Starts: eight layouts of 2 to 7 states, from the subspace model or from filters with time constants of up to
+  100 cycles. Short logs get only the small ones. All take a few steps on 8,000 rows, and the best six go on
+  with up to 50,000.
+- Errors: each output's is a slow drift plus scatter, both estimated as the fit goes. Rows count less where
+  the scatter is wide, and outliers count in proportion. Where that biases the fit or validates worse, as with
+  real spikes, all errors count squared. The mean error is then set to zero.
+- Weights: each group has a Gaussian prior, whose width follows MacKay's evidence rule.
+- Stability: a penalty keeps the linear part's poles off the unit circle, unless the system integrates. A
+  member is kicked out of its state 64 times, and dropped if a difference lasts, unless that drops them all.
+- Observer: fitted last, with the initial state, to warm-ups and one-step predictions. Its gain is cut unless
+  it is stable, also with outputs missing, and predicts no training output worse than a free run.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -20,7 +20,12 @@ from hcci.identify.dynamic.svr.solver import Solver
 class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """ν-support-vector regression with a Gaussian kernel, for dense data.
 
-    The parameters and the fitted attributes mean what they mean in `sklearn.svm.NuSVR`.
+    The parameters and the fitted attributes mean what they mean in `sklearn.svm.NuSVR`. It takes neither
+    sparse matrices nor sample weights, and gives a `ConvergenceWarning` if it reaches `max_iter`.
+
+    It agrees with scikit-learn to tol · C · nu · rows in the dual objective, to 20 · tol + 0.00002 · C in
+    each prediction, and to 0.005 in the share of support vectors among 3,000 distinct rows. Kernel values
+    are float32 where that can meet `tol`, and float64 otherwise and in predictions.
 
     Args:
         nu: In (0, 1]. At least this share of the rows are support vectors, and at most it lie off the tube.
