@@ -98,7 +98,7 @@ def binding_chart(problem: Problem, settings: pd.DataFrame) -> go.Figure:
         )
         traces.append(trace)
     legend = {"orientation": "v", "x": 1.02, "y": 1, "yanchor": "top", "itemsizing": "constant"}
-    figure = chart("The limits that bind", across, down, traces, height=420, legend=legend, showlegend=True)
+    figure = chart("In each cell", across, down, traces, height=420, legend=legend, showlegend=True)
     return figure.update_layout(_breakpoint_axes(problem))
 
 
@@ -125,7 +125,9 @@ def front_charts(problem: Problem, front: pd.DataFrame) -> list[go.Figure]:
             )
             for name, rows, marker in parts
         ]
-        figures.append(chart("Pareto front", problem.label(x), problem.label(y), traces))
+        height = 420 if len(objectives) == 2 else None
+        title = "The best trade-offs"
+        figures.append(chart(title, problem.label(x), problem.label(y), traces, height=height))
     return figures
 
 
@@ -138,6 +140,7 @@ def slice_charts(problem: Problem, settings: pd.DataFrame) -> list[go.Figure]:
     named = dict.fromkeys([*goals.objectives, *goals.limits, *problem.targets])
     figures = []
     for name in [name for name in named if name in problem.maps] or list(problem.maps)[:1]:
+        sides = [1.0 if limit.kind == "<=" else -1.0 for limit in limits if limit.name == name]
         for unknown, moved in enumerate(problem.free_inputs):
             z = np.tile(chosen, (SLICE_POINTS, 1))
             z[:, unknown] = np.linspace(0, 1, SLICE_POINTS)
@@ -150,6 +153,12 @@ def slice_charts(problem: Problem, settings: pd.DataFrame) -> list[go.Figure]:
             traces = [
                 go.Scatter(x=x, y=y, line={"color": BLUE, "dash": "dot", "width": 1}, **texts),
                 go.Scatter(x=x, y=allowed, line_color=BLUE, hoverinfo="skip"),
+                *(
+                    go.Scatter(
+                        x=x, y=line.value(name, toward), line={"color": GRAY, "width": 1}, hoverinfo="skip"
+                    )
+                    for toward in sides
+                ),
                 go.Scatter(**setting, mode="markers", marker={"color": RED, "size": 9}, **texts),
             ]
             figure = chart(f"Along {moved}", *labels, traces, showlegend=False)

@@ -47,7 +47,7 @@ def parameters(result: Calibration) -> list[Parameter]:
     if not feasible.all():
         cells = result.settings[list(grid)].to_numpy(float) / [problem.span(name) for name in grid]
         settings = settings[KDTree(cells[feasible]).query(cells)[1]]
-        note = f"Valid only where {FEASIBLE} is 1: "
+        note = f"Only where {FEASIBLE} is 1: "
 
     found = []
     for name, label, values in zip(

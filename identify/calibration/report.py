@@ -24,7 +24,10 @@ def sections(result: Calibration) -> list[Section]:
             )
         )
     if not result.tables:
-        text = "Each input is moved alone. The line is dotted where the setting would not be feasible."
+        text = (
+            "Each input is moved alone, and the line is dotted where the setting would not be feasible. "
+            "A dashed line is a limit, and a gray one is the prediction with its margin."
+        )
         found.append(Section("Around the setting", [text, *charts.slice_charts(problem, result.settings)]))
     if result.smoothing:
         rows = [(problem.label(name), *pair.values()) for name, pair in result.smoothing["roughness"].items()]
@@ -38,7 +41,13 @@ def sections(result: Calibration) -> list[Section]:
 
 
 def _table(result: Calibration, rows: pd.DataFrame, highlight: int | None = None) -> Table:
-    return Table([result.problem.label(column) for column in rows], rows.to_numpy().tolist(), highlight)
+    """A cell's breakpoints share the first column, which each part of a table that is too wide repeats."""
+    problem, grid = result.problem, list(result.problem.goals.grid)
+    shown = rows.drop(columns=grid).rename(columns=problem.label)
+    if grid:
+        cells = [" / ".join(f"{value:g}" for value in cell) for cell in rows[grid].to_numpy()]
+        shown.insert(0, " / ".join(map(problem.label, grid)), cells, allow_duplicates=True)
+    return Table(list(shown.columns), shown.to_numpy().tolist(), highlight)
 
 
 def _front(result: Calibration, front: pd.DataFrame) -> list[str | Table]:
@@ -55,13 +64,13 @@ def _front(result: Calibration, front: pd.DataFrame) -> list[str | Table]:
 def _binding(result: Calibration) -> list[str | Table | go.Figure]:
     """Each cell's binding limits, and how near each limited output comes to its own."""
     problem, goals, feasible = result.problem, result.problem.goals, result.feasible
-    columns = {problem.label(name): feasible[name] for name in goals.grid}
+    columns = {name: feasible[name] for name in goals.grid}
     columns[BINDING] = charts.binding_texts(feasible)
-    text = "A limit binds where the setting touches it, so that it is what stands in the way of a better one."
+    text = "A limit binds where the setting touches it, and so stands in the way of a better one."
     limited = [name for name in goals.limits if name in problem.maps and name not in problem.targets]
     for name in limited:
         predicted, margin = feasible[f"{name}_predicted"], goals.margin * feasible[f"{name}_deviation"]
-        columns[problem.label(f"{name}_predicted")] = predicted
+        columns[f"{name}_predicted"] = predicted
         columns[f"{name} margin"] = margin
         for limit in limit_constraints(name, goals.limits[name]):
             distance = limit.bound - predicted if limit.kind == "<=" else predicted - limit.bound
@@ -72,7 +81,7 @@ def _binding(result: Calibration) -> list[str | Table | go.Figure]:
             f" An output touches its limit when no room is left beyond its margin of {goals.margin:g} "
             "standard errors."
         )
-    table = Table(list(columns), list(zip(*columns.values(), strict=True)))
+    table = _table(result, pd.DataFrame(columns))
     return (
         [text, charts.binding_chart(problem, result.settings), table]
         if len(goals.grid) == 2

@@ -99,7 +99,13 @@ class MapCharts:
         }
         margin = {"l": 0, "r": 0, "t": 25, "b": 0}
         return chart(
-            "The points' residuals on the surface", "", "", traces, scene=scene, margin=margin, font_size=10
+            "The surface, with each point's residual",
+            "",
+            "",
+            traces,
+            scene=scene,
+            margin=margin,
+            font_size=10,
         )
 
     def slices(self) -> list[go.Figure]:

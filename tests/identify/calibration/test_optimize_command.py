@@ -119,11 +119,11 @@ def test_awkward_names_stay_text_and_inside_the_folder(hcci):
     assert all(Path("cal", file).read_text("utf-8-sig").startswith("'=speed") for file in files)
 
 
-def test_reports_show_tables_fronts_and_gaps(run, open_report):
+def test_reports_show_tables_fronts_and_gaps(run, open_report, cut_off):
     options = f"--minimize bsfc,nox --front-points 5 --limit nox<=17 {GRID} --smooth 1 --out grid"
     assert run(options).status == 0
     page = open_report("grid/report.html")
-    assert "6 of 9 cells" in page.inner_text("#verdict") and "Smoothing costs" in page.inner_text("#verdict")
+    assert "6 of 9 cells" in page.inner_text("#verdict") and "Smoothing costs" in page.inner_text("#details")
     assert page.locator("h2").all_inner_texts()[:4] == [
         "Tables",
         "Pareto front",
@@ -135,14 +135,16 @@ def test_reports_show_tables_fronts_and_gaps(run, open_report):
     assert len(front.query("chosen == 1")) == 6
     rows = page.locator("section:has(h2:text('Pareto front')) tr").all_inner_texts()
     assert len(rows) == 1 + len(front) and sum(row.endswith("yes") for row in rows) == 6
+    assert cut_off(page) == []
 
 
 def test_the_report_says_which_limit_binds_and_hover_texts_name_the_signals(run, open_report):
     assert run(f"--minimize bsfc --limit nox<=17 {GRID} --out grid").status == 0
     page = open_report("grid/report.html")
     rows = page.locator("section:has(h2:text('Limits that bind')) tr").all_inner_texts()
-    assert rows[0].split("\t")[2:] == ["binding", "nox predicted", "nox margin", "room to nox <= 17"]
-    assert [row.split("\t")[2] for row in rows[1:]] == ["none"] + ["nox <= 17"] * 5
+    assert rows[0].split("\t")[1:] == ["binding", "nox predicted", "nox margin", "room to nox <= 17"]
+    assert [row.split("\t")[1] for row in rows[1:]] == ["none"] + ["nox <= 17"] * 5
+    assert rows[1].startswith("1000 / -1")
     page.evaluate("Plotly.Fx.hover(document.querySelector('.js-plotly-plot'), {xval: 1, yval: 2})")
     page.wait_for_selector(".hovertext")
     lines = page.locator(".hovertext tspan.line").all_text_contents()
