@@ -2,11 +2,13 @@
 
 import argparse
 import importlib
+import sys
 import tempfile
 import time
+import traceback
 from pathlib import Path
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, processor_seconds
 
 SUBJECTS = sorted(
     path.stem for path in Path(__file__).parent.glob("*.py") if "\ndef run(bench" in path.read_text("utf-8")
@@ -26,10 +28,18 @@ parser.add_argument("--jax-sysid", type=absolute, help="the Python of an environ
 options = parser.parse_args()
 if unknown := set(options.subjects) - set(SUBJECTS):
     parser.error(f"no such subject: {', '.join(unknown)}")
+failed = []
 for subject in options.subjects or SUBJECTS:
     print(f"\n## {subject}", flush=True)
-    start = time.perf_counter()
+    start, processor_start = time.perf_counter(), processor_seconds()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(options.quick, options.data, Path(scratch), options.sysidentpy, options.jax_sysid)
-        importlib.import_module(f"benchmarks.{subject}").run(bench)
-    print(f"\n({subject} took {time.perf_counter() - start:.0f} s)", flush=True)
+        try:
+            importlib.import_module(f"benchmarks.{subject}").run(bench)
+        except Exception:  # The subjects that follow are still worth their figures.
+            traceback.print_exc()
+            failed.append(subject)
+    seconds, processor = time.perf_counter() - start, processor_seconds() - processor_start
+    print(f"\n({subject} took {seconds:.0f} s, and {processor:.0f} s of processor time)", flush=True)
+if failed:
+    sys.exit(f"These subjects failed: {', '.join(failed)}")
