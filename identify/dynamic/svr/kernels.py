@@ -103,6 +103,20 @@ def add_gaussians(
 
 
 @kernel
+def add_exponentials(powers: Floats, weights: Floats, sums: Floats) -> None:
+    """Add `weights` @ 2 ** -`powers` to `sums`. As in `add_gaussians`, sixteen are summed at a time."""
+    partial = np.zeros(len(sums), powers.dtype)
+    for m in range(len(weights)):
+        weight = powers.dtype.type(weights[m])
+        for i in range(len(sums)):
+            partial[i] += weight * _exp2_negative(powers[m, i])
+        if m % 16 == 15 or m == len(weights) - 1:
+            for i in range(len(sums)):
+                sums[i] += partial[i]
+                partial[i] = 0
+
+
+@kernel
 def narx_recursion(
     support: Floats,
     weights: Floats,

@@ -10,13 +10,17 @@ the gradient from kernel values that it computes anew. So memory is linear in ro
 """
 
 import math
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.identify.dynamic.svr.kernels import MAX_VARIABLES, embed, smo
-from hcci.identify.dynamic.svr.machine import Machine, gaussian_sums
+from hcci.identify.dynamic.svr.machine import Machine, gaussian_sums, squared_norms
 
 _SIGN = np.array([[1.0], [-1.0]])  # of a and of a* in β
 _FIRST_ROWS = 512
@@ -25,6 +29,9 @@ _STAGE_MASS = 500  # the most that a stage adds to Σa
 _STAGE_ROUNDS = 20
 _MIN_BOUND_VARIABLES = 512  # that a subproblem takes in
 _GAP_REDUCTION = 0.1  # by one subproblem
+_MIN_EXPANDED_COLUMNS = 20  # from which matrix products give the distances faster
+
+_thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 @dataclass(frozen=True)
@@ -59,10 +66,19 @@ class Solver:
         self._points = points if precise else points.astype(np.float32)
         self._tol = max(tol, 1e-15 * (spread + abs(self._targets).max()))
         self._kernel_cache = np.empty(min(2 * len(rows), MAX_VARIABLES) ** 2, self._points.dtype)
-        self._dual = _Dual(self._points[:, :0], np.zeros((2, 0)), np.zeros(0), C, threads, self._kernel_cache)
+        self._expanded = len(points) >= _MIN_EXPANDED_COLUMNS and (
+            spread * squared_norms(points).max() * np.finfo(self._points.dtype).eps < tol
+        )
+        sums = partial(gaussian_sums, threads=threads, expanded=self._expanded)
+        self._dual = _Dual(self._points[:, :0], np.zeros((2, 0)), np.zeros(0), C, sums, self._kernel_cache)
 
     def solve(self, nu: float, max_steps: int | None = None) -> Solution:
         """The solution for `nu`, or what `max_steps` steps of SMO reach. `nu` may only rise."""
+        # The threads of BLAS would compete with our own.
+        with _thread_pools().limit(limits=1, user_api="blas") if self._expanded else nullcontext():
+            return self._solve(nu, max_steps)
+
+    def _solve(self, nu: float, max_steps: int | None) -> Solution:
         dual, total = self._dual, len(self._targets)
         if max_steps is None:
             max_steps = max(10**7, 100 * total)
@@ -99,7 +115,7 @@ class _Dual:
     gradient: Floats
     """Kβ − y"""
     C: float
-    threads: int
+    gaussian_sums: Callable[[Floats, Floats, Floats], Floats]
     kernel_cache: Floats
     """For a subproblem's kernel matrix."""
 
@@ -164,7 +180,7 @@ class _Dual:
         """Shrinking: work on some rows alone, and then bring the others' gradient up to date."""
         alphas = self.alphas.compress(active, axis=1)
         points = self.points.compress(active, axis=1)
-        part = _Dual(points, alphas, self.gradient[active], self.C, self.threads, self.kernel_cache)
+        part = _Dual(points, alphas, self.gradient[active], self.C, self.gaussian_sums, self.kernel_cache)
         steps = part.decompose(tol, max_steps, shrink=False)
         self.gradient[active] = part.gradient
         inactive_points = self.points.compress(~active, axis=1)
@@ -205,7 +221,7 @@ class _Dual:
         """What a change of the alphas adds to the gradient at some points."""
         weights = self.weights(change)
         moved = np.flatnonzero(weights != 0)
-        return gaussian_sums(points, self.points.take(moved, axis=1), weights[moved], self.threads)
+        return self.gaussian_sums(points, self.points.take(moved, axis=1), weights[moved])
 
 
 def _gap(up: Floats, down: Floats) -> float:

@@ -15,13 +15,15 @@ def gaussian(rows, centers, gamma):
 
 @pytest.mark.parametrize(("precision", "bound"), [(np.float32, 5e-6), (np.float64, 2e-14)])
 @pytest.mark.parametrize(
-    ("count", "columns", "centers"), [(1, 1, 1), (513, 5, 17), (1100, 12, 32), (7, 61, 0)]
+    ("count", "columns", "centers"), [(1, 1, 1), (513, 5, 17), (1100, 12, 32), (7, 61, 0), (600, 24, 401)]
 )
-def test_sums_of_gaussians_are_right_to_rounding(precision, bound, count, columns, centers):
+@pytest.mark.parametrize("expanded", [False, True])
+def test_sums_of_gaussians_are_right_to_rounding(precision, bound, count, columns, centers, expanded):
     random = np.random.default_rng(0)
     rows, support = random.normal(size=(count, columns)), random.normal(size=(centers, columns))
     weights = random.normal(size=centers)
-    sums = gaussian_sums(embed(rows, 0.2).astype(precision), embed(support, 0.2).astype(precision), weights)
+    embedded = (embed(some, 0.2).astype(precision) for some in (rows, support))
+    sums = gaussian_sums(*embedded, weights, expanded=expanded)
     np.testing.assert_allclose(sums, gaussian(rows, support, 0.2) @ weights, rtol=0, atol=bound)
 
 
@@ -34,12 +36,15 @@ def test_the_kernel_falls_from_exactly_one_to_nothing(precision):
     assert 0 <= values.min() < 1e-17
 
 
-def test_threads_do_not_change_a_sum():
+@pytest.mark.parametrize("expanded", [False, True])
+def test_threads_do_not_change_a_sum(expanded):
     random = np.random.default_rng(1)
     points = embed(random.normal(size=(5001, 8)), 0.1).astype(np.float32)
     centers, weights = points[:, :999].copy(), random.normal(size=999)
-    alone = gaussian_sums(points, centers, weights)
-    np.testing.assert_array_equal(gaussian_sums(points, centers, weights, threads=3), alone)
+    alone = gaussian_sums(points, centers, weights, expanded=expanded)
+    np.testing.assert_array_equal(
+        gaussian_sums(points, centers, weights, threads=3, expanded=expanded), alone
+    )
 
 
 def test_smo_finds_the_minimum_that_a_general_solver_finds():
