@@ -23,10 +23,13 @@ _ASC_EVENT = re.compile(r"\s*(?P<minus>-?)\d+[.,]\d+\s")
 _ASC_FRAME = re.compile(
     r"\s*\S+\s+(?:\d+\s+(?P<name>\S+)|CANFD\s+\d+)\s+(?P<direction>Rx|TxRq|Tx)\s", re.IGNORECASE
 )
+_ASC_PLAIN_FRAME = re.compile(r" *\d+\.\d+ +\d+ +\d\S* +[RT]x ", re.ASCII)
+"""The usual line, which needs no mending."""
 _ASC_IDENTIFIER = re.compile(r"\bID = (\d+)(x?)")
 _CANDUMP_ERROR = re.compile(r" [23]\w{7}#")
 _TRC_VERSIONS = ("1.0", "1.1", "1.3", "2.0", "2.1")
 _BLF_EMPTY_OBJECT = re.compile(rb"LOBJ.{4}\0{4}", re.DOTALL)
+_BLF_HEADER = struct.Struct("<4xH6xL")
 _BLF_DIRECTION_AT = {1: 2, 86: 2, 100: 2, 101: 34}
 """By type of a BLF object that is a frame, where its direction lies after its header."""
 
@@ -56,7 +59,7 @@ class _CheckedBlfReader(can.BLFReader):
             raise ValueError("it is damaged: an object has the size 0")
         for frame in super()._parse_data(data):
             start = data.index(b"LOBJ", self._pos)
-            header_size, kind = struct.unpack_from("<4xH6xL", data, start)
+            header_size, kind = _BLF_HEADER.unpack_from(data, start)
             if kind in _BLF_DIRECTION_AT and data[start + header_size + _BLF_DIRECTION_AT[kind]] & 0xF == 2:
                 self.requests += 1
             else:
@@ -124,6 +127,11 @@ def _asc_frames(
         nonlocal negative, identifier, offered
         in_header = True
         for line in filter(str.strip, lines):
+            if not in_header and _ASC_PLAIN_FRAME.match(line):
+                negative, identifier = False, None
+                offered += 1
+                yield line
+                continue
             if not (event := _ASC_EVENT.match(line)):
                 if in_header and re.match(r"\s*base\b.*\brelative", line):  # python-can does not add them up
                     raise _Unsupported("it has relative time stamps, and absolute ones are needed")

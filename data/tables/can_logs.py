@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import can
 import numpy as np
 import pandas as pd
 from cantools.database import Message, Signal
+from numpy.typing import NDArray
 
 from hcci import configs
 from hcci.base.arrays import Ints
@@ -20,7 +21,7 @@ from hcci.base.yaml_loader import read_yaml
 from hcci.data.can.assembly import assemble
 from hcci.data.can.dbc_file import dbc_path, load_dbc
 from hcci.data.can.j1939 import is_j1939, parameter_group
-from hcci.data.can.signal_codec import SignalCodec, Words
+from hcci.data.can.signal_codec import SignalCodec
 from hcci.data.run_files import CONFIG, read_wiring
 from hcci.data.tables.can_frames import UNTIMED, read_frames
 from hcci.data.tables.channels import Channel, on_cycle_grid
@@ -30,6 +31,7 @@ from hcci.data.wiring import REFERENCE_DBC, Scaling, Wiring
 
 log = logging.getLogger(__name__)
 
+_BYTE_ORDERS: tuple[Literal["little", "big"], ...] = "little", "big"
 _Sender = tuple[object, int, bool]
 """A bus, an identifier, and whether that is extended."""
 
@@ -64,10 +66,10 @@ def _group_by_sender(
         if not sent:
             left_out["frames that are not in the DBC"] += 1
             continue
-        length = sent.message.length
+        data, length = frame.data, sent.message.length
         sent.timestamps.append(frame.timestamp)
-        sent.sizes.append(len(frame.data))
-        sent.data.extend(frame.data[:length].ljust(length, b"\0"))
+        sent.sizes.append(len(data))
+        sent.data.extend(data if len(data) == length else data[:length].ljust(length, b"\0"))
     return {key: sent for key, sent in senders.items() if sent}
 
 
@@ -76,9 +78,7 @@ def _decode(sent: _Frames, flaws: list[str]) -> Iterator[Channel]:
     message, length = sent.message, sent.message.length
     order = np.argsort(sent.timestamps, kind="stable")
     times, sizes = np.asarray(sent.timestamps)[order], np.asarray(sent.sizes)[order]
-    data = bytes(sent.data)
-    frames = (data[at : at + length] for at in (order * length).tolist())
-    words = [(int.from_bytes(frame, "little"), int.from_bytes(frame, "big")) for frame in frames]
+    words = _words(np.frombuffer(sent.data, np.uint8).reshape(len(order), length)[order])
     for signal in message.signals:
         try:
             codec = SignalCodec.bind(signal.name, signal, length, Scaling())
@@ -89,23 +89,37 @@ def _decode(sent: _Frames, flaws: list[str]) -> Iterator[Channel]:
         fits = sizes[rows] >= codec.bytes_needed(length)
         if not fits.all():
             flaws.append(f"{np.count_nonzero(~fits):,} frames are too short to carry {signal.name}.")
-        values = np.where(fits, [codec.read(words[row]) for row in rows], np.nan)
+        # A signal takes far fewer values than it has frames, so each is read once.
+        positions, distinct = pd.factorize(np.asarray(codec.bits(words))[rows])
+        readings = np.array([codec.read((bits << codec.shift,) * 2) for bits in distinct.tolist()])
+        values = np.where(fits, readings[positions], np.nan)
         yield Channel(
             signal.name, signal.unit or "", times if len(rows) == len(times) else times[rows], values
         )
 
 
-def _rows_on_page(message: Message, signal: Signal, words: Sequence[Words], sizes: Ints) -> list[int]:
+def _words(data: NDArray[np.uint8]) -> Any:
+    """The `Words` of frames [frames, bytes], as two arrays."""
+    length = data.shape[1]
+    if length > 8:  # too long for NumPy's integers
+        frames = list(map(bytes, data))
+        return [
+            np.array([int.from_bytes(frame, order) for frame in frames], object) for order in _BYTE_ORDERS
+        ]
+    return [np.pad(ordered, ((0, 0), (0, 8 - length))).view("<u8")[:, 0] for ordered in (data, data[:, ::-1])]
+
+
+def _rows_on_page(message: Message, signal: Signal, words: Any, sizes: Ints) -> Ints:
     """The frames whose multiplexers select a signal."""
-    rows = list(range(len(words)))
+    selected = np.ones(len(sizes), bool)
     for _ in message.signals:  # multiplexers that select each other in a circle must not hang this
         if not (signal.multiplexer_signal and (numbers := signal.multiplexer_ids)):
             break
         signal = message.get_signal_by_name(signal.multiplexer_signal)
         multiplexer = SignalCodec.bind(signal.name, signal, message.length)
-        present = (sizes >= multiplexer.bytes_needed(message.length)).tolist()
-        rows = [row for row in rows if present[row] and multiplexer.bits(words[row]) in numbers]
-    return rows
+        selected &= sizes >= multiplexer.bytes_needed(message.length)
+        selected &= np.isin(multiplexer.bits(words), numbers)
+    return np.flatnonzero(selected)
 
 
 def _channels(senders: dict[_Sender, _Frames], flaws: list[str]) -> list[Channel]:

@@ -25,13 +25,15 @@ log = logging.getLogger(__name__)
 
 MAX_SHEET_CELLS = 50_000_000
 _FILLED_CELL = re.compile(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>')
+_FAR_CELL = re.compile(rb'<c r="[A-Z](?:[A-Z]|\d{7})')
+"""One past column Z or row 999,999. Without any, a sheet is within the limit."""
 _DIMENSION = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
 
 
 def _area(corners: list[tuple[bytes, bytes]]) -> int:
     """The cells from A1 to the last column and the last row of these."""
-    letters = max((column for column, _ in corners), key=lambda column: (len(column), column), default=b"")
-    return column_number(letters) * max((int(row) for _, row in corners), default=0)
+    letters = max({column for column, _ in corners}, key=lambda column: (len(column), column), default=b"")
+    return column_number(letters) * max(map(int, {row for _, row in corners}), default=0)
 
 
 def _check_size(path: Path) -> None:
@@ -44,7 +46,8 @@ def _check_size(path: Path) -> None:
                 # The stated size includes cells that are only formatted, so a large one proves nothing.
                 if 0 < _area(_DIMENSION.findall(start)) <= MAX_SHEET_CELLS:
                     continue
-                if _area(_FILLED_CELL.findall(start + sheet.read())) > MAX_SHEET_CELLS:
+                text = start + sheet.read()
+                if _FAR_CELL.search(text) and _area(_FILLED_CELL.findall(text)) > MAX_SHEET_CELLS:
                     raise InputError(
                         f"{path}: a sheet spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
                         "Delete stray cells far from the table, or save it as CSV."
