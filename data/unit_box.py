@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -23,14 +24,17 @@ class UnitBox:
         low, high = np.array([(interval.low, interval.high) for interval in ranges], dtype=float).T
         return cls(low, high)
 
-    @property
+    @cached_property
     def width(self) -> Floats:
         return self.high - self.low
 
     def to_unit(self, x: ArrayLike) -> Floats:
         """A signal whose range is a single value is 0 there."""
-        width = self.width
-        return np.asarray((np.asarray(x) - self.low) / np.where(width > 0, width, 1.0))
+        return np.asarray((np.asarray(x) - self.low) / self._divisor)
+
+    @cached_property
+    def _divisor(self) -> Floats:
+        return np.where(self.width > 0, self.width, 1.0)
 
     def from_unit(self, u: Floats) -> Floats:
         return self.low + u * self.width

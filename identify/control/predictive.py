@@ -72,7 +72,7 @@ class PredictiveController:
         order = envelope.order_of(limits.names)
 
         def margin(points: Floats) -> Floats:
-            return envelope.margin(limits.from_unit(points)[:, order])
+            return envelope.margin_of_inputs(limits.from_unit(points).take(order, axis=1))
 
         stable = limits.to_unit(envelope.stable[:, np.argsort(order)])
         self._facets = EnvelopeFacets(margin, stable, low, high)

@@ -170,7 +170,7 @@ class Envelope(Summarized):
         """`margin`, with no check of the conditions."""
         margins = np.full(len(x), -1.0)
         u = self.to_unit(x[:, : len(self.actuators)])
-        in_box = np.flatnonzero((np.abs(u - 0.5) <= 0.5 + 1e-9).all(axis=1) & np.isfinite(x).all(axis=1))
+        (in_box,) = ((np.abs(u - 0.5) <= 0.5 + 1e-9).all(axis=1) & np.isfinite(x).all(axis=1)).nonzero()
         for start in range(0, len(in_box), BLOCK_ROWS):
             rows = in_box[start : start + BLOCK_ROWS]
             margins[rows] = self.margins(x[rows]).min(axis=1)
@@ -184,7 +184,8 @@ class Envelope(Summarized):
         """`margins`, for a caller that has the slack already."""
         limits = (slack - np.maximum(self.caution * error, self.floors)) / (1 - self.floors)
         in_hull = self.hull.margin(self.to_unit(x[:, : len(self.actuators)]))
-        return np.vstack([limits, MARGIN_PER_DISTANCE * np.vstack([in_hull, self.clearance(x, slack)])]).T
+        distances = np.array([in_hull, self.clearance(x, slack)])
+        return np.concatenate([limits, MARGIN_PER_DISTANCE * distances]).T
 
     def inputs(self, x: Floats) -> Floats:
         """`x` with a column for each condition that varies."""
@@ -206,7 +207,8 @@ class Envelope(Summarized):
 
     def _slack_in_units(self, x: Floats) -> tuple[Floats, Floats]:
         estimates = self.estimate(x).values()
-        return np.vstack([one.slack for one in estimates]), np.vstack([one.error for one in estimates])
+        slacks, errors = [one.slack for one in estimates], [one.error for one in estimates]
+        return np.concatenate(slacks), np.concatenate(errors)
 
     @cached_property
     def _stable_distances(self) -> Floats:
@@ -288,7 +290,11 @@ class Envelope(Summarized):
 
     def to_unit(self, x: Floats) -> Floats:
         """Settings with each actuator's range mapped to [0, 1]."""
-        return UnitBox(*self.box).to_unit(x)
+        return self._unit_box.to_unit(x)
+
+    @cached_property
+    def _unit_box(self) -> UnitBox:
+        return UnitBox(*self.box)
 
     def from_unit(self, u: Floats) -> Floats:
         """The inverse of `to_unit`. As a weighted mean, it gives the actuators' limits exactly at 0 and 1."""

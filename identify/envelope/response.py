@@ -1,6 +1,7 @@
 """The settled mean and the scatter of one limited measurement, as functions of the actuators."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -114,7 +115,7 @@ class ResponseModel:
         """The stable points' means, on the cylinder of the last of `means`."""
         return np.exp(self.means[-1].values) if self.logarithmic else self.means[-1].values
 
-    @property
+    @cached_property
     def min_steadiness(self) -> float:
         """Half the least that was observed. It keeps an estimate's scatter finite."""
         assert self.steadiness
@@ -151,7 +152,7 @@ class ResponseModel:
         limit = self.limit
         slacks, errors = [], []
         if self.steadiness:
-            residual, residual_error = self.steadiness.predict(np.column_stack([x, highest]))
+            residual, residual_error = self.steadiness.predict(np.concatenate([x, highest[:, None]], axis=1))
             steadiness = residual + self.slope * highest
             error = np.hypot(residual_error, self.slope * highest_error)
             scatter = 1 / np.maximum(steadiness, self.min_steadiness)
@@ -171,7 +172,9 @@ class ResponseModel:
             slacks.append(limit.max - sigmas * scatter - highest)
             errors.append(np.hypot(highest_error, spread_error))
         shape = len(slacks), len(x)
-        return Estimate(lowest, highest, scatter, np.reshape(slacks, shape), np.reshape(errors, shape))
+        return Estimate(
+            lowest, highest, scatter, np.array(slacks).reshape(shape), np.array(errors).reshape(shape)
+        )
 
 
 def _limiting_means(means: Floats, limit: StabilityLimit) -> list[Floats]:

@@ -30,6 +30,10 @@ class Posterior:
         return matern(squared_distances(x - self.points[0], self._factors))
 
     @cached_property
+    def _prior_mean(self) -> float:
+        return float(self.values.mean())
+
+    @cached_property
     def _factors(self) -> Floats:
         return center_factors(self.points - self.points[0], 1 / self.lengths)
 
@@ -48,14 +52,14 @@ class Posterior:
 
     def mean(self, x: Floats) -> Floats:
         """The function's expected value at each row of `x`."""
-        return np.asarray(self.values.mean() + self.correlations(x) @ self.weights)
+        return np.asarray(self._prior_mean + self.correlations(x) @ self.weights)
 
     def predict(self, x: Floats) -> tuple[Floats, Floats]:
         """The function's expected value and deviation at each row of `x`. The latter leaves out `noise`."""
         correlations = self.correlations(x)
         whitened = blas.dtrmm(1.0, self.whitener, correlations.T, lower=True)
         variance = np.maximum(1 - np.einsum("ij,ij->j", whitened, whitened), 0)
-        return self.values.mean() + correlations @ self.weights, self.signal * np.sqrt(variance)
+        return self._prior_mean + correlations @ self.weights, self.signal * np.sqrt(variance)
 
     def precisions(self) -> Floats:
         """The inverse of the measurements' covariance matrix."""
