@@ -46,5 +46,7 @@ def _rate_limited_lags(states: Floats, paths: Floats, elapsed: Ints, gains: Floa
                         change = gains[row] * (paths[path, cycle, column] - state[row, column])
                         state[row, column] += min(max(change, -slews[row]), slews[row])
             done = elapsed[sample]
-            outputs[path, sample] = state
+            for row in range(filters):  # assigning a slice would take seconds to compile
+                for column in range(actuators):
+                    outputs[path, sample, row, column] = state[row, column]
     return outputs
