@@ -63,16 +63,9 @@ def _published(bench: Bench, data: Path) -> None:
 
 def _simulator(bench: Bench) -> None:
     """All learn from the first four fifths of a run. The rest's commands drive a noise-free engine."""
+    cycles = 500 if bench.quick else 30_000
     bench.hcci(
-        "run",
-        "simulated",
-        "--seed",
-        7,
-        "--cycles",
-        500 if bench.quick else 30_000,
-        "--no-fit",
-        "--out",
-        "run",
+        "run", "simulated", *bench.survey_options, "--seed=7", f"--cycles={cycles}", "--no-fit", "--out=run"
     )
     recorded = RunFolder(bench.scratch / "run")
     log = recorded.cycles[INPUTS + OUTPUTS].copy()

@@ -63,7 +63,7 @@ def run(bench: Bench) -> None:
 def identified(bench: Bench, engine: TestEngine, seed: int) -> Path:
     """The folder of a run with its own survey."""
     folder = bench.scratch / f"run-{next(_RUNS)}"
-    config = engine.config(overrides={"model.model": "arx"} if bench.quick else None)
+    config = engine.config(overrides={"model.model": "arx", **bench.survey_keys} if bench.quick else None)
     run_simulated(config, folder, plant=engine.plant, seed=seed, cycles=600 if bench.quick else 10_000)
     return folder
 

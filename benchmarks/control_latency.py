@@ -22,7 +22,7 @@ def run(bench: Bench) -> None:
     with Server(controller) as server:
         sets = {"bus.interface": "socketcand", "bus.host": "127.0.0.1", "bus.port": server.port}
         arguments = "run", "simulated", "--track=targets.csv", f"--using={folder}", "--arm"
-        _, summary = bench.hcci(*arguments, *(f"--set={key}={value}" for key, value in sets.items()))
+        summary = bench.in_own_process(*arguments, *(f"--set={key}={value}" for key, value in sets.items()))
 
     # The rig answers from its last cycles of listening to its last cycle. Only those that it steered count.
     phases = pd.read_csv(bench.scratch / summary["folder"] / "cycles.csv")["phase"]

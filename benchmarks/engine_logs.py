@@ -28,6 +28,8 @@ def run(bench: Bench) -> None:
     if bench.data:
         bosch(bench, bench.data / "bosch-gengine1")
         alberta(bench, bench.data / "alberta-h2df" / "test_502.csv")
+    else:
+        print("\nThis needs the public data sets: give their folder with --data.")
 
 
 def bosch(bench: Bench, folder: Path, seeds: Sequence[int] = SEEDS) -> None:

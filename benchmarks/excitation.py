@@ -35,9 +35,8 @@ class Size:
 def run(bench: Bench) -> None:
     size = Size(600, 1, 1, "arx") if bench.quick else Size(30_000, 5, 2, "auto")
     engines = ENGINES[:1] if bench.quick else (*ENGINES, *LARGE_ENGINES)
-    overrides = {"survey.points": 15} if bench.quick else {}
     jobs = [
-        joblib.delayed(_one_seed)(engine, overrides | {"seed": seed}, bench.scratch, size)
+        joblib.delayed(_one_seed)(engine, bench.survey_keys | {"seed": seed}, bench.scratch, size)
         for engine in engines
         for seed in range(size.seeds)
     ]

@@ -34,7 +34,7 @@ def run(bench: Bench) -> None:
 
 def _commands(bench: Bench) -> None:
     usual, small = (600, 300) if bench.quick else (30_000, 3_000)
-    config = ["simulated", *(["--set", "survey.points=20"] if bench.quick else [])]
+    config = ["simulated", *bench.survey_options]
     fit = ["--set", "model.model=arx"] if bench.quick else []
     if not bench.quick:  # compiles the kernels
         bench.hcci("run", *config, "--set", "survey.points=20", "--cycles", 1000)
@@ -69,7 +69,7 @@ def _commands(bench: Bench) -> None:
         "--no-fit",
     )
     timed("replay", "replay", "b")
-    _cut_short(bench.scratch / "b", usual // 10)
+    cut_short(bench.scratch / "b", usual // 10)
     timed("resume --no-fit, with a tenth of the run left", "resume", "b", "--no-fit")
     bench.table("Commands, each as its own process, once compiled", ["Command", "Cycles", "Seconds"], rows)
     bench.table(
@@ -79,7 +79,7 @@ def _commands(bench: Bench) -> None:
     )
 
 
-def _cut_short(folder: Path, lost: int) -> None:
+def cut_short(folder: Path, lost: int) -> None:
     """Leave a run's logs as a crash would have, `lost` cycles before its end."""
     rows = (folder / "cycles.csv").read_text().splitlines(keepends=True)[:-lost]
     events = (folder / "events.jsonl").read_text("utf-8").splitlines(keepends=True)

@@ -34,8 +34,13 @@ def built(folder: Path, inputs: Floats, outputs: Floats) -> Callable[[], object]
 
 def run(bench: Bench) -> None:
     cycles, steps = (1000, 200) if bench.quick else (30_000, 5000)
-    bench.hcci("run", "simulated", "--cycles", cycles, "--seed", 21, "--no-fit", "--out", "run")
-    fits = {name: bench.hcci("fit", "run", "--model", name, "--out", name)[1] for name in ("auto", "paper")}
+    bench.hcci(
+        "run", "simulated", *bench.survey_options, f"--cycles={cycles}", "--seed=21", "--no-fit", "--out=run"
+    )
+    families = {"auto": "arx", "paper": "svr"} if bench.quick else {"auto": "auto", "paper": "paper"}
+    fits = {
+        name: bench.hcci("fit", "run", "--model", one, "--out", name)[1] for name, one in families.items()
+    }
     log = read_table(bench.scratch / "run" / "cycles.csv")[-steps:]
     rows, costs = [], {}
     for name, summary in fits.items():

@@ -18,7 +18,8 @@ def run(bench: Bench) -> None:
     sizes = (300,) if bench.quick else (2000, 30_000, 300_000)
     log, signals = _log(sizes[-1]), ("--inputs", ",".join(INPUTS), "--outputs", ",".join(OUTPUTS))
     fit_in_python = partial(fit, inputs=INPUTS, outputs=OUTPUTS)
-    fit_in_python(log[:300])  # compiles
+    if not bench.quick:
+        fit_in_python(log[:300])  # compiles
     rows = []
     for size in sizes:
         path, out = bench.scratch / f"{size}.csv", bench.scratch / f"model-{size}"
@@ -37,7 +38,7 @@ def run(bench: Bench) -> None:
         ["family", *(f"{size:,} cycles" for size in sizes[:2])],
         [
             [family, *(bench.seconds(partial(fit_in_python, log[:size], model=family)) for size in sizes[:2])]
-            for family in ("arx", "subspace", "neural")
+            for family in ("arx", "subspace", "neural")[: 2 if bench.quick else None]
         ],
     )
     _many_signals(bench)
@@ -56,7 +57,7 @@ def _many_signals(bench: Bench) -> None:
     log.to_csv(path, index=False)
     start = processor_seconds()
     names = "--inputs", ",".join(log.columns[:nu]), "--outputs", ",".join(log.columns[nu:])
-    seconds, result = bench.hcci("fit", path, *names, "--out", "many")
+    seconds, result = bench.hcci("fit", path, *names, *["--model=arx"] * bench.quick, "--out", "many")
     worst = max(score["free_run_rmse"] for score in result["scores"].values())
     bench.table(
         f"`hcci fit` with {nu} inputs and {ny} outputs on {rows:,} rows, whose noise is 0.05",

@@ -1,16 +1,22 @@
 """What every benchmark is handed: where to work, how to time, and how to show a table."""
 
+import io
 import json
+import logging
 import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from hcci.base.pages.page import format_cell
+from hcci.cli.main import main
+
+QUICK_SURVEY = {"survey.points": 12}
 
 
 def processor_seconds() -> float:
@@ -31,6 +37,16 @@ class Bench:
     jax_sysid: Path | None = None
     """The Python of an environment with jax-sysid."""
 
+    @property
+    def survey_keys(self) -> dict[str, Any]:
+        """Config overrides that keep a survey short, when quick."""
+        return dict(QUICK_SURVEY) if self.quick else {}
+
+    @property
+    def survey_options(self) -> list[str]:
+        """The same for a command."""
+        return [f"--set={key}={value}" for key, value in self.survey_keys.items()]
+
     def seconds(self, job: Callable[[], object], repeats: int = 1) -> float:
         """The shortest wall-clock time of `job` over some repeats. Compile kernels first."""
         times = []
@@ -41,16 +57,39 @@ class Bench:
         return min(times)
 
     def hcci(self, *arguments: object) -> tuple[float, dict[str, Any]]:
-        """Run a command with --json as its own process in the scratch folder: its seconds and its result."""
-        command = [sys.executable, "-m", "hcci.cli", *map(str, arguments), "--json"]
+        """Run a command with --json as its own process in the scratch folder: its seconds and its result.
+
+        When quick it runs in this process, since starting one would take most of the time.
+        """
         start = time.perf_counter()
+        result = self.in_process(*arguments) if self.quick else self.in_own_process(*arguments)
+        return time.perf_counter() - start, result
+
+    def in_own_process(self, *arguments: object) -> dict[str, Any]:
+        """A command's result."""
+        command = [sys.executable, "-m", "hcci.cli", *map(str, arguments), "--json"]
         done = subprocess.run(command, cwd=self.scratch, capture_output=True, text=True, check=False)
-        if done.returncode:
-            raise RuntimeError(f"{' '.join(command)} exited with {done.returncode}:\n{done.stderr}")
-        return time.perf_counter() - start, json.loads(done.stdout)
+        return _result(arguments, done.returncode, done.stdout, done.stderr)
+
+    def in_process(self, *arguments: object) -> dict[str, Any]:
+        """A command's result, without the cost of starting Python and importing."""
+        printed, notes, status = io.StringIO(), io.StringIO(), None
+        with chdir(self.scratch), redirect_stdout(printed), redirect_stderr(notes):
+            try:
+                main([*map(str, arguments), "--json"])
+            except SystemExit as ending:
+                status = ending.code
+        logging.getLogger("hcci").setLevel(logging.WARNING)
+        return _result(arguments, status, printed.getvalue(), notes.getvalue())
 
     def table(self, title: str, header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
         """Print a table as Markdown."""
         lines = [header, ["---"] * len(header), *rows]
         print(f"\n{title}\n", *(f"| {' | '.join(map(format_cell, line))} |" for line in lines), sep="\n")
         sys.stdout.flush()
+
+
+def _result(arguments: Sequence[object], status: object, printed: str, notes: str) -> dict[str, Any]:
+    if status:
+        raise RuntimeError(f"hcci {' '.join(map(str, arguments))} exited with {status}:\n{notes}")
+    return dict(json.loads(printed))

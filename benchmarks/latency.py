@@ -56,7 +56,7 @@ def run(bench: Bench) -> None:
         print("\nThis needs mosquitto and a pseudo-terminal.")
         return
     cycles, config = 60 if bench.quick else 10_000, load_config("simulated")
-    bench.hcci("survey", "simulated", "--out", "survey")
+    bench.hcci("survey", "simulated", *bench.survey_options, "--out", "survey")
     ours, bare = Timed.from_config(config), Timed.from_config(config)
     assert isinstance(ours, Timed) and isinstance(bare, Timed)
     last = Controller.from_config(config).cycle()[-1].arbitration_id

@@ -21,7 +21,7 @@ PUBLISHED = {
 def run(bench: Bench) -> None:
     # The paper's grid takes as long on few cycles as the whole quick run may.
     quick = ("--cycles", 600, "--set", "model.model=svr") if bench.quick else ()
-    seconds, summary = bench.hcci("run", "paper", "--out", "run", *quick)
+    seconds, summary = bench.hcci("run", "paper", *bench.survey_options, "--out", "run", *quick)
     model, structure = load_model(bench.scratch / "run"), summary["structure"]
     assert isinstance(model, DynamicModel)
     found = []

@@ -14,7 +14,7 @@ from hcci.identify import indicate
 
 ANGLES = np.arange(-360.0, 360)
 _KEYWORDS: dict[str, Any] = dict(ENGINE)
-_OPTIONS = [f"--{name.replace('_', '-')}={value}" for name, value in ENGINE.items()]
+ENGINE_OPTIONS = [f"--{name.replace('_', '-')}={value}" for name, value in ENGINE.items()]
 _MEASURED = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
@@ -64,7 +64,7 @@ def _speed(bench: Bench, cycles: Cycles) -> None:
             _write_columns(bench.scratch / "traces.txt", block, repeats)
             files["traces.txt"] = "text, a column per cycle"
         for name, kind in files.items():
-            arguments = ["indicate", name, *_OPTIONS, "--start=-360", "--out=cycles.csv", "--overwrite"]
+            arguments = ["indicate", name, *ENGINE_OPTIONS, "--start=-360", "--out=cycles.csv", "--overwrite"]
             printed = subprocess.check_output(
                 [sys.executable, "-c", _MEASURED, *arguments], cwd=bench.scratch
             )

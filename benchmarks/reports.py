@@ -22,7 +22,8 @@ MISFIRE_LANE = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMa
 
 def run(bench: Bench) -> None:
     usual, long = bench.scratch / "usual", bench.scratch / "long"
-    bench.hcci("run", "paper", "--cycles", 600 if bench.quick else 30_000, "--no-fit", "--out", usual)
+    cycles = 600 if bench.quick else 30_000
+    bench.hcci("run", "paper", *bench.survey_options, "--cycles", cycles, "--no-fit", "--out", usual)
     _repeat(RunFolder(usual), long, 10)
     rows = []
     for folder in (usual, long):

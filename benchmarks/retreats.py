@@ -106,8 +106,8 @@ class Trial:
         return np.array(witness.misfired[first[0] :]) if first else None
 
 
-def survey(engine: TestEngine, seed: int, folder: Path, *, quick: bool) -> Envelope:
-    config = engine.config(overrides={"survey.points": 15} if quick else None)
+def survey(bench: Bench, engine: TestEngine, seed: int, folder: Path) -> Envelope:
+    config = engine.config(overrides=bench.survey_keys)
     run_simulated(config, folder, plant=engine.plant, seed=seed, survey_only=True, fit=False)
     return Envelope.load(folder)
 
@@ -119,7 +119,7 @@ def run(bench: Bench) -> None:
         results: dict[str, list[np.ndarray]] = {cause: [] for cause in CAUSES}
         not_held = 0
         for seed in range(surveys):
-            envelope = survey(engine, seed, bench.scratch / f"survey-{number}-{seed}", quick=bench.quick)
+            envelope = survey(bench, engine, seed, bench.scratch / f"survey-{number}-{seed}")
             routes = find_routes(envelope, config.safe_levels, config.command_limits)
             drawn = np.random.default_rng(seed).uniform(*envelope.box, (20_000, len(envelope.names)))
             for index, point in enumerate(drawn[envelope.contains(drawn)].tolist()):

@@ -143,7 +143,7 @@ def from_tables(engine: TestEngine, count: int) -> list[list[object]]:
 
 def run(bench: Bench) -> None:
     if bench.quick:
-        short = replace(ENGINES[0], overrides={"survey.points": 30})
+        short = replace(ENGINES[0], overrides=bench.survey_keys)
         first, later, count = [(short, 1)], [(short, 1)], 200
     else:
         first = [*((engine, 100) for engine in ENGINES), *((engine, 5) for engine in LARGE_ENGINES)]

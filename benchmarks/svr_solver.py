@@ -61,7 +61,9 @@ def run(bench: Bench) -> None:
 
 
 def _warm_up(module: str) -> None:
-    Problem(np.random.default_rng(0).normal(size=(600, 4)), np.arange(600) / 600, 1, 1, 0.2).fit(module)
+    for columns in (4, 60):
+        rows = np.random.default_rng(0).normal(size=(600, columns))
+        Problem(rows, np.arange(600) / 600, 1, 1 / columns, 0.2).fit(module)
 
 
 def _problems(record: Record, rows: int) -> list[Problem]:
@@ -117,14 +119,15 @@ def _shapes(bench: Bench, record: Record, rows: int) -> None:
     lines: list[list[object]] = [["500 × 12, geometric mean of the 12 settings", *_with_ratios(times), None]]
 
     regressors, targets = lagged_regressors([record], 8)
-    wide = Problem(regressors[:rows, :60].copy(), targets[:rows, 1].copy(), 1, 0.1, 0.1)
-    times = [wide.fit(module)[0] for module in (OURS, *PEERS)]
-    lines.append([f"{rows:,} × 60", *_with_ratios(times), None])
+    for C, (output, nu) in product((1, 10), enumerate((0.1, 0.2))):
+        wide = Problem(regressors[:rows, :60].copy(), targets[:rows, output].copy(), C, 0.1, nu)
+        times = [wide.fit(module)[0] for module in (OURS, *PEERS)]
+        lines.append([f"{rows:,} × 60, C = {C}, ν = {nu}", *_with_ratios(times), None])
 
     regressors, targets = lagged_regressors([record], 1)
     tall = Problem(regressors[: 10 * rows], targets[: 10 * rows, 1].copy(), 1, 0.1, 0.1)
     seconds, megabytes = _apart(tall, OURS, 600)
-    theirs = [_apart(tall, module, PATIENCE)[0] for module in PEERS]
+    theirs = [(tall.fit(module) if bench.quick else _apart(tall, module, PATIENCE))[0] for module in PEERS]
     stopped = [f"over {t:.3g}" if t == PATIENCE else t for t in theirs]
     ratios = [f"over {t / seconds:.2g}" if t == PATIENCE else t / seconds for t in theirs]
     lines.append([f"{len(tall.rows):,} × 12", seconds, *stopped, *ratios, megabytes])
