@@ -64,7 +64,10 @@ def _guard_strips(config: Config, table: pd.DataFrame, reason: str) -> list[Stri
         actuator = config.measurements[guard.signal].position_of
         strips.append(signal_strip(config, table, actuator or guard.signal, [guard.interval]))
         if actuator and guard.lag_above:
-            lags = [Series(one, (table[one] - table[actuator]).abs().to_numpy()) for one in columns]
+            lags = [
+                Series(one, (table[one] - trim - table[actuator]).abs().to_numpy())
+                for one, trim in config.position_trims(guard.signal).items()
+            ]
             title = label(f"distance of {guard.signal} from its set value", config.units[guard.signal])
             strips.append(Strip(title, lags, [guard.lag_above]))
         blind = f"{name} is blind" in reason
