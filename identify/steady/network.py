@@ -59,7 +59,8 @@ class Network:
         terms = np.hstack([activations(ACTIVATIONS[self.unit], self.u, *self._split(hidden)), self._bypass])
         weights = _ridge_solve(terms.T @ terms, decay, self.v @ terms)
         errors = self.v - terms @ weights
-        return errors @ errors + decay * (weights @ weights + hidden @ hidden), weights, terms
+        cost = errors @ errors + decay * (weights @ weights + hidden @ hidden)
+        return float(cost), weights, terms
 
     def jacobian(self, hidden: Floats, weights: Floats) -> Floats:
         """The derivative of the output at each point by each hidden parameter."""
