@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from hcci.base.arrays import Floats
 from hcci.base.pages.verdict import Concern, Verdict, worst
+from hcci.data.signals import scaled
 from hcci.identify.dataset.summary_text import data_verdict
+from hcci.identify.dynamic.diagnostics import noise_floor
 from hcci.identify.dynamic.fitting import Identification
 from hcci.identify.dynamic.selection import COMBINED
 
@@ -36,7 +39,7 @@ def fit_verdict(result: Identification, about_data: Sequence[Concern] = ()) -> V
         f"{_amount(scores[output.name]['free_run_rmse'], output.unit)} on {output.name}"
         for output in result.model.outputs
     ]
-    accuracy = f"free run is off by {_first_few(errors)} (RMS, on rows that it has not seen)."
+    accuracy = f"free run is off by {_first_few(errors)} (RMS, on test rows)."
     if grade == "good":
         lines = [f"The model is good and can be used: a {accuracy}"]
     elif grade == "doubtful":
@@ -48,13 +51,13 @@ def fit_verdict(result: Identification, about_data: Sequence[Concern] = ()) -> V
 
 
 def _concerns(result: Identification) -> Iterator[Concern]:
-    for name, score in result.summary["scores"].items():
+    for (name, score), noise in zip(result.summary["scores"].items(), _noise(result), strict=True):
         error, spread = score["free_run_rmse"], score["spread"]
         if not error < spread:
             yield Concern("bad", f"for {name} it is no better than a constant")
             continue
         explained = 1 - (error / spread) ** 2
-        floor = min(score["noise_floor"], error) if score["noise_floor"] > 0 else 0.0
+        floor = min(noise, error) if noise > 0 else 0.0
         of_the_possible = explained / (1 - (floor / spread) ** 2)
         if of_the_possible < EXPLAINED_SHARES["doubtful"] or explained < MIN_EXPLAINED_WITH_NOISE:
             text = f"it explains only {explained:.0%} of the variance of {name}"
@@ -67,6 +70,15 @@ def _concerns(result: Identification) -> Iterator[Concern]:
     weak = [one["name"] for one in result.summary["weak_inputs"] if not _is_condition(result, one["name"])]
     if weak:
         yield Concern("doubtful", f"the data hardly shows the effect of {_first_few(weak)}")
+
+
+def _noise(result: Identification) -> Floats:
+    """The noise floor while all but the conditions are held: a temperature's jitter can fill its range."""
+    inputs, test = result.model.inputs, result.test
+    commanded = [not _is_condition(result, signal.name) for signal in inputs]
+    if not any(commanded):
+        return test.noise_floor()
+    return noise_floor(scaled(test.data.inputs, inputs)[:, commanded], test.aligned_errors())
 
 
 def _is_condition(result: Identification, name: str) -> bool:

@@ -70,7 +70,7 @@ def survey_from_points(
         folder,
         summary,
         title=f"Envelope of {source.name}",
-        verdict=Verdict(grade, [first_line, points_verdict(summary)], summary["notes"]),
+        verdict=Verdict(grade, [first_line, points_verdict(summary)], screening_verdict(findings)),
         sections=[*screening_sections(findings), *envelope_sections(envelope, config.safe_point)],
         files={ENVELOPE: envelope.save},
     )
