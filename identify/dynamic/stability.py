@@ -18,6 +18,12 @@ INTEGRATOR_REACH = 0.002
 """How far outside the unit circle noise may put the estimate of such a pole."""
 ONE_STEP_TOLERANCE = 1.001
 """Where the errors are white noise, any gain at all adds a trace to them."""
+TRIALS, TRIAL_ROWS = 64, 600
+MAX_INPUT_SHIFT = 0.5
+"""A quarter of an input's training range. Temperatures drift that far within one run."""
+ERROR_FACTOR = 3.0
+MAX_AMPLIFICATION = 1.25
+"""Of the errors in the worst trial. An observer that latches multiplies them several times."""
 
 
 def is_stable(form: StateSpace) -> bool:
@@ -42,6 +48,27 @@ def with_poles_inside(member: StateSpace, reach: float = np.inf) -> StateSpace:
     weights = member.weights.copy()
     weights[0, :nx, :nx] += (vectors * moves @ np.linalg.pinv(vectors)).real
     return replace(member, weights=weights)
+
+
+def amplifies_errors(form: StateSpace, records: Sequence[Record], warmup: int) -> bool:
+    """Whether the observer feeds errors back with the wrong sign, somewhere in or near the training range.
+
+    The units change the loop's gain from place to place, so that it can latch although `is_stable` holds.
+    Each trial shifts a stretch of the logged inputs, and measures the form's own free run plus enlarged
+    logged errors.
+    """
+    random = np.random.default_rng(0)
+    logged = np.vstack([record.inputs[warmup:] for record in records])
+    rows = (random.integers(len(logged), size=(TRIALS, 1)) + np.arange(TRIAL_ROWS)) % len(logged)
+    shifts = random.uniform(-MAX_INPUT_SHIFT, MAX_INPUT_SHIFT, size=(TRIALS, 1, logged.shape[1]))
+    inputs = logged[rows] + shifts
+    errors = ERROR_FACTOR * free_run_errors(form, records, warmup)
+    states = np.tile(form.start, (TRIALS, 1))
+    free_run, _ = form.run(states, inputs, np.empty((TRIALS, 0, errors.shape[1])))
+    measured = free_run + errors[rows]
+    one_step, _ = form.run(states, inputs, measured)
+    allowed = MAX_AMPLIFICATION * np.fmax(rms(errors[rows].swapaxes(0, 1)), rms(errors))
+    return bool((rms((measured - one_step).swapaxes(0, 1)) > allowed).any())
 
 
 def has_safe_observer(form: StateSpace, records: Sequence[Record], warmup: int) -> bool:

@@ -1,6 +1,6 @@
 """The observer of a state-space form: fitting it, and making sure that it does no harm."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from hcci.identify.dataset.records import Record, sample_blocks
 from hcci.identify.dynamic.neural.jacobian import StackedRecords, with_parameters
 from hcci.identify.dynamic.neural.levenberg_marquardt import Prior, TrainingState, levenberg_marquardt
-from hcci.identify.dynamic.stability import has_safe_observer
+from hcci.identify.dynamic.stability import amplifies_errors, has_safe_observer, is_stable
 from hcci.identify.dynamic.state_space import StateSpace
 
 MIN_BLOCK_ROWS = 600
@@ -31,7 +31,10 @@ def fit_observer(member: StateSpace, records: Sequence[Record], warmup: int) -> 
     rows = StackedRecords.of(pieces, warmup, observed=blocks)
     zeros = np.zeros(member.initial.size + member.observer.size)
     prior = Prior(zeros, zeros + 1, zeros.astype(int))
-    return levenberg_marquardt(TrainingState(with_parameters(member, zeros), prior), rows, 10).member
+    member = levenberg_marquardt(TrainingState(with_parameters(member, zeros), prior), rows, 10).member
+    if not member.hidden.size:
+        return member
+    return _with_gain_cut(member, lambda trial: not amplifies_errors(trial, records, warmup))
 
 
 def with_safe_observer(form: StateSpace, records: Sequence[Record], warmup: int) -> StateSpace:
@@ -40,8 +43,13 @@ def with_safe_observer(form: StateSpace, records: Sequence[Record], warmup: int)
         return form
     if not form.hidden.size and form.observer.size <= MAX_REFITTED_GAINS:
         form = fit_observer(form, records, warmup)
+    return _with_gain_cut(form, lambda trial: has_safe_observer(trial, records, warmup))
+
+
+def _with_gain_cut(form: StateSpace, is_safe: Callable[[StateSpace], bool]) -> StateSpace:
+    """The form with the largest share of its gain that is stable and safe, or with none."""
     for factor in GAIN_FACTORS:
         trial = replace(form, observer=factor * form.observer)
-        if has_safe_observer(trial, records, warmup):
+        if is_stable(trial) and is_safe(trial):
             return trial
     return replace(form, observer=np.zeros_like(form.observer))

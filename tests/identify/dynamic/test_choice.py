@@ -10,7 +10,7 @@ from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.blending import blend_weights
 from hcci.identify.dynamic.combination import Combination, Part, combine
 from hcci.identify.dynamic.metrics import free_run_errors, rms
-from hcci.identify.dynamic.neural.observer import with_safe_observer
+from hcci.identify.dynamic.neural.observer import fit_observer, with_safe_observer
 from hcci.identify.dynamic.stability import is_stable
 from hcci.identify.dynamic.state_space import StateSpace
 
@@ -199,6 +199,24 @@ def test_an_unstable_observer_is_made_safe():
     assert rms(free_run_errors(safe, records, 10, one_step=True)) < 0.6 * rms(
         free_run_errors(safe, records, 10)
     )
+
+
+@pytest.mark.parametrize(("unit_weight", "max_ratio"), [(-3.0, 1.25), (0.0, 0.6)])
+def test_an_observer_does_not_latch_where_an_input_drifts_out_of_its_range(unit_weight, max_ratio):
+    """The unit reverses the state's effect on the output near an input of 1.3. Without it, the gain stays."""
+    hidden, weights = np.array([[[1.0, 20, -26]]]), np.array([[[0.9, 0, 0, 0], [1, 0, 0, unit_weight]]])
+    member = StateSpace(hidden, weights, np.zeros((1, 1, 1)), np.zeros((1, 1)))
+    random = np.random.default_rng(0)
+
+    def logged(inputs):
+        disturbance = lfilter([1], [1, -0.9], random.normal(0, 0.02, inputs.shape), axis=0)
+        return [Record(inputs, unit_weight * np.tanh(20 * inputs - 26) + disturbance)]
+
+    training = logged(np.repeat(random.uniform(-1, 1, (30, 1)), 100, axis=0))
+    drifted = logged(np.linspace(1, 1.4, 2000)[:, None])
+    form = fit_observer(member, training, 10)
+    one_step = rms(free_run_errors(form, drifted, 10, one_step=True))
+    assert one_step < max_ratio * rms(free_run_errors(form, drifted, 10))
 
 
 def test_a_model_that_runs_away_on_the_test_rows_is_refused(toy_log):
