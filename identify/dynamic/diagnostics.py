@@ -13,6 +13,10 @@ from hcci.identify.dynamic.metrics import column_mean, rms
 
 HOLD_TOLERANCE = 0.04
 """An input that stays within this much of its scaled range of 2 counts as held: real ones jitter."""
+JITTER_FACTOR = 6.0
+"""Over a window, sensor noise spans less than this many of its median second differences."""
+MAX_JITTER = 0.4
+"""A span beyond this is excitation, and not noise."""
 
 
 def noise_floor(inputs: Floats, errors: Floats, window: int = 8, settling: int = 2) -> Floats:
@@ -21,7 +25,11 @@ def noise_floor(inputs: Floats, errors: Floats, window: int = 8, settling: int =
     No model of the inputs can predict it.
     """
     rows = len(inputs) // window * window
-    held = np.ptp(inputs[:rows].reshape(-1, window, inputs.shape[1]), axis=1).max(axis=1) < HOLD_TOLERANCE
+    # A temperature that only drifts has so small a range that its sensor's noise is a good part of it.
+    jitter = JITTER_FACTOR * np.median(np.nan_to_num(abs(np.diff(inputs, 2, axis=0))), axis=0)
+    tolerances = np.where(jitter < MAX_JITTER, np.maximum(jitter, HOLD_TOLERANCE), HOLD_TOLERANCE)
+    spans = np.ptp(inputs[:rows].reshape(-1, window, inputs.shape[1]), axis=1)
+    held = (spans < tolerances).all(axis=1)
     variances = errors[:rows].reshape(-1, window, errors.shape[1])[held, settling:].var(axis=1, ddof=1)
     return np.where(np.isfinite(variances).sum(axis=0) >= 10, np.sqrt(column_mean(variances)), np.nan)
 

@@ -18,6 +18,7 @@ from hcci.identify import (
 )
 from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic import selection
+from hcci.identify.dynamic.diagnostics import noise_floor
 from hcci.identify.dynamic.linear import arx
 
 SIGNALS = {"inputs": ("fuel_mass", "ivo", "evc"), "outputs": ("nmep", "ca50")}
@@ -80,6 +81,15 @@ def test_the_noise_floor_and_the_intervals_are_right(toy_log):
     score = identified(toy_log(3000), test=toy_log(3000, seed=1)).summary["scores"]["nmep"]
     assert score["noise_floor"] == pytest.approx(0.01, rel=0.1)
     assert score["interval_coverage"] == pytest.approx(0.95, abs=0.02)
+
+
+@pytest.mark.parametrize(("jitter", "floor"), [(0.03, 0.01), (0.5, np.nan)])
+def test_a_drifting_input_counts_as_held_but_an_excited_one_does_not(jitter, floor):
+    random = np.random.default_rng(0)
+    actuator = np.repeat(random.uniform(-1, 1, 30), 20)
+    temperature = np.linspace(-1, 1, 600) + random.normal(0, jitter, 600)
+    found = noise_floor(np.column_stack([actuator, temperature]), random.normal(0, 0.01, (600, 1)))
+    assert found == pytest.approx([floor], rel=0.15, nan_ok=True)
 
 
 def test_gaps_and_empty_outputs_are_counted(toy_log):
