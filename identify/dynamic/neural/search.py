@@ -27,13 +27,10 @@ from hcci.base.parallel import run_jobs
 from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.linear.subspace import realize
-from hcci.identify.dynamic.metrics import DIVERGED, column_mean, free_run_errors, geometric_mean, rms
+from hcci.identify.dynamic.metrics import column_mean, free_run_errors, geometric_mean, rms
 from hcci.identify.dynamic.neural.initialization import random_start
 from hcci.identify.dynamic.neural.jacobian import StackedRecords, simulate
-from hcci.identify.dynamic.neural.levenberg_marquardt import (
-    TrainingState,
-    levenberg_marquardt,
-)
+from hcci.identify.dynamic.neural.levenberg_marquardt import TrainingState, levenberg_marquardt
 from hcci.identify.dynamic.neural.multistability import is_multistable
 from hcci.identify.dynamic.neural.observer import fit_observer, spread_blocks
 from hcci.identify.dynamic.state_space import StateSpace, average
@@ -80,13 +77,7 @@ def search_neural(task: Task) -> Candidate:
     effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3) * np.sqrt(task.effort))
     all_rows = StackedRecords.of(task.records, task.warmup)
     all_training = StackedRecords.of(task.training, task.warmup)
-    trained_on = ~np.isnan(all_training.targets)
-    held_out = np.where(trained_on, np.nan, all_rows.targets)
     rounds: dict[str, list[tuple[int, float, bool]]] = {}
-
-    def validation_errors(start: TrainingState) -> Floats:
-        outputs = simulate(start.member, all_rows)
-        return held_out - np.where(abs(outputs) < DIVERGED, outputs, np.inf)
 
     def train(starts: Starts, rows: StackedRecords, steps: int, stage: str) -> Starts:
         job = partial(levenberg_marquardt, rows=rows, steps=round(steps * np.sqrt(effort)))
@@ -105,7 +96,7 @@ def search_neural(task: Task) -> Candidate:
         return [starts[k] for k in np.argsort(losses, kind="stable") if all(flags) or not flags[k]]
 
     def loss(start: TrainingState) -> float:
-        return geometric_mean(rms(validation_errors(start)))
+        return geometric_mean(rms(task.validation_errors(start.member)))
 
     starts = _random_starts(task, first_rows, max(round(len(LAYOUTS) * effort), 4), values)
     starts = train_and_rank(starts, first_rows, 20, "all starts")
@@ -124,7 +115,7 @@ def search_neural(task: Task) -> Candidate:
         starts = [*best, *train(squared[1:], training, 8, "squared errors")]
     if len(all_training.inputs) > 1.5 * len(training.inputs):
         starts = train_and_rank(starts[:finalists], all_training, 8, "all training rows")
-    errors = [validation_errors(start) for start in starts]
+    errors = [task.validation_errors(start.member) for start in starts]
     ensemble = starts[: _ensemble_size([start.member for start in starts], errors, task.max_cost)]
 
     def refit() -> Fitted:

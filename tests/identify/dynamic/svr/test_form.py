@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sklearn.svm
 
-from hcci.identify.dynamic.schema import StoredKernelNarx
+from hcci.identify.dynamic.form_schema import StoredKernelNarx
 from hcci.identify.dynamic.svr.form import KernelNarx
 from hcci.identify.dynamic.svr.machine import Machine
 
