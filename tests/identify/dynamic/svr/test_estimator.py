@@ -222,3 +222,11 @@ def test_warm_starts_along_nu_reach_the_same_optimum_in_fewer_steps():
 def test_the_models_of_a_fit_do_not_wait_for_scikit_learn():
     code = "import sys, hcci.identify.dynamic.svr.family; sys.exit('sklearn' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("spoiler", ["clean", "far clusters"])
+def test_a_wide_table_is_solved_to_the_tolerance(spoiler):
+    X, y = table(4, 1300, 60)
+    X = SPOILERS[spoiler](X)
+    ours = NuSVR(C=3, gamma=0.02, nu=0.2).fit(X, y)
+    assert violation(X, y, ours.support_, ours.dual_coef_[0], 3, 0.02) < 1.1 * ours.tol
