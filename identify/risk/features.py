@@ -179,9 +179,11 @@ class FeatureBank:
 
     def _fourier_features(self, offsets: Floats, gaps: Sequence[Floats]) -> Floats:
         inputs = np.concatenate([offsets, *(offsets + gap for gap in gaps)], axis=-1)
-        angles = inputs.reshape(-1, len(self.frequencies)) @ self.frequencies + self.phases
-        cosines = np.cos(angles).reshape(*offsets.shape[:-1], FOURIER_FEATURES)
-        return np.asarray(_NONLINEAR_PRIOR * (2 / FOURIER_FEATURES) ** 0.5 * cosines)
+        angles = inputs.reshape(-1, len(self.frequencies)) @ self.frequencies
+        angles += self.phases
+        cosines: Floats = np.cos(angles, out=angles)
+        cosines *= _NONLINEAR_PRIOR * (2 / FOURIER_FEATURES) ** 0.5
+        return cosines.reshape(*offsets.shape[:-1], FOURIER_FEATURES)
 
 
 def _in_range(points: Floats) -> Mask:

@@ -132,7 +132,8 @@ class RiskModel:
 
     def _margins(self, features: Floats) -> tuple[Floats, Floats]:
         """Their mean [cycles, limits], and its variance [cycles, 1]."""
-        variance = np.square(features @ self.covariance_root).sum(axis=1, keepdims=True)
+        whitened = features @ self.covariance_root
+        variance = np.square(whitened, out=whitened).sum(axis=1, keepdims=True)
         return features @ self.weights + self.drift, variance
 
     def _log_exceedance(self, features: Floats, mean: Floats, variance: Floats) -> Floats:
