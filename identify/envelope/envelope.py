@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.spatial.distance import cdist
-from scipy.stats import qmc
 
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
@@ -285,6 +284,8 @@ class Envelope(Summarized):
     @cached_property
     def share(self) -> float:
         """The envelope's share of the actuators' box at its `conditions`, from 0 to 1, to about 0.01."""
+        from scipy.stats import qmc  # slow to import
+
         probes = qmc.Sobol(len(self.actuators), seed=0).random(4096)
         return float((self.margin_of_inputs(self.from_unit(probes)) >= 0).mean())
 
