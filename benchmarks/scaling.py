@@ -4,7 +4,7 @@ Those that need a live peer, `watch` and `run_experiment`, are in the subject `l
 """
 
 import shutil
-from collections import defaultdict
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -17,7 +17,7 @@ from benchmarks import steady_points, traces
 from benchmarks.control import HOLD, TRACKED, step_targets
 from benchmarks.engines import ENGINES
 from benchmarks.experiment import cut_short
-from benchmarks.harness import Bench, processor_seconds
+from benchmarks.harness import Bench
 from benchmarks.pressure import ANGLES, ENGINE_OPTIONS
 from benchmarks.survey import held_points
 from hcci import data, identify, rig, simulator
@@ -32,7 +32,7 @@ QUICK_SCALE = 0.02
 
 
 class Jobs:
-    """Runs jobs at one scale in a folder of their own, and notes their processor seconds by name."""
+    """Runs jobs at one scale in a folder of their own, and notes their seconds by name."""
 
     def __init__(self, bench: Bench, scale: float) -> None:
         self.folder = bench.scratch / f"scale-{scale}"
@@ -42,9 +42,9 @@ class Jobs:
         self.seconds: dict[str, float] = {}
 
     def timed(self, name: str, job: Callable[[], Result]) -> Result:
-        start = processor_seconds()
+        start = time.perf_counter()
         result = job()
-        self.seconds[name] = processor_seconds() - start
+        self.seconds[name] = time.perf_counter() - start
         return result
 
     def call(self, function: Callable[..., Result], *arguments: Any, **keywords: Any) -> Result:
@@ -56,23 +56,27 @@ class Jobs:
 
 
 def run(bench: Bench) -> None:
-    """The first pass imports, and compiles the kernels."""
-    passes = [Jobs(bench, scale) for scale in (QUICK_SCALE, *(() if bench.quick else SCALES))]
-    seconds = defaultdict(list)
-    for jobs in passes:
-        for group in GROUPS:
-            group(jobs)
-    for jobs in passes[-len(SCALES) :]:
-        for name, taken in jobs.seconds.items():
-            seconds[name].append(taken)
-    # The clock counts in steps of 0.01 s.
-    rows = [[name, *times, times[-1] / max(times[-2:][0], 0.01)] for name, times in seconds.items()]
+    """The first pass imports, and compiles the kernels. When quick, it stands for all sizes."""
+    first = _timed_pass(bench, QUICK_SCALE)
+    small, usual, large = (first if bench.quick else _timed_pass(bench, scale) for scale in SCALES)
+    growth = {name: large[name] / usual[name] for name in first}
     bench.table(
-        f"Processor seconds, without start-up. Usual is {USUAL_CYCLES:,} cycles, a tenth as many traces or "
-        f"single steps, or {USUAL_POINTS} steady points. A growth above 10 is faster than the input's",
-        ["job", *(f"{jobs.scale:g} × usual" for jobs in passes[-len(SCALES) :]), "growth in the last step"],
-        sorted(rows, key=lambda row: -row[-1]),
+        f"Seconds, without start-up. Usual is {USUAL_CYCLES:,} cycles, a tenth as many traces or single "
+        f"steps, or {USUAL_POINTS} steady points. A growth above 10 is faster than the input's",
+        ["job", "small", "usual", "ten times", "growth from usual"],
+        [
+            [name, small[name], usual[name], large[name], growth[name]]
+            for name in sorted(growth, key=growth.__getitem__, reverse=True)
+        ],
     )
+
+
+def _timed_pass(bench: Bench, scale: float) -> dict[str, float]:
+    jobs = Jobs(bench, scale)
+    # In this order, since each uses files of those before it.
+    for group in (_experiments, _envelopes, _tables, _dynamic_models, _maps):
+        group(jobs)
+    return jobs.seconds
 
 
 def _experiments(jobs: Jobs) -> None:
@@ -174,7 +178,3 @@ def _maps(jobs: Jobs) -> None:
     grid = {"speed": np.linspace(2000, 3500, count), "load": np.linspace(2, 5, count)}
     calibration = jobs.call(identify.optimize, model, minimize="bsfc", grid=grid, allow_poor=True)
     jobs.call(identify.write_calibration, calibration, jobs.folder / "calibration")
-
-
-GROUPS = _experiments, _envelopes, _tables, _dynamic_models, _maps
-"""In this order, since each uses files of those before it."""
