@@ -22,7 +22,7 @@ MAX_HULL_INPUTS = 5  # a hull of more has too many facets
 HOLE_POINTS = 8  # a hole is an empty box that would hold this many points, were they spread evenly
 MIN_HOLE_RADIUS = 0.1  # of each input's range
 MAX_SLAB_GAP = 0.175  # from a setting to the nearest point, per square root of the number of inputs
-_BLOCK_ROWS = 256  # bounds the memory for rows × facets
+_BLOCK_ROWS = 64  # so that rows × facets stays in the cache
 
 
 def ranges(x: Floats) -> Floats:
@@ -72,7 +72,8 @@ class FacetHull:
         constraints = np.empty((len(x), 2 + self._facets.shape[1]))
         constraints[:, 0] = np.where(moved.any(axis=1), 1.0, -1.0)
         constraints[:, 1] = (nearest - 1) * self._hole_radii.min()
-        constraints[:, 2:] = u @ self._facets[:-1] + (self._facets[-1] - HULL_SLACK)
+        np.matmul(u, self._facets[:-1], out=constraints[:, 2:])  # in place: there may be 10,000 facets
+        constraints[:, 2:] += self._facets[-1] - HULL_SLACK
         return constraints
 
 
@@ -103,7 +104,8 @@ class DataRegion:
 
     def constraints(self, x: Floats) -> Floats:
         """[rows, constraints]: by how much each row breaks each, as a share of the inputs' ranges."""
-        return np.hstack([hull.constraints(x) for hull in self._hulls])
+        parts = [hull.constraints(x) for hull in self._hulls]
+        return parts[0] if len(parts) == 1 else np.hstack(parts)
 
     def excess(self, x: Floats) -> Floats:
         """How far each row is outside. Negative inside, and NaN where an input is."""
