@@ -9,7 +9,7 @@ import inspect
 import re
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
@@ -137,7 +137,7 @@ def _attribute_table(cls: type) -> str:
     """Fields, with the string under each as its meaning, and then the documented properties."""
     meanings: dict[str, str] = {}
     for base in _own_classes(cls):
-        body = ast.parse(inspect.getsource(base)).body[0].body  # type: ignore[attr-defined]
+        body = ast.parse(inspect.getsource(base)).body[0].body
         for node, below in pairwise([*body, None]):
             if isinstance(node, ast.AnnAssign) and "ClassVar" not in ast.unparse(node.annotation):
                 meaning = ast.literal_eval(below.value) if isinstance(below, ast.Expr) else ""
@@ -145,8 +145,12 @@ def _attribute_table(cls: type) -> str:
     for name, value in _own_attributes(cls).items():
         if isinstance(value, property | cached_property) and value.__doc__:
             meanings[name] = value.__doc__
-    rows = [(f"`{name}`", _default(cls, name), text) for name, text in meanings.items() if name[0] != "_"]
-    return _table(("Name", "Default", "Meaning"), rows)
+    described = re.findall(r"^ +(\w+):", inspect.cleandoc(cls.__doc__ or ""), re.MULTILINE)
+    names = [name for name in meanings if not name.startswith("_") and name not in described]
+    rows = [(f"`{name}`", _default(cls, name), meanings[name]) for name in names]
+    table = _table(("Name", "Default", "Meaning"), [row for row in rows if any(row[1:])])
+    others = ", ".join(row[0] for row in rows if not any(row[1:]))
+    return f"{table}\n\nIt also has {others}.".strip() if others else table
 
 
 def _default(cls: type, name: str) -> str:
@@ -193,7 +197,7 @@ def _escape(text: str) -> str:
     return re.sub(r"(`[^`]*`)|<(?=\w)", lambda match: match[1] or r"\<", text)
 
 
-def _table(header: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+def _table(header: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     if not rows:
         return ""
     lines = []
