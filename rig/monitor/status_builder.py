@@ -148,6 +148,8 @@ class StatusBuilder:
         return (last_cycle - first_cycle) / max(last_time - first_time, 1e-3)
 
     def _progress(self, state: State) -> float | None:
+        if state.outcome == "completed":  # a table's last step says only where it began
+            return 1.0
         shares = [state.step.progress] if state.step and state.step.progress is not None else []
         if state.phase != SURVEY and self._budget:
             shares.append(state.cycles_counted / self._budget)
