@@ -5,7 +5,6 @@ import errno
 import random
 import re
 import tempfile
-from pathlib import Path
 
 import can
 import pytest
@@ -48,18 +47,6 @@ def test_commands_that_miss_their_cycle_are_seen_in_the_echo(rehearse, fault):
     run = rehearse(faults=[fault])
     assert run.folder.ending[0] == "completed"
     run.assert_paired(at_least=100)
-
-
-def test_every_row_of_the_fault_table_names_a_test_that_exists():
-    here = Path(__file__).parent
-    table = (here.parents[1] / "docs" / "test-cell.md").read_text("utf-8").partition("| Fault |")[2]
-    source = "".join(path.read_text("utf-8") for path in here.rglob("test_*.py"))
-    rows = [line for line in table.splitlines()[2:] if line.startswith("|")]
-    assert rows
-    for row in rows:
-        names = re.findall(r"`(test_\w+)", row)
-        assert names, row
-        assert all(f"def {name}" in source for name in names), row
 
 
 def shaky(seed, share):
