@@ -38,7 +38,7 @@ def refuse_shared_rows(training: Dataset, test: Dataset, *, in_order: bool) -> N
         )
 
 
-def _fingerprints(data: Dataset, window: int) -> "pd.Series[int]":
+def _fingerprints(data: Dataset, window: int) -> pd.Series:
     """A hash of each `window` usable rows, by the number of the first. Single precision survives export."""
     usable = data[data.usable]
     if len(usable) < window:
