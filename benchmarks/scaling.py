@@ -129,8 +129,11 @@ def _tables(jobs: Jobs) -> None:
 
 
 def _dynamic_models(jobs: Jobs) -> None:
-    folder, family = jobs.folder, "arx" if jobs.bench.quick else "auto"
-    jobs.hcci("fit", "run", f"--model={family}", "--out=fit")
+    # The controller needs a state-space form, which `auto` may not choose.
+    folder, family = jobs.folder, "arx" if jobs.bench.quick else "neural"
+    jobs.hcci(f"fit --model {family}", "run", "--out=fit")
+    if not jobs.bench.quick:
+        jobs.hcci("fit", "run", "--out=auto")
     jobs.hcci("predict", "fit", "log.csv", "--out=predicted.csv")
     for kind in ("c", "fmu"):
         jobs.hcci(f"export --format {kind}", "fit", f"--out=engine.{kind}")
