@@ -46,9 +46,8 @@ def _fingerprints(data: Dataset, window: int) -> pd.Series:
     values = np.hstack([usable.inputs, usable.outputs]).clip(-1e38, 1e38).astype(np.float32)
     hashes = pd.util.hash_pandas_object(pd.DataFrame(values), index=False).to_numpy()
     weights = np.arange(1, 2 * window, 2, dtype=np.uint64)
-    return pd.Series(
-        sliding_window_view(hashes, window) @ weights, usable.numbers[: len(hashes) - window + 1]
-    )
+    sums = np.asarray(sliding_window_view(hashes, window) @ weights, np.uint64)
+    return pd.Series(sums, usable.numbers[: len(sums)])
 
 
 def refuse_feedback(records: Sequence[Record], inputs: Sequence[str], outputs: Sequence[str]) -> None:
