@@ -7,8 +7,8 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hcci.base.errors import InputError
@@ -47,6 +47,19 @@ def reserve_output_folder(out: Path | None, default: str) -> Path:
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} already holds files. Give --out a new or empty folder.")
     return out
+
+
+@contextmanager
+def output_folder(out: Path | None, default: str) -> Iterator[Path]:
+    """`reserve_output_folder` for a job's preparation. If that fails, a numbered folder is given up again."""
+    folder = reserve_output_folder(out, default)
+    try:
+        yield folder
+    except BaseException:
+        if out is None:
+            _remove_if_empty(folder)
+            _remove_if_empty(folder.parent)
+        raise
 
 
 def make_numbered_folder(stem: str) -> Path:

@@ -134,7 +134,7 @@ def test_replay_says_what_another_threshold_would_have_tripped_on(hcci, surveyed
         (["simulated", "--plant", "x.py:X", "--set", "bus.interface=socketcand"], "built-in simulator"),
         (["simulated", "--set", "bus.interface=sockcan", "--arm"], "Did you mean 'socketcan'"),
         (["simulated", "--set", "bus.interface=socketcand", "--arm"], "bus.port"),
-        (["simulated", "--set", "bus.interface=socketcand"], "Nothing was sent"),
+        (["simulated", "--set", "bus.interface=socketcand", "--set", "bus.port=29536"], "Nothing was sent"),
         (["simulated", "--out", PLANTS.parent], "already holds files"),
     ],
 )
