@@ -7,8 +7,8 @@ import os
 import re
 import time
 import uuid
-from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from hcci.base.errors import InputError
@@ -25,6 +25,7 @@ _FILE_SUFFIX = re.compile(
     r"\.(c|cc|cdfx|cpp|csv|dcm|dll|fmu|h|html|json|m|mat|mf4|onnx|parquet|pdf|pkl|py|slx|so|txt|xlsx|ya?ml|zip)",
     re.IGNORECASE,
 )
+_made_folders: list[Path] = []
 
 
 def is_run_folder(folder: Path) -> bool:
@@ -49,39 +50,26 @@ def reserve_output_folder(out: Path | None, default: str) -> Path:
     return out
 
 
-@contextmanager
-def output_folder(out: Path | None, default: str) -> Iterator[Path]:
-    """`reserve_output_folder` for a job's preparation. If that fails, a numbered folder is given up again."""
-    folder = reserve_output_folder(out, default)
-    try:
-        yield folder
-    except BaseException:
-        if out is None:
-            _remove_if_empty(folder)
-            _remove_if_empty(folder.parent)
-        raise
-
-
 def make_numbered_folder(stem: str) -> Path:
-    """Make the first unused of `stem-1`, `stem-2`, …, so that no other job can take it.
-
-    It is removed when the program ends, if it is still empty.
-    """
+    """Make the first unused of `stem-1`, `stem-2`, …, so that no other job can take it."""
     if not Path(stem).parent.exists():
-        atexit.register(_remove_if_empty, Path(stem).parent.absolute())
+        _made_folders.append(Path(stem).parent.absolute())
     for number in itertools.count(1):
         folder = Path(f"{stem}-{number}")
         folder.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             folder.mkdir()
             break
-    atexit.register(_remove_if_empty, folder.absolute())
+    _made_folders.append(folder.absolute())
     return folder
 
 
-def _remove_if_empty(folder: Path) -> None:
-    with suppress(OSError):
-        folder.rmdir()
+@atexit.register
+def remove_unused_folders() -> None:
+    """Remove the numbered folders that this program made and left empty."""
+    while _made_folders:
+        with suppress(OSError):
+            _made_folders.pop().rmdir()
 
 
 def check_output_file(

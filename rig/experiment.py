@@ -14,7 +14,7 @@ from typing import Any, Self
 import can
 
 from hcci.base.errors import InputError
-from hcci.base.output import output_folder, reserve_output_folder
+from hcci.base.output import reserve_output_folder
 from hcci.base.progress import Progress, silent
 from hcci.base.windows import real_time
 from hcci.data.can.dbc_binding import DbcBinding
@@ -199,6 +199,7 @@ class Experiment:
             )
         if lock_step and not (config.cycles or track or other_job or config.excitation.until_converged):
             raise InputError("cycles is not set, so this run would never end. Give --cycles.")
+        folder = reserve_output_folder(Path(out) if out else None, "runs/run")
 
         envelope = Path(envelope) if envelope else None
         if envelope and envelope.is_dir():
@@ -213,19 +214,18 @@ class Experiment:
             "sequence": f"sequence{sequence.suffix}" if sequence else None,
             "own_planner": bool(planner),
         }
-        with output_folder(Path(out) if out else None, "runs/run") as folder:
-            if track and using:
-                setup = TrackingSetup.read(config, Path(track), Path(using), envelope)
-                job |= {"envelope": ENVELOPE, "track": setup.table_name}
-                return cls(config, folder, setup, job, lock_step=lock_step)
-            planner = planner or make_planner(
-                config,
-                folder,
-                envelope=envelope,
-                sequence=sequence,
-                survey_only=survey_only,
-                earlier=earlier_runs,
-            )
+        if track and using:
+            setup = TrackingSetup.read(config, Path(track), Path(using), envelope)
+            job |= {"envelope": ENVELOPE, "track": setup.table_name}
+            return cls(config, folder, setup, job, lock_step=lock_step)
+        planner = planner or make_planner(
+            config,
+            folder,
+            envelope=envelope,
+            sequence=sequence,
+            survey_only=survey_only,
+            earlier=earlier_runs,
+        )
         experiment = cls(config, folder, planner, job, lock_step=lock_step)
         if envelope:
             experiment._files_to_copy[job["envelope"]] = envelope
