@@ -68,7 +68,7 @@ class DynamicModel(Summarized):
     """Where the user's tables have these signals, if under other names or in other units."""
     data_options: DataOptions = field(default_factory=DataOptions)
     """How its data was read, sampled and screened. New data is treated alike."""
-    steady_evidence: SteadyEvidence | None = None
+    steady_evidence: SteadyEvidence | None = field(default=None, compare=False)
     """Where its data lies and how well it is met, for `optimize`."""
     scatter: tuple[Scatter, ...] = field(default=(), compare=False)
     """How each output's interval follows the operating point. Without it, an interval has one width."""

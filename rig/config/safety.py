@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, model_validator
+from pydantic import Field, NonNegativeFloat, field_validator, model_validator
 
 from hcci.base.settings import Settings
 from hcci.data.limits import Interval
@@ -84,3 +84,8 @@ class RecoverySettings(Settings):
     """Cycles in a row that a cylinder may be dead, or past a combustion guard, before the fuel is cut."""
     relight: dict[str, float | None] = Field(default_factory=dict)
     """By actuator, the level at which a dead cylinder lights again. The others go to the safe point."""
+
+    @field_validator("relight", mode="before")
+    @classmethod
+    def _null_removes(cls, given: object) -> object:
+        return {} if given is None else given

@@ -162,7 +162,10 @@ def test_the_stable_region_is_well_inside_the_box_and_shifts_with_fuel():
 
 
 def test_the_papers_strategy_loses_a_large_part_of_its_cycles(tmp_path):
-    summary = run_simulated("paper", tmp_path / "run", cycles=12_000, fit=False)
+    """As published, it has no levels for relighting, and does not cut the fuel of a dead cylinder."""
+    config = load_config("paper", {"recovery.relight": None, "recovery.max_failing": 1000})
+    summary = run_simulated(config, tmp_path / "run", cycles=12_000, fit=False)
+    assert summary["outcome"] == "completed"
     lost = summary["cycles"] - summary["usable_cycles"]
     assert 0.1 < lost / summary["cycles"] < 0.35
     assert summary["misfires"] > 0.8 * lost, "through the engine, and not through a wide cleaning mask"
@@ -187,6 +190,7 @@ def test_any_command_in_the_box_gives_finite_results():
 @pytest.mark.parametrize("temp", [490.0, 520.0])
 def test_ignition_is_where_the_integral_of_the_rate_reaches_one(temp):
     plant = engine()
+    hold(plant, 1)  # which brings it to its speed
     volume, closed = engine_cycle.volume, 0.4e-3
     assert volume(180.0, 11.25) / volume(0.0, 11.25) == pytest.approx(11.25)
 

@@ -95,6 +95,7 @@ def test_a_saved_model_predicts_the_same(model, log, tmp_path):
     loaded = load_model(tmp_path)
     pd.testing.assert_frame_equal(loaded.predict(log, details=True), model.predict(log, details=True))
     assert replace(loaded, form=None) == replace(model, form=None)
+    np.testing.assert_equal(loaded.steady_evidence.model_dump(), model.steady_evidence.model_dump())
 
 
 def test_a_saved_model_is_replaced_only_when_asked(model, tmp_path):
