@@ -25,6 +25,9 @@ class Calibration(Summarized):
     settings: pd.DataFrame
     """A row for each cell: what was held, the inputs, the predictions, the limits that are `binding` there,
     and the `status`: ok, or why not."""
+    closest: pd.DataFrame
+    """For each cell with no setting, under its index in `settings`: the setting that keeps every limit there
+    and comes closest to the targets. Its `status` is ok, or why no setting keeps the limits."""
     front: pd.DataFrame | None
     """With several objectives: each cell's Pareto front, with a 1 under `chosen` for its compromise."""
     smoothing: Mapping[str, Any] | None
@@ -34,6 +37,11 @@ class Calibration(Summarized):
     def feasible(self) -> pd.DataFrame:
         """The rows of `settings` whose cell has a setting."""
         return self.settings[self.settings[STATUS] == OK]
+
+    @property
+    def unsafe_cells(self) -> pd.DataFrame:
+        """The rows of `closest` in whose cell no setting is known to keep the limits."""
+        return self.closest[self.closest[STATUS] != OK]
 
     @cached_property
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -73,6 +81,7 @@ class Calibration(Summarized):
             "units": {name: signal.unit for name, signal in self.problem.signals.items()},
             "cells": len(self.settings),
             "feasible_cells": len(self.feasible),
+            "unsafe_cells": len(self.unsafe_cells),
             "settings": self.settings.to_dict("records"),
             "front_points": None if self.front is None else len(self.front),
             "smoothing": self.smoothing,

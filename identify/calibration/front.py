@@ -96,9 +96,8 @@ class _Front:
         nearest = int(achievement(self._start_costs).max(axis=1).argmin())
         starts = [self._starts[nearest]]
         if nearest not in self._fruitless_starts:
-            starts.append(
-                (starts[0] + self._middle) / 2
-            )  # at an end SLSQP can stall, where a gradient is zero
+            # At an end of the front a gradient is zero, and SLSQP can stall there.
+            starts.append((starts[0] + self._middle) / 2)
         for start in starts:
             found = slsqp_minimax(
                 cell, start, lambda at: achievement(at.costs()), cell.constraints, rough=True

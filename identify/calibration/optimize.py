@@ -19,7 +19,16 @@ from hcci.data.limits import Interval
 from hcci.identify.calibration.binding import binding_limits
 from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.goals import Goals
-from hcci.identify.calibration.problem import BINDING, CHOSEN, OK, STATUS, MapEvaluation, Problem, TableCell
+from hcci.identify.calibration.problem import (
+    BINDING,
+    CHOSEN,
+    OK,
+    STATUS,
+    MapEvaluation,
+    Problem,
+    TableCell,
+    equalities,
+)
 from hcci.identify.calibration.search import Infeasible, SettingSearch
 from hcci.identify.calibration.smoothing import roughness, smooth_tables
 from hcci.identify.calibration.steady_state import SteadyState
@@ -130,7 +139,7 @@ def _calibrate(problem: Problem, progress: Progress) -> Calibration:
         if len(goals.objectives) > 1:
             is_chosen = (np.arange(len(optima)) == chosen).astype(int)
             marks = {CHOSEN: is_chosen, BINDING: binding_limits(cell, optima)}
-            fronts.append(_settings_table([cell] * len(optima), optima).assign(**marks))
+            fronts.append(_settings_table(problem, [cell] * len(optima), optima).assign(**marks))
     progress("Optimizing", len(cells), len(cells))
     if OK not in statuses:
         middle = len(cells) // 2
@@ -140,19 +149,21 @@ def _calibrate(problem: Problem, progress: Progress) -> Calibration:
             f"No setting is feasible{scope}: {statuses[middle]}. Relax that, lower --margin, or measure "
             "more points."
         )
-    settings, smoothing = _smoothed(cells, best) if goals.smooth else (_settings_table(cells, best), None)
+    settings, smoothing = (
+        _smoothed(cells, best) if goals.smooth else (_settings_table(problem, cells, best), None)
+    )
     front = pd.concat(fronts, ignore_index=True) if fronts else None
     binding = [
         binding_limits(cell, cell.unknowns(x[None]))[0] if status == OK else ""
         for cell, x, status in zip(cells, settings[problem.inputs].to_numpy(float), statuses, strict=True)
     ]
-    return Calibration(problem, settings.assign(**{STATUS: statuses, BINDING: binding}), front, smoothing)
+    settings = settings.assign(**{STATUS: statuses, BINDING: binding})
+    infeasible = {index: status for index, status in enumerate(statuses) if status != OK}
+    return Calibration(problem, settings, _closest_table(cells, infeasible), front, smoothing)
 
 
 def _solve(cell: TableCell) -> tuple[Floats, int]:
     """The settings that none beats, and which of them goes into the tables."""
-    if reason := cell.problem.out_of_range(cell.held):
-        raise Infeasible(reason)
     if len(cell.problem.goals.objectives) == 1:
         return SettingSearch(cell).best(MapEvaluation.costs)[None], 0
     from hcci.identify.calibration.front import compromise, pareto_front  # pymoo is slow to import
@@ -161,10 +172,27 @@ def _solve(cell: TableCell) -> tuple[Floats, int]:
     return front, compromise(cell.evaluate(front).costs())
 
 
-def _settings_table(cells: Sequence[TableCell], z: Floats) -> pd.DataFrame:
+def _closest_table(cells: Sequence[TableCell], infeasible: Mapping[int, str]) -> pd.DataFrame:
+    """`Calibration.closest`, from the status of each cell that has no setting."""
     problem = cells[0].problem
-    x = np.vstack([cell.evaluate(row).x for cell, row in zip(cells, z, strict=True)])
-    columns: dict[str, Any] = {name: [cell.held[name] for cell in cells] for name in cells[0].held}
+    z = np.full((len(infeasible), len(problem.free_inputs)), np.nan)
+    statuses = list(infeasible.values())
+    for row, index in enumerate(infeasible if problem.targets else ()):
+        cell = cells[index]
+        try:
+            z[row] = SettingSearch(cell.without_targets()).closest(equalities(cell.constraints))
+            statuses[row] = OK
+        except Infeasible as error:
+            statuses[row] = str(error)
+    table = _settings_table(problem, [cells[index] for index in infeasible], z)
+    return table.assign(**{STATUS: statuses}).set_axis(list(infeasible))
+
+
+def _settings_table(problem: Problem, cells: Sequence[TableCell], z: Floats) -> pd.DataFrame:
+    settings = [cell.evaluate(row).x for cell, row in zip(cells, z, strict=True)]
+    x = np.reshape(settings, (len(cells), len(problem.inputs)))
+    held = [*problem.goals.grid, *problem.goals.at]
+    columns: dict[str, Any] = {name: [cell.held[name] for cell in cells] for name in held}
     columns |= dict(zip(problem.inputs, x.T, strict=True))
     for name, output in problem.maps.items():
         columns[f"{name}_predicted"], columns[f"{name}_deviation"] = output.with_deviation(x)
@@ -175,7 +203,7 @@ def _smoothed(cells: Sequence[TableCell], best: Floats) -> tuple[pd.DataFrame, d
     """The smoothed settings, and what smoothing gained and cost."""
     problem = cells[0].problem
     smoothed, pulled_back = smooth_tables(cells, best)
-    before, after = _settings_table(cells, best), _settings_table(cells, smoothed)
+    before, after = _settings_table(problem, cells, best), _settings_table(problem, cells, smoothed)
     costs = {}
     for name, sign in problem.goals.objectives.items():
         cost = sign * (after[problem.column(name)] - before[problem.column(name)])

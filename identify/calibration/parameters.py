@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from hcci.base.arrays import Floats
 from hcci.identify.calibration.calibration import Calibration
@@ -34,29 +33,25 @@ class Parameter:
 def parameters(result: Calibration) -> list[Parameter]:
     """One for each input that was chosen.
 
-    Neither DCM nor CDF has an empty value. So a cell with no setting repeats the nearest that has one, as a
-    controller does beyond a table's edge, and the parameter `FEASIBLE` marks it with a 0.
+    Neither DCM nor CDF has an empty value. So a cell whose targets cannot be met holds its `closest` setting,
+    and the parameter `FEASIBLE` marks it with a 0. A calibration with `unsafe_cells` has no such form.
     """
+    assert result.unsafe_cells.empty
     problem, grid = result.problem, result.problem.goals.grid
     axes = tuple(Axis(problem.signals[name].unit, values) for name, values in grid.items())
     columns = len(axes[0].breakpoints) if axes else 1
     over = f" over {' and '.join(grid)}" if grid else ""
     feasible = result.settings.index.isin(result.feasible.index)
-    settings = result.feasible[problem.free_inputs].to_numpy(float)
-    note = ""
-    if not feasible.all():
-        cells = result.settings[list(grid)].to_numpy(float) / [problem.span(name) for name in grid]
-        settings = settings[KDTree(cells[feasible]).query(cells)[1]]
-        note = f"Only where {FEASIBLE} is 1: "
+    settings = result.settings[problem.free_inputs].fillna(result.closest).to_numpy(float)
 
     found = []
     for name, label, values in zip(
         problem.free_inputs, _labels(problem.free_inputs), settings.T, strict=True
     ):
         unit = problem.signals[name].unit
-        found.append(Parameter(label, f"{note}{name}{over}", unit, axes, values.reshape(columns, -1).T))
+        found.append(Parameter(label, f"{name}{over}", unit, axes, values.reshape(columns, -1).T))
     if not feasible.all():
-        description = "0 where no setting keeps the limits, and the nearest cell's values stand in"
+        description = "0 where a target is missed, so that the limits are kept"
         found.append(
             Parameter(FEASIBLE, description, "", axes, feasible.astype(float).reshape(columns, -1).T)
         )

@@ -296,11 +296,18 @@ class TableCell:
         constraints += [Constraint("rule", rule) for rule in dict.fromkeys(problem.command_limits.rules)]
         if isinstance(problem.model, SteadyState):
             constraints.append(Constraint("steady state"))
-        constraints += [Constraint("=", name, self.held[name]) for name in problem.targets]
+        constraints += [
+            Constraint("=", name, self.held[name]) for name in problem.targets if name in self.held
+        ]
         for name, limit in problem.goals.limits.items():
             if name in problem.maps and name not in self.held:
                 constraints += limit_constraints(name, limit)
         return constraints
+
+    def without_targets(self) -> "TableCell":
+        """The same conditions and limits, with every output free."""
+        inputs = {name: value for name, value in self.held.items() if name not in self.problem.targets}
+        return TableCell(self.problem, inputs)
 
     @cached_property
     def origin(self) -> Floats:

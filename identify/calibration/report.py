@@ -33,9 +33,8 @@ def sections(result: Calibration) -> list[Section]:
         rows = [(problem.label(name), *pair.values()) for name, pair in result.smoothing["roughness"].items()]
         text = "Roughness is the root mean square second difference between neighboring cells."
         found.append(Section("Smoothing", [text, Table(("table", "roughness before", "after"), rows)]))
-    failed = result.settings.drop(result.feasible.index)[[*problem.goals.grid, STATUS]]
-    if len(failed):
-        found.append(Section("Cells with no setting", [_table(result, failed)]))
+    if len(result.closest):
+        found.append(Section("Cells with no setting", _infeasible_cells(result)))
     settings = _table(result, result.feasible.drop(columns=[STATUS, BINDING]))
     return [*found, Section("Limits that bind", _binding(result)), Section("Settings", [settings])]
 
@@ -48,6 +47,15 @@ def _table(result: Calibration, rows: pd.DataFrame, highlight: int | None = None
         cells = [" / ".join(f"{value:g}" for value in cell) for cell in rows[grid].to_numpy()]
         shown.insert(0, " / ".join(map(problem.label, grid)), cells, allow_duplicates=True)
     return Table(list(shown.columns), shown.to_numpy().tolist(), highlight)
+
+
+def _infeasible_cells(result: Calibration) -> list[str | Table]:
+    reasons = result.settings.loc[result.closest.index, [*result.problem.goals.grid, STATUS]]
+    closest = result.closest.drop(result.unsafe_cells.index).drop(columns=STATUS)
+    if closest.empty:
+        return [_table(result, reasons)]
+    text = "These settings keep every limit, and come closest to the targets."
+    return [_table(result, reasons), text, _table(result, closest)]
 
 
 def _front(result: Calibration, front: pd.DataFrame) -> list[str | Table]:

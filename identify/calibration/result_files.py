@@ -1,5 +1,6 @@
 """A calibration's folder: its settings, look-up tables, sequence, summary and report."""
 
+import logging
 import os
 import re
 from functools import partial
@@ -15,13 +16,17 @@ from hcci.identify.calibration.cdfx import write_cdfx
 from hcci.identify.calibration.dcm import write_dcm
 from hcci.identify.calibration.parameters import DIGITS, parameters
 from hcci.identify.calibration.report import sections
-from hcci.identify.calibration.summary_text import verdict
+from hcci.identify.calibration.summary_text import describe_unsafe_cells, verdict
+
+log = logging.getLogger(__name__)
 
 
 def write_calibration(
     result: Calibration, folder: str | os.PathLike[str], *, overwrite: bool = False
 ) -> dict[str, Any]:
     """Write the results as CSV, the tables also as DCM and CDFX, and summary.json and report.html.
+
+    The DCM and CDFX files cannot have an empty cell, so they are left out if the result has `unsafe_cells`.
 
     Args:
         result: What `optimize` gave.
@@ -33,8 +38,11 @@ def write_calibration(
     """
     folder = Path(folder)
     files = {name: partial(_write_rounded, table) for name, table in _tables_by_file(result).items()}
-    for name, write in (("calibration.dcm", write_dcm), ("calibration.cdfx", write_cdfx)):
-        files[name] = partial(write, parameters(result))
+    if result.unsafe_cells.empty:
+        for name, write in (("calibration.dcm", write_dcm), ("calibration.cdfx", write_cdfx)):
+            files[name] = partial(write, parameters(result))
+    else:
+        log.warning("%s", describe_unsafe_cells(result))
     answer = verdict(result)
     summary = {
         "outcome": "completed",
@@ -58,6 +66,8 @@ def write_calibration(
 
 def _tables_by_file(result: Calibration) -> dict[str, pd.DataFrame]:
     tables = {"settings.csv": result.settings, "sequence.csv": result.sequence}
+    if len(result.unsafe_cells) < len(result.closest):
+        tables["closest.csv"] = result.closest
     if result.front is not None:
         tables["front.csv"] = result.front
     for name, table in result.tables.items():

@@ -1,7 +1,9 @@
 """The best setting in a cell: screen many, refine the most promising by SLSQP, or say why none will do."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, lru_cache, partial
 
 import numpy as np
@@ -22,6 +24,7 @@ from hcci.identify.calibration.problem import (
 
 CLEARANCE = 2e-6  # of a range: searches aim this far inside a limit, so that rounding never breaks it
 TARGET_TOLERANCE = 1e-5  # of a range
+MISS_CLEARANCE = 1e-4  # of a range: at the very end of an output's reach, SLSQP has no room to move
 DIFFERENCE_STEP = 1e-6
 COST_SCALE = 0.2  # SLSQP's first step is then at most a tenth of the ranges, and stays in its basin
 VIOLATION_PENALTY = 5.0  # when ranking starts
@@ -127,9 +130,11 @@ def slsqp_minimax(
 
 
 class SettingSearch:
-    """Searches in one cell, which share their screened candidates."""
+    """Searches in one cell, which share their screened candidates. Each may raise `Infeasible`."""
 
     def __init__(self, cell: TableCell) -> None:
+        if reason := cell.problem.out_of_range(cell.held):
+            raise Infeasible(reason)
         self.cell = cell
         self.candidates = _candidates(cell)
         self.screened = cell.evaluate(self.candidates)
@@ -138,13 +143,31 @@ class SettingSearch:
         _, self._neighbors = KDTree(self.candidates).query(self.candidates, ranks)
 
     def best(self, costs: CostFunction) -> Floats:
-        """The z with the least of `costs` that keeps all of the cell's constraints. Raises `Infeasible`."""
+        """The z with the least of `costs` that keeps all of the cell's constraints."""
         constraints = self.cell.constraints
         if (self.screened.worst_violation(inequalities(constraints)) <= 0).any():
             found = self._multistart(costs, constraints)
             if found is not None:
                 return found
-        feasible = self._find_feasible()
+        return self._improve(costs, constraints, self._find_feasible())
+
+    def closest(self, targets: Sequence[Constraint]) -> Floats:
+        """The z that keeps all of the cell's constraints, and comes closest to each of `targets` in turn.
+
+        The objectives decide what the targets leave open.
+        """
+        constraints = list(self.cell.constraints)
+        z = self._find_feasible()
+        for target in targets:
+            z = self._improve(partial(_violation_costs, target), constraints, z)
+            miss = self.cell.evaluate(z).violations(target).item()
+            if abs(miss) > TARGET_TOLERANCE:
+                miss += math.copysign(MISS_CLEARANCE, miss)
+            reachable = target.bound + miss * self.cell.problem.span(target.name)
+            constraints.append(replace(target, bound=reachable))
+        return self._improve(_total_cost, constraints, z)
+
+    def _improve(self, costs: CostFunction, constraints: Sequence[Constraint], feasible: Floats) -> Floats:
         found = self._multistart(costs, constraints, feasible)
         return feasible if found is None else found
 
@@ -170,9 +193,7 @@ class SettingSearch:
             if is_feasible(cell.evaluate(z), [constraint]):
                 continue
             earlier = cell.constraints[:count]
-            found = self._multistart(partial(_violation_costs, constraint), earlier, z)
-            if found is not None:
-                z = found
+            z = self._improve(partial(_violation_costs, constraint), earlier, z)
             nearest = cell.evaluate(z)
             if not is_feasible(nearest, [constraint]):
                 raise Infeasible(_reason(constraint, earlier, nearest))
@@ -198,6 +219,10 @@ def _candidates(cell: TableCell) -> Floats:
 def _violation_costs(constraint: Constraint, evaluation: MapEvaluation) -> Floats:
     violations = evaluation.violations(constraint)
     return np.hstack([violations, -violations]) if constraint.is_target else violations
+
+
+def _total_cost(evaluation: MapEvaluation) -> Floats:
+    return np.asarray(evaluation.costs().sum(axis=1, keepdims=True))
 
 
 def _reason(constraint: Constraint, earlier: Sequence[Constraint], nearest: MapEvaluation) -> str:

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import pandas as pd
+
 from hcci.base.pages.verdict import Grade, Verdict
 from hcci.identify.calibration.binding import SEPARATOR
 from hcci.identify.calibration.calibration import Calibration
@@ -85,14 +87,32 @@ def _goals(problem: Problem) -> str:
 def _cells(result: Calibration) -> list[str]:
     grid = result.problem.goals.grid
     text = f"{len(result.feasible):,} of {len(result.settings):,} cells of {' × '.join(grid)} have a setting."
-    failed = result.settings.drop(result.feasible.index)
+    failed = result.settings.loc[result.closest.index]
     if failed.empty:
         return [text]
-    where = ", ".join(f"{name} = {failed[name].iloc[0]:g}" for name in grid)
+    empty = "The other cells are empty in the CSV tables."
+    if len(result.unsafe_cells):
+        return [f"{text} So no DCM or CDFX file was written.", empty, describe_unsafe_cells(result)]
     return [
-        f"{text} The DCM and CDFX files repeat a neighbor in the others, where {FEASIBLE} is 0.",
-        f"The other cells are empty in the CSV tables. The first, at {where}: {failed[STATUS].iloc[0]}.",
+        f"{text} In the others, the DCM and CDFX files keep every limit and miss the target.",
+        f"{empty} {_first_cell(result, failed)}",
+        f"closest.csv has the settings that those files hold there, where {FEASIBLE} is 0.",
     ]
+
+
+def describe_unsafe_cells(result: Calibration) -> str:
+    """Why there are no DCM and CDFX files, and what to do about it."""
+    unsafe = result.unsafe_cells
+    return (
+        f"DCM and CDFX files need a setting that keeps the limits in every cell, and {len(unsafe):,} of "
+        f"{len(result.settings):,} have none. {_first_cell(result, unsafe)} To get these files, narrow the "
+        "grid, relax a limit, or measure there."
+    )
+
+
+def _first_cell(result: Calibration, cells: pd.DataFrame) -> str:
+    where = ", ".join(f"{name} = {cells[name].iloc[0]:g}" for name in result.problem.goals.grid)
+    return f"The first, at {where}: {cells[STATUS].iloc[0]}."
 
 
 def _setting(result: Calibration) -> list[str]:

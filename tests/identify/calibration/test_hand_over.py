@@ -8,7 +8,7 @@ import pytest
 from dcmReader.dcm_reader import DcmReader
 from lxml import etree
 
-from hcci.identify import fit_map, optimize, write_calibration
+from hcci.identify import fit_envelope, fit_map, optimize, write_calibration
 
 
 @pytest.fixture(scope="module")
@@ -52,26 +52,75 @@ def numbers(element):
 
 @pytest.fixture(scope="module")
 def maps(engine):
-    """No setting keeps the limit at a load of 6."""
-    grid = {"speed": np.linspace(1100, 3900, 14), "load": [-1, 2.5, 6]}
-    return optimize(engine, minimize="bsfc", limits={"nox": (None, 17)}, margin=0, grid=grid)
+    """At a load of 2, a nox of 60 is out of reach, and the limit on spark allows 26."""
+    grid = {"speed": np.linspace(1100, 3900, 14), "nox": [10, 20, 60]}
+    return optimize(engine, minimize="bsfc", at={"load": 2}, limits={"spark": (None, 20)}, grid=grid)
 
 
-def test_dcm_maps_have_the_first_axis_as_x_and_mark_the_cells_with_no_setting(maps, read_dcm):
+def test_dcm_maps_have_the_first_axis_as_x_and_mark_the_cells_that_miss_their_target(maps, read_dcm):
     found = {name: pd.DataFrame(parameter.values) for name, parameter in read_dcm(maps).items()}
     assert list(found) == ["spark", "ivo", "hcci_feasible"]
     for name in ("spark", "ivo"):
-        expected = maps.tables[name].ffill(axis=1)
+        expected = maps.tables[name].copy()
+        expected[60] = maps.closest[name].to_numpy()
         pd.testing.assert_frame_equal(found[name], expected, check_names=False, rtol=1e-8)
+    np.testing.assert_allclose(found["spark"], [[4, 14, 20]] * 14, atol=0.01)
+    np.testing.assert_allclose(found["ivo"], 102, atol=0.2)  # the objective decides what the target does not
     assert found["hcci_feasible"].to_numpy().tolist() == [[1, 1, 0]] * 14
+
+
+def test_a_cell_whose_target_is_out_of_reach_keeps_the_limits_and_the_envelope_at_its_own_speed(
+    analytic, read_dcm, tmp_path
+):
+    box = {"speed": (1000, 4000), "fuel": (5, 15)}
+    model = analytic(box, load="fuel / 2", noise_level="fuel + speed / 500")
+    points = pd.DataFrame(model.points, columns=list(box)).eval("ca50 = fuel - speed / 500")
+    envelope = fit_envelope(points, actuators=["fuel"], limits={"ca50": {"max": 8}}, conditions=["speed"])
+    grid = {"speed": [1500, 2500, 3500], "load": [4, 6.25]}
+    result = optimize(
+        model, minimize="fuel", limits={"noise_level": (None, 18)}, grid=grid, envelope=envelope
+    )
+    fuel = pd.DataFrame(read_dcm(result)["fuel"].values)[6.25]
+    # The envelope allows 11 at the lowest speed, and the limit does at the highest. Between, 12.5 is met.
+    assert fuel.tolist() == pytest.approx([11, 12.5, 11], abs=0.1)
+    flashed = fuel.rename("fuel").rename_axis("speed").reset_index()
+    assert envelope.contains(flashed).all() and (flashed.eval("fuel + speed / 500") <= 18).all()
+    closest = pd.read_csv(tmp_path / "closest.csv")
+    assert closest["load_predicted"].tolist() == pytest.approx([5.5, 5.5], abs=0.05)
+    assert result.tables["fuel"][6.25].isna().tolist() == [True, False, True]
+
+
+def test_the_closest_setting_keeps_the_other_target_and_the_limit_on_its_own(analytic):
+    model = analytic({"x": (0, 1), "y": (0, 1)}, total="x + y", difference="x - y")
+    goals = {"minimize": "x", "at": {"difference": 0.5}, "grid": {"total": [1, 1.9]}}
+    assert optimize(model, **goals).closest.loc[1, ["x", "y"]].tolist() == pytest.approx([1, 0.5], abs=1e-3)
+    limited = optimize(model, limits={"total": (None, 1.2)}, **goals).closest
+    assert limited.loc[1, ["x", "y"]].tolist() == pytest.approx([0.85, 0.35], abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("goals", "reason"),
+    [
+        ({"grid": {"load": [2, 6]}, "limits": {"nox": (None, 17)}}, "at load = 6: nox <= 17 is out of reach"),
+        ({"grid": {"speed": [2000, 6000]}, "at": {"nox": 10}}, "at speed = 6000: speed was measured only"),
+    ],
+)
+def test_nothing_is_left_to_flash_if_a_cell_cannot_keep_the_limits(engine, tmp_path, caplog, goals, reason):
+    write_calibration(optimize(engine, minimize="bsfc"), tmp_path)
+    assert len(list(tmp_path.glob("calibration.*"))) == 2
+    summary = write_calibration(optimize(engine, minimize="bsfc", **goals), tmp_path, overwrite=True)
+    assert not list(tmp_path.glob("calibration.*")) and (tmp_path / "table_spark.csv").exists()
+    assert summary["unsafe_cells"] == 1 and reason in caplog.text
+    assert "no DCM or CDFX file was written" in (tmp_path / "report.html").read_text("utf-8")
 
 
 def test_cdfx_maps_have_a_group_for_each_y(maps, read_cdfx):
     found = read_cdfx(maps)
-    spark, expected = found["spark"], maps.tables["spark"].ffill(axis=1)
-    assert spark.findtext("CATEGORY") == "MAP" and "hcci_feasible" in spark.findtext("LONG-NAME")
+    spark, expected = found["spark"], maps.tables["spark"].copy()
+    expected[60] = maps.closest["spark"].to_numpy()
+    assert spark.findtext("CATEGORY") == "MAP"
     x, y = map(numbers, spark.iter("SW-AXIS-CONT"))
-    assert x == pytest.approx(expected.index) and y == [-1, 2.5, 6]
+    assert x == pytest.approx(expected.index) and y == [10, 20, 60]
     assert [float(group.findtext("LABEL")) for group in spark.iter("VG")] == y
     np.testing.assert_allclose([numbers(group) for group in spark.iter("VG")], expected.T, rtol=1e-8)
     assert [set(numbers(group)) for group in found["hcci_feasible"].iter("VG")] == [{1}, {1}, {0}]
