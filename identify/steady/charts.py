@@ -53,7 +53,9 @@ class MapCharts:
         for x, y in self.pairs:
             mesh = np.tile(self.center, (AXIS_POINTS**2, 1))
             mesh[:, [x, y]] = np.reshape(np.meshgrid(self._axes[x], self._axes[y]), (2, -1)).T
-            heights = np.where(self._region.excess(mesh) <= 0, self._output(mesh), np.nan)
+            has_data = self._region.excess(mesh) <= 0
+            heights = np.full(len(mesh), np.nan)
+            heights[has_data] = self._output(mesh[has_data])
             meshes[x, y] = {
                 "x": self._axes[x],
                 "y": self._axes[y],

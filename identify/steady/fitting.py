@@ -1,6 +1,7 @@
 """From steady-state points to a scored map: look for outliers, choose each output's model, and test once."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -19,9 +20,9 @@ from hcci.base.settings import validate
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Reading
 from hcci.identify.data_hull import repeat_groups
-from hcci.identify.gp.regression import fit_gp
+from hcci.identify.gp.regression import Posterior, fit_gp
 from hcci.identify.screening.report import screening_summary
-from hcci.identify.steady.families import FitJob, TooFewPoints
+from hcci.identify.steady.families import TooFewPoints
 from hcci.identify.steady.folds import OutputPoints, group_folds, score
 from hcci.identify.steady.model import SteadyModel
 from hcci.identify.steady.outliers import find_outliers
@@ -283,13 +284,8 @@ def _fit_output(
         choice = network_tool(sample, test, settings, progress)
     else:
         choice = cross_validate(sample, settings, progress)
-    reference_rows = np.sort(np.random.default_rng(0).permutation(len(sample.y))[:MAX_REFERENCE_POINTS])
-    output = OutputMap(
-        " + ".join(choice.shares),
-        _surfaces(sample, choice, settings),
-        fit_gp(sample.x[reference_rows], sample.y[reference_rows]),
-        tuple(np.flatnonzero(~used).tolist()),
-    )
+    surfaces, reference = _final_fits(sample, choice, settings)
+    output = OutputMap(" + ".join(choice.shares), surfaces, reference, tuple(np.flatnonzero(~used).tolist()))
     cross_validated = points.test is None and settings.model != "network_tool"
     predicted = choice.held_out if cross_validated else output(test.x)
     nmse = score(test.y, predicted)["nmse"]
@@ -297,10 +293,15 @@ def _fit_output(
     return OutputFit(output, choice, rows, test.x, test.y, predicted, outliers)
 
 
-def _surfaces(sample: OutputPoints, choice: MapChoice, settings: MapSettings) -> tuple[Surface, ...]:
-    jobs = [sample.job(choice.started.get(name) or configured(name, settings)) for name in choice.shares]
+def _final_fits(
+    sample: OutputPoints, choice: MapChoice, settings: MapSettings
+) -> tuple[tuple[Surface, ...], Posterior]:
+    """The chosen families on all points, and the process that gives their uncertainty."""
+    rows = np.sort(np.random.default_rng(0).permutation(len(sample.y))[:MAX_REFERENCE_POINTS])
+    jobs: list[Callable[[], Any]] = [partial(fit_gp, sample.x[rows], sample.y[rows])]
+    jobs += [sample.job(choice.started.get(name) or configured(name, settings)).run for name in choice.shares]
+    reference, *fits = run_jobs(operator.call, jobs)
     surfaces = []
-    fits = run_jobs(FitJob.run, jobs)
     for (family, share), fit in zip(choice.shares.items(), fits, strict=True):
         if isinstance(fit, TooFewPoints):
             raise InputError(
@@ -308,4 +309,4 @@ def _surfaces(sample: OutputPoints, choice: MapChoice, settings: MapSettings) ->
                 "use --model gp or auto, which need fewer."
             )
         surfaces.append(fit.surface.times(share))
-    return tuple(surfaces)
+    return tuple(surfaces), reference

@@ -9,7 +9,9 @@ from hcci.base.arrays import Floats
 from hcci.identify.gp.regression import Posterior
 from hcci.identify.gp.schema import StoredPosterior
 from hcci.identify.steady.schema import StoredOutputMap, StoredSurface
-from hcci.identify.surface.form import BLOCK_ROWS, Surface
+from hcci.identify.surface.form import Surface
+
+BLOCK_ROWS = 128  # whose deviations are computed at once, which bounds the memory
 
 
 @dataclass(frozen=True, eq=False)

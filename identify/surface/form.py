@@ -10,7 +10,7 @@ from hcci.base.arrays import Floats
 from hcci.identify.surface.activations import ACTIVATIONS, activations, center_factors, squared_distances
 
 MAX_EXPONENT = 15.0  # keeps a warp finite for inputs far outside the data
-BLOCK_ROWS = 256  # rows evaluated at once, so that the activations stay in the cache
+BLOCK_VALUES = 32_000  # activations computed at once, so that they stay in the cache
 
 
 def warp(values: Floats, bends: Floats | float) -> Floats:
@@ -89,7 +89,8 @@ class Surface:
         u = warp((x - self.input_centers) * self.input_gains, self.input_bends)
         t = self.constant + ((self.linear + u @ self.quadratic) * u).sum(axis=1)
         for layer in self.layers:
-            for start in range(0, len(u), BLOCK_ROWS):
-                rows = slice(start, start + BLOCK_ROWS)
+            block = max(BLOCK_VALUES // len(layer.weights), 8)
+            for start in range(0, len(u), block):
+                rows = slice(start, start + block)
                 t[rows] += layer(u[rows])
         return self.offset + self.scale * warp(t, self.output_bend)
