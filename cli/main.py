@@ -1,7 +1,5 @@
 """The entry point: finds the command, and turns a user's mistake into one message."""
 
-import atexit
-import gc
 import importlib
 import io
 import sys
@@ -13,6 +11,7 @@ from typer.core import TyperGroup
 
 from hcci.base.errors import InputError
 from hcci.cli.console import show_log
+from hcci.cli.start_up import collect_garbage_rarely
 
 JOBS = {
     "Run an experiment": ("run", "survey", "plan", "watch", "resume", "report", "replay"),
@@ -53,7 +52,7 @@ def _root(
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run one command. Exits with 2 for a user's mistake and 3 for an aborted run."""
     arguments = sys.argv[1:] if arguments is None else arguments
-    atexit.register(gc.freeze)  # spares a last collection, a sixth of a short command's time
+    collect_garbage_rarely()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # results hold ν and −, which a legacy code page lacks
             stream.reconfigure(encoding="utf-8", errors=stream.errors)

@@ -394,12 +394,14 @@ def resumed_config(run: str | Path, overrides: Mapping[str, Any]) -> Config:
 @contextmanager
 def _low_latency_interpreter() -> Iterator[None]:
     """Keep Python itself from delaying an answer: other threads yield sooner, and collections stay short."""
-    interval = sys.getswitchinterval()
+    interval, thresholds = sys.getswitchinterval(), gc.get_threshold()
     sys.setswitchinterval(1e-4)
+    gc.set_threshold(700)  # Python's default, whatever the program has chosen
     gc.freeze()
     try:
         with real_time():
             yield
     finally:
         gc.unfreeze()
+        gc.set_threshold(*thresholds)
         sys.setswitchinterval(interval)

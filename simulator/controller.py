@@ -64,6 +64,7 @@ class Controller:
         self.applied = self._own_point
         """The set values in the last cycle, without trims. A second cylinder's own is named as `fuel[2]`."""
         self._sources = {name: list(config.sources(name)) for name in config.measurements}
+        self._per_cylinder = {name: columns for name, columns in self._sources.items() if len(columns) > 1}
         self._speed_column = config.link.speed
         self._positions = {
             name: measurement.position_of
@@ -166,8 +167,9 @@ class Controller:
                 column: 0.0 - self._binding.drives[column].trim for column in self._drives[FUEL]
             }
 
-        stuck = [column for fault in self._active_faults("stick") for column in self._columns(fault)]
-        self._driven = self.applied | {column: self._driven[column] for column in stuck}
+        before, self._driven = self._driven, dict(self.applied)
+        for fault in self._active_faults("stick"):
+            self._driven |= {column: before[column] for column in self._columns(fault)}
         results = self._first_results or self._run_plants()
         self._first_results = []
         if self._speed_column in self.set_points:
@@ -200,26 +202,25 @@ class Controller:
     def _by_column(self, results: Sequence[Mapping[str, float]]) -> dict[str, float]:
         values = self.applied | {IN_CONTROL: self.state == "rig", self._speed_column: self.settings.speed}
         values |= self.set_points  # a condition that the plant does not give is as it was asked for
-        for name, columns in self._sources.items():
+        values |= results[0]  # a signal that the cylinders share is the first one's
+        for name, columns in self._per_cylinder.items():
             if name in results[0]:
                 for number, column in enumerate(columns):
                     values[column] = results[number % len(results)].get(name, math.nan)
-            elif name in self._positions:  # a plant without phasers is where it is driven
-                for number, column in enumerate(columns):
-                    values[column] = self._cylinder_command(number)[self._positions[name]]
+        for name, actuator in self._positions.items():
+            if name not in results[0]:  # a plant without phasers is where it is driven
+                for number, column in enumerate(self._sources[name]):
+                    values[column] = self._cylinder_command(number)[actuator]
         for fault in self._active_faults("set", "not_available"):
             for column in self._columns(fault):
                 values[column] = math.nan if fault.value is None else fault.value
         return values
 
     def _queue_reports(self, values: Mapping[str, float]) -> None:
-        out_of_range = {
-            field.column: _beyond_range(field)
-            for fault in self._active_faults("out_of_range")
-            for message in self._timing
-            for field in message.fields
-            if field.column in self._columns(fault)
-        }
+        out_of_range: dict[str, SignalCodec] = {}
+        for fault in self._active_faults("out_of_range"):
+            fields = (field for message in self._timing for field in message.fields)
+            out_of_range |= {f.column: _beyond_range(f) for f in fields if f.column in self._columns(fault)}
         for message, (interval, delay) in self._timing.items():
             if self._counter % interval == 0:
                 self._outbox[self._cycles + delay] += message.encode(

@@ -68,11 +68,15 @@ def step_plant(plant: Plant, command: Mapping[str, float], names: Iterable[str])
     except (Exception, SystemExit) as error:
         origin = traceback.extract_tb(error.__traceback__)[-1]
         raise InputError(f"--plant: step() raised {error!r} at {origin.filename}:{origin.lineno}.") from error
+    values = {}
     try:
-        values = {n: math.nan if returned[n] is None else float(returned[n]) for n in names if n in returned}
+        for name in names:
+            if name in returned:
+                value = math.nan if returned[name] is None else float(returned[name])
+                values[name] = value if math.isfinite(value) else math.nan
     except Exception as error:
         raise InputError(f"--plant: step() must return numbers by name, not {returned!r:.200}.") from error
-    return {name: value if math.isfinite(value) else math.nan for name, value in values.items()}
+    return values
 
 
 def _import_class(spec: str) -> Callable[..., Plant]:

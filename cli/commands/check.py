@@ -8,6 +8,7 @@ from typer import Exit, Option
 from hcci.cli.config_options import ConfigName, Plant, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
+from hcci.cli.start_up import import_python_can
 
 
 def command(
@@ -37,6 +38,7 @@ def command(
     """
     loaded = configure(config, sets)
 
+    import_python_can()
     from hcci.cli.run_session import simulation_for
     from hcci.cli.stop_signals import stopping_on_signals
     from hcci.rig.monitor.arming import ask_to_arm

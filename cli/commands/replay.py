@@ -8,6 +8,7 @@ import typer
 from hcci.cli.config_options import RunPath, Sets, parse_sets
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
+from hcci.cli.start_up import import_python_can
 
 if TYPE_CHECKING:
     from hcci.rig.replay import Replay
@@ -22,6 +23,7 @@ def command(run: RunPath, sets: Sets = None, as_json: AsJson = False) -> None:
 
     Example: hcci replay runs/run-1 --set guards.late_combustion.above=18
     """
+    import_python_can()
     from hcci.rig.replay import replay
 
     result = replay(run, parse_sets(sets))

@@ -2,6 +2,7 @@
 
 from hcci.cli.config_options import Arm, NoFit, Plant, RunPath, Sets, parse_sets
 from hcci.cli.options import AsJson
+from hcci.cli.start_up import import_python_can
 
 
 def command(
@@ -16,6 +17,7 @@ def command(
 
     Example: hcci resume runs/run-1
     """
+    import_python_can()
     from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment, resumed_config
 

@@ -8,6 +8,7 @@ from typer import Option
 from hcci.base.errors import InputError
 from hcci.cli.config_options import Arm, ConfigName, Cycles, NoFit, Plant, Seed, Sets, configure, parse_sets
 from hcci.cli.options import AsJson, OutFolder
+from hcci.cli.start_up import import_python_can
 
 
 def command(
@@ -53,6 +54,7 @@ def command(
     # Only a number given on the command line cuts a table short; the config file's does not.
     given_cycles = loaded.cycles if cycles or "cycles" in parse_sets(sets) else None
 
+    import_python_can()
     from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment
 

@@ -8,6 +8,7 @@ from typer import Option
 from hcci.cli.config_options import ConfigName, Plant, Seed, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
+from hcci.cli.start_up import import_python_can
 from hcci.cli.stop_signals import on_stop_signals
 
 SOCKETCAND_PORT = 29536
@@ -48,6 +49,7 @@ def command(
         injected = [*(loaded.simulator.get("faults") or ()), *map(parse_fault, faults)]
         loaded = load_config(loaded, {"simulator.faults": injected})
 
+    import_python_can()
     from hcci.simulator.controller import Controller
     from hcci.simulator.server import HOST, Server
 

@@ -10,6 +10,7 @@ from hcci.cli.config_options import Arm, ConfigName, Plant, Seed, Sets, configur
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson, NoScreen, OutFolder
 from hcci.cli.reader_options import with_reading
+from hcci.cli.start_up import import_python_can
 
 if TYPE_CHECKING:
     from hcci.data.tables.settings import Reading
@@ -54,6 +55,7 @@ def command(
     if no_screen or reading.model_dump(exclude_defaults=True):
         raise InputError("The reading options and --no-screen are for a table. Give it with --points.")
 
+    import_python_can()
     from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment
 

@@ -166,8 +166,11 @@ class Assembler:
         if len(self._open_cycles) == 1 and not whole and cycle == self.counter.newest:
             return []
         closed = cycle if whole else self.counter.newest - math.ceil(self._delay) - 2
-        rows = [self._close(number, time) for number in sorted(self._open_cycles) if number <= closed]
-        return [row for row in rows if row]
+        rows = []
+        for number in sorted(self._open_cycles):
+            if number <= closed and (row := self._close(number, time)):
+                rows.append(row)
+        return rows
 
     def _close(self, cycle: int, time: float) -> CycleData | None:
         values, doubt = self._open_cycles.pop(cycle), self._doubts.pop(cycle, "")
@@ -202,12 +205,20 @@ class Assembler:
         for column, (value, since) in self._slow_values.items():
             values[column] = value if cycle - since <= self._max_ages[column] else math.nan
         values = self._blank | values
-        off_scale = {column: 1 if value > 0 else -1 for column, value in values.items() if math.isinf(value)}
-        values |= dict.fromkeys(off_scale, math.nan)
+        off_scale = _blank_off_scale(values)
         for name, columns in self._cylinder_columns.items():
             values[name] = round(sum(values[column] for column in columns) / len(columns), 9)
         cycle += self._cycle_offset
         return CycleData(cycle, time, values, doubt, tag, obeyed, self._in_control, off_scale, missed)
+
+
+def _blank_off_scale(values: dict[str, float]) -> dict[str, int]:
+    """Make the infinite values NaN. Returns the sign that each had."""
+    if math.isfinite(sum(values.values())):
+        return {}
+    off_scale = {column: 1 if value > 0 else -1 for column, value in values.items() if math.isinf(value)}
+    values |= dict.fromkeys(off_scale, math.nan)
+    return off_scale
 
 
 def _contradicts(new: Mapping[str, float], old: Mapping[str, float]) -> bool:

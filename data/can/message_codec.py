@@ -59,6 +59,7 @@ class MessageCodec:
             for name, value in settings.constants.items()
         ]
         self.fields: list[SignalCodec] = []
+        self.columns: set[str] = set()
         self._selectors: dict[str, list[tuple[SignalCodec, list[int]]]] = {}
         """By multiplexed signal: each multiplexer above it, with the values at which it is present."""
         self._pages: dict[Page, list[SignalCodec]] = {}
@@ -77,6 +78,7 @@ class MessageCodec:
 
     def add(self, field: SignalCodec) -> None:
         self.fields.append(field)
+        self.columns.add(field.column)
         if selectors := self._selectors_of(field.signal):
             self._selectors[field.signal] = selectors
         pages = [tuple((mux, ids[0]) for mux, ids in chain) for chain in self._selectors.values()] or [()]

@@ -23,6 +23,11 @@ class SentCommand(NamedTuple):
     """The first cycle of the unbroken row of commands with these values."""
     tag: Tag | None
 
+    @property
+    def in_control(self) -> bool:
+        """Whether the engine is to run on its values."""
+        return bool(self.values.get(ENABLE)) and not self.values.get(FUEL_CUT)
+
 
 def _resolutions(messages: Mapping[str, MessageCodec]) -> dict[str, float]:
     return {field.column: field.resolution for message in messages.values() for field in message.fields}
@@ -51,10 +56,11 @@ class Pairing:
         """Note a command frame, sent `lateness` cycles after the report of cycle `answered` was due."""
         first, last = answered + self._latency, self._sent[-1]
         values = {**last.values, **values}
-        repeated = last.first == first and values == last.values
+        unchanged = values == last.values
+        repeated = unchanged and last.first == first
         if last.first == first:
             self._sent.pop()
-        self._sent.append(SentCommand(first, values, last.since if values == last.values else first, tag))
+        self._sent.append(SentCommand(first, values, last.since if unchanged else first, tag))
         if lateness > DEADLINE and not repeated:
             self.distrust(first, first + math.ceil(lateness))
 
@@ -69,16 +75,10 @@ class Pairing:
 
         Returns the tag of the command in force, whether the echo agrees with it, and any doubt.
         """
-        due = [sent for sent in self._sent if sent.first <= cycle] or [self._sent[0]]
-        command, obeyed = due[-1], False
-        for sent in (*reversed(due), *self._sent):
-            if self._echoes(values, sent.values):
-                command, obeyed = sent, True
-                break
-
+        command, obeyed = self._in_force(cycle, values)
         doubt = ""
         if len(self._tolerances) < len(self._actuators):
-            if not command.values.get(ENABLE) or command.values.get(FUEL_CUT):
+            if not command.in_control:
                 doubt = "not in control"
             elif cycle in self._uncertain and command.since >= self._uncertain.start:
                 doubt = "late command"
@@ -95,12 +95,26 @@ class Pairing:
 
     def missed(self, cycle: int, values: Mapping[str, float]) -> bool:
         """Whether the echo in a cycle's `values` shows that the command which was due has not acted."""
-        due = [sent for sent in self._sent if sent.first <= cycle]
-        if not due or not due[-1].values.get(ENABLE) or due[-1].values.get(FUEL_CUT):
-            return False
-        if any(self._echoes(values, sent.values) for sent in self._sent if sent.first >= due[-1].first):
-            return False
-        return all(math.isfinite(values.get(name, math.nan)) for name in self._tolerances)
+        for sent in reversed(self._sent):
+            if self._echoes(values, sent.values):
+                return False
+            if sent.first <= cycle:
+                readable = all(math.isfinite(values.get(name, math.nan)) for name in self._tolerances)
+                return sent.in_control and readable
+        return False
+
+    def _in_force(self, cycle: int, values: Mapping[str, float]) -> tuple[SentCommand, bool]:
+        """The command that the echo shows, with the newest due one first. If none, the one that was due."""
+        due = None
+        for sent in reversed(self._sent):
+            if sent.first <= cycle:
+                if self._echoes(values, sent.values):
+                    return sent, True
+                due = due or sent
+        for sent in self._sent:
+            if self._echoes(values, sent.values):
+                return sent, True
+        return due or self._sent[0], False
 
     def _echoes(self, values: Mapping[str, float], sent: Mapping[str, float]) -> bool:
         for name, tolerance in self._tolerances.items():

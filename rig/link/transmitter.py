@@ -32,8 +32,7 @@ class _Outbox:
         """Whether the adapter hands back each frame once it has gone out."""
 
     def is_held_up(self, time: float) -> bool:
-        waiting = self.confirms and bool(self.unconfirmed)
-        return waiting and time > self.unconfirmed[0].timestamp + MAX_DRIVER_DELAY_S
+        return bool(self.unconfirmed) and time > self.unconfirmed[0].timestamp + MAX_DRIVER_DELAY_S
 
 
 class Transmitter:
@@ -97,12 +96,12 @@ class Transmitter:
     def check_progress(self, time: float) -> None:
         """Given the time of a frame on the bus, doubt any command that should have gone out before it."""
         for outbox in self._outboxes.values():
-            if outbox.is_held_up(time) and self._assembler.lateness(time) > DEADLINE:
+            if outbox.confirms and outbox.is_held_up(time) and self._assembler.lateness(time) > DEADLINE:
                 self._held_up = True
                 self._distrust("delayed send", time)
 
     def _send_message(self, message: MessageCodec, outbox: _Outbox) -> bool:
-        if not all(field.column in self._values for field in message.fields):
+        if not self._values.keys() >= message.columns:
             outbox.repeat_at = math.inf  # set points go out only while the rig is in control
             self.repeat_at = min(each.repeat_at for each in self._outboxes.values())
             return True
