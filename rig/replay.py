@@ -12,11 +12,11 @@ import pandas as pd
 
 from hcci.base.errors import InputError
 from hcci.base.pages.notebook import Summarized
+from hcci.data.can.assembly import CycleData
 from hcci.data.run_files import CONFIG, EVENTS
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, load_config
-from hcci.rig.run_log import recorded_cycles, recorded_inputs, whole_events
-from hcci.rig.supervisor.guards import Guards
+from hcci.rig.run_log import recorded_inputs, whole_events
 from hcci.rig.supervisor.inputs import Start
 from hcci.rig.supervisor.schema import RULES
 from hcci.rig.supervisor.state import Event
@@ -94,7 +94,8 @@ def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Repla
     changed = load_config(config, overrides) if overrides else None
 
     recorded = _recorded_decisions(folder)
-    pairs = zip(recorded, _replayed_decisions(folder, config), strict=False)
+    replayed, trips = _decide_again(folder, config)
+    pairs = zip(recorded, replayed, strict=False)
     differences = tuple(filter(None, (_first_difference(old, new) for old, new in pairs)))
     same_rules = all(event.get("rules") == RULES for event in folder.events if event["event"] == "start")
     same_version = same_rules and config.version == metadata.version("hcci")
@@ -103,8 +104,8 @@ def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Repla
         decisions=sum(map(len, recorded)),
         identical=not differences,
         difference=differences[0] if differences else None,
-        trips=_trips(folder, config),
-        would_trip=_trips(folder, changed) if changed else None,
+        trips=trips,
+        would_trip=_decide_again(folder, changed)[1] if changed else None,
         other_version=None if same_version else config.version or "unknown",
         differences=differences,
     )
@@ -120,17 +121,22 @@ def _recorded_decisions(folder: RunFolder) -> Decisions:
     return records
 
 
-def _replayed_decisions(folder: RunFolder, config: Config) -> Decisions:
+def _decide_again(folder: RunFolder, config: Config) -> tuple[Decisions, dict[str, list[int]]]:
+    """The decisions under `config`, and by guard the cycles on which it trips."""
     supervisor = Supervisor(config)
     state = supervisor.initial
     records: Decisions = []
+    trips: dict[str, list[int]] = {name: [] for name in config.guards}
     for given in recorded_inputs(folder):
         if isinstance(given, Start):
             records.append([])
         decision = supervisor.decide(state, given)
         state = decision.state
         records[-1] += decision.events
-    return records
+        if isinstance(given, CycleData):
+            for guard in state.tripped:
+                trips[guard].append(given.cycle)
+    return records, trips
 
 
 def _first_difference(recorded: list[Event], replayed: list[Event]) -> dict[str, Event | None] | None:
@@ -142,14 +148,3 @@ def _first_difference(recorded: list[Event], replayed: list[Event]) -> dict[str,
         if not (same or lost_in_crash):
             return {"recorded": old, "replayed": new}
     return None
-
-
-def _trips(folder: RunFolder, config: Config) -> dict[str, list[int]]:
-    guards = Guards(config)
-    found: dict[str, list[int]] = {name: [] for name in config.guards}
-    state = guards.initial
-    for data in recorded_cycles(folder):
-        state, trips = guards.check(state, data)
-        for trip in trips:
-            found[trip.guard].append(data.cycle)
-    return found

@@ -3,15 +3,16 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
-from scipy.sparse.csgraph import dijkstra
-from scipy.spatial.distance import cdist
 
 from hcci.base.arrays import Floats
 from hcci.data.command_limits import CommandLimits
-from hcci.identify.envelope.envelope import Envelope
 from hcci.rig.planners.planner import Levels
+
+if TYPE_CHECKING:
+    from hcci.identify.envelope.envelope import Envelope
 
 MAX_POINTS = 200
 NEIGHBORS = 6
@@ -45,8 +46,11 @@ class Routes:
         return tuple(waypoints)
 
 
-def find_routes(envelope: Envelope, safe: Levels, limits: CommandLimits) -> Routes:
+def find_routes(envelope: "Envelope", safe: Levels, limits: CommandLimits) -> Routes:
     """The cheapest route from each stable point, where a leg costs its length and more for a thin margin."""
+    from scipy.sparse.csgraph import dijkstra  # slow to import, and a replay only follows routes
+    from scipy.spatial.distance import cdist
+
     order = envelope.order_of(limits.names)
     stable = np.empty((len(envelope.stable), len(order)))
     stable[:, order] = envelope.stable

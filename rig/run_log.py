@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from hcci.base.errors import InputError
 from hcci.data.can.assembly import CycleData
 from hcci.data.run_files import EVENTS
+from hcci.data.wiring import BOOKKEEPING
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.supervisor.inputs import SupervisorInput
 from hcci.rig.supervisor.schema import input_from_event
@@ -33,7 +34,7 @@ def logged_input(event: Event, folder: RunFolder) -> SupervisorInput:
 
 def whole_events(folder: RunFolder) -> list[Event]:
     """The events, except those of cycles whose rows were lost in a crash."""
-    cycles = {*folder.cycles["cycle"], *(e["cycle"] for e in folder.events if e["event"] == "start")}
+    cycles = {*folder.cycles["cycle"].tolist(), *(e["cycle"] for e in folder.events if e["event"] == "start")}
     return [event for event in folder.events if event["cycle"] in cycles]
 
 
@@ -44,8 +45,9 @@ def recorded_cycles(folder: RunFolder) -> Iterator[CycleData]:
     changes |= {event["cycle"]: event["columns"] for event in folder.events if event["event"] == "off_scale"}
     off_scale: Mapping[str, int] = {}
     columns = list(folder.wiring.units)
-    table = folder.cycles[["cycle", "time", "phase", "step", "doubt", *columns]]
-    for cycle, time, phase, step, doubt, *values in table.itertuples(index=False, name=None):
+    table = folder.cycles
+    bookkeeping = [table[name].tolist() for name in BOOKKEEPING]
+    for cycle, time, phase, step, doubt, row in zip(*bookkeeping, table[columns].to_numpy(), strict=True):
         off_scale = changes.get(cycle, off_scale)
-        by_column = dict(zip(columns, values, strict=True))
-        yield CycleData(cycle, time, by_column, doubt, (phase, step), off_scale=off_scale)
+        values = dict(zip(columns, row.tolist(), strict=True))
+        yield CycleData(cycle, time, values, doubt, (phase, step), off_scale=off_scale)
