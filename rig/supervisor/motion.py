@@ -17,7 +17,9 @@ class Motion:
         self._ramps = [min(actuator.ramp, actuator.rate or math.inf) for actuator in actuators]
         self._has_rates = any(actuator.rate for actuator in actuators)
         self._only_ranges = not (self._limits.rules or self._has_rates)
-        self._relight = [config.recovery.relight.get(name) for name in config.actuators]
+        self._relight = [
+            [stage.get(name) for name in config.actuators] for stage in config.recovery.relight_stages
+        ]
 
     def limit(self, wanted: Levels, previous: Levels | None = None) -> Levels:
         """The nearest levels within the limits and constraints, and within the rates from `previous`."""
@@ -30,9 +32,9 @@ class Motion:
         known = zip(wanted, state.last_sent, strict=True)
         state.target = self.limit(tuple(now if math.isnan(level) else float(level) for level, now in known))
 
-    def relight_levels(self, state: State) -> Levels:
-        """The safe point, with the levels of `recovery.relight` in place of its own."""
-        levels = zip(self._relight, state.safe, strict=True)
+    def relight_levels(self, state: State, stage: int) -> Levels:
+        """The safe point, with the levels of one of `recovery.relight_stages` in place of its own."""
+        levels = zip(self._relight[min(stage, len(self._relight) - 1)], state.safe, strict=True)
         return tuple(safe if level is None else level for level, safe in levels)
 
     def route(self, state: State, start: Levels) -> tuple[Levels, ...]:

@@ -1,5 +1,7 @@
 """What the rig does about trouble. Only trouble with the combustion makes it jump."""
 
+import math
+
 from hcci.rig.supervisor.guards import Trip
 from hcci.rig.supervisor.inputs import Answer
 from hcci.rig.supervisor.modes import HOMING, Mode
@@ -14,6 +16,8 @@ FALLBACK_RAMP_CYCLES = 5
 """Cycles of the ramp home that a combustion trip makes at once, if there are no other good levels."""
 DEAD_CYCLES = 2
 """Cycles without work after which the flame is out."""
+RELIGHT_STAGE_CYCLES = 2
+"""Besides the link's latency, the cycles past a guard after which the next stage of relighting follows."""
 MISSED_IN_A_ROW, MISSED_IN_WINDOW, MISSED_WINDOW = 3, 5, 50
 """A controller's missed answers after which the rig retreats."""
 
@@ -59,9 +63,11 @@ def on_trips(transition: Transition, trips: list[Trip], step: int) -> None:
 def _fall_back(transition: Transition) -> None:
     """Answer a combustion trip with the step's fallback, the last good levels, or part of the way home."""
     state = transition.state
+    # A controller's earlier levels were for other targets, and suit only the transient that they were in.
+    steered = state.step and state.step.steered
     if state.mode is Mode.HOLD and state.step and state.step.fallback:
         levels = state.step.fallback
-    elif state.mode not in HOMING and state.good != state.last_sent:
+    elif state.mode not in HOMING and state.good != state.last_sent and not steered:
         levels = state.good
     else:
         levels = transition.motion.toward_safe_point(state, FALLBACK_RAMP_CYCLES)
@@ -79,9 +85,24 @@ def on_failures(transition: Transition) -> None:
             how = "fuel_cut" if transition.config.link.fuel_cut else "hand_back"
             transition.abort(how, failure.describe() + cause)
             return
-    if state.dead and state.dead.cycles >= DEAD_CYCLES:
-        transition.recover(state.dead.describe())
-        transition.motion.aim(state, transition.motion.relight_levels(state))
+    _relight(transition)
+
+
+def _relight(transition: Transition) -> None:
+    """All cylinders get the levels. So when one passes a guard, then or on the way home, they are eased."""
+    state = transition.state
+    flame_out = state.dead if state.dead and state.dead.cycles >= DEAD_CYCLES else None
+    if flame_out:
+        transition.recover(flame_out.describe())
+        if state.knocks is None or flame_out.cycles == DEAD_CYCLES:
+            state.knocks = 0
+    if state.knocks is None:
+        return
+    knocking = any(one.kind == "limit" and one.seen for one in state.failures.values())
+    state.knocks += knocking
+    if flame_out or knocking:
+        stage = math.ceil(state.knocks / (RELIGHT_STAGE_CYCLES + transition.config.link.latency))
+        transition.motion.aim(state, transition.motion.relight_levels(state, stage))
         state.ramp_delay, state.waypoints = 1, ()
 
 

@@ -78,6 +78,8 @@ class State:
     tripped: frozenset[str] = frozenset()
     """The guards that tripped in the last cycle."""
     failures: Failures = field(default_factory=dict)
+    knocks: int | None = None
+    """From the start of a relighting until the safe point: the cycles with a cylinder past a guard."""
     blind: Mapping[tuple[str, str], int] = field(default_factory=dict)
     """By guard and column, the cycles in a row without a value."""
     cycles_unseen: int = 0

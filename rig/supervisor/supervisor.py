@@ -112,6 +112,8 @@ class Supervisor:
         state, on_combustion = transition.state, self.guards.on_combustion
         if state.in_control:
             state.failures = self._cylinders.check(state.failures, data)
+        if state.at_safe_point and not state.dead:
+            state.knocks = None
         state.blind = state.guard_state.blind
         # A cycle that is known to be dead has no phasing, and yet it was seen.
         if state.blind and state.dead:
