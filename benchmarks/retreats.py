@@ -1,8 +1,6 @@
 """Retreats from random points of the envelope, for each cause that does not concern the combustion."""
 
-import math
 from dataclasses import dataclass
-from itertools import pairwise
 from pathlib import Path
 from shutil import rmtree
 
@@ -13,7 +11,7 @@ from benchmarks.harness import Bench
 from hcci.data.cycles import cycles_since
 from hcci.identify import Envelope
 from hcci.rig import Config, Experiment, Finished, Step, load_config
-from hcci.rig.ramp import ramp_cycles, ramp_path
+from hcci.rig.ramp import ramp_through
 from hcci.rig.routes import Routes, find_routes
 from hcci.rig.supervisor.inputs import Fault, WayHome
 from hcci.simulator import Controller, LockStepBus, run_simulated
@@ -73,8 +71,7 @@ class Trial:
         config = self.config
         waypoints = self.routes.waypoints(self.point, config.safe_levels, config.command_limits.width)
         rates = [actuator.ramp / 2 for actuator in config.actuators.values()]
-        corners = [config.safe_levels, *reversed(waypoints), self.point]
-        path = np.vstack([ramp_path(a, b, math.ceil(ramp_cycles(a, b, rates))) for a, b in pairwise(corners)])
+        path = ramp_through([config.safe_levels, *reversed(waypoints), self.point], rates)
         self.step = Step(self.point, 2 * HOLD, via=tuple((tuple(levels), 1) for levels in path.tolist()))
 
     def misfires(self, cause: str, folder: Path) -> np.ndarray | None:

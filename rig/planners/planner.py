@@ -51,6 +51,8 @@ class Step:
     """In a campaign: the conditions to ask the test cell for, from this step on."""
     fallback_set_points: Mapping[str, float] = field(default_factory=dict)
     """Those to ask for instead, as soon as the engine is in trouble."""
+    needs_origin: bool = False
+    """It is dropped if the levels change before it begins, even if it was asked for ahead."""
 
 
 @dataclass(frozen=True)

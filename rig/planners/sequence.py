@@ -7,14 +7,16 @@ from typing import Any, Literal
 
 import numpy as np
 
+from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.identify.envelope.envelope import Envelope
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.pacing import rest_after_retreat
-from hcci.rig.planners.planner import Finished, Observations, Step
+from hcci.rig.planners.planner import Finished, Levels, Observations, Step
 from hcci.rig.planners.sequence_table import operating_point, read_sequence
 from hcci.rig.planners.survey.criteria import load_envelope
-from hcci.rig.ramp import ramp_path
+from hcci.rig.ramp import ramp_path, ramp_rates, ramp_through
+from hcci.rig.routes import Routes, find_routes
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +24,8 @@ log = logging.getLogger(__name__)
 class SequencePlayer:
     """Plays a table as it is, but no faster than the actuators' rates and least holds allow.
 
-    A row that trips a guard is cut short, and the next one follows.
+    A row that trips a guard is cut short, and the next one follows. Only from the levels of the row
+    before does a row begin as it is written: from anywhere else, the rig ramps to it.
     """
 
     phase: Literal["survey", "excite"] = "excite"
@@ -33,6 +36,9 @@ class SequencePlayer:
         self._played = 0
         self._limits = limits = config.command_limits
         self._paced = bool(np.isfinite(limits.rate).any() or (limits.min_hold > 1).any())
+        self._safe = config.safe_levels
+        self._ramps = ramp_rates(config.actuators.values())
+        self._routes = Routes()
         self._levels = np.array(config.safe_levels)
         self._waits = rest_after_retreat(limits, np.zeros_like(limits.min_hold))
         """The cycles until each actuator may step again."""
@@ -51,16 +57,20 @@ class SequencePlayer:
         self._played += 1
         levels = table.levels[row]
         wait, ramp, hold = 0, int(table.ramps[row]), int(table.holds[row])
+        # A row that is asked for ahead expects the levels of the one before, and is dropped without them.
+        displaced = row > 0 and not np.allclose(observations.levels, table.levels[row - 1])
+        approach = self._approach(observations.levels, levels) if displaced else np.empty((0, len(levels)))
         if self._paced:
             self._count_rest(observations)
             travel = self._limits.travel_cycles(observations.levels, levels)
             wait = int(self._waits[travel > 0].max(initial=0))
-            if ramp:
+            if ramp or len(approach):
                 ramp = max(ramp, int(travel.max()))
             else:  # each moves at its own rate, and the hold counts from the last one's arrival
                 hold += int(travel.max(initial=1)) - 1
         waiting = [(observations.levels, wait)] if wait else []
-        ramping = [(tuple(point), 1) for point in ramp_path(observations.levels, levels, ramp).tolist()]
+        path = approach if len(approach) >= ramp else ramp_path(observations.levels, levels, ramp)
+        ramping = [(tuple(point), 1) for point in path.tolist()]
         label = f"step {row + 1:,} of {rows:,}"
         return Step(
             tuple(levels.tolist()),
@@ -68,10 +78,17 @@ class SequencePlayer:
             via=(*waiting, *ramping),
             label=label,
             # A ramp, or a slow actuator, starts where the row before has ended.
-            ahead=not self._paced and not table.ramps[row : row + 2].any(),
+            ahead=not (self._paced or ramping or table.ramps[row : row + 2].any()),
             status=label,
             progress=float(self._progress[row - 1]) if row else 0.0,
+            needs_origin=True,
         )
+
+    def _approach(self, start: Levels, levels: Floats) -> Floats:
+        """A ramp [cycles, actuators]. From the safe point, it is the route of a retreat in reverse."""
+        end = tuple(levels.tolist())
+        route = self._routes.waypoints(end, start, self._limits.width.tolist()) if start == self._safe else ()
+        return ramp_through([start, *reversed(route), end], self._ramps)
 
     def _count_rest(self, observations: Observations) -> None:
         limits = self._limits
@@ -100,6 +117,7 @@ class SequencePlayer:
                 )
         point = {name: value for name, value in self.conditions.items() if name in reach.values}
         self.envelope = envelope = load_envelope(source, config, point)
+        self._routes = find_routes(envelope, config.safe_levels, config.command_limits)
         self.conditions = {**self.conditions, **envelope.conditions}
         levels = self._table.levels[:, envelope.order_of(config.actuators)]
         outside = np.flatnonzero(~envelope.contains(levels))

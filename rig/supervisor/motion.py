@@ -4,7 +4,7 @@ import math
 
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Levels
-from hcci.rig.ramp import ramp_once
+from hcci.rig.ramp import ramp_once, ramp_rates
 from hcci.rig.supervisor.modes import HOMING, Mode
 from hcci.rig.supervisor.state import State
 
@@ -14,7 +14,7 @@ class Motion:
         actuators = config.actuators.values()
         self._limits = config.command_limits
         self._ranges = [actuator.limits for actuator in actuators]
-        self._ramps = [min(actuator.ramp, actuator.rate or math.inf) for actuator in actuators]
+        self._ramps = ramp_rates(actuators)
         self._has_rates = any(actuator.rate for actuator in actuators)
         self._only_ranges = not (self._limits.rules or self._has_rates)
         self._relight = [

@@ -68,7 +68,7 @@ def _begin_step(transition: Transition, plan: Plan) -> None:
     state, step = transition.state, plan.step
     state.step_number += 1
     from_any_origin = step.ahead or (state.step and state.step.ahead)
-    if plan.origin != state.target and not from_any_origin:
+    if plan.origin != state.target and (step.needs_origin or not from_any_origin):
         transition.log("dropped", "it was chosen for other levels than these", number=state.step_number)
         transition.decision.step_results.append(StepResult(state.step_number, step, "dropped"))
         return

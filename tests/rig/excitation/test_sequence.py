@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from hcci.base.errors import InputError
-from hcci.rig import load_config, plan
+from hcci.rig import load_config, plan, replay
 from hcci.rig.planners.sequence_table import read_sequence
+from hcci.simulator.settings import parse_fault
 
 HEADER = "fuel_mass,ivo,evc,hold\n"
 
@@ -69,10 +70,33 @@ def test_a_ramp_starts_from_where_the_engine_is(play):
     assert fuel.iloc[-1][0] == pytest.approx(9.2)  # from 9.25, the last level that had proved good
 
 
+@pytest.mark.parametrize("fault", ["set:nmep=0@60+1", "set:ca50=25@53+1", "lose:Conditions@60+7"])
+@pytest.mark.parametrize(("ramp", "known"), [(0, False), (2, False), (0, True)])
+def test_after_a_trip_or_a_retreat_the_rig_ramps_to_the_next_row(play, envelope, fault, ramp, known):
+    rows = f"9.5,103,-98,20,0\n10,103,-95,40,0\n11,95,-88,10,{ramp}\n11.5,95,-88,10,0\n"
+    played = play(
+        "fuel_mass,ivo,evc,hold,ramp\n" + rows,
+        sets={"simulator.faults": [parse_fault(fault)]},
+        envelope=envelope if known else None,
+    )
+    np.testing.assert_allclose(played.steps.iloc[2:, :3], [(11, 95, -88), (11.5, 95, -88)])
+    cycles = played.run.cycles
+    third, fourth = (cycles.query(f"step == {number}") for number in played.steps.index[2:])
+    moves = cycles[["fuel_mass", "ivo", "evc"]].diff().abs()
+    fallbacks = [trip["cycle"] + 1 for trip in played.events("trip")]
+    assert (moves.loc[third.index.difference(fallbacks)].max() <= [0.102, 1.02, 1.02]).all()
+    assert (third["fuel_mass"] == 11).sum() == 11, "the ramp's last cycle, and the hold"
+    assert fourth["fuel_mass"].tolist() == [11.5] * 10, "the table's own jumps stay"
+    assert replay(played.run.path).identical
+
+
 def test_a_plan_is_played(play, envelope):
     table = plan("paper", envelope, cycles=400)
     played = play(table.to_csv(index=False), envelope=envelope)
-    np.testing.assert_allclose(played.steps["evc"], table["evc"], atol=0.011)
+    # A row that trips on the ramp to it is never reached.
+    held = played.steps.index.isin([event["number"] for event in played.events("held")])
+    assert len(held) == len(table) and held.sum() > len(table) / 2
+    np.testing.assert_allclose(played.steps["evc"][held], table["evc"][held], atol=0.011)
     assert not played.events("outside_envelope")
 
 
