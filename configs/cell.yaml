@@ -100,7 +100,7 @@ recovery:
   patience: 100 # cycles at the safe point before giving up
   abort: hand_back
   max_failing: 20 # cycles of a dead or knocking cylinder before the fuel is cut
-  # relight: {fuel_mass: 12, ivo: 80, evc: -112} # where a dead cylinder lights again, if not at the safe point
+  # relight: {fuel_mass: [12, 7.1], ivo: 80, evc: -112} # where a dead cylinder lights again; 7.1 once one knocks
 
 cleaning: # what counts as a misfire (an invalid value does too), and how many cycles after one are not fitted
   misfire: {ca50: {above: latest_ca50}, nmep: {below: lowest_nmep}}

@@ -52,8 +52,9 @@ start:
   conditions: {speed: 50, intake_temp: 5, coolant_temp: 5}
 
 # More fuel and more trapped heat: at the safe point a dead cylinder can take 40 cycles to light.
+# A cylinder that burns bears that heat only with little fuel.
 recovery:
-  relight: {fuel_mass: 12, ivo: 80, evc: -112}
+  relight: {fuel_mass: [12, 7.1], ivo: 80, evc: -112}
 
 # Every cycle at a stable point keeps these limits, and those of the guards.
 survey:

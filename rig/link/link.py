@@ -11,7 +11,7 @@ from hcci.data.wiring import FRAME_LOST
 from hcci.rig.config.safety import Abort
 from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
 from hcci.rig.link.transmitter import Transmitter
-from hcci.rig.supervisor.inputs import Fault, Missed, Silence
+from hcci.rig.supervisor.inputs import Cause, CauseKind, Fault, Missed, Silence
 from hcci.rig.supervisor.state import Command
 
 SILENCES_PER_TIMEOUT = 4
@@ -98,7 +98,7 @@ class Link:
             reason += f"; never received: {', '.join(self._assembler.missing) or 'a whole cycle'}"
             if self.problems["error frame"]:
                 reason += ". Error frames came instead, so check the bit rate"
-        return [Silence(), self._fault(reason, "safe_point")]
+        return [Silence(), self._fault(reason, "safe_point", "silence")]
 
     @property
     def command_pending(self) -> bool:
@@ -158,7 +158,8 @@ class Link:
         if message in self._commands:
             if self._transmitter.confirm(message, frame):
                 return []
-            return [Fault(f"another node sends {message.message.name}, the rig's own message")]
+            reason = f"another node sends {message.message.name}, the rig's own message"
+            return [Fault(reason, cause=Cause("link"))]
         if message is None and not frame.is_error_frame:
             return []
         self._transmitter.check_progress(frame.timestamp)
@@ -202,13 +203,14 @@ class Link:
             return self._fault(f"the controller took back control, by its watchdog or a restart; {pause}")
         self._had_control |= self._enabled and bool(data.in_control)
         if self._ignored_cycles > self._settings.max_lost and (data.missed or not incomplete):
-            return self._fault(f"the controller ignored the commands of {self._ignored_cycles} cycles")
+            reason = f"the controller ignored the commands of {self._ignored_cycles} cycles"
+            return self._fault(reason, kind="ignored")
         if gap > self._settings.max_lost:  # commands may still arrive, so the rig ramps home
-            return self._fault(f"{gap} cycles in a row were lost or incomplete", "safe_point")
+            return self._fault(f"{gap} cycles in a row were lost or incomplete", "safe_point", "lost")
         return None
 
-    def _fault(self, reason: str, abort: Abort = "hand_back") -> Fault:
+    def _fault(self, reason: str, abort: Abort = "hand_back", kind: CauseKind = "link") -> Fault:
         counts = ", ".join(f"{count} × {problem}" for problem, count in self.problems.most_common(4))
         if error := self._transmitter.last_error or self._last_error:
             counts += f"; last error: {error}"
-        return Fault(f"{reason} ({counts})" if counts else reason, abort)
+        return Fault(f"{reason} ({counts})" if counts else reason, abort, Cause(kind))

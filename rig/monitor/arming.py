@@ -63,9 +63,13 @@ def _describe_campaign(config: Config) -> str:
 
 def _describe_failure(config: Config) -> str:
     recovery = config.recovery
-    levels = [f"{name} {level:g}" for name, level in recovery.relight.items() if level is not None]
+    first, *eased = (
+        ", ".join(f"{name} {level:g}" for name, level in stage.items()) or "the safe point"
+        for stage in recovery.relight_stages
+    )
+    on_knock = f", and on knock at {', then at '.join(eased)}" if first != eased[-1] else ""
     action = "the fuel is cut" if config.link.fuel_cut else "the engine is handed back"
     return (
-        f"A dead cylinder is relit at {', '.join(levels) or 'the safe point'}. "
+        f"A dead cylinder is relit at {first}{on_knock}. "
         f"After {recovery.max_failing} dead or knocking cycles, {action}.\n"
     )

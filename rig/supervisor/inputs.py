@@ -2,13 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hcci.rig.config.safety import Abort
 from hcci.rig.planners.planner import Levels, Phase, SafePoint, Step
 from hcci.rig.routes import Routes
 
 KeyName = Literal["pause", "skip", "stop"]
+CauseKind = Literal[
+    "guard", "invalid", "blind", "condition", "combustion", "silence", "lost", "ignored", "link", "other"
+]
+"""A guard's limit, its invalid or its absent signal; a condition; an engine that does not burn well; a silent
+controller, lost cycles, ignored commands or another fault of the link; or nothing that a signal shows."""
+
+
+class Cause(NamedTuple):
+    """What an abort is due to, for programs. Its `reason` is for people."""
+
+    kind: CauseKind = "other"
+    name: str = ""
+    """Of the guard or the condition."""
+    target: float | None = None
+    """The value that the condition should have."""
 
 
 @dataclass(frozen=True)
@@ -120,6 +135,7 @@ class Fault:
 
     reason: str
     abort: Abort = "hand_back"
+    cause: Cause = field(default_factory=Cause)
 
 
 SupervisorInput = (

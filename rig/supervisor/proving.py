@@ -4,6 +4,7 @@ import math
 
 from hcci.data.can.assembly import CycleData
 from hcci.data.wiring import FRAME_LOST
+from hcci.rig.supervisor.inputs import Cause
 from hcci.rig.supervisor.modes import Mode, Trigger
 from hcci.rig.supervisor.transition import Transition
 
@@ -16,7 +17,7 @@ def watch_conditions(transition: Transition, data: CycleData) -> None:
     state = transition.state
     if data.doubt == FRAME_LOST:
         return
-    state.awaited = _unmet_condition(transition, data)
+    state.unmet, state.awaited = _unmet_condition(transition, data)
     state.cycles_outside = state.cycles_outside + 1 if state.awaited else 0
     state.cycles_within = 0 if state.awaited else state.cycles_within + 1
     retreats = state.cycles_outside >= OUTSIDE_CYCLES and transition.fire(Trigger.AWAIT)
@@ -42,14 +43,15 @@ def prove(transition: Transition, data: CycleData) -> None:
     if state.cycles_unhealthy > needed + recovery.patience:
         what = "does not burn well" if starting else "did not recover"
         reason = f"the engine {what} at the safe point in {state.cycles_unhealthy} cycles"
-        transition.abort(recovery.abort, f"{reason} ({state.last_trip_reason or 'frames were lost'})")
+        reason += f" ({state.last_trip_reason or 'frames were lost'})"
+        transition.abort(recovery.abort, reason, Cause("combustion" if state.last_trip_reason else "lost"))
     elif state.at_safe_point and state.recoveries_in_a_row > recovery.attempts and not troubled:
-        transition.abort(
-            recovery.abort, f"no step held after {recovery.attempts} recoveries ({state.last_trip_reason})"
-        )
+        reason = f"no step held after {recovery.attempts} recoveries ({state.last_trip_reason})"
+        transition.abort(recovery.abort, reason, Cause("combustion"))
     elif not conditions_hold:
-        if state.awaited and state.elapsed > config.start.patience:
-            transition.abort("safe_point", f"the envelope's conditions were not reached: {state.awaited}")
+        if state.unmet and state.elapsed > config.start.patience:
+            reason = f"the envelope's conditions were not reached: {state.awaited}"
+            transition.abort("safe_point", reason, state.unmet)
     elif not state.cycles_unhealthy:
         state.good = state.safe
         event = "recovered" if state.mode is Mode.RECOVER else "proven"
@@ -62,20 +64,23 @@ def delay_hand_back(transition: Transition) -> None:
     state, recovery = transition.state, transition.config.recovery
     state.cycles_unhealthy += 1
     if state.cycles_unhealthy > recovery.patience:
-        transition.abort(recovery.abort, "the engine does not burn well at the safe point")
+        transition.abort(
+            recovery.abort, "the engine does not burn well at the safe point", Cause("combustion")
+        )
         if state.mode is Mode.SETTLE:
             transition.fire(Trigger.READY)
 
 
-def _unmet_condition(transition: Transition, data: CycleData) -> str:
-    """The first condition that is not the envelope's, in words. One without a value is not met."""
+def _unmet_condition(transition: Transition, data: CycleData) -> tuple[Cause | None, str]:
+    """The first condition that is not the envelope's, also in words. One without a value is not met."""
     for name, target in transition.state.conditions.items():
         if name not in transition.config.measurements:
             continue
         tolerance = transition.config.tolerance(name, target)
         value = data.values[name]
         if math.isnan(value):
-            return f"{name} has no valid value"
+            return Cause("condition", name, target), f"{name} has no valid value"
         if abs(value - target) > tolerance:
-            return f"{name} is {value:.5g}, not within {tolerance:g} of {target:.5g}"
-    return ""
+            words = f"{name} is {value:.5g}, not within {tolerance:g} of {target:.5g}"
+            return Cause("condition", name, target), words
+    return None, ""

@@ -3,7 +3,7 @@
 import math
 
 from hcci.rig.supervisor.guards import Trip
-from hcci.rig.supervisor.inputs import Answer
+from hcci.rig.supervisor.inputs import Answer, Cause
 from hcci.rig.supervisor.modes import HOMING, Mode
 from hcci.rig.supervisor.steps import end_step
 from hcci.rig.supervisor.transition import Transition
@@ -46,7 +46,7 @@ def on_trips(transition: Transition, trips: list[Trip], step: int) -> None:
     if combustion and state.in_control and not (moved_on and trip.action == "skip"):
         _fall_back(transition)
     if trip.action not in ("skip", "recover"):
-        transition.abort(trip.action, trip.reason)
+        transition.abort(trip.action, trip.reason, Cause("guard" if trip.seen else "invalid", trip.guard))
         return
     if step not in (0, state.last_tripped_step):
         state.last_tripped_step = step
@@ -81,9 +81,9 @@ def on_failures(transition: Transition) -> None:
     state.cycles_healthy = 0
     for failure in state.failures.values():
         if failure.kind != "misfire" and failure.cycles >= recovery.max_failing:
-            cause = f" ({state.last_trip_reason})" if state.tripped else ""
+            trip = f" ({state.last_trip_reason})" if state.tripped else ""
             how = "fuel_cut" if transition.config.link.fuel_cut else "hand_back"
-            transition.abort(how, failure.describe() + cause)
+            transition.abort(how, failure.describe() + trip, Cause("combustion"))
             return
     _relight(transition)
 
@@ -114,7 +114,7 @@ def on_blindness(transition: Transition) -> None:
     reason = f"{guard} is blind: {column} has had no valid value for {cycles} cycles"
     # If frames are lost, the link names that one cycle earlier.
     if cycles > transition.config.link.max_lost + 1:
-        transition.abort("safe_point", reason)
+        transition.abort("safe_point", reason, Cause("blind", guard))
     elif cycles >= BLIND_CYCLES:
         state.last_trip_reason = reason
         transition.recover(reason)
@@ -125,7 +125,8 @@ def count_unseen(transition: Transition) -> None:
     state = transition.state
     state.cycles_unseen += 1
     if state.outcome and state.in_control and state.cycles_unseen > transition.config.recovery.patience:
-        transition.abort("hand_back", f"the combustion was not seen for {state.cycles_unseen} cycles")
+        reason = f"the combustion was not seen for {state.cycles_unseen} cycles"
+        transition.abort("hand_back", reason, Cause("lost"))
 
 
 def on_answer(transition: Transition, answer: Answer) -> None:

@@ -11,6 +11,8 @@ from hcci.rig.planners.planner import Phase, SafePoint, Step
 from hcci.rig.routes import Routes
 from hcci.rig.supervisor.inputs import (
     Answer,
+    Cause,
+    CauseKind,
     Fault,
     Finish,
     Key,
@@ -63,6 +65,8 @@ def input_to_event(given: SupervisorInput) -> dict[str, Any]:
             event = {"event": "silence"}
         case Fault():
             event = {"event": "fault", "abort": given.abort}
+            if given.cause != Cause():
+                event["cause"] = given.cause._asdict()
     return event | {"reason": given.reason}
 
 
@@ -88,6 +92,8 @@ def _store_step(step: Step) -> dict[str, Any]:
         "progress": step.progress,
         "steered": step.steered,
     }
+    if step.needs_origin:
+        stored["needs_origin"] = True
     if step.set_points or step.fallback_set_points:
         stored |= {"set_points": step.set_points, "fallback_set_points": step.fallback_set_points}
     return stored
@@ -126,7 +132,8 @@ def input_from_event(event: Mapping[str, Any]) -> SupervisorInput:
         case "silence":
             return Silence(common.reason)
         case "fault":
-            return Fault(common.reason, StoredFault.model_validate(event).abort)
+            fault = StoredFault.model_validate(event)
+            return Fault(common.reason, fault.abort, fault.cause.restore())
 
 
 class StoredInput(Schema):
@@ -158,6 +165,7 @@ class StoredStep(Schema):
     status: str
     progress: float | None
     steered: bool = False
+    needs_origin: bool = False
     set_points: dict[str, float] = Field(default_factory=dict)
     fallback_set_points: dict[str, float] = Field(default_factory=dict)
 
@@ -213,5 +221,15 @@ class StoredKey(Schema):
     key: Literal["pause", "skip", "stop"]
 
 
+class StoredCause(Schema):
+    kind: CauseKind = "other"
+    name: str = ""
+    target: float | None = None
+
+    def restore(self) -> Cause:
+        return Cause(self.kind, self.name, self.target)
+
+
 class StoredFault(Schema):
     abort: Abort
+    cause: StoredCause = Field(default_factory=StoredCause)

@@ -10,7 +10,7 @@ from hcci.rig.planners.planner import Levels, Phase, SafePoint, Step, StepResult
 from hcci.rig.routes import Routes
 from hcci.rig.supervisor.cylinders import Failure, Failures
 from hcci.rig.supervisor.guards import GuardState
-from hcci.rig.supervisor.inputs import Finish, Plan
+from hcci.rig.supervisor.inputs import Cause, Finish, Plan
 from hcci.rig.supervisor.modes import DISABLED, Mode
 
 Event = dict[str, Any]
@@ -37,8 +37,9 @@ class State:
     cycles_counted: int = 0
     """Cycles that count toward `cycles` in the config."""
     conditions: Mapping[str, float] = field(default_factory=dict)
+    unmet: Cause | None = None
     awaited: str = ""
-    """The condition that is not met."""
+    """The condition that is not met, and the same in words."""
     cycles_outside: int = 0
     cycles_within: int = 0
     """In a row, outside and within the conditions."""

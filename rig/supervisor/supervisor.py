@@ -179,7 +179,7 @@ class Supervisor:
             case Key(key="stop"):
                 transition.stop("stopped", given.reason)
             case Fault():
-                transition.abort(given.abort, given.reason)
+                transition.abort(given.abort, given.reason, given.cause)
             case Unsent():
                 state.unsent = True
             case Missed():

@@ -5,6 +5,7 @@ from typing import Any
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import StepResult
 from hcci.rig.supervisor.guards import Guards
+from hcci.rig.supervisor.inputs import Cause
 from hcci.rig.supervisor.modes import HOMING, TRANSITIONS, Mode, Trigger
 from hcci.rig.supervisor.motion import Motion
 from hcci.rig.supervisor.state import Decision, State
@@ -53,7 +54,7 @@ class Transition:
             self.log("stop", reason)
             self.fire(Trigger.STOP)
 
-    def abort(self, how: str, reason: str) -> None:
+    def abort(self, how: str, reason: str, cause: Cause) -> None:
         """The first cause stands. A later one is added to it only if it makes the abort harder."""
         state = self.state
         trigger = Trigger(how)
@@ -64,7 +65,7 @@ class Transition:
             return
         elif reason != state.reason:
             state.reason += f"; then {reason}"
-        self.log("abort", reason, abort=how)
+        self.log("abort", reason, abort=how, cause=cause._asdict())
         self.fire(trigger)
 
     def log(self, event: str, reason: str, **details: Any) -> None:

@@ -15,7 +15,7 @@ from hcci.data.run_files import target_column
 from hcci.identify.control.predictive import PredictiveController
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Levels
-from hcci.rig.supervisor.inputs import Answer, Fault
+from hcci.rig.supervisor.inputs import Answer, Cause, Fault
 from hcci.rig.supervisor.modes import Mode
 from hcci.rig.supervisor.state import State
 from hcci.rig.tracking.planner import TargetPlanner
@@ -153,9 +153,9 @@ class Tracker:
         wanted = self.planner.conditions.get(name, self._speed)
         if abs(self._speed - wanted) <= self._config.tolerance(name, wanted):
             return None
-        return Fault(
-            f"the model and its envelope hold at {wanted:.0f} rpm, but the engine runs at {self._speed:.0f}"
-        )
+        held = f"the model and its envelope hold at {wanted:.0f} rpm"
+        cause = Cause("condition", name, wanted)
+        return Fault(f"{held}, but the engine runs at {self._speed:.0f}", cause=cause)
 
     def _targets(self, state: State, cycles_later: int) -> Floats | None:
         """Over the horizon [cycles, tracked], if a step is being steered."""

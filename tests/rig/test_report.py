@@ -109,6 +109,19 @@ def test_each_kind_of_abort_draws_its_signal_against_its_limit(rehearse, fault, 
     assert values[timeline.x == cycle + (name == "seconds")] == pytest.approx(reached, abs=0.05)
 
 
+@pytest.mark.parametrize("stated", [True, False], ids=["by its cause", "as in format version 1"])
+def test_the_signal_is_found_whatever_the_words_of_the_reason(rehearse, stated):
+    path = rehearse(faults=["set:coolant_temp=120@30"]).folder.path
+    events = [json.loads(line) for line in (path / "events.jsonl").read_text().splitlines()]
+    for event in events:
+        event["reason"] = event["reason"].replace("coolant_temp", "the water")
+        if not stated:
+            event.pop("cause", None)
+    (path / "events.jsonl").write_text("".join(json.dumps(event) + "\n" for event in events))
+    (strip,) = ending_sections(CleanedRun.read(path))[0].blocks[-1].strips
+    assert (strip.title, strip.limits) == ("coolant_temp (°C)", [110])
+
+
 def test_a_condition_that_was_not_reached_is_drawn_against_its_band(rehearse):
     run = rehearse(conditions={"speed": 2800}, sets={"start.patience": 20})
     (strip,) = ending_sections(CleanedRun.read(run.folder.path))[0].blocks[-1].strips

@@ -11,7 +11,8 @@ from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, Step, load_config
 from hcci.rig.config.combustion import watches_combustion
 from hcci.rig.routes import find_routes
-from hcci.simulator import Controller, LockStepBus, run_simulated
+from hcci.rig.supervisor.inputs import Answer
+from hcci.simulator import Controller, Engine, LockStepBus, run_simulated
 from hcci.simulator.settings import parse_fault
 
 ACTUATORS = ["fuel_mass", "ivo", "evc"]
@@ -112,6 +113,62 @@ def test_a_dead_cylinder_gets_the_levels_for_relighting(rehearse):
     dead = run.folder.cycles.query("nmep == 0")
     assert dead[ACTUATORS].to_numpy()[2:].tolist() == [[12, 103, -112]] * 4
     assert run.folder.ending[0] == "completed"
+
+
+@pytest.mark.parametrize(
+    ("fuel", "stages"),
+    [([12, 7.1], [[7.1, 80, -112]] * 3 + [[9.5, 103, -98]] * 5), (12, [[9.5, 103, -98]] * 8)],
+)
+def test_relighting_is_eased_while_another_cylinder_knocks(rehearse, fuel, stages):
+    faults = ["set:nmep_1=0@20+16", "set:max_pressure_rise_2=12@25+8"]
+    run = rehearse([Step(FAR, 80)], faults=faults, sets={"cylinders": 2, "recovery.relight.fuel_mass": fuel})
+    levels = run.folder.cycles.query("nmep_1 == 0")[ACTUATORS].to_numpy()
+    np.testing.assert_allclose(levels[2:6], [[12, 80, -112]] * 4)
+    np.testing.assert_allclose(levels[6:14], stages, atol=0.01)
+    assert run.folder.ending[0] == "completed"
+    run.assert_reproducible()
+
+
+@pytest.mark.parametrize("cylinders", [1, 4])
+def test_no_cylinder_goes_on_knocking_during_or_after_a_relighting(tmp_path, cylinders):
+    """The built-in engine, with a step that puts the first cylinder's flame out."""
+
+    class Interrupted(Engine):
+        cycles = 0
+
+        def __init__(self, seed):
+            super().__init__(seed)
+            self.first = seed == 0
+
+        def step(self, command):
+            self.cycles += 1
+            unfuelled = self.first and 80 <= self.cycles < 83
+            return super().step(command | {"fuel_mass": 0} if unfuelled else command)
+
+    (tmp_path / "steps.csv").write_text("fuel_mass,ivo,evc,hold\n9,103,-100,100\n")
+    config = load_config("simulated", {"cylinders": cylinders})
+    job = {"sequence": tmp_path / "steps.csv", "plant": Interrupted, "fit": False}
+    assert run_simulated(config, tmp_path / "run", **job)["outcome"] == "completed"
+    cycles = RunFolder(tmp_path / "run").cycles
+    assert (cycles.evc == -112).sum() > 5
+    assert (cycles.filter(like="max_pressure_rise") > 8).sum().max() <= 2
+
+
+def test_a_trip_under_a_controller_moves_no_further_than_five_cycles_of_the_ramp(rehearse):
+    """Ten cycles earlier, the controller was at quite other levels."""
+
+    def steer(bus, experiment):
+        def answer(item):
+            if getattr(item, "step", 0) and not experiment.loop.state.tripped:
+                experiment.loop.inputs.append(Answer((7.5, 103, -112) if item.cycle < 40 else FAR))
+
+        experiment.loop.listeners.append(answer)
+
+    run = rehearse([Step(FAR, 80, steered=True)], faults=["set:ca50=25@36+1"], wrap=steer)
+    levels = run.folder.cycles.set_index("cycle")[ACTUATORS]
+    trip = run.events("trip")[0]["cycle"]
+    assert (levels.fuel_mass[trip - 8], levels.fuel_mass[trip]) == (7.5, 12)
+    assert (levels.loc[trip:].diff().abs().max() <= 5.1 * RAMPS).all()
 
 
 def test_the_levels_for_relighting_are_not_kept_blindly(rehearse):
