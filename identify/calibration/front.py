@@ -15,7 +15,7 @@ from hcci.identify.calibration.problem import MapEvaluation, TableCell, equaliti
 from hcci.identify.calibration.search import SettingSearch, slsqp_minimax
 from hcci.identify.data_hull import ranges
 
-GENERATIONS = 3, 30  # the second search is only for a front with gaps, which may hide a branch
+GENERATIONS = 3, 10  # the second search is only for a front with gaps, which may hide a branch
 MAX_MISSING_SHARE = 0.2  # of the points that were asked for; with more missing, the front has gaps
 TARGET_BAND = 0.01  # of a range: a population cannot hit a target exactly, SLSQP after it can
 MIN_SPACING = 1e-3  # of a range: settings that differ by less are one point of the front
@@ -59,7 +59,7 @@ def pareto_front(search: SettingSearch) -> Floats:
 def _evolve(cell: TableCell, population: Floats, generations: int) -> Floats:
     goals = cell.problem.goals
     survival = RankAndCrowding(crowding_func="pcd" if len(goals.objectives) == 2 else "mnn")
-    algorithm = NSGA2(goals.front_points, sampling=population, survival=survival)
+    algorithm = NSGA2(goals.front_points, sampling=population, survival=survival, eliminate_duplicates=False)
     evolved = minimize(_CellProblem(cell), algorithm, ("n_gen", generations), seed=goals.seed)
     return np.asarray(evolved.pop.get("X"))
 
@@ -77,6 +77,7 @@ class _Front:
         self._spans = np.maximum(np.ptp(self.corners, axis=0), 1e-3)
         self._starts, self._start_costs = ends, self.corners
         self._fruitless_starts: set[int] = set()
+        self._gap_edges: set[tuple[int, int]] = set()
 
     def add_starts(self, z: Floats) -> None:
         """Keep those rows of `z` that are about feasible, for later searches to start from."""
@@ -93,7 +94,12 @@ class _Front:
             """The terms of Wierzbicki's achievement function, whose minimum is that point."""
             return np.asarray((costs - reference) / self._spans @ self._weights)
 
-        nearest = int(achievement(self._start_costs).max(axis=1).argmin())
+        terms = achievement(self._start_costs)
+        nearest = int(terms.max(axis=1).argmin())
+        # A gap's edge is the local minimum of one term, and so of every reference for which that term leads.
+        edge = nearest, int(terms[nearest].argmax())
+        if edge in self._gap_edges:
+            return False
         starts = [self._starts[nearest]]
         if nearest not in self._fruitless_starts:
             # At an end of the front a gradient is zero, and SLSQP can stall there.
@@ -102,13 +108,18 @@ class _Front:
             found = slsqp_minimax(
                 cell, start, lambda at: achievement(at.costs()), cell.constraints, rough=True
             )
-            if found is not None and np.abs(found - self.members).max(axis=1).min() > MIN_SPACING:
+            if found is not None and self._is_new(found):
                 extrapolated = (2 * found - self.members[-1]).clip(0, 1)  # often next to the following point
                 self.add_starts(np.array([found, extrapolated]))
                 self.members.append(found)
                 return True
         self._fruitless_starts.add(nearest)
+        if not self._is_new(starts[0]):
+            self._gap_edges.add(edge)
         return False
+
+    def _is_new(self, z: Floats) -> bool:
+        return bool(np.abs(z - self.members).max(axis=1).min() > MIN_SPACING)
 
 
 def _weighted_sum(weights: Floats, evaluation: MapEvaluation) -> Floats:

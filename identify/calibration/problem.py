@@ -35,6 +35,7 @@ STATUS = "status"
 OK = "ok"
 BINDING = "binding"
 CHOSEN = "chosen"
+DIFFERENCE_STEPS = 1e-6, 1e-3  # the least and the most, as shares of the inputs' ranges
 
 
 @dataclass(frozen=True)
@@ -91,9 +92,8 @@ class Problem:
         self.goals = goals = _with_model_names(goals, list(self.signals))
         held = [*goals.at, *goals.grid]
         named = [*goals.objectives, *goals.limits, *held]
-        self.poor_outputs = [
-            name for name, output in self.maps.items() if name in named and (output.nmse or 0) > POOR_NMSE
-        ]
+        self._named_outputs = [name for name in self.maps if name in named]
+        self.poor_outputs = [name for name in self._named_outputs if (self.maps[name].nmse or 0) > POOR_NMSE]
         self._refuse_poor_maps()
         self.data_region = None if goals.whole_range else model.data_region(named)
         self.ranges = {signal.name: self._allowed_range(signal) for signal in model.inputs}
@@ -165,6 +165,18 @@ class Problem:
     def span(self, name: str) -> float:
         """The measured range of a signal, in which its costs and violations are counted."""
         return self.signals[name].maximum - self.signals[name].minimum or 1.0
+
+    @cached_property
+    def difference_step(self) -> float:
+        """For gradients: the root of the outputs' rounding error (Nocedal and Wright, 2006, section 8.1).
+
+        A smooth process through thousands of points sums terms that nearly cancel, and loses half its digits.
+        """
+        least, most = DIFFERENCE_STEPS
+        spans = [self.span(name) for name in self.inputs]
+        line = np.median(self.model.points, axis=0) + np.outer(least * np.arange(16), spans)
+        errors = [np.diff(self.maps[name](line), 2).std() / self.span(name) for name in self._named_outputs]
+        return float(np.clip(max(errors, default=0.0) ** 0.5, least, most))
 
     def envelope_violations(self, x: Floats) -> Floats:
         assert self._in_envelope

@@ -25,7 +25,6 @@ from hcci.identify.calibration.problem import (
 CLEARANCE = 2e-6  # of a range: searches aim this far inside a limit, so that rounding never breaks it
 TARGET_TOLERANCE = 1e-5  # of a range
 MISS_CLEARANCE = 1e-4  # of a range: at the very end of an output's reach, SLSQP has no room to move
-DIFFERENCE_STEP = 1e-6
 COST_SCALE = 0.2  # SLSQP's first step is then at most a tenth of the ranges, and stays in its basin
 VIOLATION_PENALTY = 5.0  # when ranking starts
 MAX_TERMS = 12  # of a hull's many facets, only the near ones matter
@@ -80,7 +79,7 @@ def slsqp_minimax(
         """The terms of the targets, costs and limits; their Jacobian; and how many of them are costs."""
         nonlocal best, best_cost
         z = np.frombuffer(point).clip(0, 1)
-        steps = np.where(z > 0.5, -DIFFERENCE_STEP, DIFFERENCE_STEP)
+        steps = np.where(z > 0.5, -1, 1) * cell.problem.difference_step
         evaluation = cell.evaluate(np.vstack([z, z + np.diag(steps)]))
         cost = _largest(costs(evaluation))
         target_errors = [evaluation.violations(target) for target in targets]
