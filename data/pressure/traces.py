@@ -81,12 +81,18 @@ def _unit(grid: TraceGrid, columns: Sequence[int] | Ints) -> str:
     return units.pop() if units else grid.unit
 
 
+def _names_channel(name: str, channel: str) -> bool:
+    """Whether `channel` is a part of a column's name. Cylinder 1 is no part of cylinder 12."""
+    end = r"(?!\d)" if channel[-1].isdigit() else ""
+    return bool(re.search(re.escape(channel) + end, name, re.IGNORECASE))
+
+
 def _from_columns(grid: TraceGrid, angles: Floats, first: int, channel: str | None) -> Traces:
     columns = np.arange(first, grid.shape[1])
     if grid.names:
         names = grid.names[first:]
         others = [bool(STATISTIC.fullmatch(name) or _NOT_PRESSURE.search(name)) for name in names]
-        chosen = [channel.lower() in name.lower() for name in names] if channel else np.invert(others)
+        chosen = [_names_channel(name, channel) for name in names] if channel else np.invert(others)
         columns = columns[chosen]
     if not len(columns):
         raise InputError(f"{grid.source}: no column of pressures. {suggest(channel or '?', grid.names)}")

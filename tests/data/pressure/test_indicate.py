@@ -126,6 +126,15 @@ LAYOUTS = {
 }
 
 
+def test_the_channel_of_cylinder_1_leaves_out_cylinder_12(tmp_path, fired, motored):
+    first, twelfth = (
+        wide(cycles, names=[f"PCYL{cylinder} cycle {n}" for n in range(6)])
+        for cylinder, cycles in ((1, fired), (12, motored))
+    )
+    first.join(twelfth).to_csv(tmp_path / "v12.csv")
+    check(indicate(tmp_path / "v12.csv", channel="pcyl1", **ENGINE), fired)
+
+
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_layouts(tmp_path, fired, name):
     LAYOUTS[name](fired, tmp_path / name)
