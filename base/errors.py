@@ -2,7 +2,9 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 
@@ -30,3 +32,15 @@ def import_extra(module: str, extra: str, purpose: str) -> ModuleType:
         raise InputError(
             f"{purpose} needs {module}. In your clone of hcci, run: pip install '.[{extra}]'"
         ) from error
+
+
+@contextmanager
+def wrap_read_errors(path: Path, kind: str) -> Iterator[None]:
+    """Turn whatever a format's library raises for a damaged file into one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise InputError(f"{path}: not {kind} that can be read ({cause}). Export it again.") from error

@@ -1,14 +1,13 @@
 """Writing without loss: paths that hold no earlier work, and files that are written whole or not at all."""
 
-import atexit
 import errno
 import itertools
 import os
 import re
 import time
 import uuid
-from collections.abc import Collection, Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from hcci.base.errors import InputError
@@ -16,20 +15,10 @@ from hcci.base.errors import InputError
 REPLACE_ATTEMPTS = 10
 REPLACE_INTERVAL_S = 0.05
 
-_RUN_LOGS = re.compile(
-    r"config\.yaml|cycles\.csv|events\.jsonl|frames(-\d+)?\.log|points\.csv|sequence\.\w+|.+\.dbc",
-    re.IGNORECASE,
-)
-"""The files of a run folder that only the engine could give again."""
 _FILE_SUFFIX = re.compile(
     r"\.(c|cc|cdfx|cpp|csv|dcm|dll|fmu|h|html|json|m|mat|mf4|onnx|parquet|pdf|pkl|py|slx|so|txt|xlsx|ya?ml|zip)",
     re.IGNORECASE,
 )
-_made_folders: list[Path] = []
-
-
-def is_run_folder(folder: Path) -> bool:
-    return (folder / "config.yaml").is_file() and (folder / "cycles.csv").is_file()
 
 
 def check_folder_name(out: Path) -> None:
@@ -40,36 +29,40 @@ def check_folder_name(out: Path) -> None:
         raise InputError(f"{out}: no {out.suffix} file can be written here. Give --out a folder.")
 
 
-def reserve_output_folder(out: Path | None, default: str) -> Path:
-    """A folder for new results: `out` if it holds nothing, or without `out` a numbered one."""
-    if out is None:
-        return make_numbered_folder(default)
+def check_new_folder(out: Path) -> None:
+    """Refuse a folder for new results, unless it is absent or empty."""
     check_folder_name(out)
     if out.exists() and any(out.iterdir()):
         raise InputError(f"{out} already holds files. Give --out a new or empty folder.")
-    return out
 
 
 def make_numbered_folder(stem: str) -> Path:
     """Make the first unused of `stem-1`, `stem-2`, …, so that no other job can take it."""
-    if not Path(stem).parent.exists():
-        _made_folders.append(Path(stem).parent.absolute())
     for number in itertools.count(1):
         folder = Path(f"{stem}-{number}")
         folder.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             folder.mkdir()
             break
-    _made_folders.append(folder.absolute())
     return folder
 
 
-@atexit.register
-def remove_unused_folders() -> None:
-    """Remove the numbered folders that this program made and left empty."""
-    while _made_folders:
+@contextmanager
+def new_folder(out: str | Path | None, stem: str) -> Iterator[Path]:
+    """`out`, once checked; or else a numbered folder, which is removed if the block leaves it empty."""
+    if out:
+        check_new_folder(Path(out))
+        yield Path(out)
+        return
+    had_parent = Path(stem).parent.exists()
+    folder = make_numbered_folder(stem)
+    try:
+        yield folder
+    finally:
         with suppress(OSError):
-            _made_folders.pop().rmdir()
+            folder.rmdir()
+            if not had_parent:
+                folder.parent.rmdir()
 
 
 def check_output_file(
@@ -81,16 +74,12 @@ def check_output_file(
         out: The file.
         suffixes: Those of the formats that can be written. A name without a suffix promises no format.
         inputs: The files that the job reads, which `overwrite` does not release.
-        overwrite: Whether another file at `out` may be replaced. A run's logs never are.
+        overwrite: Whether another file at `out` may be replaced.
     """
     if out.is_dir():
         raise InputError(f"{out} is a folder. Give --out a file name.")
-    if out.exists():
-        if any(source and source.exists() and out.samefile(source) for source in inputs):
-            raise InputError(f"{out} is the file that is being read. Choose another --out.")
-        target = out.resolve()
-        if _RUN_LOGS.fullmatch(target.name) and is_run_folder(target.parent):
-            raise InputError(f"{out} is a log of a run, which is never replaced. Choose another --out.")
+    if out.exists() and any(source and source.exists() and out.samefile(source) for source in inputs):
+        raise InputError(f"{out} is the file that is being read. Choose another --out.")
     if out.suffix and out.suffix.lower() not in suffixes:
         choices = " or ".join(suffixes)
         raise InputError(f"{out}: cannot be written as {out.suffix}. Give a name that ends in {choices}.")

@@ -2,12 +2,11 @@
 
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stdout
+from contextlib import redirect_stdout
 
 import typer
 
 from hcci.base.errors import InputError
-from hcci.base.output import remove_unused_folders
 from hcci.cli.console import progress_bars, show_result
 from hcci.cli.stop_signals import stopping_on_signals
 from hcci.rig.config.config import Config
@@ -29,9 +28,7 @@ def run_session(
     as_json: bool,
 ) -> None:
     """`prepare` makes the experiment from a config, and is told whether it will run in lock-step."""
-    with ExitStack() as stack:
-        stack.callback(remove_unused_folders)
-        stack.enter_context(redirect_stdout(sys.stderr))  # a plant's or a driver's prints are no result
+    with redirect_stdout(sys.stderr):  # a plant's or a driver's prints are no result
         simulation = simulation_for(config, plant)
         config = simulation.config if simulation else config
         if fit and not (config.model.inputs and config.model.outputs):

@@ -1,6 +1,7 @@
 """What a run's files are called, and its table of cycles, which is read like any other table."""
 
 import io
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,15 +15,32 @@ from hcci.data.wiring import Wiring
 CONFIG = "config.yaml"
 CYCLES = "cycles.csv"
 EVENTS = "events.jsonl"
+MODEL = "model.json"
 ENVELOPE = "envelope.json"
 RISK = "risk.json"
 USING = "using"
 """In a closed-loop run: the folder with the controller's model.json and risk.json."""
+_LOGS = re.compile(
+    r"config\.yaml|cycles\.csv|events\.jsonl|frames(-\d+)?\.log|points\.csv|sequence\.\w+|.+\.dbc",
+    re.IGNORECASE,
+)
+"""The files of a run folder that only the engine could give again."""
 
 
 def target_column(output: str) -> str:
     """The column of cycles.csv with an output's targets in a closed-loop run."""
     return f"{output}_target"
+
+
+def is_run_folder(folder: Path) -> bool:
+    return (folder / CONFIG).is_file() and (folder / CYCLES).is_file()
+
+
+def refuse_run_log(out: Path) -> None:
+    """No option lets a result replace a log of a run."""
+    target = out.resolve()
+    if target.exists() and _LOGS.fullmatch(target.name) and is_run_folder(target.parent):
+        raise InputError(f"{out} is a log of a run, which is never replaced. Choose another --out.")
 
 
 def check_run_folder(folder: Path) -> None:

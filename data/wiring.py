@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from functools import cached_property
 from itertools import cycle, starmap, zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from hcci.base.errors import suggest
 from hcci.base.settings import Settings, validate
@@ -25,6 +25,10 @@ TRANSIT = "transit"
 """The phase of a campaign's cycles on the way to an operating point."""
 FRAME_LOST = "frame lost"
 """The doubt of a cycle whose empty cells were never received, rather than reported as invalid."""
+
+OneOrMany = Annotated[
+    tuple[str, ...], BeforeValidator(lambda given: (given,) if isinstance(given, str) else given)
+]
 
 
 class Scaling(Settings):
@@ -158,7 +162,7 @@ class MessageSettings(Settings):
 class LinkSettings(Settings):
     """How the rig and the controller talk."""
 
-    dbc: tuple[str, ...] = Field(default=(REFERENCE_DBC,), min_length=1)
+    dbc: OneOrMany = Field(default=(REFERENCE_DBC,), min_length=1)
     encoding: str | None = None
     """Of the DBC files, if it is not cp1252."""
     enable: str
@@ -175,11 +179,6 @@ class LinkSettings(Settings):
     """Cycles in a row that may be lost, incomplete or not as commanded."""
     messages: dict[str, MessageSettings] = Field(default_factory=dict)
 
-    @field_validator("dbc", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return (given,) if isinstance(given, str) else given
-
 
 class Wiring(Settings):
     """All that it takes to turn frames into cycles."""
@@ -188,7 +187,7 @@ class Wiring(Settings):
     link: LinkSettings
     actuators: dict[str, Actuator] = Field(min_length=1)
     measurements: dict[str, Measurement] = Field(min_length=1)
-    constraints: tuple[str, ...] = Field(default=(), max_length=200)
+    constraints: OneOrMany = Field(default=(), max_length=200)
     """Linear rules between actuators, such as `main - pilot >= 8`."""
 
     @staticmethod
@@ -248,11 +247,6 @@ class Wiring(Settings):
             rates={name: actuator.rate for name, actuator in self.actuators.items()},
             min_holds={name: actuator.min_hold for name, actuator in self.actuators.items()},
         )
-
-    @field_validator("constraints", mode="before")
-    @classmethod
-    def _one_or_many(cls, given: Any) -> Any:
-        return (given,) if isinstance(given, str) else given
 
     @model_validator(mode="after")
     def _constraints_leave_room(self) -> Self:

@@ -14,7 +14,7 @@ from typing import Any, Self
 import can
 
 from hcci.base.errors import InputError
-from hcci.base.output import reserve_output_folder
+from hcci.base.output import check_new_folder
 from hcci.base.progress import Progress, silent
 from hcci.base.windows import real_time
 from hcci.data.can.dbc_binding import DbcBinding
@@ -153,7 +153,7 @@ class Experiment:
     def new(
         cls,
         config: ConfigSource,
-        out: str | Path | None,
+        out: str | Path,
         *,
         cycles: int | None = None,
         seed: int | None = None,
@@ -166,10 +166,9 @@ class Experiment:
         planner: Planner | None = None,
         lock_step: bool = False,
     ) -> Self:
-        """Prepare a run. The parameters are those of `run_experiment`, except for these.
+        """Prepare a run. The parameters are those of `run_experiment`, except for one.
 
         Args:
-            out: None chooses the first free folder of runs/run-1, runs/run-2, …
             lock_step: The bus is a `LockStepBus`, whose engine waits for each command.
         """
         overrides: dict[str, int | None] = {}
@@ -179,27 +178,16 @@ class Experiment:
             overrides["seed"] = seed
         config = load_config(config, overrides)
         config.require_safe_point()
-        other_job = sequence or survey_only or planner
         if bool(track) != bool(using):
             raise InputError(
                 "--track and --using go together: a table of targets, and the model to follow it."
             )
-        if track and (other_job or earlier):
+        if track and (sequence or survey_only or planner or earlier):
             raise InputError("--track goes with neither --sequence nor --earlier.")
-        if config.operating_points and (track or sequence or planner):
-            raise InputError(
-                "operating_points: a campaign chooses its own steps. For a --sequence, a --track or your own "
-                "planner, give --set operating_points=null."
-            )
-        if config.operating_points and not (
-            config.cycles or survey_only or config.excitation.until_converged
-        ):
-            raise InputError(
-                "cycles is not set, so the first operating point would never end. Give --cycles."
-            )
-        if lock_step and not (config.cycles or track or other_job or config.excitation.until_converged):
-            raise InputError("cycles is not set, so this run would never end. Give --cycles.")
-        folder = reserve_output_folder(Path(out) if out else None, "runs/run")
+        steps_given = bool(track or sequence or planner)
+        _check_job(config, steps_given=steps_given, survey_only=survey_only, lock_step=lock_step)
+        folder = Path(out)
+        check_new_folder(folder)
 
         envelope = Path(envelope) if envelope else None
         if envelope and envelope.is_dir():
@@ -334,7 +322,7 @@ class Experiment:
 
     def _prepare_folder(self) -> None:
         if self._record_number == 1:
-            reserve_output_folder(self.folder, "")  # another run may have taken it in the meantime
+            check_new_folder(self.folder)  # another run may have taken it in the meantime
             start_folder(self.folder, self.config, self._tracker.columns if self._tracker else ())
             if self.tracking:
                 self.tracking.save(self.folder)
@@ -381,6 +369,20 @@ class Experiment:
             with closing(link), closing(self._tracker) if self._tracker else nullcontext():
                 link.discard_backlog()
                 self.loop.run(link, recorder)
+
+
+def _check_job(config: Config, *, steps_given: bool, survey_only: bool, lock_step: bool) -> None:
+    """Refuse a campaign whose steps are given, and a run without an end that no operator will stop."""
+    if config.operating_points and steps_given:
+        raise InputError(
+            "operating_points: a campaign chooses its own steps. For a --sequence, a --track or your own "
+            "planner, give --set operating_points=null."
+        )
+    if config.cycles or steps_given or survey_only or config.excitation.until_converged:
+        return
+    if config.operating_points or lock_step:
+        endless = "the first operating point" if config.operating_points else "this run"
+        raise InputError(f"cycles is not set, so {endless} would never end. Give --cycles.")
 
 
 def resumed_config(run: str | Path, overrides: Mapping[str, Any]) -> Config:

@@ -31,6 +31,7 @@ class ModelPlant:
                 "Fit the model with the config's names, or name the config's actuators after its inputs."
             )
         self._stepper = Stepper(model)
+        self._inputs = set(inputs)
         self._random = np.random.default_rng(seed)
         self._constant_inputs = {
             signal.name: signal.mean
@@ -43,14 +44,12 @@ class ModelPlant:
         """By what the screen learned in the run that the model comes from."""
         if self.risk and not set(self.risk.names) <= set(inputs):
             self.risk = None
-        self.measurements = (*self._constant_inputs, *(signal.name for signal in model.outputs))
         self.outside_cycles = 0
         """Cycles driven outside the training range, where the model knows nothing of misfire."""
 
     def step(self, command: Mapping[str, float]) -> dict[str, float]:
         conditions = {name: command.get(name, mean) for name, mean in self._constant_inputs.items()}
-        inputs = {signal.name for signal in self._stepper.model.inputs}
-        command = {name: value for name, value in command.items() if name in inputs}
+        command = {name: value for name, value in command.items() if name in self._inputs}
         # An engine has been running at its own settings for a while when the rig takes over.
         outputs = self._stepper.step(command) if self._settled else self._stepper.settle(command)
         self._settled = True

@@ -79,8 +79,8 @@ def command(
     Example: hcci fit log.csv --inputs fuel_mass,ivo,evc --outputs nmep,ca50
     """
     from hcci.base.output import make_numbered_folder
-    from hcci.base.result_folder import check_result_folder
     from hcci.base.settings import validate
+    from hcci.data.result_folder import check_result_folder
     from hcci.identify.dynamic.settings import ModelSettings
 
     given = {

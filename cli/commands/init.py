@@ -22,7 +22,7 @@ def command(
 
     Example: hcci init my-cell.yaml
     """
-    from hcci.rig.config.config import bundled
+    from hcci.configs import bundled
     from hcci.rig.config.template import TEMPLATE, write_config_template
 
     if file and out:

@@ -64,8 +64,8 @@ def command(
     Example: hcci map points.csv --inputs speed,load,ivo,ignition --outputs bsfc,nox
     """
     from hcci.base.output import make_numbered_folder
-    from hcci.base.result_folder import check_result_folder
     from hcci.base.settings import validate
+    from hcci.data.result_folder import check_result_folder
     from hcci.identify.steady.settings import MapSettings
 
     given = {"inputs": names(inputs), "outputs": names(outputs), "rows": rows, "test_rows": test_rows}

@@ -70,8 +70,8 @@ def command(
     Example: hcci optimize models/map-1 --minimize bsfc --limit 'nox<=4' --at load=4 --grid speed=1000:4000:7
     """
     from hcci.base.output import make_numbered_folder
-    from hcci.base.result_folder import check_result_folder
     from hcci.base.settings import validate
+    from hcci.data.result_folder import check_result_folder
     from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
 
     given = {

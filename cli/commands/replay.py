@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
+from hcci.base.wording import counted
 from hcci.cli.config_options import RunPath, Sets, parse_sets
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson
@@ -63,5 +64,4 @@ def _cycles(cycles: list[int]) -> str:
     shown = ", ".join(map(str, cycles[:SHOWN_CYCLES]))
     if len(cycles) > SHOWN_CYCLES:
         shown += ", …"
-    noun = "cycle" if len(cycles) == 1 else "cycles"
-    return f"{len(cycles):,} {noun}: {shown}"
+    return f"{counted(len(cycles), 'cycle')}: {shown}"

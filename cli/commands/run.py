@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from hcci.base.errors import InputError
+from hcci.base.output import new_folder
 from hcci.cli.config_options import Arm, ConfigName, Cycles, NoFit, Plant, Seed, Sets, configure, parse_sets
 from hcci.cli.options import AsJson, OutFolder
 from hcci.cli.start_up import import_python_can
@@ -58,21 +59,22 @@ def command(
     from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment
 
-    run_session(
-        loaded,
-        lambda config, lock_step: Experiment.new(
-            config,
-            out,
-            cycles=given_cycles,
-            envelope=envelope,
-            sequence=sequence,
-            track=track,
-            using=using,
-            earlier=earlier or (),
-            lock_step=lock_step,
-        ),
-        plant=plant,
-        arm=arm,
-        fit=not (no_fit or track),
-        as_json=as_json,
-    )
+    with new_folder(out, "runs/run") as folder:
+        run_session(
+            loaded,
+            lambda config, lock_step: Experiment.new(
+                config,
+                folder,
+                cycles=given_cycles,
+                envelope=envelope,
+                sequence=sequence,
+                track=track,
+                using=using,
+                earlier=earlier or (),
+                lock_step=lock_step,
+            ),
+            plant=plant,
+            arm=arm,
+            fit=not (no_fit or track),
+            as_json=as_json,
+        )

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from hcci.base.errors import InputError
+from hcci.base.output import new_folder
 from hcci.cli.config_options import Arm, ConfigName, Plant, Seed, Sets, configure
 from hcci.cli.console import show_result
 from hcci.cli.options import AsJson, NoScreen, OutFolder
@@ -59,13 +60,14 @@ def command(
     from hcci.cli.run_session import run_session
     from hcci.rig.experiment import Experiment
 
-    run_session(
-        loaded,
-        lambda config, lock_step: Experiment.new(
-            config, out, survey_only=True, earlier=earlier or (), lock_step=lock_step
-        ),
-        plant=plant,
-        arm=arm,
-        fit=False,
-        as_json=as_json,
-    )
+    with new_folder(out, "runs/run") as folder:
+        run_session(
+            loaded,
+            lambda config, lock_step: Experiment.new(
+                config, folder, survey_only=True, earlier=earlier or (), lock_step=lock_step
+            ),
+            plant=plant,
+            arm=arm,
+            fit=False,
+            as_json=as_json,
+        )

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from cantools.database import Database, Message
 
-from hcci import configs
 from hcci.base.errors import InputError
+from hcci.configs import bundled
 from hcci.data.wiring import REFERENCE_DBC
 
 MAX_FLAWED_MESSAGES = 200
@@ -54,7 +54,7 @@ class _MessageEntries:
 
 
 def dbc_path(name: str | Path) -> Path:
-    return Path(configs.__file__).with_name("reference.dbc") if name == REFERENCE_DBC else Path(name)
+    return bundled("reference.dbc") if name == REFERENCE_DBC else Path(name)
 
 
 def load_dbc(names: Iterable[str | Path], encoding: str | None = None) -> Dbc:

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats
-from hcci.base.errors import InputError, suggest
+from hcci.base.errors import InputError, suggest, wrap_read_errors
 from hcci.data.tables.cells import cell_kind, parse_number
 from hcci.data.tables.columns import find_name, name_and_unit, take_columns, unit_of
 from hcci.data.tables.dialect import SPACES, Dialect, find_dialect, open_text, split_rows
@@ -24,7 +24,7 @@ from hcci.data.tables.matlab import mat_variables
 from hcci.data.tables.metadata import metadata
 from hcci.data.tables.reader import file_format, load_table
 from hcci.data.tables.settings import Reading
-from hcci.data.tables.size_limits import check_bytes, wrap_read_errors
+from hcci.data.tables.size_limits import check_bytes
 
 log = logging.getLogger(__name__)
 

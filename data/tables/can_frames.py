@@ -12,8 +12,8 @@ import can
 from cantools import logreader
 from cantools.database import Message
 
+from hcci.base.errors import wrap_read_errors
 from hcci.data.tables.mdf import mdf_frames
-from hcci.data.tables.size_limits import wrap_read_errors
 
 UNTIMED = "candump without time"
 """The file type whose frames have only an order. Their time stamps count them."""

@@ -14,10 +14,10 @@ import pandas as pd
 from cantools.database import Message, Signal
 from numpy.typing import NDArray
 
-from hcci import configs
 from hcci.base.arrays import Ints
 from hcci.base.errors import InputError
 from hcci.base.yaml_loader import read_yaml
+from hcci.configs import bundled
 from hcci.data.can.assembly import assemble
 from hcci.data.can.dbc_file import dbc_path, load_dbc
 from hcci.data.can.j1939 import is_j1939, parameter_group
@@ -155,7 +155,7 @@ def _reference_wiring(dbc: Sequence[Path], received: set[str]) -> Wiring | None:
     reference = dbc_path(REFERENCE_DBC).read_bytes().split()
     if len(dbc) != 1 or dbc_path(str(dbc[0])).read_bytes().split() != reference:
         return None
-    config = Path(configs.__file__).with_name("simulated.yaml")
+    config = bundled("simulated.yaml")
     cylinders = max(sum(name.startswith("Combustion") for name in received), 1)
     return Wiring.from_config(read_yaml(config) | {"cylinders": cylinders}, str(config))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from hcci.base.wording import printable
 from hcci.data.tables.columns import columns_of, unit_of
 
 
@@ -39,10 +40,6 @@ def list_channels(table: pd.DataFrame) -> list[ChannelSummary]:
     return channels
 
 
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
-
-
 def channel_lines(channels: Sequence[ChannelSummary]) -> list[str]:
     """The channels as aligned lines, without a terminal's control characters."""
     rows = [("channel", "unit", "values", "range")]
@@ -51,7 +48,7 @@ def channel_lines(channels: Sequence[ChannelSummary]) -> list[str]:
             span = "text" if channel.values else ""
         else:
             span = f"{channel.minimum:.6g} to {channel.maximum:.6g}"
-        rows.append((_printable(channel.name), _printable(channel.unit), f"{channel.values:,}", span))
+        rows.append((printable(channel.name), printable(channel.unit), f"{channel.values:,}", span))
     widths = [max(len(row[index]) for row in rows) for index in range(3)]
     return [
         f"{name:{widths[0]}}  {unit:{widths[1]}}  {count:>{widths[2]}}  {span}".rstrip()

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hcci.base.errors import InputError, import_extra, suggest
+from hcci.base.errors import InputError, import_extra, suggest, wrap_read_errors
 from hcci.data.tables.cleanup import named_table
 from hcci.data.tables.columns import find_name
 from hcci.data.tables.metadata import with_metadata
-from hcci.data.tables.size_limits import MAX_COLUMNS, check_shape, wrap_read_errors
+from hcci.data.tables.size_limits import MAX_COLUMNS, check_shape
 
 log = logging.getLogger(__name__)
 

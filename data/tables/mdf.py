@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hcci.base.arrays import Floats
-from hcci.base.errors import InputError, import_extra
+from hcci.base.errors import InputError, import_extra, wrap_read_errors
 from hcci.data.named_states import unavailable_codes
 from hcci.data.tables.channels import Channel
 from hcci.data.tables.mdf_links import check_block_lists
-from hcci.data.tables.size_limits import check_shape, wrap_read_errors
+from hcci.data.tables.size_limits import check_shape
 
 if TYPE_CHECKING:
     from can import Message

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from hcci.base.errors import InputError, import_extra
+from hcci.base.errors import InputError, import_extra, wrap_read_errors
 from hcci.base.settings import validate
 from hcci.data.run_files import CONFIG, check_run_folder, read_cycles, read_wiring
 from hcci.data.tables.cells import numbers_among
@@ -21,7 +21,7 @@ from hcci.data.tables.matlab import read_mat
 from hcci.data.tables.mdf import read_mdf
 from hcci.data.tables.metadata import metadata, with_metadata
 from hcci.data.tables.settings import Column, Reading
-from hcci.data.tables.size_limits import check_bytes, check_shape, wrap_read_errors
+from hcci.data.tables.size_limits import check_bytes, check_shape
 from hcci.data.tables.text import read_text
 
 Source = pd.DataFrame | str | os.PathLike[str]

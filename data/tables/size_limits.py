@@ -1,8 +1,4 @@
-"""How large a table may be, and the error for a file that a library cannot read."""
-
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+"""How large a table may be."""
 
 from hcci.base.errors import InputError
 
@@ -25,15 +21,3 @@ def check_shape(rows: int, columns: int, source: object, max_columns: int = MAX_
         raise InputError(f"{source}: more than the limit of {max_columns:,} columns. Export fewer.")
     if rows * columns > MAX_CELLS:
         raise InputError(f"{source}: more than the limit of {MAX_CELLS:,} cells. Split it into parts.")
-
-
-@contextmanager
-def wrap_read_errors(path: Path, kind: str) -> Iterator[None]:
-    """Turn whatever a format's library raises for a damaged file into one message."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:200] or type(error).__name__
-        raise InputError(f"{path}: not {kind} that can be read ({cause}). Export it again.") from error

@@ -12,14 +12,14 @@ from typing import Any
 import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from hcci.base.errors import InputError, suggest
+from hcci.base.errors import InputError, suggest, wrap_read_errors
 from hcci.data.tables.cells import cell_kind, proven_marks
 from hcci.data.tables.cleanup import clean_table
 from hcci.data.tables.columns import find_name
 from hcci.data.tables.header import MAX_HEADER_ROWS, Header, find_header
 from hcci.data.tables.percent_cells import column_number, percent_cells
 from hcci.data.tables.settings import Reading
-from hcci.data.tables.size_limits import check_bytes, wrap_read_errors
+from hcci.data.tables.size_limits import check_bytes
 
 log = logging.getLogger(__name__)
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pydantic_core
 
 from hcci.base.output import check_output_file, write_bytes, write_text
+from hcci.data.run_files import refuse_run_log
 from hcci.data.tables.columns import columns_of, unit_of
 from hcci.data.tables.mdf_writer import to_mdf
 
@@ -68,4 +69,5 @@ def to_csv(table: pd.DataFrame, *, units: bool = False) -> str:
 
 def check_table_file(out: Path, inputs: Iterable[Path | None] = (), *, overwrite: bool = False) -> None:
     """Check that a table that is made from the files `inputs` may be written to `out`."""
+    refuse_run_log(out)
     check_output_file(out, (".csv", ".txt", ".mf4"), inputs=inputs, overwrite=overwrite)

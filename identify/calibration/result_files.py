@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from hcci.base.result_folder import write_results
+from hcci.data.result_folder import write_results
 from hcci.data.tables.writer import write_table
 from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.cdfx import write_cdfx

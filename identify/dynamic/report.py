@@ -12,7 +12,7 @@ import plotly.graph_objects as go
 from hcci.base.arrays import Floats, Ints
 from hcci.base.pages.charts import GRAY, RED, chart, label
 from hcci.base.pages.page import Section, Table
-from hcci.base.result_folder import write_results
+from hcci.data.result_folder import write_results
 from hcci.data.signals import Signal
 from hcci.identify.dynamic import diagnostics
 from hcci.identify.dynamic.fitting import Identification

@@ -1,9 +1,8 @@
 """The `cleaning` section of a config: what a misfire is, and how many cycles it affects."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, model_validator
 
 from hcci.base.settings import Settings
 from hcci.data.limits import Interval
@@ -36,10 +35,3 @@ class CleaningSettings(Settings):
     """By measurement. One cylinder is enough. A config drops the default of a signal that it lacks."""
     after: int = Field(default=3, ge=0, le=1000)
     """Cycles after a misfire that are left out too: they burn its fuel and lack its heat."""
-
-    @field_validator("misfire", mode="before")
-    @classmethod
-    def _null_removes(cls, given: Any) -> Any:
-        if isinstance(given, Mapping):
-            return {name: limits for name, limits in given.items() if limits is not None}
-        return given

@@ -11,7 +11,7 @@ import plotly.graph_objects as go
 from hcci.base.arrays import Floats
 from hcci.base.pages.charts import label
 from hcci.base.pages.page import Section, Table
-from hcci.base.result_folder import write_results
+from hcci.data.result_folder import write_results
 from hcci.data.signals import Signal
 from hcci.identify.screening.report import screening_sections
 from hcci.identify.steady.charts import MapCharts

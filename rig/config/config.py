@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from hcci import configs
 from hcci.base.errors import InputError, suggest
 from hcci.base.migrations import migrate
 from hcci.base.settings import Settings, validate
 from hcci.base.yaml_loader import read_yaml
+from hcci.configs import bundled
 from hcci.data.conditions import condition_names
 from hcci.data.limits import Interval
 from hcci.data.wiring import Actuator, Wiring, locate_dbc
@@ -86,12 +86,11 @@ class Config(Wiring):
 
     def tolerance(self, condition: str, value: float) -> float:
         """How far a condition may be from `value` and still hold, in its unit."""
-        from hcci.identify.envelope.conditions import (
-            usual_tolerance,  # most configs are checked without NumPy
-        )
+        if condition in self.start.conditions:
+            return self.start.conditions[condition]
+        from hcci.identify.envelope.conditions import usual_tolerance  # it needs NumPy
 
-        given = self.start.conditions.get(condition)
-        return usual_tolerance(condition, self.units[condition], value) if given is None else given
+        return usual_tolerance(condition, self.units[condition], value)
 
     @property
     def safe_levels(self) -> tuple[float, ...]:
@@ -146,8 +145,7 @@ class Config(Wiring):
     def _sections_fit_together(self) -> Self:
         for name, guard in self.guards.items():
             _require_signals(f"guards.{name}.signal", [guard.signal], self.measurements)
-        relit = [name for name, level in self.recovery.relight.items() if level is not None]
-        _require_signals("recovery.relight", relit, self.actuators)
+        _require_signals("recovery.relight", self.recovery.relight, self.actuators)
         _require_signals("start.conditions", self.start.conditions, self.measurements)
         _require_signals("survey.limits", self.survey.limits, self.measurements)
         _require_signals("cleaning.misfire", self.cleaning.misfire, self.measurements)
@@ -249,11 +247,6 @@ def _require_signals(key: str, names: Iterable[str], known: Mapping[str, object]
 
 SECTIONS = {*Config.model_fields, "limits"} - {"cycles", "second_bus", "operating_points"}
 """The top-level keys for which null has no meaning of its own."""
-
-
-def bundled(file_name: str) -> Path:
-    """The path of a file that comes with hcci, such as `cell.yaml`."""
-    return Path(configs.__file__).with_name(file_name)
 
 
 ConfigSource = Config | Mapping[str, Any] | str | Path

@@ -2,18 +2,22 @@
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any
 
-from hcci import configs
 from hcci.base.errors import InputError, suggest
 from hcci.base.yaml_loader import read_yaml
+from hcci.configs import bundled
 from hcci.data.wiring import REFERENCE_DBC
 
 NAMED_SECTIONS = ("actuators", "measurements", "guards")
 """The sections whose keys are the user's own names."""
-REMOVABLE = (("actuators",), ("measurements",), ("guards",), ("survey", "limits"), ("start", "conditions"))
-"""In these sections, null removes an entry of the base."""
+OPTIONAL_SECTIONS = (
+    ("survey", "limits"),
+    ("start", "conditions"),
+    ("cleaning", "misfire"),
+    ("recovery", "relight"),
+)
+"""In these, as in the named sections, null removes an entry of the base. It can also empty one of these."""
 LIMIT_SECTIONS = (("guards",), ("survey", "limits"), ("cleaning", "misfire"))
 LIMIT_KEYS = ("above", "below", "lag_above", "min", "max", "scatter")
 """In those sections' entries, these keys may hold the name of a limit instead of a number."""
@@ -59,7 +63,10 @@ def resolve(plain: Mapping[str, Any], source: str) -> dict[str, Any]:
             hint = suggest(name, map(str, limits)) if limits else "Give a number, or add it under limits."
             raise InputError(f"{source}: {'.'.join(map(str, path))}: there is no limit {name!r}. {hint}")
         resolved = with_value(resolved, path, limits[name])
-    for path in REMOVABLE:
+    for outer, inner in OPTIONAL_SECTIONS:
+        if _section(resolved, outer).get(inner, {}) is None:
+            resolved = with_value(resolved, [outer, inner], {})
+    for path in (*((name,) for name in NAMED_SECTIONS), *OPTIONAL_SECTIONS):
         removed = {name for name, entry in _section(resolved, *path).items() if entry is None}
         resolved = _without(resolved, path, removed)
         if path == ("actuators",):
@@ -93,11 +100,8 @@ def _is_simulated(plain: Mapping[str, Any]) -> bool:
     """Whether it has the built-in engine's actuators, on a bus that `hcci run` or `hcci simulate` serves."""
     bus, link, built_in = _section(plain, "bus"), _section(plain, "link"), _built_in()
     reference_dbc = link.get("dbc") in (REFERENCE_DBC, [REFERENCE_DBC], (REFERENCE_DBC,))
-    local_server = bus.get("interface") == "socketcand" and bus.get("host") in (
-        None,
-        "127.0.0.1",
-        "localhost",
-    )
+    local = bus.get("host") in (None, "127.0.0.1", "localhost")
+    local_server = local and bus.get("interface") == "socketcand"
     if not (bus.get("interface") == "virtual" or (local_server and reference_dbc)):
         return False
     for name, level in built_in["safe_point"].items():
@@ -109,7 +113,7 @@ def _is_simulated(plain: Mapping[str, Any]) -> bool:
 
 @cache
 def _built_in() -> dict[str, Any]:
-    return read_yaml(Path(configs.__file__).with_name("simulated.yaml"))
+    return read_yaml(bundled("simulated.yaml"))
 
 
 def _check_limits(limits: Any, plain: Mapping[str, Any], source: str) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, field_validator, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from hcci.base.settings import Settings
 from hcci.data.limits import Interval
@@ -82,20 +82,14 @@ class RecoverySettings(Settings):
     abort: Abort = "hand_back"
     max_failing: int = Field(default=20, ge=1)
     """Cycles in a row that a cylinder may be dead, or past a combustion guard, before the fuel is cut."""
-    relight: dict[str, float | tuple[float, float] | None] = Field(default_factory=dict)
+    relight: dict[str, float | tuple[float, float]] = Field(default_factory=dict)
     """By actuator, the level at which a dead cylinder lights again. The others go to the safe point.
     Of a pair, the second replaces the first once a cylinder passes a combustion guard."""
 
     @property
     def relight_stages(self) -> list[dict[str, float]]:
         """The levels to try in turn, from the hardest. The last stage names none: it is the safe point."""
-        given = {name: level for name, level in self.relight.items() if level is not None}
-        pairs = {name: level for name, level in given.items() if isinstance(level, tuple)}
-        single = {name: level for name, level in given.items() if not isinstance(level, tuple)}
+        pairs = {name: level for name, level in self.relight.items() if isinstance(level, tuple)}
+        single = {name: level for name, level in self.relight.items() if not isinstance(level, tuple)}
         first, second = (single | {name: pair[index] for name, pair in pairs.items()} for index in (0, 1))
         return [first, second, {}] if pairs else [first, {}]
-
-    @field_validator("relight", mode="before")
-    @classmethod
-    def _null_removes(cls, given: object) -> object:
-        return {} if given is None else given

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from hcci.base.output import check_output_file, write_text
-from hcci.rig.config.config import bundled
+from hcci.configs import bundled
+from hcci.data.run_files import refuse_run_log
 
 TEMPLATE = "cell.yaml"
 
@@ -21,6 +22,7 @@ def write_config_template(path: str | Path = TEMPLATE, *, overwrite: bool = Fals
     path = Path(path)
     if path.is_dir():
         path /= TEMPLATE
+    refuse_run_log(path)
     check_output_file(path, (".yaml", ".yml"), overwrite=overwrite)
     write_text(path, bundled(TEMPLATE).read_text("utf-8"))
     return path

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import can
 
+from hcci.base.wording import tally
 from hcci.data.can.assembly import Assembler, CycleData
 from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
 from hcci.data.wiring import FRAME_LOST
@@ -194,8 +195,8 @@ class Link:
                 f"link.timeout is too short for cycles of {period:.3g} s. Check the engine's speed, "
                 f"or make it {2 * SILENCES_PER_TIMEOUT * period:.2g} or more"
             )
-        for conflict in self._assembler.senders.conflicts.values():
-            return self._fault(conflict)
+        if conflicts := self._assembler.senders.conflicts:
+            return self._fault("; ".join(conflicts.values()))
         if self._assembler.counter.restarts:
             return self._fault("the controller restarted: its cycle counter jumped")
         if self._enabled and self._had_control and data.in_control is False:
@@ -210,7 +211,7 @@ class Link:
         return None
 
     def _fault(self, reason: str, abort: Abort = "hand_back", kind: CauseKind = "link") -> Fault:
-        counts = ", ".join(f"{count} × {problem}" for problem, count in self.problems.most_common(4))
+        counts = tally(self.problems, 4)
         if error := self._transmitter.last_error or self._last_error:
             counts += f"; last error: {error}"
         return Fault(f"{reason} ({counts})" if counts else reason, abort, Cause(kind))

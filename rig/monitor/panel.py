@@ -7,6 +7,7 @@ from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.text import Text
 
+from hcci.base.wording import tally
 from hcci.rig.monitor.status import OFFLINE, TRACE_CYCLES, SignalTrace, Status
 
 _BARS = " ▁▂▃▄▅▆▇█"
@@ -52,7 +53,7 @@ def status_line(status: Status) -> str:
     if status.cycle >= 0:
         parts += [_progress(status), f"cycle {status.cycle:,}", _counts(status)]
     if status.link:
-        parts.append(f"link: {_faults(status)}")
+        parts.append(f"link: {tally(status.link)}")
     line = ", ".join(filter(None, parts))
     return f"{line}; {status.advice}" if status.advice and not status.over else line
 
@@ -76,7 +77,7 @@ def status_panel(status: Status, width: int, height: int, keys: str) -> Renderab
         *_wrapped("set", status.actuators, inner),
         *_wrapped("engine", status.conditions, inner)[:_CONDITION_LINES],
         _labeled("so far", _counts(status)),
-        _labeled("link", _faults(status) or "no faults", "yellow" if status.link else ""),
+        _labeled("link", tally(status.link) or "no faults", "yellow" if status.link else ""),
     ]
     if status.telemetry:
         below.append(_labeled("MQTT", status.telemetry, "" if status.telemetry == "connected" else "yellow"))
@@ -158,7 +159,3 @@ def _progress(status: Status) -> str:
 
 def _counts(status: Status) -> str:
     return f"misfires {status.misfires:,}, skips {status.skips:,}, recoveries {status.recoveries:,}"
-
-
-def _faults(status: Status) -> str:
-    return ", ".join(f"{count:,} × {fault}" for fault, count in status.link.items())

@@ -4,17 +4,14 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
+from hcci.base.wording import printable
+
 OFFLINE = "offline"
 """The mode in the last will, which the broker publishes when the rig vanishes."""
 TRACE_CYCLES = 120
+MAX_TEXT_LENGTH = 1000
 
-
-def _printable(text: str) -> str:
-    """Text from a broker or a config must not be able to steer a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text[:1000])
-
-
-Text = Annotated[str, AfterValidator(_printable)]
+Text = Annotated[str, AfterValidator(lambda text: printable(text[:MAX_TEXT_LENGTH]))]
 Number = Annotated[float, Field(ge=-1e100, le=1e100)]
 Count = Annotated[int, Field(ge=-1, le=2**63)]
 

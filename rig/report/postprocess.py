@@ -11,13 +11,12 @@ from hcci.base.errors import InputError
 from hcci.base.output import write_text
 from hcci.base.pages.verdict import Verdict
 from hcci.base.progress import Progress, silent
-from hcci.base.result_folder import REPORT, write_summary
-from hcci.data.run_files import CYCLES
+from hcci.data.result_folder import REPORT, write_summary
+from hcci.data.run_files import CYCLES, MODEL
 from hcci.rig.report.campaign import summarize_points
 from hcci.rig.report.run_summary import CleanedRun
 from hcci.rig.report.summary_text import data_concerns, run_verdict
 
-MODEL = "model.json"
 CLEANING = "cleaning.csv"
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hcci.base.pages.verdict import Concern, Verdict, sentence, worst
+from hcci.base.wording import counted, tally
 from hcci.rig.report.campaign import describe_points
 
 MISFIRE_SHARES = {"doubtful": 0.002, "bad": 0.05}
@@ -42,8 +43,7 @@ def run_verdict(summary: Mapping[str, Any], outputs: Sequence[str], model: Verdi
     details += _details(summary)
     details += [model.lines[-1], *model.details] if model else []
     if summary["link"]:
-        faults = ", ".join(f"{count:,} × {fault}" for fault, count in summary["link"].items())
-        details.append(f"Faults on the bus: {faults}.")
+        details.append(f"Faults on the bus: {tally(summary['link'])}.")
     details += [sentence(text) for text in (*summary["notes"], *summary["problems"])]
     return Verdict(grade, lines, details)
 
@@ -84,7 +84,7 @@ def _concerns(summary: Mapping[str, Any], outputs: Sequence[str]) -> Iterator[Co
 
     tracking = summary.get("tracking", {})
     if tracking.get("not_reached"):
-        yield Concern("doubtful", f"it missed {_count(len(tracking['not_reached']), 'target')}")
+        yield Concern("doubtful", f"it missed {counted(len(tracking['not_reached']), 'target')}")
     if tracking.get("missed_answers", 0) > 0.01 * cycles:
         yield Concern("doubtful", "the controller was often late")
     if summary["problems"]:
@@ -110,8 +110,8 @@ def _data_line(summary: Mapping[str, Any]) -> str:
     # Rounded down, so that 100% means every cycle.
     share = 1000 * _total(summary, "usable_cycles") // cycles / 10
     survey = ", the survey's included" if summary["cycles"] and summary["survey"]["cycles"] else ""
-    misfires = _count(_total(summary, "misfires"), "misfire")
-    line = f"It recorded {_count(cycles, 'cycle')}{survey}: {share:g}% usable, with {misfires}."
+    misfires = counted(_total(summary, "misfires"), "misfire")
+    line = f"It recorded {counted(cycles, 'cycle')}{survey}: {share:g}% usable, with {misfires}."
     if summary["excitation"]:
         line += f" Its steps covered {summary['excitation']['coverage']:.0%} of the envelope."
     return line
@@ -137,14 +137,14 @@ def _details(summary: Mapping[str, Any]) -> list[str]:
     lines = []
     survey, cycles = summary["survey"], summary["cycles"]
     if survey["cycles"]:
-        cost = f"{_count(survey['cycles'], 'cycle')}, with {_count(survey['misfires'], 'misfire')}"
+        cost = f"{counted(survey['cycles'], 'cycle')}, with {counted(survey['misfires'], 'misfire')}"
         lines.append(f"The survey took {cost}.")
         lines += [sentence(found) for found in summary["envelopes"] if found != summary["reason"]]
     if cycles:
         phases = ", ".join(f"{count:,} {phase}" for phase, count in summary["phases"].items())
         lines.append(
-            f"Of the {_count(cycles, 'cycle')} {'after it' if survey['cycles'] else 'in all'} ({phases}), "
-            f"{summary['usable_cycles']:,} are usable, with {_count(summary['misfires'], 'misfire')}. "
+            f"Of the {counted(cycles, 'cycle')} {'after it' if survey['cycles'] else 'in all'} ({phases}), "
+            f"{summary['usable_cycles']:,} are usable, with {counted(summary['misfires'], 'misfire')}. "
             f"Steps cut short: {summary['skips']:,} of {summary['steps']:,}. "
             f"Recoveries at the safe point: {summary['recoveries']:,}."
         )
@@ -158,7 +158,3 @@ def _details(summary: Mapping[str, Any]) -> list[str]:
 
         lines += describe_tracking(summary["tracking"])
     return lines
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

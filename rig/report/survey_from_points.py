@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from hcci.base.output import reserve_output_folder
+from hcci.base.output import check_new_folder, make_numbered_folder
 from hcci.base.pages.verdict import Grade, Verdict
-from hcci.base.result_folder import REPORT, write_results
+from hcci.data.result_folder import REPORT, write_results
 from hcci.data.run_files import ENVELOPE
 from hcci.data.tables.reader import load_table
 from hcci.data.tables.settings import Reading
@@ -40,7 +40,8 @@ def survey_from_points(
         The summary, as in summary.json.
     """
     config = load_config(config)
-    folder = reserve_output_folder(Path(out) if out else None, "runs/envelope")
+    if out:
+        check_new_folder(Path(out))
     if not isinstance(points, pd.DataFrame) and Path(points).is_dir():
         source, points = Path(points), Path(points) / POINTS
     else:
@@ -49,6 +50,7 @@ def survey_from_points(
     table = load_table(points, reading)
     table, findings = screened_points(table, config) if screen else (table, [])
     envelope = envelope_from_table(table, config, screen=False)
+    folder = Path(out) if out else make_numbered_folder("runs/envelope")
     summary = {
         "outcome": "completed",
         "reason": f"fitted to {source}",

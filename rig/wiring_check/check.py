@@ -11,7 +11,7 @@ import can
 from rich.console import Console
 from rich.table import Table
 
-from hcci.base.output import reserve_output_folder
+from hcci.base.output import check_new_folder, new_folder
 from hcci.data.can.dbc_binding import DbcBinding
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, ConfigSource, load_config
@@ -52,13 +52,18 @@ def check_wiring(
     config = load_config(config)
     if armed:
         table = step_table(config)
-        folder = reserve_output_folder(Path(out) if out else None, "runs/check")
+        if out:
+            check_new_folder(Path(out))
     result = asdict(_listen(config, buses, seconds))
     result.update(steps=[], folder=None)
     if armed and result["problems"]:
         result["warnings"].append("No step was made, and nothing was sent: fix the problems first.")
     elif armed() if callable(armed) else armed:
-        with tempfile.TemporaryDirectory() as scratch, _connection(config, buses) as opened:
+        with (
+            new_folder(out, "runs/check") as folder,
+            tempfile.TemporaryDirectory() as scratch,
+            _connection(config, buses) as opened,
+        ):
             sequence = Path(scratch, "steps.csv")
             table.to_csv(sequence, index=False)
             plain = load_config(config, {"excitation.until_converged": False, "operating_points": None})

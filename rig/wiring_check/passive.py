@@ -2,10 +2,10 @@
 
 import math
 import statistics
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from hcci.base.wording import tally
 from hcci.data.can.dbc_binding import IN_CONTROL, DbcBinding
 from hcci.data.can.message_codec import MessageCodec
 from hcci.data.cycles import cycle_period
@@ -84,7 +84,7 @@ def judge_traffic(traffic: Traffic, binding: DbcBinding, config: Config) -> List
     problems += unit_problems
     if traffic.faults:
         serious = traffic.faults.total() > MAX_BAD_SHARE * traffic.cycles
-        (problems if serious else result.warnings).append(f"Faults on the bus: {_tally(traffic.faults)}.")
+        (problems if serious else result.warnings).append(f"Faults on the bus: {tally(traffic.faults, 4)}.")
     for name in config.cleaning.misfire.keys() & config.measurements.keys():
         for check in (checks[column] for column in config.sources(name)):
             if check.count - check.invalid >= 20 and check.lowest == check.highest:
@@ -108,7 +108,7 @@ def _check_signals(traffic: Traffic, binding: DbcBinding, config: Config) -> dic
             values = [value for _, value in traffic.samples[column]]
             check.problem = next(_implausibilities(check, values, checks, binding, config), "")
         elif damage := traffic.damage[message]:
-            check.problem = f"only damaged frames ({_tally(damage)}). Check its entry in link.messages"
+            check.problem = f"only damaged frames ({tally(damage, 4)}). Check its entry in link.messages"
         else:
             check.problem = "never received"
     return checks
@@ -181,7 +181,3 @@ def _rate_advice(codec: MessageCodec, *, is_echo: bool, too_often: bool) -> str:
         return f"If it is sent on a timer, name its cycle counter in {key}, or {otherwise}"
     check_counter = f"Check the speed's scale, and that {key} counts engine cycles"
     return check_counter if too_often else f"{check_counter}. If it has a slower timer, {otherwise}"
-
-
-def _tally(counts: Counter[str]) -> str:
-    return ", ".join(f"{count} × {kind}" for kind, count in counts.most_common(4))

@@ -1,14 +1,14 @@
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from hcci.base.errors import InputError
-from hcci.base.output import check_output_file, reserve_output_folder, write_text
+from hcci.base.output import check_new_folder, check_output_file, make_numbered_folder, new_folder, write_text
 from hcci.base.pages.verdict import Verdict
-from hcci.base.result_folder import check_result_folder, write_results
+from hcci.data.result_folder import check_result_folder, write_results
+from hcci.data.tables.writer import check_table_file
+from hcci.rig import write_config_template
 
 MODEL = '{"format": "hcci-model"}'
 
@@ -36,13 +36,13 @@ def write(folder, names, reason="new", **options):
 
 def test_jobs_at_once_get_folders_of_their_own(tmp_path):
     with ThreadPoolExecutor(8) as pool:
-        folders = set(pool.map(lambda _: reserve_output_folder(None, f"{tmp_path}/models/fit"), range(40)))
+        folders = set(pool.map(lambda _: make_numbered_folder(f"{tmp_path}/models/fit"), range(40)))
     assert folders == {tmp_path / f"models/fit-{number}" for number in range(1, 41)}
 
 
 def test_a_job_that_wrote_nothing_leaves_no_folder(tmp_path):
-    job = "from hcci.base.output import reserve_output_folder as reserve; reserve(None, 'models/fit')"
-    subprocess.run([sys.executable, "-c", job], cwd=tmp_path, check=True)
+    with new_folder(None, f"{tmp_path}/runs/run") as folder:
+        assert folder.is_dir()
     assert not list(tmp_path.iterdir())
 
 
@@ -89,10 +89,12 @@ def test_a_run_keeps_its_logs_and_results(tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(InputError, match="is a run folder"):
         write(tmp_path, ["model.json"], overwrite=True)
-    for name in ("config.yaml", "cycles.csv", "points.csv", "sequence.csv"):
+    for name in ("cycles.csv", "points.csv", "sequence.csv"):
         with pytest.raises(InputError, match="log of a run"):
-            check_output_file(tmp_path / name, [".csv", ".yaml"], overwrite=True)
-    check_output_file(tmp_path / "predicted.csv", [".csv"], overwrite=True)
+            check_table_file(tmp_path / name, overwrite=True)
+    with pytest.raises(InputError, match="log of a run"):
+        write_config_template(tmp_path / "config.yaml", overwrite=True)
+    check_table_file(tmp_path / "predicted.csv", overwrite=True)
 
 
 def test_an_input_is_never_replaced_under_any_name(tmp_path):
@@ -106,4 +108,4 @@ def test_a_suffix_that_cannot_be_kept_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"ends in \.csv"):
         check_output_file(tmp_path / "table.xlsx", [".csv"])
     with pytest.raises(InputError, match="Give --out a folder"):
-        reserve_output_folder(tmp_path / "model.json", "")
+        check_new_folder(tmp_path / "model.json")

@@ -94,7 +94,8 @@ def test_a_users_plant_names_the_guards_that_are_off_and_is_needed_to_resume(hcc
     assert "can change only" in hcci("resume", "run", "--set", "guards.speed.above=9000").mistake
     summary = hcci("resume", "run", *plant, "--set", "simulator.faults=[]", "--no-fit", "--json").json
     assert summary["outcome"] == "completed"
-    assert cycles("run").query("step > 0").ivo.dropna().unique().tolist() == list(range(100, 110))
+    held = cycles("run").query("step > 0").groupby("step").ivo.last()  # a resumed step begins with a ramp
+    assert held.tolist() == list(range(100, 110))
 
 
 def test_a_run_from_a_notebook_whose_event_loop_is_running(tmp_path, steps):

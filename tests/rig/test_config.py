@@ -3,11 +3,12 @@ import sys
 
 import pytest
 
+from hcci.configs import bundled
 from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
 from hcci.data.limits import Interval
 from hcci.identify import InputError
 from hcci.rig import load_config
-from hcci.rig.config.config import BUNDLED, bundled
+from hcci.rig.config.config import BUNDLED
 from hcci.rig.config.limits import combustion_limits, signal_limits, stable_interval, step_limits
 
 
@@ -223,6 +224,14 @@ def test_null_removes_a_survey_limit_and_a_condition():
     config = load_config("simulated", {"survey.limits.ca50": None, "start.conditions.intake_temp": None})
     assert list(config.survey.limits) == ["nmep", "max_pressure_rise"]
     assert config.conditions == ["speed", "coolant_temp"]
+
+
+def test_null_removes_one_level_or_rule_and_empties_a_section_but_never_that_of_the_guards():
+    config = load_config("simulated", {"recovery.relight.ivo": None, "cleaning.misfire.ca50": None})
+    assert (list(config.recovery.relight), list(config.cleaning.misfire)) == (["fuel_mass", "evc"], ["nmep"])
+    assert load_config("simulated", {"recovery.relight": None}).recovery.relight == {}
+    with pytest.raises(InputError, match="guards"):
+        load_config("simulated", {"guards": None})
 
 
 def test_a_missing_bit_rate_is_named_before_the_operator_is_asked_to_arm(hcci):

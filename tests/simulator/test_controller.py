@@ -4,9 +4,9 @@ import can
 import cantools
 import pytest
 
+from hcci.configs import bundled
 from hcci.data.can.checksums import checksum
 from hcci.rig import load_config
-from hcci.rig.config.config import bundled
 from hcci.simulator import Controller
 
 DBC = cantools.database.load_file(bundled("reference.dbc"))

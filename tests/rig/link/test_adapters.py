@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 import yaml
 
+from hcci.configs import bundled
 from hcci.data.can.dbc_binding import ENABLE, DbcBinding
 from hcci.identify import InputError
 from hcci.rig import Experiment, check_wiring, load_config
-from hcci.rig.config.config import BusSettings, bundled
+from hcci.rig.config.config import BusSettings
 from hcci.rig.link.adapters import bus_arguments, open_buses
 from hcci.simulator import Controller, Server
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from hcci.configs import bundled
 from hcci.identify import InputError
 from hcci.rig import Step, check_wiring, load_config
-from hcci.rig.config.config import bundled
 from hcci.simulator import Controller, LockStepBus
 
 TRIMS = [0.2, -0.4, 0.0]

@@ -6,9 +6,9 @@ import re
 import can
 import pytest
 
+from hcci.configs import bundled
 from hcci.data.can.dbc_binding import DbcBinding
 from hcci.rig import load_config
-from hcci.rig.config.config import bundled
 from hcci.rig.link.link import Link
 from hcci.rig.supervisor.state import Command
 

@@ -10,19 +10,19 @@ from hcci.base.errors import InputError
 from hcci.base.json_files import to_json
 from hcci.base.output import (
     check_folder_name,
+    check_new_folder,
     foreign_file_error,
-    is_run_folder,
-    reserve_output_folder,
     write_text,
 )
 from hcci.base.pages.verdict import Verdict
+from hcci.data.run_files import ENVELOPE, MODEL, is_run_folder
 
 if TYPE_CHECKING:
     from hcci.base.pages.page import Section
 
 SUMMARY = "summary.json"
 REPORT = "report.html"
-_DOCUMENTS = {"model.json": "hcci-model", "envelope.json": "hcci-envelope"}
+_DOCUMENTS = {MODEL: "hcci-model", ENVELOPE: "hcci-envelope"}
 
 
 def _read_object(path: Path) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def check_result_folder(out: Path | None, main_file: str, *, overwrite: bool) ->
     if out and overwrite:
         _check_results(out, [main_file], overwrite)
     elif out:
-        reserve_output_folder(out, "")
+        check_new_folder(out)
 
 
 def write_results(
