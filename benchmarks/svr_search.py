@@ -1,11 +1,10 @@
-"""The staged SVR search beside `GridSearchCV`, and how its time grows with the rows."""
+"""The staged SVR search beside `GridSearchCV`."""
 
 import time
 from functools import partial
 
 import joblib
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import GridSearchCV, PredefinedSplit
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import FunctionTransformer
@@ -29,32 +28,34 @@ GRID = SvrGrid(orders=(1, 2, 3), Cs=(0.1, 1.0, 10.0), gammas=(0.01, 0.1, 1.0), n
 
 
 def run(bench: Bench) -> None:
-    search_svr(_task(svr_rows.simulated(300), short_search=True))
-    cycles = 300 if bench.quick else 6000
-    records = {"simulated": svr_rows.simulated(cycles)}
-    if bench.data:
-        records["Alberta"] = svr_rows.alberta(bench.data)[:cycles]
+    search_svr(_task(svr_rows.simulated(300), 0, short_search=True))
+    cycles = 300 if bench.quick else 4000
+    lines = []
+    for seed in range(1 if bench.quick else 3):
+        records = {"simulated": svr_rows.simulated(cycles, seed)}
+        if bench.data:
+            records["Alberta"] = svr_rows.alberta(bench.data)[seed * cycles : (seed + 1) * cycles]
+        lines += [[name, seed, *_beside_the_peer(bench, record, seed)] for name, record in records.items()]
     bench.table(
         f"The search for a model of CA50 on {cycles:,} cycles, over the same {len(GRID.settings(1))} cells, "
         "validation blocks and cores. Errors are of one step, scaled; GridSearchCV does not refit",
-        ["data", "hcci, s", "GridSearchCV, s", "× GridSearchCV", "hcci RMSE", "its RMSE", "difference, %"],
-        [[name, *_beside_the_peer(bench, record)] for name, record in records.items()],
+        ["data", "seed", "hcci, s", "GridSearchCV, s", "× that", "hcci RMSE", "its RMSE", "difference, %"],
+        sorted(lines),
     )
-    _growth(bench)
 
 
-def _task(record: Record, *, short_search: bool) -> Task:
+def _task(record: Record, seed: int, *, short_search: bool) -> Task:
     training, validation = hold_out([record], WARMUP, 4)
     outputs = [Signal.of(f"y{j}", "", column) for j, column in enumerate(record.outputs.T)]
-    return Task([record], training, validation, outputs, WARMUP, 0, short_search, silent)
+    return Task([record], training, validation, outputs, WARMUP, seed, short_search, silent)
 
 
 def _of_order(regressors: Floats, order: int, inputs: int) -> Floats:
     return regressors[:, : inputs + order * (inputs + 1)]
 
 
-def _beside_the_peer(bench: Bench, record: Record) -> list[float]:
-    task = _task(Record(record.inputs, record.outputs[:, 1:].copy()), short_search=False)
+def _beside_the_peer(bench: Bench, record: Record, seed: int) -> list[float]:
+    task = _task(Record(record.inputs, record.outputs[:, 1:].copy()), seed, short_search=False)
     start = time.perf_counter()
     (chosen,) = staged_search(task, GRID, by_free_run=False).chosen
     seconds, rmse = time.perf_counter() - start, chosen.validation_mse**0.5
@@ -76,22 +77,3 @@ def _beside_the_peer(bench: Bench, record: Record) -> list[float]:
         theirs = bench.seconds(partial(peer.fit, regressors, targets[:, 0]))
     best = -peer.best_score_
     return [seconds, theirs, theirs / seconds, rmse, best, 100 * (rmse / best - 1)]
-
-
-def _growth(bench: Bench) -> None:
-    sizes = (300,) if bench.quick else (2000, 30_000)
-    record = svr_rows.simulated(sizes[-1])
-    lines = []
-    for cycles in sizes:
-        part = record[:cycles]
-        columns = ["fuel_mass", "ivo", "evc", "coolant_temp", "intake_temp", "nmep", "ca50"]
-        table = pd.DataFrame(np.hstack([part.inputs, part.outputs]), columns=columns)
-        table.to_csv(bench.scratch / "log.csv", index=False)
-        names = "--inputs", ",".join(columns[:5]), "--outputs", ",".join(columns[5:])
-        seconds, _ = bench.hcci("fit", "log.csv", *names, "--model", "svr", "--out", f"fit-{cycles}")
-        lines.append([cycles, seconds])
-    bench.table(
-        "Seconds for the SVR of two outputs on simulated cycles, all cores",
-        ["cycles", "`hcci fit --model svr`, with retraining and report"],
-        lines,
-    )

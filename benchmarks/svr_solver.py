@@ -4,12 +4,11 @@ import importlib.util
 import multiprocessing
 import re
 import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
 from pathlib import Path
-from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
@@ -24,9 +23,18 @@ from hcci.identify.dynamic.svr.machine import Machine
 OURS, LIBSVM, INTEL = "hcci.identify", "sklearn.svm", "sklearnex.svm"
 PEERS = {LIBSVM: "scikit-learn"} | ({INTEL: "intelex"} if importlib.util.find_spec("sklearnex") else {})
 OPTIONS = {OURS: {}, LIBSVM: {"cache_size": 2000}, INTEL: {"cache_size": 2000, "n_jobs": -1}}
-PAIRS = ((1, 1), (1, 0.1), (10, 0.1), (10, 1), (100, 0.1), (0.1, 10))
-PATIENCE = 20
-"""Seconds after which a peer's fit of the largest table is stopped."""
+NARROW = ((1, 1), (1, 0.1), (10, 0.1), (10, 1), (100, 0.1), (0.1, 10))
+WIDE = ((1, 0.1), (1, 0.1), (10, 0.1), (10, 0.1))
+"""(C, gamma) of each fit. They are of the load and of CA50 in turn."""
+NUS = 0.1, 0.2
+"""For the load and for CA50, as in the paper."""
+
+
+@dataclass(frozen=True)
+class Fit:
+    estimator: Any
+    seconds: float
+    processor_seconds: float
 
 
 @dataclass(frozen=True)
@@ -37,15 +45,14 @@ class Problem:
     gamma: float
     nu: float
 
-    def fit(self, module: str, repeats: int = 1) -> tuple[float, Any]:
-        """The shortest seconds that a module's `NuSVR` takes, and the fitted estimator."""
-        kind, times = importlib.import_module(module).NuSVR, []
+    def fit(self, module: str) -> Fit:
+        """By that module's `NuSVR`."""
+        kind = importlib.import_module(module).NuSVR
         estimator = kind(C=self.C, gamma=self.gamma, nu=self.nu, **OPTIONS[module])
-        for _ in range(repeats):
-            start = time.perf_counter()
-            estimator.fit(self.rows, self.targets)
-            times.append(time.perf_counter() - start)
-        return min(times), estimator
+        processor_time = time.thread_time if module == LIBSVM else time.process_time
+        start, processor_start = time.perf_counter(), processor_time()
+        estimator.fit(self.rows, self.targets)
+        return Fit(estimator, time.perf_counter() - start, processor_time() - processor_start)
 
 
 def run(bench: Bench) -> None:
@@ -53,10 +60,15 @@ def run(bench: Bench) -> None:
         _warm_up(module)
     rows = 100 if bench.quick else 15_000
     record = svr_rows.simulated(15 * rows)
-    _settings(bench, "Simulated engine", record, rows)
+    tables = {
+        "Simulated": _problems(record, 1, rows, NARROW),
+        "Simulated, wide": _problems(record, 8, rows, WIDE),
+        "Simulated, short": _problems(record, 1, min(rows, 500), NARROW),
+    }
     if bench.data:
-        _settings(bench, "Alberta log", svr_rows.alberta(bench.data), rows)
-    _shapes(bench, record, rows)
+        tables["Alberta"] = _problems(svr_rows.alberta(bench.data), 1, rows, NARROW)
+    _compare(bench, tables)
+    _tall(bench, _problems(record, 1, 10 * rows, NARROW[:2])[1])
     _free_run(bench, record, rows)
 
 
@@ -66,95 +78,64 @@ def _warm_up(module: str) -> None:
         Problem(rows, np.arange(600) / 600, 1, 1 / columns, 0.2).fit(module)
 
 
-def _problems(record: Record, rows: int) -> list[Problem]:
-    """The twelve settings. As in the paper, ν is 0.1 for the load and 0.2 for CA50."""
-    regressors, targets = lagged_regressors([record], 1)
-    return [
-        Problem(regressors[:rows], targets[:rows, output].copy(), C, gamma, nu)
-        for (C, gamma), (output, nu) in product(PAIRS, enumerate((0.1, 0.2)))
-    ]
-
-
-def _settings(bench: Bench, name: str, record: Record, rows: int) -> None:
-    problems = _problems(record, rows)
-    fits = {module: [one.fit(module) for one in problems] for module in (OURS, *PEERS) if module != LIBSVM}
-    # LIBSVM uses one core, so two fits run at once, the slowest first.
-    order = sorted(range(len(problems)), key=lambda index: -fits[OURS][index][0])
-    with ThreadPoolExecutor(2) as pool:
-        done = dict(zip(order, pool.map(lambda index: problems[index].fit(LIBSVM), order), strict=True))
-    fits[LIBSVM] = [done[index] for index in range(len(problems))]
-    lines = []
-    for index, one in enumerate(problems):
-        (seconds, ours), libsvm, some = fits[OURS][index], fits[LIBSVM][index][1], one.rows[::30]
-        theirs = [fits[module][index][0] for module in PEERS]
-        agreement = (
-            abs(ours.predict(some) - libsvm.predict(some)).max(),
-            len(ours.support_) / len(libsvm.support_),
+def _problems(record: Record, order: int, rows: int, pairs: Sequence[tuple[float, float]]) -> list[Problem]:
+    """Each has a seed of its own, which chooses its stretch of the record."""
+    regressors, targets = lagged_regressors([record], order)
+    problems = []
+    for seed, (C, gamma) in enumerate(pairs):
+        first = np.random.default_rng(seed).integers(max(len(targets) - rows, 1))
+        some, output = slice(first, first + rows), seed % 2
+        problems.append(
+            Problem(regressors[some, :60].copy(), targets[some, output].copy(), C, gamma, NUS[output])
         )
-        lines.append([one.C, one.gamma, one.nu, seconds, *theirs, *(t / seconds for t in theirs), *agreement])
-    means = [geometric_mean(column) for column in list(zip(*lines, strict=True))[3:-2]]
-    bench.table(
-        f"{name}, {rows:,} rows × {problems[0].rows.shape[1]} columns: seconds for one fit at tol = 0.001. "
-        "The peers have a 2 GB kernel cache. hcci and intelex use all cores; scikit-learn can use only "
-        "one, and two of its fits run side by side",
-        [
-            "C",
-            "gamma",
-            "ν",
-            *_time_columns(),
-            "largest difference in predictions",
-            "ratio of support vectors",
-        ],
-        [*lines, ["geometric mean", "", "", *means, "", ""]],
-    )
+    return problems
 
 
-def _time_columns() -> list[str]:
-    return ["hcci", *PEERS.values(), *(f"× {peer}" for peer in PEERS.values())]
+def _compare(bench: Bench, tables: Mapping[str, Sequence[Problem]]) -> None:
+    problems = {(name, seed): one for name, table in tables.items() for seed, one in enumerate(table)}
+    fits = {
+        module: {key: one.fit(module) for key, one in problems.items()}
+        for module in (OURS, *PEERS)
+        if module != LIBSVM
+    }
+    # LIBSVM uses one core, so two fits run at once, the slowest first.
+    order = sorted(problems, key=lambda key: -fits[OURS][key].seconds)
+    with ThreadPoolExecutor(2) as pool:
+        fits[LIBSVM] = dict(zip(order, pool.map(lambda key: problems[key].fit(LIBSVM), order), strict=True))
+    header = ["C", "gamma", "ν", "hcci, s", *(f"× {peer}" for peer in PEERS.values())]
+    header += ["× scikit-learn in processor time", "largest difference", "ratio of support vectors"]
+    for name, table in tables.items():
+        lines = []
+        for seed, one in enumerate(table):
+            ours, libsvm, some = fits[OURS][name, seed], fits[LIBSVM][name, seed], one.rows[::30]
+            ratios = [fits[module][name, seed].seconds / ours.seconds for module in PEERS]
+            ratios.append(libsvm.processor_seconds / max(ours.processor_seconds, 1e-6))
+            difference = abs(ours.estimator.predict(some) - libsvm.estimator.predict(some)).max()
+            support = len(ours.estimator.support_) / len(libsvm.estimator.support_)
+            lines.append([one.C, one.gamma, one.nu, ours.seconds, *ratios, difference, support])
+        means = np.exp(np.log(np.array(lines)[:, 3:-2]).mean(axis=0))
+        count, columns = table[0].rows.shape
+        bench.table(
+            f"{name}, {count:,} rows × {columns} columns, at tol = 0.001. The peers have a 2 GB kernel "
+            "cache. hcci and intelex use all cores, and scikit-learn can use only one",
+            header,
+            [*lines, ["geometric mean", "", "", *means, "", ""]],
+        )
 
 
-def _shapes(bench: Bench, record: Record, rows: int) -> None:
-    small = _problems(record, min(rows, 500))
-    times = [geometric_mean(one.fit(module, 2)[0] for one in small) for module in (OURS, *PEERS)]
-    lines: list[list[object]] = [["500 × 12, geometric mean of the 12 settings", *_with_ratios(times), None]]
-
-    regressors, targets = lagged_regressors([record], 8)
-    for C, (output, nu) in product((1, 10), enumerate((0.1, 0.2))):
-        wide = Problem(regressors[:rows, :60].copy(), targets[:rows, output].copy(), C, 0.1, nu)
-        times = [wide.fit(module)[0] for module in (OURS, *PEERS)]
-        lines.append([f"{rows:,} × 60, C = {C}, ν = {nu}", *_with_ratios(times), None])
-
-    regressors, targets = lagged_regressors([record], 1)
-    tall = Problem(regressors[: 10 * rows], targets[: 10 * rows, 1].copy(), 1, 0.1, 0.1)
-    seconds, megabytes = _apart(tall, OURS, 600)
-    theirs = [(tall.fit(module) if bench.quick else _apart(tall, module, PATIENCE))[0] for module in PEERS]
-    stopped = [f"over {t:.3g}" if t == PATIENCE else t for t in theirs]
-    ratios = [f"over {t / seconds:.2g}" if t == PATIENCE else t / seconds for t in theirs]
-    lines.append([f"{len(tall.rows):,} × 12", seconds, *stopped, *ratios, megabytes])
-    bench.table(
-        "Other shapes, simulated: seconds for one fit, at C = 1, gamma = 0.1 and ν = 0.1 unless said. On the "
-        f"largest, a peer is stopped after {PATIENCE} s, and memory is the whole process's peak",
-        ["rows × columns", *_time_columns(), "hcci, MB"],
-        lines,
-    )
-
-
-def _with_ratios(times: list[float]) -> list[float]:
-    return [*times, *(theirs / times[0] for theirs in times[1:])]
-
-
-def _apart(problem: Problem, module: str, patience: float) -> tuple[float, float | None]:
-    """The seconds and peak megabytes of a fit in a fresh process, or `patience` if it takes longer."""
+def _tall(bench: Bench, problem: Problem) -> None:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
-        pool.apply(_warm_up, [module])
-        try:
-            return pool.apply_async(_measured, [problem, module]).get(patience)
-        except multiprocessing.TimeoutError:
-            return patience, None
+        measured = pool.apply(_seconds_and_megabytes, [problem])
+    bench.table(
+        f"{len(problem.rows):,} rows in a fresh process, at C = {problem.C} and gamma = {problem.gamma}",
+        ["hcci, s", "the process's peak, MB"],
+        [measured],
+    )
 
 
-def _measured(problem: Problem, module: str) -> tuple[float, float | None]:
-    seconds, _ = problem.fit(module)
+def _seconds_and_megabytes(problem: Problem) -> tuple[float, float | None]:
+    _warm_up(OURS)
+    seconds = problem.fit(OURS).seconds
     # The peak from getrusage would include that of the parent process.
     status = Path("/proc/self/status")
     peak = re.search(r"VmHWM:\s+(\d+) kB", status.read_text()) if status.exists() else None
@@ -162,7 +143,7 @@ def _measured(problem: Problem, module: str) -> tuple[float, float | None]:
 
 
 def _free_run(bench: Bench, record: Record, rows: int) -> None:
-    peers = [one.fit(LIBSVM)[1] for one in _problems(record, rows)[:2]]
+    peers = [one.fit(LIBSVM).estimator for one in _problems(record, 1, rows, [(1, 1)] * 2)]
     machines = [
         Machine(one.support_vectors_, one.dual_coef_[0], one.gamma, one.intercept_[0]) for one in peers
     ]
@@ -183,5 +164,5 @@ def _free_run(bench: Bench, record: Record, rows: int) -> None:
         f"A free run of {len(inputs):,} cycles with the paper's pair of machines, the same "
         f"{form.operations[1]:,} support vectors on both sides: microseconds a cycle",
         ["hcci", "loop over scikit-learn's predict", "× scikit-learn", "largest difference"],
-        [[*_with_ratios(times), abs(outputs - expected).max()]],
+        [[*times, times[1] / times[0], abs(outputs - expected).max()]],
     )

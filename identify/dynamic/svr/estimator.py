@@ -33,6 +33,7 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         kernel: Only "rbf".
         gamma: The kernel is exp(-gamma |a - b|²). "scale" is 1 / (columns · variance), "auto" 1 / columns.
         tol: The solver stops when no optimality condition is violated by more, in the targets' unit.
+        cache_size: The most megabytes for rows of the kernel matrix, which are kept from 17 columns on.
         max_iter: Caps the solver's steps. -1 allows ten million, or 100 a row if that is more.
         n_jobs: The number of threads, -1 for one on every core. It has no effect on the result.
     """
@@ -45,6 +46,7 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         kernel: str = "rbf",
         gamma: float | str = "scale",
         tol: float = 1e-3,
+        cache_size: float = 500,
         max_iter: int = -1,
         n_jobs: int | None = -1,
     ) -> None:
@@ -53,6 +55,7 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self.kernel = kernel
         self.gamma = gamma
         self.tol = tol
+        self.cache_size = cache_size
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
@@ -60,8 +63,8 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Fit targets `y` [rows] to `X` [rows, columns], and return this estimator."""
         self._check_parameters()
         rows, targets = validate_data(self, X, y, dtype=np.float64, y_numeric=True)
-        threads = self._threads()
-        solver = Solver(rows, targets.astype(float), float(self.C), self._gamma_for(rows), self.tol, threads)
+        gamma, threads = self._gamma_for(rows), self._threads()
+        solver = Solver(rows, targets.astype(float), float(self.C), gamma, self.tol, threads, self.cache_size)
         solution = solver.solve(float(self.nu), None if self.max_iter < 0 else self.max_iter)
         if not solution.converged:
             message = f"The solver stopped after {solution.steps} steps. Scale the data, or raise max_iter."
@@ -93,6 +96,7 @@ class NuSVR(RegressorMixin, BaseEstimator):  # type: ignore[misc]
                 self.gamma in ("scale", "auto") or (_is_finite(self.gamma) and self.gamma >= 0),
             ),
             "tol": ("a number above 0", _is_finite(self.tol) and self.tol > 0),
+            "cache_size": ("a number of 0 or more", _is_finite(self.cache_size) and self.cache_size >= 0),
             "max_iter": ("an integer of -1 or more", _is_integer(self.max_iter) and self.max_iter >= -1),
             "n_jobs": ("an integer or None", self.n_jobs is None or _is_integer(self.n_jobs)),
         }

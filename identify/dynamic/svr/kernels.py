@@ -103,17 +103,24 @@ def add_gaussians(
 
 
 @kernel
-def add_exponentials(powers: Floats, weights: Floats, sums: Floats) -> None:
-    """Add `weights` @ 2 ** -`powers` to `sums`. As in `add_gaussians`, sixteen are summed at a time."""
-    partial = np.zeros(len(sums), powers.dtype)
-    for m in range(len(weights)):
-        weight = powers.dtype.type(weights[m])
+def exponentiate(powers: Floats) -> None:
+    """Replace each of `powers` by 2 ** -power."""
+    for i in range(len(powers)):
+        powers[i] = _exp2_negative(powers[i])
+
+
+@kernel
+def add_rows(matrix: Floats, rows: Ints, start: int, weights: Floats, sums: Floats) -> None:
+    """Add `weights` @ `matrix[rows, start:]` to `sums`. Four rows are summed in the matrix's precision."""
+    last = len(rows) - 1
+    for m in range(0, len(rows), 4):
+        a, b = matrix[rows[m], start:], matrix[rows[min(m + 1, last)], start:]
+        c, d = matrix[rows[min(m + 2, last)], start:], matrix[rows[min(m + 3, last)], start:]
+        four = np.zeros(4, matrix.dtype)
+        four[: len(rows) - m] = weights[m : m + 4]
+        p, q, r, s = four
         for i in range(len(sums)):
-            partial[i] += weight * _exp2_negative(powers[m, i])
-        if m % 16 == 15 or m == len(weights) - 1:
-            for i in range(len(sums)):
-                sums[i] += partial[i]
-                partial[i] = 0
+            sums[i] += p * a[i] + q * b[i] + r * c[i] + s * d[i]
 
 
 @kernel
@@ -187,24 +194,39 @@ def _best_partner(gradient: Floats, barrier: Floats, row: Floats, i: int) -> tup
 
 
 @kernel
+def _kernel_row(points: Floats, i: int, cache: Floats, slots: Ints, columns: Ints, out: Floats) -> None:
+    """The kernel between point `i` and all points: `cache[slots[i], columns]`, unless that slot is −1."""
+    if slots[i] < 0:
+        _gaussians(points, 0, points[:, i], out)
+        return
+    row = cache[slots[i]]
+    for k in range(len(out)):
+        out[k] = min(row[np.uint64(columns[k])], 1)
+    out[i] = 1
+
+
+@kernel
 def smo(
     points: Floats,
+    cache: Floats,
+    slots: Ints,
+    columns: Ints,
     gradient: Floats,
     values: Floats,
     split: int,
     width: float,
     tol: float,
     max_steps: int,
-    kernel_cache: Floats,
+    hessian: Floats,
 ) -> int:
     """Minimize a quadratic with the points' kernel matrix as Hessian, in place. Returns the steps taken.
 
     The values before `split` lie in [0, width] and the others in [-width, 0]. Each side keeps its sum.
     Gradients are ranked by 11 bits, so shift each side's to be near zero at its free variables.
-    `kernel_cache` takes the kernel matrix, whose rows are computed when first needed.
+    `hessian` takes the kernel matrix, whose rows come from `_kernel_row` when first needed.
     """
     size = len(values)
-    cached = np.zeros(size, np.bool_)
+    has_row = np.zeros(size, np.bool_)
     up_barrier, down_barrier = np.zeros(size, gradient.dtype), np.zeros(size, gradient.dtype)
     for k in range(size):
         upper = width if k < split else 0.0
@@ -215,21 +237,21 @@ def smo(
     while converged_sides < 2 and steps < max_steps:
         start, stop, upper = (0, split, width) if start else (split, size, 0.0)
         i = start + _argmin(gradient[start:stop], up_barrier[start:stop])
-        if not cached[i]:
-            _gaussians(points, 0, points[:, i], kernel_cache[i])
-            cached[i] = True
+        if not has_row[i]:
+            _kernel_row(points, i, cache, slots, columns, hessian[i])
+            has_row[i] = True
         j, steepest = _best_partner(
-            gradient[start:stop], down_barrier[start:stop], kernel_cache[i, start:stop], i - start
+            gradient[start:stop], down_barrier[start:stop], hessian[i, start:stop], i - start
         )
         j += start
         if steepest < tol or up_barrier[i]:
             converged_sides += 1
             continue
-        if not cached[j]:
-            _gaussians(points, 0, points[:, j], kernel_cache[j])
-            cached[j] = True
+        if not has_row[j]:
+            _kernel_row(points, j, cache, slots, columns, hessian[j])
+            has_row[j] = True
         max_increase, max_decrease = upper - values[i], values[j] - (upper - width)
-        exact = (gradient[j] - gradient[i]) / max(2 - 2 * kernel_cache[i, j], 1e-14)
+        exact = (gradient[j] - gradient[i]) / max(2 - 2 * hessian[i, j], 1e-14)
         step = min(_OVER_RELAXATION * exact, max_increase, max_decrease)
         values[i] = upper if step == max_increase else values[i] + step
         values[j] = upper - width if step == max_decrease else values[j] - step
@@ -237,7 +259,7 @@ def smo(
         up_barrier[j], down_barrier[j] = 0, np.inf if step == max_decrease else 0
         rounded = gradient.dtype.type(step)
         for k in range(size):
-            gradient[k] += rounded * (kernel_cache[i, k] - kernel_cache[j, k])
+            gradient[k] += rounded * (hessian[i, k] - hessian[j, k])
         steps += 1
         converged_sides = 0
     return steps

@@ -6,21 +6,21 @@ It solves LIBSVM's dual, to LIBSVM's stopping rule. With β = C (a − a*):
 
 Rows join in random order and in stages, so that most of the way is made while few gradients have to be
 kept. Each round solves a subproblem of the free and the most violating variables by SMO, and then updates
-the gradient from kernel values that it computes anew. So memory is linear in rows.
+the gradient. Memory is linear in rows, apart from a cache of bounded size for wide tables.
 """
 
 import math
-from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from hcci.base.arrays import Floats, Ints, Mask
+from hcci.identify.dynamic.svr.kernel_matrix import KernelMatrix, WideKernelMatrix
 from hcci.identify.dynamic.svr.kernels import MAX_VARIABLES, embed, smo
-from hcci.identify.dynamic.svr.machine import Machine, gaussian_sums, squared_norms
+from hcci.identify.dynamic.svr.machine import Machine
 
 _SIGN = np.array([[1.0], [-1.0]])  # of a and of a* in β
 _FIRST_ROWS = 512
@@ -29,7 +29,7 @@ _STAGE_MASS = 500  # the most that a stage adds to Σa
 _STAGE_ROUNDS = 20
 _MIN_BOUND_VARIABLES = 512  # that a subproblem takes in
 _GAP_REDUCTION = 0.1  # by one subproblem
-_MIN_EXPANDED_COLUMNS = 20  # from which matrix products give the distances faster
+_MIN_WIDE_COLUMNS = 20  # from which matrix products and a cache are faster
 
 _thread_pools = cache(ThreadpoolController)  # finding them takes milliseconds
 
@@ -51,7 +51,14 @@ class Solver:
     """Fits one table with one C and gamma. Solving for a larger ν starts from the last solution."""
 
     def __init__(
-        self, rows: Floats, targets: Floats, C: float, gamma: float, tol: float = 1e-3, threads: int = 1
+        self,
+        rows: Floats,
+        targets: Floats,
+        C: float,
+        gamma: float,
+        tol: float = 1e-3,
+        threads: int = 1,
+        cache_megabytes: float = 200,
     ) -> None:
         self._rows, self._gamma = rows, gamma
         self._order = np.random.default_rng(0).permutation(len(rows))
@@ -63,19 +70,23 @@ class Solver:
         # Rounding errors add up over the support vectors, and grow with the distance from the origin.
         spread = C * math.sqrt(len(rows))
         precise = spread * max(1.0, abs(points).max() / 4) * 5e-8 > tol
-        self._points = points if precise else points.astype(np.float32)
+        points = points if precise else points.astype(np.float32)
         self._tol = max(tol, 1e-15 * (spread + abs(self._targets).max()))
-        self._kernel_cache = np.empty(min(2 * len(rows), MAX_VARIABLES) ** 2, self._points.dtype)
-        self._expanded = len(points) >= _MIN_EXPANDED_COLUMNS and (
-            spread * squared_norms(points).max() * np.finfo(self._points.dtype).eps < tol
+        self._is_wide = len(points) >= _MIN_WIDE_COLUMNS and (
+            spread * np.square(points).sum(axis=0).max() * np.finfo(points.dtype).eps < tol
         )
-        sums = partial(gaussian_sums, threads=threads, expanded=self._expanded)
-        self._dual = _Dual(self._points[:, :0], np.zeros((2, 0)), np.zeros(0), C, sums, self._kernel_cache)
+        kernel = (
+            WideKernelMatrix(points, threads, 2**20 * cache_megabytes)
+            if self._is_wide
+            else KernelMatrix(points, threads)
+        )
+        hessian = np.empty(min(2 * len(rows), MAX_VARIABLES) ** 2, points.dtype)
+        self._dual = _Dual(np.arange(0), np.zeros((2, 0)), np.zeros(0), C, kernel, hessian)
 
     def solve(self, nu: float, max_steps: int | None = None) -> Solution:
         """The solution for `nu`, or what `max_steps` steps of SMO reach. `nu` may only rise."""
         # The threads of BLAS would compete with our own.
-        with _thread_pools().limit(limits=1, user_api="blas") if self._expanded else nullcontext():
+        with _thread_pools().limit(limits=1, user_api="blas") if self._is_wide else nullcontext():
             return self._solve(nu, max_steps)
 
     def _solve(self, nu: float, max_steps: int | None) -> Solution:
@@ -93,7 +104,7 @@ class Solver:
             # The next stage's rows can be placed well enough once the errors are smaller than the tube.
             tube = dual.tube()[1] if present else 0.05 * float(self._targets.std())
             tol = self._tol if last else max(self._tol, 0.7 * tube)
-            dual.add_rows(self._points[:, present:count], self._targets[present:count])
+            dual.add_rows(np.arange(present, count), self._targets[present:count])
             steps += dual.add_mass(min(wanted, mass + _STAGE_MASS + 1), tol, allowed - steps)
             steps += dual.decompose(tol, allowed - steps, math.inf if last else _STAGE_ROUNDS)
         weights = np.empty(total)
@@ -109,15 +120,16 @@ class Solver:
 class _Dual:
     """The dual problem over some rows, and where its solution stands."""
 
-    points: Floats
+    rows: Ints
+    """Of the kernel matrix."""
     alphas: Floats
     """[2, rows]: a and a*."""
     gradient: Floats
     """Kβ − y"""
     C: float
-    gaussian_sums: Callable[[Floats, Floats, Floats], Floats]
-    kernel_cache: Floats
-    """For a subproblem's kernel matrix."""
+    kernel: KernelMatrix
+    hessian: Floats
+    """Room for a subproblem's kernel matrix."""
 
     def weights(self, alphas: Floats) -> Floats:
         return np.asarray(self.C * (alphas[0] - alphas[1]))
@@ -139,10 +151,10 @@ class _Dual:
         upper, lower = edges
         return float(lower - upper) / 2, float(-lower - upper) / 2
 
-    def add_rows(self, points: Floats, targets: Floats) -> None:
+    def add_rows(self, rows: Ints, targets: Floats) -> None:
         """Take in more rows, with no weight."""
-        self.gradient = np.append(self.gradient, self._gradient_change(self.alphas, points.copy()) - targets)
-        self.points = np.hstack([self.points, points])
+        self.gradient = np.append(self.gradient, self._gradient_change(self.alphas, rows) - targets)
+        self.rows = np.append(self.rows, rows)
         self.alphas = np.hstack([self.alphas, np.zeros((2, len(targets)))])
 
     def add_mass(self, mass: float, tol: float, max_steps: int) -> int:
@@ -179,12 +191,10 @@ class _Dual:
     def _decompose_shrunk(self, active: Mask, tol: float, max_steps: int) -> int:
         """Shrinking: work on some rows alone, and then bring the others' gradient up to date."""
         alphas = self.alphas.compress(active, axis=1)
-        points = self.points.compress(active, axis=1)
-        part = _Dual(points, alphas, self.gradient[active], self.C, self.gaussian_sums, self.kernel_cache)
+        part = replace(self, rows=self.rows[active], alphas=alphas, gradient=self.gradient[active])
         steps = part.decompose(tol, max_steps, shrink=False)
         self.gradient[active] = part.gradient
-        inactive_points = self.points.compress(~active, axis=1)
-        self.gradient[~active] += part._gradient_change(part.alphas - alphas, inactive_points)
+        self.gradient[~active] += part._gradient_change(part.alphas - alphas, self.rows[~active])
         self.alphas[:, active] = part.alphas
         return steps
 
@@ -195,33 +205,46 @@ class _Dual:
         chosen = _working_set(up, down, thresholds, alphas != self.alphas)
         side, row = np.nonzero(chosen)
         sign = _SIGN[side, 0]
-        points = self.points.take(row, axis=1)
+        kernel, rows = self.kernel, self.rows[row]
+        points = kernel.points.take(rows, axis=1)
         size = len(row)
         # Measured from the thresholds in units of the gap, the gradient loses nothing that counts in float32.
-        gradient = self.gradient[row] + self._gradient_change(alphas - self.alphas, points)
+        gradient = self.gradient[row] + self._gradient_change(alphas - self.alphas, rows)
         gradient = ((gradient - sign * thresholds[side]) / gap).astype(points.dtype)
         width = self.C / gap
         start = sign * alphas[chosen] * width
         values = start.copy()
         target = max(0.9 * tol / gap, 0.002 if chosen.all() else _GAP_REDUCTION)
-        kernel_cache = self.kernel_cache[: size * size].reshape(size, size)
+        hessian = self.hessian[: size * size].reshape(size, size)
         # However few steps are left, each variable gets one, since added mass must be spread out.
         max_steps = min(max(max_steps, size), 100 * size)
         split = int(chosen[0].sum())
-        steps = smo(points, gradient, values, split, width, target, max_steps, kernel_cache)
+        steps = smo(
+            points,
+            kernel.cache,
+            kernel.slots[rows],
+            rows,
+            gradient,
+            values,
+            split,
+            width,
+            target,
+            max_steps,
+            hessian,
+        )
         alphas[chosen] = np.where(values == start, alphas[chosen], abs(values) / width)
         self._move_to(alphas)
         return max(steps, 1)
 
     def _move_to(self, alphas: Floats) -> None:
-        self.gradient += self._gradient_change(alphas - self.alphas, self.points)
+        self.gradient += self._gradient_change(alphas - self.alphas, self.rows)
         self.alphas = alphas
 
-    def _gradient_change(self, change: Floats, points: Floats) -> Floats:
-        """What a change of the alphas adds to the gradient at some points."""
+    def _gradient_change(self, change: Floats, at: Ints) -> Floats:
+        """What a change of the alphas adds to the gradient in some rows."""
         weights = self.weights(change)
         moved = np.flatnonzero(weights != 0)
-        return self.gaussian_sums(points, self.points.take(moved, axis=1), weights[moved])
+        return self.kernel.sums(at, self.rows[moved], weights[moved])
 
 
 def _gap(up: Floats, down: Floats) -> float:

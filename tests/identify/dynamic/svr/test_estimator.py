@@ -141,6 +141,19 @@ def test_memory_grows_no_faster_than_the_rows():
     assert (peaks[1] - peaks[0]) / 27_000 < 1000  # bytes a row; a row of the kernel matrix has 120,000
 
 
+def test_the_cache_of_a_wide_table_keeps_to_its_size_and_changes_no_prediction():
+    X, y = table(13, 3000, 40)
+    NuSVR(nu=0.3, cache_size=1).fit(X[:1000], y[:1000]).predict(X[:5])  # compiling takes memory too
+    peaks, predictions = [], []
+    for megabytes in (0, 5, 30):
+        tracemalloc.start()
+        predictions.append(NuSVR(nu=0.3, cache_size=megabytes).fit(X, y).predict(X[:500]))
+        peaks.append(tracemalloc.get_traced_memory()[1] / 2**20)
+        tracemalloc.stop()
+    assert peaks[1] < peaks[0] + 7 and peaks[2] == pytest.approx(peaks[1] + 25, abs=2)
+    np.testing.assert_allclose(predictions[1:], [predictions[0]] * 2, atol=0.005)
+
+
 def test_huge_offsets_change_nothing():
     X, y = table(5, 800, 3)
     plain, moved = NuSVR(gamma=1).fit(X, y), NuSVR(gamma=1).fit(X + 1e9, y + 1e9)
