@@ -17,6 +17,8 @@ BISECTIONS = 8
 DIFFERENCE_STEP = 1e-4
 BACK_OFF = 0.01
 """The distance in the unit box that a plan keeps from the planes, since the edge curves between them."""
+MIN_MARGIN = 0.01
+"""Of the commands between which the next is interpolated, for the same reason."""
 MIN_SLOPE = 10.0
 PLANES_PER_KNOT = 4
 COMPLIANCE = 1e-8
@@ -63,17 +65,22 @@ class EnvelopeFacets:
         rows, bounds = _nearest_planes(self._edge, self._normals, plan)
         return Inequalities(rows, bounds, np.full(len(bounds), COMPLIANCE), [ENVELOPE] * len(bounds))
 
-    def share_inside(self, last: Floats, point: Floats) -> float:
-        """How much of the move from `last` to `point` to make, by the envelope itself."""
+    def shares_inside(self, last: Floats, points: Floats) -> Floats:
+        """How much of the move from `last` to each of `points` to make, by the envelope itself."""
         known_point, known_margin = self._known
-        if known_margin > self._steepest * np.linalg.norm(point - known_point):
-            return 1.0
-        margins = self._margin(last + SHARES[:, None] * (point - last))
-        self._known = point, margins[0]
-        if margins[0] < 0 <= margins[-1]:
-            self._missed = last[None], point[None]
-        # From outside, the planes lead back.
-        return float(SHARES[(margins >= 0).argmax()])
+        if known_margin > self._steepest * np.linalg.norm(points - known_point, axis=1).max():
+            return np.ones(len(points))
+        trials = last + SHARES[:, None, None] * (points - last)
+        margins = self._margin(trials.reshape(-1, len(last))).reshape(len(SHARES), -1)
+        self._known = points[0], margins[0, 0]
+        at_last = margins[-1, 0]
+        if at_last < 0:  # from outside, the planes lead back
+            return np.ones(len(points))
+        is_inside = margins >= min(MIN_MARGIN, at_last)
+        is_inside[-1] = True
+        if margins[0, 0] < 0:
+            self._missed = last[None], points[:1]
+        return np.asarray(SHARES[is_inside.argmax(axis=0)])
 
     def _add_planes(self, inner: Floats, outer: Floats) -> None:
         """Where the edge lies between each inner point and its outer one."""

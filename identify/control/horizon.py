@@ -46,6 +46,7 @@ class Horizon:
     """
 
     def __init__(self, cycles: int, limits: CommandLimits, low: Floats, high: Floats) -> None:
+        self.low, self.high = low, high
         self.knots = np.array([0, *(2**power for power in range(8) if 2**power <= cycles / 2)])
         self.gaps = np.diff(self.knots, prepend=-1)
         """Cycles from the knot before. The first counts from the last command."""

@@ -35,12 +35,17 @@ class MinimumHolds:
         """For how many more cycles [na] each actuator may not rise, and may not fall."""
         return self._remaining * (self._direction <= 0), self._remaining * (self._direction >= 0)
 
-    def kept(self, levels: Floats) -> Floats:
-        """The next command, without the solver's rounding, or the small changes that would start a step."""
+    def kept(self, commands: Floats) -> Floats:
+        """The next commands [scenarios, na], without the small changes that would start a step.
+
+        An actuator with a hold does not answer one cycle's scatter: it is always as in the first scenario.
+        """
         if not self._any_held:
-            return levels
-        change = levels - self._last
-        levels = np.where(np.where(change > 0, *self.waits()) > 0, self._last, levels)
+            return commands
+        change = commands[0] - self._last
+        levels = np.where(np.where(change > 0, *self.waits()) > 0, self._last, commands[0])
         small = np.abs(change) < np.minimum(MIN_STEP * self._limits.width, self._limits.rate / 2)
         calm = np.where(self._held & small, self._last, levels)
-        return levels if self._limits.broken_rule(calm) else calm
+        first = levels if self._limits.broken_rule(calm) else calm
+        others = np.where(self._held, first, commands)
+        return np.where(self._limits.allows(others)[:, None], others, first)

@@ -8,10 +8,11 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.data.command_limits import CommandLimits
 from hcci.data.limits import Interval
+from hcci.identify.control.feedback_law import scenario_errors
 from hcci.identify.control.horizon import Horizon, Inequalities
-from hcci.identify.control.observer import Observer
+from hcci.identify.control.observer import Observer, Scenarios
 from hcci.identify.control.settings import TrackingSettings
-from hcci.identify.control.solver import Dynamics, Problem, simulate, solve
+from hcci.identify.control.solver import Dynamics, Problem, corrected_plans, simulate, solve
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.dynamic.state_space import StateSpace
 
@@ -24,11 +25,17 @@ MIN_SCATTER = 2e-3
 class Objective:
     """Errors in units of each output's noise, moves, and the distance from the safe point.
 
-    The parameters are those of `PredictiveController`.
+    Args:
+        model: A model whose form is a `StateSpace`, with each actuator among its inputs.
+        tracked: The outputs that have targets.
+        limits: The actuators' limits, rates and constraints.
+        safe_levels: The safe point [na], where the engine is taken to be at first.
+        output_limits: By output, the interval in which its predictions stay.
+        settings: The horizon and the weights.
 
     Attributes:
         safe_outputs: What the model gives for the tracked outputs at the safe point.
-        tracked_noise: Their noise.
+        noise: Of all outputs, in their units.
     """
 
     def __init__(
@@ -38,13 +45,19 @@ class Objective:
         limits: CommandLimits,
         safe_levels: Floats,
         output_limits: Mapping[str, Interval],
-        horizon: Horizon,
         settings: TrackingSettings,
     ) -> None:
         form = model.form
         assert isinstance(form, StateSpace)
-        self._limits = limits
-        self._observer = observer = Observer(model, limits.names, safe_levels, settings.offset_gain)
+        self.limits, self.safe_levels = limits, safe_levels
+        self.observer = observer = Observer(model, limits.names, safe_levels, settings.offset_gain)
+        # The model is not asked about levels that it has never seen.
+        safe_point = limits.to_unit(safe_levels)
+        seen = np.array([(model.inputs[i].minimum, model.inputs[i].maximum) for i in observer.columns])
+        low, high = np.clip(limits.to_unit(seen.T), 0, 1)
+        low, high = np.minimum(low, safe_point), np.maximum(high, safe_point)
+        self.horizon = horizon = Horizon(settings.horizon, limits, low, high)
+
         names = [signal.name for signal in model.outputs]
         self._tracked = [names.index(name) for name in tracked]
         self._weights = np.zeros(len(names))
@@ -52,8 +65,8 @@ class Objective:
 
         gains = np.array([signal.gain for signal in model.outputs])
         scatter = np.maximum(gains * model.noise, MIN_SCATTER)
-        self._noise = scatter / gains
-        self.tracked_noise: Floats = self._noise[self._tracked]
+        self.noise: Floats = scatter / gains
+        self._errors = scenario_errors(self.noise)
         self._centers = np.array([signal.center for signal in model.outputs])
         self._ranges = np.array([(signal.minimum, signal.maximum) for signal in model.outputs]).T
 
@@ -64,58 +77,72 @@ class Objective:
         spans = limits.width * [model.inputs[column].gain for column in observer.columns]
         arrays = form.hidden, form.weights, form.shares
         self._dynamics = Dynamics(*arrays, observer.columns, spans, horizon.interpolation, scatter)
-        self._safe_plan = horizon.held(limits.to_unit(safe_levels))
+        self._safe_plan = horizon.held(safe_point)
         at_rest, sensitivities = simulate(
             self._dynamics, observer.state, self._inputs(), self._safe_plan, True
         )
-        self.safe_outputs: Floats = (at_rest[-1] * self._noise + self._centers)[self._tracked]
+        self.safe_outputs: Floats = (at_rest[-1] * self.noise + self._centers)[self._tracked]
         self._move_cost = (settings.move_weight * self._mean_effect(sensitivities[-1])) ** 2
         moves = horizon.moves / np.sqrt(np.repeat(horizon.gaps, len(spans)))[:, None]
         self._hessian = self._move_cost * moves.T @ moves + CENTERING * np.eye(len(moves))
 
-    def observe(self, values: Mapping[str, float], *, burned: bool) -> None:
-        """As `Observer.update`."""
-        self._observer.update(values, burned=burned)
+    def scenarios(self, pending: Floats) -> Scenarios:
+        """What the observer may find after these commands [cycles, na], of which the first is measured."""
+        return self.observer.scenarios(pending, self._errors)
 
-    def minimize(
-        self, targets: Floats, last: Floats, pending: Floats, inequalities: Inequalities, guess: Floats
-    ) -> tuple[Floats, set[str]]:
-        """The best plan near `guess`, and the limits that bind. See `PredictiveController.move`."""
-        origin = self._centers + self._observer.offsets
+    def problem(self, targets: Floats, last: Floats, scenarios: Scenarios) -> Problem:
+        """That of the first scenario, without inequalities. See `PredictiveController.feedback_law`."""
+        origin = self._centers + self.observer.offsets
         wanted = np.zeros((len(targets), len(origin)))
         wanted[:, self._tracked] = targets
         # A target far out of reach would outweigh all the others.
         wanted = np.minimum(np.maximum(wanted, self._ranges[0]), self._ranges[1])
-        point = self._limits.to_unit(last)
+        point = self.limits.to_unit(last)
         gradient = -CENTERING * self._safe_plan
         gradient[: len(point)] -= self._move_cost * point
         constant = self._move_cost * point @ point + CENTERING * self._safe_plan @ self._safe_plan
-        problem = Problem(
-            state=self._observer.state_after(pending),
+        none = Inequalities.none(len(gradient))
+        return Problem(
+            state=scenarios.states[0],
             inputs=self._inputs(),
-            targets=(wanted - origin) / self._noise,
+            targets=(wanted - origin) / self.noise,
             weights=self._weights,
-            low=(self._low - origin) / self._noise,
-            high=(self._high - origin) / self._noise,
+            low=(self._low - origin) / self.noise,
+            high=(self._high - origin) / self.noise,
             hessian=self._hessian,
             gradient=gradient,
             constant=float(constant) / 2,
-            rows=inequalities.rows,
-            bounds=inequalities.bounds,
-            compliance=inequalities.compliance,
+            rows=none.rows,
+            bounds=none.bounds,
+            compliance=none.compliance,
         )
+
+    def minimize(
+        self, problem: Problem, inequalities: Inequalities, guess: Floats
+    ) -> tuple[Problem, Floats, set[str]]:
+        """The problem with these inequalities, its best plan near `guess`, and the limits that bind."""
+        rows, bounds, compliance, names = inequalities
+        problem = problem._replace(rows=rows, bounds=bounds, compliance=compliance)
         solution = solve(self._dynamics, problem, guess)
         if not math.isfinite(solution.cost):
             raise FloatingPointError("the model's prediction is not finite")
-        names = inequalities.names + self._limit_names
-        return solution.plan, {names[row] for row in solution.multipliers.nonzero()[0]}
+        names = names + self._limit_names
+        return problem, solution.plan, {names[row] for row in solution.multipliers.nonzero()[0]}
+
+    def plans(self, problem: Problem, best: Floats, scenarios: Scenarios) -> Floats:
+        """[scenarios, n]: the `best` plan for the first scenario's problem, corrected for each."""
+        shifts = scenarios.offset_changes / self.noise
+        plans = corrected_plans(self._dynamics, problem, best, scenarios.states, shifts)
+        if not np.isfinite(plans).all():
+            raise FloatingPointError("the corrections of the plan are not finite")
+        return plans
 
     def _inputs(self) -> Floats:
         """`Problem.inputs`"""
-        return np.asarray(self._observer.scaled_inputs(self._limits.low[None])[0])
+        return np.asarray(self.observer.scaled_inputs(self.limits.low[None])[0])
 
     def _mean_effect(self, sensitivities: Floats) -> float:
         """The weighted error from an average actuator's whole range, by the outputs' [ny, n] to the plan."""
-        steps = sensitivities.reshape(len(self._weights), -1, len(self._limits.names)).sum(axis=1)
+        steps = sensitivities.reshape(len(self._weights), -1, len(self.limits.names)).sum(axis=1)
         effects = np.linalg.norm(self._weights[:, None] * steps, axis=0)
         return max(math.sqrt(np.mean(effects**2)), 1.0)

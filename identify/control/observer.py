@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,17 @@ from hcci.identify.dynamic.state_space import StateSpace
 
 MAX_ERROR = 6.0
 """Standard deviations of the noise. One odd cycle moves the estimates no further than such an error would."""
+
+
+class Scenarios(NamedTuple):
+    """What the observer would hold after each of S prediction errors in the next cycle."""
+
+    predicted: list[float]
+    """[ny]: that cycle's outputs, in their units."""
+    states: Floats
+    """[S, members, nx]"""
+    offset_changes: Floats
+    """[S, ny]"""
 
 
 class Observer:
@@ -40,15 +52,16 @@ class Observer:
         self._inputs = np.array([signal.mean for signal in model.inputs])
         self._input_centers, self._input_gains = np.array([(one.center, one.gain) for one in model.inputs]).T
 
-        self._outputs = [signal.name for signal in model.outputs]
+        self.outputs = [signal.name for signal in model.outputs]
         self._offset_gain = offset_gain
         self._max_errors = MAX_ERROR * np.array(model.noise)
         self._centers, self._gains = np.array([(one.center, one.gain) for one in model.outputs]).T
         self._delays = np.array(model.delays)
         self._unmeasured = np.empty((1, 0, len(model.outputs)))
         inputs = self.scaled_inputs(np.tile(levels, (SETTLING_CYCLES, 1)))
-        outputs, self.state = self._run(self._form.initial, inputs)
-        self._latest = deque(outputs[-max(model.delays) - 1 :], maxlen=max(model.delays) + 1)
+        outputs, state = self._form.run(self._form.start[None], inputs[None], self._unmeasured)
+        self.state = state.reshape(self._form.initial.shape)
+        self._earlier = deque(outputs[0], maxlen=max(model.delays))
         """The form's outputs, as far back as the longest delay."""
         self.offsets = np.zeros(len(model.outputs))
         """What to add to the model's outputs, in their units."""
@@ -65,20 +78,19 @@ class Observer:
             if math.isfinite(value := values.get(signal.name, math.nan)):
                 self._inputs[column] = min(max(value, signal.minimum), signal.maximum)
         inputs = self.scaled_inputs(np.array([[values[name] for name in self._actuators]]))
-        measured = np.array([values.get(name, math.nan) if burned else math.nan for name in self._outputs])
-        outputs, _ = self._run(self.state, inputs)
-        self._latest.append(outputs[0])
-        due = [self._latest[-1 - delay][j] for j, delay in enumerate(self._delays)]
-        errors = measured - self.offsets - (due / self._gains + self._centers)
-        errors = np.minimum(np.maximum(errors, -self._max_errors), self._max_errors)
-        # A delayed output answers an earlier cycle, so it corrects only its offset.
-        corrected = np.where(self._delays, np.nan, outputs + errors * self._gains)
-        _, self.state = self._run(self.state, inputs, corrected[None])
+        measured = np.array([values.get(name, math.nan) if burned else math.nan for name in self.outputs])
+        outputs, predicted = self._predict(inputs)
+        errors = np.minimum(np.maximum(measured - predicted, -self._max_errors), self._max_errors)
+        self.state = self._corrected_states(inputs, outputs, errors[None])[0]
+        self._earlier.append(outputs)
         self.offsets += self._offset_gain * np.where(np.isnan(errors), 0, errors)
 
-    def state_after(self, commands: Floats) -> Floats:
-        """The form's state [members, nx] as it will be after these commands [cycles, na]."""
-        return self._run(self.state, self.scaled_inputs(commands))[1] if len(commands) else self.state
+    def scenarios(self, commands: Floats, errors: Floats) -> Scenarios:
+        """After `commands` [cycles, na], for each of the prediction `errors` [S, ny] in the first cycle."""
+        inputs = self.scaled_inputs(commands)
+        outputs, predicted = self._predict(inputs[:1])
+        states = self._corrected_states(inputs, outputs, errors)
+        return Scenarios(predicted.tolist(), states, self._offset_gain * errors)
 
     def scaled_inputs(self, commands: Floats) -> Floats:
         """The form's inputs [cycles, nu] for commands [cycles, na] at the present conditions."""
@@ -87,7 +99,17 @@ class Observer:
         inputs[:, self.columns] = commands
         return np.asarray((inputs - self._input_centers) * self._input_gains)
 
-    def _run(self, state: Floats, inputs: Floats, measured: Floats | None = None) -> tuple[Floats, Floats]:
-        read = self._unmeasured if measured is None else measured
-        outputs, states = self._form.run(state.reshape(1, -1), inputs[None], read)
-        return outputs[0], states.reshape(state.shape)
+    def _predict(self, inputs: Floats) -> tuple[Floats, Floats]:
+        """For one cycle's `inputs` [1, nu]: the form's outputs [ny], and what should be measured."""
+        outputs = self._form.run(self.state.reshape(1, -1), inputs[None], self._unmeasured)[0][0, 0]
+        latest = [*self._earlier, outputs]
+        due = [latest[-1 - delay][j] for j, delay in enumerate(self._delays)]
+        return outputs, due / self._gains + self._centers + self.offsets
+
+    def _corrected_states(self, inputs: Floats, outputs: Floats, errors: Floats) -> Floats:
+        """[S, members, nx] after `inputs` [cycles, nu], whose first `outputs` are off by `errors` [S, ny]"""
+        # A delayed output answers an earlier cycle, so it corrects only its offset.
+        corrected = np.where(self._delays, np.nan, outputs + errors * self._gains)
+        states = np.repeat(self.state.reshape(1, -1), len(errors), axis=0)
+        _, states = self._form.run(states, np.repeat(inputs[None], len(errors), axis=0), corrected[:, None])
+        return states.reshape(len(errors), *self.state.shape)

@@ -65,11 +65,11 @@ class RiskLimit:
     def share_accepted(
         self, plan: Floats, change: Floats, pending: Floats, excess: Floats
     ) -> tuple[float, str]:
-        """How much of a change of `plan` raises no risk above `excess`, and the risk that stops the rest."""
+        """How much of a change of `plan` raises no risk above `excess`, and any that stops the rest."""
         trials = self._log_risk(plan + SHARES[:-1, None] * change, pending) - self._accepted
         rises = (trials - np.maximum(excess, 0)).max(axis=1)
         accepted = np.append(rises.max(axis=1) < TOLERANCE, True)
-        return float(SHARES[accepted.argmax()]), self._names[rises[0].argmax()]
+        return float(SHARES[accepted.argmax()]), "" if accepted[0] else self._names[rises[0].argmax()]
 
     def _log_risk(self, plans: Floats, pending: Floats) -> Floats:
         """[plans, horizon, limits]"""

@@ -109,6 +109,26 @@ def _gauss_newton(
 
 
 @kernel
+def corrected_plans(
+    dynamics: Dynamics, problem: Problem, plan: Floats, states: Floats, shifts: Floats
+) -> Floats:
+    """The best plans [S, n] from other `states` [S, M, nx], with `shifts` [S, ny] added to the outputs.
+
+    Each is one Gauss-Newton step from `plan`, which is the best for the problem's own state.
+    """
+    plans = np.empty((len(states), len(plan)))
+    _, sensitivities = simulate(dynamics, problem.state, problem.inputs, plan, True)
+    for s in range(len(states)):
+        outputs = simulate(dynamics, states[s], problem.inputs, plan, False)[0] + shifts[s]
+        hessian, gradient = _quadratic_model(problem, plan, outputs, sensitivities)
+        rows, bounds, compliance = _linearized_inequalities(problem, plan, outputs, sensitivities)
+        step, _ = quadratic_program(hessian, gradient, rows, bounds, compliance)
+        for i in range(len(plan)):
+            plans[s, i] = plan[i] + step[i]
+    return plans
+
+
+@kernel
 def simulate(
     dynamics: Dynamics, state: Floats, inputs: Floats, plan: Floats, differentiate: bool
 ) -> tuple[Floats, Floats]:

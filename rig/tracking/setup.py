@@ -12,6 +12,7 @@ import numpy as np
 from hcci.base.errors import InputError, suggest
 from hcci.data.run_files import CYCLES, ENVELOPE, RISK, USING
 from hcci.data.tables.units import conversion
+from hcci.identify.control.objective import Objective
 from hcci.identify.control.predictive import PredictiveController
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.dynamic.state_space import StateSpace
@@ -90,16 +91,10 @@ class TrackingSetup:
 
     def tracker(self, *, lock_step: bool) -> Tracker:
         config = self.config
-        controller = PredictiveController(
-            self.model,
-            self.table.names,
-            config.command_limits,
-            np.array(config.safe_levels),
-            self.envelope,
-            output_limits(config, self.model, self.envelope),
-            self.risk,
-            config.tracking,
-        )
+        limits, safe_levels = config.command_limits, np.array(config.safe_levels)
+        intervals = output_limits(config, self.model, self.envelope)
+        objective = Objective(self.model, self.table.names, limits, safe_levels, intervals, config.tracking)
+        controller = PredictiveController(objective, self.envelope, self.risk, config.tracking.risk)
         fitted_at = {signal.name: signal.mean for signal in self.model.conditions}
         conditions = {**fitted_at, **self.table.conditions, **self.envelope.conditions}
         planner = TargetPlanner(self.table, self.envelope, conditions)

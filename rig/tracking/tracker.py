@@ -4,7 +4,8 @@ import logging
 import math
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hcci.base.arrays import Floats
 from hcci.data.can.assembly import CycleData
 from hcci.data.cycles import cycle_period
 from hcci.data.run_files import target_column
+from hcci.identify.control.feedback_law import FeedbackLaw
 from hcci.identify.control.predictive import PredictiveController
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Levels
@@ -29,11 +31,15 @@ MAX_LOST_CYCLES = 100
 USUAL_SPEED = 2500.0
 """In rpm, until the engine reports its own."""
 
+SeenCycle = tuple[dict[str, float], bool]
+"""A cycle's command and valid measurements by name, and whether it burned well."""
+
 
 class Tracker:
     """The cycle loop calls `observe` for each cycle, then `answer`, and `prepare` once its command is sent.
 
-    With a live engine the controller works on a thread of its own, so that it can never hold up a command.
+    The controller plans between reports. With a live engine it does so on a thread of its own, so that it can
+    never hold up a command.
 
     Attributes:
         planner: The source of the run's steps.
@@ -57,7 +63,6 @@ class Tracker:
         self._thread = None if lock_step else ThreadPoolExecutor(1, "controller")
         self._speed = planner.conditions.get(config.link.speed, USUAL_SPEED)
         self._offsets = np.arange(config.tracking.horizon) * config.tracking.look_ahead
-        self._safe_outputs = controller.safe_outputs
         self._misfire_limits = [
             (column, limits.interval)
             for name, limits in config.cleaning.misfire.items()
@@ -66,16 +71,19 @@ class Tracker:
         latency = config.link.latency
         self._sent: deque[Levels] = deque([config.safe_levels] * latency, maxlen=latency)
         """The first is in force in the next cycle."""
-        self._unobserved: deque[tuple[dict[str, float], bool]] = deque()
-        """Cycles that the controller has yet to take in, each with whether it burned well."""
+        self._unobserved: list[SeenCycle] = []
+        """Those that the controller has yet to take in."""
         self._cycle: int | None = None
         self._answered: int | None = None
         self._due: deque[tuple[int, list[float]]] = deque()
         """The targets of the commands that are on their way, each after the cycle in which it acts."""
         self._in_force = [math.nan] * len(self.columns)
         self._steadying = 0
-        self._steered = False
-        """Whether the controller's plan leads on from the last command."""
+        self._restart = True
+        """Whether the last command was not the controller's, so that its plan is void."""
+        self._law: Future[FeedbackLaw | None] | None = None
+        """What answers the next report, if a step is being steered."""
+        self._requests = 0
 
     def observe(self, data: CycleData, phase: str) -> CycleData:
         """Take in a cycle. Returns it with its targets, which are NaN outside the phase `track`."""
@@ -104,44 +112,28 @@ class Tracker:
         if state.mode is Mode.LISTEN:
             return self._wrong_speed()
         self._steadying = STEADYING_CYCLES if state.tripped else max(self._steadying - 1, 0)
-        targets = self._targets(state, 0)
-        if targets is None:
-            self._steered = False
-            return None
-        self._due.append((state.cycle + self._config.link.latency, targets[0].tolist()))
-        if self._steadying or state.blind:
-            self._steered = False
-            return Answer(state.target, STEADYING)
-        restart, self._steered = not self._steered, True
-        last, pending = np.array(self._sent[-1]), np.array(self._sent)[1:]
-
-        def solve() -> Answer:
-            self._catch_up()
-            if restart:
-                self._controller.restart(last)
-            move = self._controller.move(targets, last, pending)
-            return Answer(tuple(move.levels.tolist()), "; ".join(sorted(move.binding)))
-
-        return self._within_deadline(solve)
+        steered = self._position(state) is not None
+        if steered and self._law and not (self._steadying or state.blind):
+            self._restart = False
+            return self._within_deadline(self._law)
+        self._restart = True
+        # The first cycle of a run, or after a retreat, has no plan yet.
+        return Answer(state.target, STEADYING if self._steadying or state.blind else "") if steered else None
 
     def prepare(self, state: State) -> None:
         """Use the time until the next report. `state.levels` have just been sent."""
         self._sent.append(state.levels)
-        targets = self._targets(state, 1) if self._steered else None
-        sent, cycle = np.array(self._sent), self._cycle
-
-        def work() -> None:
-            try:
-                self._catch_up()
-                if targets is not None and cycle == self._cycle:
-                    self._controller.prepare(targets, sent[-1], sent)
-            except Exception:  # `answer` meets the same failure, and reports it
-                logging.getLogger(__name__).debug("The controller could not prepare", exc_info=True)
-
-        if self._thread:
-            self._thread.submit(work)
-        else:
-            work()
+        targets = None
+        if (position := self._position(state)) is not None:
+            positions = position + np.append(0, 1 + self._offsets)
+            both = self._table.at(positions, self._controller.objective.safe_outputs)
+            self._due.append((state.cycle + self._config.link.latency, both[0].tolist()))
+            targets = both[1:]
+        cycles, self._unobserved = self._unobserved, []
+        self._requests += 1
+        plan = partial(self._plan, cycles, targets, np.array(self._sent), self._requests, self._restart)
+        law = self._thread.submit(plan) if self._thread else _finished(plan)
+        self._law = None if targets is None else law
 
     def close(self) -> None:
         if self._thread:
@@ -157,29 +149,45 @@ class Tracker:
         cause = Cause("condition", name, wanted)
         return Fault(f"{held}, but the engine runs at {self._speed:.0f}", cause=cause)
 
-    def _targets(self, state: State, cycles_later: int) -> Floats | None:
-        """Over the horizon [cycles, tracked], if a step is being steered."""
+    def _position(self, state: State) -> int | None:
+        """That of the next command in the table, if a step is being steered."""
         if not (state.mode is Mode.HOLD and state.step and state.step.steered):
             return None
-        position = self.planner.start_of(state.step) + state.elapsed + cycles_later
-        return self._table.at(position + self._offsets, self._safe_outputs)
+        return self.planner.start_of(state.step) + state.elapsed
 
-    def _catch_up(self) -> None:
-        while self._unobserved:
-            values, burned = self._unobserved.popleft()
+    def _plan(
+        self, cycles: list[SeenCycle], targets: Floats | None, pending: Floats, request: int, restart: bool
+    ) -> FeedbackLaw | None:
+        """The controller's share of `prepare`. One that has fallen behind plans only for the last request."""
+        for values, burned in cycles:
             self._controller.observe(values, burned=burned)
+        if targets is None:
+            return None
+        if restart:
+            self._controller.restart(pending[-1])
+        return self._controller.feedback_law(targets, pending) if request == self._requests else None
 
-    def _within_deadline(self, solve: Callable[[], Answer]) -> Answer:
+    def _within_deadline(self, planned: Future[FeedbackLaw | None]) -> Answer:
         """A solver that is late or fails gives no levels, and the supervisor keeps those that it has."""
         deadline = self._config.tracking.deadline * cycle_period(self._speed)
-        future = self._thread.submit(solve) if self._thread else None
         try:
-            return future.result(deadline) if future else solve()
+            law = planned.result(deadline)
         except TimeoutError:
-            if future and future.cancel():
-                self._steered = False
             return Answer(None, f"the solver took more than {1e3 * deadline:.3g} ms")
         except Exception as error:  # the run must go on under its guards, whatever went wrong
             logging.getLogger(__name__).debug("The controller failed", exc_info=True)
-            self._steered = False
+            self._restart = True
             return Answer(None, f"the solver failed: {error}")
+        assert law
+        values, burned = self._unobserved[0]  # the cycle that it was planned for, even if that was lost
+        return Answer(tuple(law.command(values if burned else {}).tolist()), "; ".join(sorted(law.binding)))
+
+
+def _finished(work: Callable[[], FeedbackLaw | None]) -> Future[FeedbackLaw | None]:
+    """Do it now, in this thread."""
+    future: Future[FeedbackLaw | None] = Future()
+    try:
+        future.set_result(work())
+    except Exception as error:
+        future.set_exception(error)
+    return future

@@ -4,7 +4,15 @@ import numpy as np
 import pytest
 from scipy.optimize import approx_fprime, minimize
 
-from hcci.identify.control.solver import Dynamics, Problem, cost_of, quadratic_program, simulate, solve
+from hcci.identify.control.solver import (
+    Dynamics,
+    Problem,
+    corrected_plans,
+    cost_of,
+    quadratic_program,
+    simulate,
+    solve,
+)
 
 INTERPOLATION = np.array([[1, 0, 0], [0, 1, 0], [0, 0.5, 0.5], [0, 0, 1], [0, 0, 1]])
 
@@ -43,6 +51,20 @@ def test_the_prediction_is_the_forms_and_so_are_its_derivatives(form, dynamics):
     outputs, sensitivities = simulate(dynamics, form.initial, inputs, plan, True)
     np.testing.assert_allclose(outputs.ravel(), reference(plan), atol=1e-10)
     np.testing.assert_allclose(sensitivities.reshape(10, 6), approx_fprime(plan, reference), atol=1e-4)
+
+
+def test_a_corrected_plan_is_near_the_one_that_is_solved_anew(form, dynamics):
+    inputs, guess = np.array([-0.7, 0.2, -1.0]), np.full(6, 0.5)
+    targets = simulate(dynamics, form.initial, inputs, guess, False)[0] + 5
+    low, high = np.full(2, -np.inf), np.full(2, np.inf)
+    prior = 100 * np.eye(6), -100 * guess, 0.0
+    limit = np.eye(6), np.full(6, 0.6), np.full(6, 1e-10)
+    problem = Problem(form.initial, inputs, targets, np.ones(2), low, high, *prior, *limit)
+    best = solve(dynamics, problem, guess).plan
+    state, shift = form.initial + 0.01, np.array([1.0, -1.0])
+    (corrected,) = corrected_plans(dynamics, problem, best, state[None], shift[None])
+    anew = solve(dynamics, problem._replace(state=state, targets=targets - shift), best).plan
+    assert np.linalg.norm(corrected - anew) < 0.1 * np.linalg.norm(best - anew)
 
 
 def test_the_plan_is_as_good_as_a_general_solvers(form, dynamics):

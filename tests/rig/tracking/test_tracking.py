@@ -5,6 +5,7 @@ import shutil
 import threading
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import can
 import numpy as np
@@ -12,10 +13,12 @@ import pandas as pd
 import pytest
 
 from hcci.identify import Envelope, load_model
+from hcci.identify.control import objective
 from hcci.identify.control.predictive import PredictiveController
 from hcci.identify.risk.model import RiskModel
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, load_config, replay, run_experiment
+from hcci.rig.tracking.tracker import Tracker
 from hcci.simulator import Controller, LockStepBus, Server
 from hcci.simulator.settings import parse_fault
 
@@ -113,6 +116,24 @@ def test_it_rides_through_invalid_and_lost_cycles(track):
     assert (settled_errors(cycles) < [0.02, 0.7]).all()
 
 
+def test_a_report_is_answered_from_its_own_measurements_with_nothing_left_to_solve(track, monkeypatch):
+    answer, solve, solved_while_answering = Tracker.answer, objective.solve, []
+
+    def counting(*arguments):
+        with mock.patch.object(objective, "solve", wraps=solve) as spy:
+            given = answer(*arguments)
+        solved_while_answering.append(spy.called)
+        return given
+
+    monkeypatch.setattr(Tracker, "answer", counting)
+    table = "nmep,ca50,hold\n2.3,6,30\n2.5,7,10\n"
+    plain = track(table)[1]
+    assert len(solved_while_answering) > 40 and not any(solved_while_answering)
+    late = track(table, {"simulator.faults": [parse_fault("set:ca50=11@50+1")]})[1]
+    differs = (late[ACTUATORS] != plain[ACTUATORS]).any(axis=1)
+    assert differs.idxmax() == late.query("ca50 == 11").index[0] + 1
+
+
 def test_after_a_trip_the_row_goes_on(track):
     summary, cycles = track(STEPS, {"simulator.faults": [parse_fault("set:ca50=25@150+1")]})
     assert (summary["outcome"], summary["skips"]) == ("completed", 1)
@@ -121,14 +142,14 @@ def test_after_a_trip_the_row_goes_on(track):
 
 
 def test_a_solver_that_fails_gets_the_last_levels_and_then_a_retreat(track, monkeypatch):
-    move, calls = PredictiveController.move, iter(range(10**6))
+    law, calls = PredictiveController.feedback_law, iter(range(10**6))
 
     def failing(*arguments):
         if (call := next(calls)) == 20 or call >= 100:
             raise FloatingPointError("no solution")
-        return move(*arguments)
+        return law(*arguments)
 
-    monkeypatch.setattr(PredictiveController, "move", failing)
+    monkeypatch.setattr(PredictiveController, "feedback_law", failing)
     summary, cycles = track(STEPS)
     assert cycles[ACTUATORS].iloc[19].tolist() == cycles[ACTUATORS].iloc[18].tolist()
     assert events(summary, "recover")[0]["cycle"] == cycles["cycle"].iloc[100]
@@ -170,14 +191,14 @@ def live(identified, tmp_path, sets=None, engine=None):
 
 
 def test_live_a_solver_that_hangs_holds_up_no_command(identified, tmp_path, monkeypatch):
-    move, calls, over = PredictiveController.move, iter(range(10**6)), threading.Event()
+    law, calls, over = PredictiveController.feedback_law, iter(range(10**6)), threading.Event()
 
     def hanging(*arguments):
         if next(calls) == 5:
             over.wait()
-        return move(*arguments)
+        return law(*arguments)
 
-    monkeypatch.setattr(PredictiveController, "move", hanging)
+    monkeypatch.setattr(PredictiveController, "feedback_law", hanging)
     try:
         summary = live(
             identified, tmp_path, {"tracking.deadline": 0.5, "recovery.attempts": 1, "recovery.healthy": 3}
