@@ -11,8 +11,8 @@ from benchmarks.harness import Bench
 from hcci.data.cycles import cycles_since
 from hcci.identify import Envelope
 from hcci.rig import Config, Experiment, Finished, Step, load_config
+from hcci.rig.planners.routes import Routes, find_routes
 from hcci.rig.ramp import ramp_through
-from hcci.rig.routes import Routes, find_routes
 from hcci.rig.supervisor.inputs import Fault, WayHome
 from hcci.simulator import Controller, LockStepBus, run_simulated
 from hcci.simulator.settings import parse_fault

@@ -13,7 +13,7 @@ from hcci.data.can.assembly import CycleData
 from hcci.identify.envelope.envelope import Envelope
 from hcci.rig.config.config import Config
 from hcci.rig.planners.planner import Finished, Levels, Observations, Phase, Planner, Step, StepResult
-from hcci.rig.routes import find_routes
+from hcci.rig.planners.routes import find_routes
 from hcci.rig.supervisor.inputs import Finish, OperatingPoint, Plan, SupervisorInput, WayHome
 
 ROUTE_GROWTH = 1.2

@@ -13,10 +13,10 @@ from hcci.identify.envelope.envelope import Envelope
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.pacing import rest_after_retreat
 from hcci.rig.planners.planner import Finished, Levels, Observations, Step
+from hcci.rig.planners.routes import Routes, find_routes
 from hcci.rig.planners.sequence_table import operating_point, read_sequence
 from hcci.rig.planners.survey.criteria import load_envelope
 from hcci.rig.ramp import ramp_path, ramp_rates, ramp_through
-from hcci.rig.routes import Routes, find_routes
 
 log = logging.getLogger(__name__)
 

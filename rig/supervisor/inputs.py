@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from hcci.rig.config.safety import Abort
 from hcci.rig.planners.planner import Levels, Phase, SafePoint, Step
-from hcci.rig.routes import Routes
+from hcci.rig.planners.routes import Routes
 
 KeyName = Literal["pause", "skip", "stop"]
 CauseKind = Literal[

@@ -8,7 +8,7 @@ from pydantic import Field
 from hcci.base.schema import Schema
 from hcci.rig.config.safety import Abort
 from hcci.rig.planners.planner import Phase, SafePoint, Step
-from hcci.rig.routes import Routes
+from hcci.rig.planners.routes import Routes
 from hcci.rig.supervisor.inputs import (
     Answer,
     Cause,

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from hcci.data.can.pairing import Tag
 from hcci.rig.planners.planner import Levels, Phase, SafePoint, Step, StepResult
-from hcci.rig.routes import Routes
+from hcci.rig.planners.routes import Routes
 from hcci.rig.supervisor.cylinders import Failure, Failures
 from hcci.rig.supervisor.guards import GuardState
 from hcci.rig.supervisor.inputs import Cause, Finish, Plan

@@ -10,7 +10,7 @@ import pytest
 from hcci.data.can.assembly import CycleData
 from hcci.data.wiring import FRAME_LOST
 from hcci.rig import Step, load_config
-from hcci.rig.routes import Routes
+from hcci.rig.planners.routes import Routes
 from hcci.rig.supervisor.inputs import Answer, Fault, Key, Plan, Silence, Start, WayHome
 from hcci.rig.supervisor.state import Command
 from hcci.rig.supervisor.supervisor import Supervisor

@@ -10,7 +10,7 @@ import pytest
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, Step, load_config
 from hcci.rig.config.combustion import watches_combustion
-from hcci.rig.routes import find_routes
+from hcci.rig.planners.routes import find_routes
 from hcci.rig.supervisor.inputs import Answer
 from hcci.simulator import Controller, Engine, LockStepBus, run_simulated
 from hcci.simulator.settings import parse_fault

@@ -151,8 +151,8 @@ def test_a_solver_that_fails_gets_the_last_levels_and_then_a_retreat(track, monk
 
     monkeypatch.setattr(PredictiveController, "feedback_law", failing)
     summary, cycles = track(STEPS)
-    assert cycles[ACTUATORS].iloc[19].tolist() == cycles[ACTUATORS].iloc[18].tolist()
-    assert events(summary, "recover")[0]["cycle"] == cycles["cycle"].iloc[100]
+    assert cycles[ACTUATORS].iloc[20].tolist() == cycles[ACTUATORS].iloc[19].tolist()
+    assert events(summary, "recover")[0]["cycle"] == cycles["cycle"].iloc[101]
     assert summary["outcome"] == "aborted" and "no solution" in summary["reason"]
     assert replay(summary["folder"]).identical
 
