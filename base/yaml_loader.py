@@ -1,6 +1,8 @@
 """YAML as people mean it: `1e-3` is a number, `no` is a word, and a blank or repeated key is an error."""
 
 import re
+from copy import deepcopy
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -101,10 +103,16 @@ _Loader.add_constructor(
 )
 
 
+@lru_cache(maxsize=8)
+def _load(text: str | bytes) -> Any:
+    """A config takes a twentieth of a second to parse, and one job may read it several times."""
+    return yaml.load(text, _Loader)
+
+
 def parse_yaml(text: str | bytes, source: str) -> Any:
     """The plain data in `text`. Errors name `source` and the line."""
     try:
-        return yaml.load(text, _Loader)
+        return deepcopy(_load(text))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         fix = " Use spaces, not tabs." if r"'\t'" in str(error.problem) else ""

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -62,18 +63,25 @@ def load_dbc(names: Iterable[str | Path], encoding: str | None = None) -> Dbc:
     dbc = Dbc()
     for name in names:
         path = dbc_path(name)
-        text = _read_text(path, None if name == REFERENCE_DBC else encoding)
-        messages = _parse([_Entry(1, text)])
-        if messages is None:
-            definitions, groups = _group_entries(text)
-            messages = _load_messages(
-                _readable([], [[entry] for entry in definitions]), groups, path, dbc.flaws
-            )
-        if not messages:
-            cause = " ".join(list(dbc.flaws.values())[:3]) or "It has no message."
-            raise InputError(f"{path}: not a DBC file that can be read. {cause}")
-        dbc.messages += messages
+        one = _load_text(_read_text(path, None if name == REFERENCE_DBC else encoding), path)
+        dbc.messages += one.messages
+        dbc.flaws |= one.flaws
     return dbc
+
+
+@lru_cache(maxsize=4)
+def _load_text(text: str, path: Path) -> Dbc:
+    """A maker's DBC takes seconds to parse, and a run binds it several times."""
+    flaws: dict[str, str] = {}
+    messages = _parse([_Entry(1, text)])
+    if messages is None:
+        definitions, groups = _group_entries(text)
+        readable = _readable([], [[entry] for entry in definitions])
+        messages = _load_messages(readable, groups, path, flaws)
+    if not messages:
+        cause = " ".join(list(flaws.values())[:3]) or "It has no message."
+        raise InputError(f"{path}: not a DBC file that can be read. {cause}")
+    return Dbc(messages, flaws)
 
 
 def _read_text(path: Path, encoding: str | None) -> str:
