@@ -8,6 +8,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,6 +16,7 @@ from hypothesis import HealthCheck, settings
 
 from hcci import identify
 from hcci.cli.main import main
+from hcci.cli.start_up import collect_garbage_rarely
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -22,6 +24,18 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
+
+
+def pytest_configure(config):
+    collect_garbage_rarely()
+    if config.getoption("numprocesses", None):  # the workers take every core, and idle BLAS threads spin
+        os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since the live tests mostly wait for an engine in real time."""
+    return joblib.cpu_count() + 1
 
 
 @pytest.hookimpl(wrapper=True)

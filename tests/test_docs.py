@@ -3,6 +3,7 @@
 import os
 import re
 import runpy
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -23,10 +24,16 @@ def commands(block):
     return [match[1] for match in re.finditer(pattern, block, re.MULTILINE)]
 
 
+def is_plain_hcci(command):
+    """Whether a shell would do no more than split it into the arguments of `hcci`."""
+    return command.startswith("hcci ") and not re.search(
+        r"[|&;<>()$`*?\[{~]", re.sub(r"'[^']*'", "", command)
+    )
+
+
 @pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_examples_run(page, hcci, monkeypatch):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     names = {}
     for language, block in examples(page):
@@ -35,8 +42,13 @@ def test_examples_run(page, tmp_path, monkeypatch):
             continue
         assert commands(block), f"a console block with no command:\n{block}"
         for command in commands(block):
-            done = subprocess.run(command, shell=True, capture_output=True, text=True, check=False)
-            assert done.returncode == 0, f"{command}\n{done.stderr}"
+            # The tutorial's commands each start a process. That would double the time of the others.
+            if page.name == "tutorial.md" or not is_plain_hcci(command):
+                done = subprocess.run(command, shell=True, capture_output=True, text=True, check=False)
+                assert done.returncode == 0, f"{command}\n{done.stderr}"
+            else:
+                done = hcci(*shlex.split(command.replace("\\\n", ""), comments=True)[1:])
+                assert done.status == 0, f"{command}\n{done.stderr}"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
