@@ -217,9 +217,11 @@ def _without_angles(grid: TraceGrid, start: float, settings: IndicateSettings) -
 
         angles = start + np.arange(samples) * 720 / samples
         return Traces(grid.source, angles, grid.shape[0] // samples, read, None, _unit(grid, [pressure]))
-    # Cycles are alike, so what is left after averaging over them still swings widely.
-    corner = np.nan_to_num(grid.cut(slice(2048), slice(2048)))
-    cycles_are_columns = corner.mean(axis=1).std() > corner.mean(axis=0).std()
+    if min(grid.shape) < MIN_SAMPLES:
+        cycles_are_columns = grid.shape[1] < grid.shape[0]
+    else:  # cycles are alike, so what is left after averaging over them still swings widely
+        corner = np.nan_to_num(grid.cut(slice(2048), slice(2048)))
+        cycles_are_columns = corner.mean(axis=1).std() > corner.mean(axis=0).std()
     samples = grid.shape[0 if cycles_are_columns else 1]
     if samples % 360 > 1 or not MIN_SAMPLES <= samples <= MAX_SAMPLES:
         raise InputError(

@@ -126,6 +126,12 @@ LAYOUTS = {
 }
 
 
+@pytest.mark.parametrize("turn", [np.asarray, np.transpose])
+def test_a_few_traces_whose_zeros_differ_widely_are_still_read_along_their_angles(fired, turn):
+    zeros = np.linspace(-20, 20, len(CA50))[:, None]
+    check(indicate(turn(fired.at(ANGLES) + zeros), start=-360, **ENGINE), fired)
+
+
 def test_the_channel_of_cylinder_1_leaves_out_cylinder_12(tmp_path, fired, motored):
     first, twelfth = (
         wide(cycles, names=[f"PCYL{cylinder} cycle {n}" for n in range(6)])
