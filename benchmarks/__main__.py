@@ -25,6 +25,7 @@ parser.add_argument("--quick", action="store_true", help="tiny inputs, to see th
 parser.add_argument("--data", type=absolute, help="the folder of public data sets")
 parser.add_argument("--sysidentpy", type=absolute, help="the Python of an environment with SysIdentPy")
 parser.add_argument("--jax-sysid", type=absolute, help="the Python of an environment with jax-sysid")
+parser.add_argument("--earlier", type=absolute, help="the Python of an environment with an earlier hcci")
 options = parser.parse_args()
 if unknown := set(options.subjects) - set(SUBJECTS):
     parser.error(f"no such subject: {', '.join(unknown)}")
@@ -33,7 +34,8 @@ for subject in options.subjects or SUBJECTS:
     print(f"\n## {subject}", flush=True)
     start, processor_start = time.perf_counter(), processor_seconds()
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(options.quick, options.data, Path(scratch), options.sysidentpy, options.jax_sysid)
+        pythons = options.sysidentpy, options.jax_sysid, options.earlier
+        bench = Bench(options.quick, options.data, Path(scratch), *pythons)
         try:
             importlib.import_module(f"benchmarks.{subject}").run(bench)
         except Exception:  # The subjects that follow are still worth their figures.

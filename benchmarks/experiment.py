@@ -1,82 +1,64 @@
-"""Whole runs in lock-step: their time, their rate against a bare bus, their memory, replay and resume."""
+"""The commands of a whole simulated run, each as its own process, beside an earlier hcci if one is given."""
 
-import asyncio
 import json
-import multiprocessing
-import os
-import shutil
-import threading
-import time
-from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+import sys
+from collections import defaultdict
 from functools import partial
-from itertools import count
 from pathlib import Path
 
-import can
+import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Bench
-from hcci.data.can.assembly import CycleData
-from hcci.rig import Experiment, load_config, replay
-from hcci.simulator import Controller, LockStepBus
+from benchmarks.harness import Bench, spread
 
-REPORT_FRAMES = 4
-"""In each cycle of the reference DBC. One command answers them."""
-FRAME = can.Message(arbitration_id=0x100, is_extended_id=False, data=bytes(8))
+SEEDS = 3
 
 
 def run(bench: Bench) -> None:
-    _commands(bench)
-    _rates(bench)
-    _memory(bench)
-
-
-def _commands(bench: Bench) -> None:
-    usual, small = (600, 300) if bench.quick else (30_000, 3_000)
     config = ["simulated", *bench.survey_options]
-    fit = ["--set", "model.model=arx"] if bench.quick else []
-    if not bench.quick:  # compiles the kernels
-        bench.hcci("run", *config, "--set", "survey.points=20", "--cycles", 1000)
-    rows = []
+    if bench.quick:
+        config += ["--cycles=600", "--set=model.model=arx"]
+    versions = {"today": Path(sys.executable)} | ({"earlier": bench.earlier} if bench.earlier else {})
 
-    def timed(label: str, *arguments: object) -> None:
-        seconds, result = bench.hcci(*arguments)
-        rows.append([label, result.get("cycles", 0) + result.get("survey", {}).get("cycles", 0), seconds])
+    def seconds(version: str, *arguments: object) -> float:
+        if version == "today":
+            return bench.hcci(*arguments)[0]
+        return bench.seconds(partial(bench.in_own_process, *arguments, python=versions[version]))
 
-    timed(
-        "run simulated: survey, excitation, fit, report",
-        "run",
-        *config,
-        *fit,
-        "--cycles",
-        usual,
-        "--out",
-        "a",
-    )
-    timed("the same with --no-fit", "run", *config, "--cycles", usual, "--no-fit", "--out", "b")
-    first, second = (pd.read_csv(bench.scratch / name / "cycles.csv").drop(columns="time") for name in "ab")
-    timed("survey", "survey", *config, "--out", "survey")
-    timed("survey --points", "survey", *config, "--points", "survey/points.csv")
-    timed(
-        "run --envelope --no-fit, small",
-        "run",
-        *config,
-        "--envelope",
-        "survey",
-        "--cycles",
-        small,
-        "--no-fit",
-    )
-    timed("replay", "replay", "b")
-    cut_short(bench.scratch / "b", usual // 10)
-    timed("resume --no-fit, with a tenth of the run left", "resume", "b", "--no-fit")
-    bench.table("Commands, each as its own process, once compiled", ["Command", "Cycles", "Seconds"], rows)
+    for version in () if bench.quick else versions:  # compiles the kernels
+        seconds(version, "run", *config, "--set=survey.points=20", "--cycles=1000")
+    times: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    repeatable = []
+    for seed in bench.repeats(SEEDS):
+        for version in versions:
+            fitted, unfitted = (f"{version}-{seed}-{kind}" for kind in ("fitted", "unfitted"))
+            simulated = "run", *config, f"--seed={seed}"
+            commands = {
+                "run simulated: survey, excitation, fit and report": (*simulated, f"--out={fitted}"),
+                "The same with --no-fit": (*simulated, "--no-fit", f"--out={unfitted}"),
+                "replay of that run": ("replay", unfitted),
+            }
+            for label, arguments in commands.items():
+                times[label][version].append(seconds(version, *arguments))
+        first, second = (_cycles(bench.scratch / f"today-{seed}-{kind}") for kind in ("fitted", "unfitted"))
+        repeatable.append(first.equals(second))
+
+    rows = [[label, *map(spread, taken.values())] for label, taken in times.items()]
+    header = ["Command", "Seconds"]
+    if bench.earlier:
+        header += ["The earlier hcci", "Ratio"]
+        for row, taken in zip(rows, times.values(), strict=True):
+            row.append(spread(np.divide(taken["today"], taken["earlier"])))
+    bench.table(f"Once compiled: the median and range of {len(repeatable)} seeds", header, rows)
     bench.table(
         "Two runs with the same seed",
-        ["Rows in cycles.csv", "Equal apart from time"],
-        [[len(first), first.equals(second)]],
+        ["Seeds", "Those with equal rows, apart from time"],
+        [[len(repeatable), sum(repeatable)]],
     )
+
+
+def _cycles(folder: Path) -> pd.DataFrame:
+    return pd.read_csv(folder / "cycles.csv").drop(columns="time")
 
 
 def cut_short(folder: Path, lost: int) -> None:
@@ -86,108 +68,3 @@ def cut_short(folder: Path, lost: int) -> None:
     (folder / "cycles.csv").write_text("".join(rows))
     kept = (line for line in events if json.loads(line)["cycle"] < len(rows) - 1)
     (folder / "events.jsonl").write_text("".join(kept), "utf-8")
-
-
-def _rates(bench: Bench) -> None:
-    cycles, folders = 300 if bench.quick else 5_000, count()
-    sequence = bench.scratch / "steps.csv"
-    safe = load_config("simulated").safe_point
-    steps = pd.DataFrame([safe] * (cycles // 25)).assign(hold=25)
-    steps.assign(ivo=steps["ivo"] + steps.index % 2).to_csv(sequence, index=False)
-
-    def rig() -> float:
-        config = load_config("simulated")
-        out = bench.scratch / f"rate-{next(folders)}"
-        experiment = Experiment.new(config, out, sequence=sequence, lock_step=True)
-        with LockStepBus(Controller.from_config(config)) as bus:
-            start = time.perf_counter()
-            asyncio.run(experiment.record([bus], armed=True))
-            return (experiment.loop.state.cycle + 1) / (time.perf_counter() - start)
-
-    def bare(loop: Callable[[can.BusABC, can.BusABC, int, int], object], frames: int) -> float:
-        with can.Bus("bare", "virtual") as near, can.Bus("bare", "virtual") as far:
-            return cycles / bench.seconds(partial(loop, near, far, frames, cycles))
-
-    jobs = {
-        "hcci: engine, checksums, guards and three logs": rig,
-        f"asyncio with a Notifier, {REPORT_FRAMES} + 1 frames": partial(bare, _notifier_loop, REPORT_FRAMES),
-        "asyncio with a Notifier, 1 + 1 frames": partial(bare, _notifier_loop, 1),
-        f"two blocking threads, {REPORT_FRAMES} + 1 frames": partial(bare, _thread_loop, REPORT_FRAMES),
-        "two blocking threads, 1 + 1 frames": partial(bare, _thread_loop, 1),
-    }
-    rates = [max(job() for _ in range(1 if bench.quick else 2)) for job in jobs.values()]
-    bench.table(
-        "Lock-step rate beside bare python-can round trips on its virtual bus, which decode and log nothing",
-        ["Loop", "Round trips a second", "hcci's rate as a share of it"],
-        [[name, rate, rates[0] / rate] for name, rate in zip(jobs, rates, strict=True)],
-    )
-
-
-def _answer(far: can.BusABC, frames: int, trips: int) -> threading.Thread:
-    def answer() -> None:
-        for _ in range(trips):
-            far.recv()
-            for _ in range(frames):
-                far.send(FRAME)
-
-    thread = threading.Thread(target=answer)
-    thread.start()
-    return thread
-
-
-def _thread_loop(near: can.BusABC, far: can.BusABC, frames: int, trips: int) -> None:
-    thread = _answer(far, frames, trips)
-    for _ in range(trips):
-        near.send(FRAME)
-        for _ in range(frames):
-            near.recv()
-    thread.join()
-
-
-def _notifier_loop(near: can.BusABC, far: can.BusABC, frames: int, trips: int) -> None:
-    async def ask() -> None:
-        reader = can.AsyncBufferedReader()
-        with can.Notifier(near, [reader], timeout=0.005, loop=asyncio.get_running_loop()):
-            for _ in range(trips):
-                near.send(FRAME)
-                for _ in range(frames):
-                    await reader.get_message()
-
-    thread = _answer(far, frames, trips)
-    asyncio.run(ask())
-    thread.join()
-
-
-def _memory(bench: Bench) -> None:
-    if not Path("/proc/self/statm").exists():
-        print("\nMemory is measured only on Linux.")
-        return
-    cycles, out = 1_000 if bench.quick else 300_000, bench.scratch / "long"
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
-        samples = fresh.submit(_long_run, out, bench.scratch / "survey", cycles).result()
-    bench.table(
-        "Memory in one long lock-step run of `simulated`, with its screening, in a process of its own",
-        ["Cycles so far", "Seconds", "Resident MB"],
-        samples,
-    )
-    start, identical = time.perf_counter(), replay(out).identical
-    bench.table("Its replay", ["Seconds", "Same decisions"], [[time.perf_counter() - start, identical]])
-    shutil.rmtree(out)
-
-
-def _long_run(out: Path, envelope: Path, cycles: int) -> list[list[float]]:
-    experiment = Experiment.new("simulated", out, envelope=envelope, cycles=cycles, lock_step=True)
-    samples: list[list[float]] = []
-    marks, start = {cycles // 10, cycles // 3, 2 * cycles // 3, cycles}, time.perf_counter()
-
-    def sample(heard: object) -> None:
-        if isinstance(heard, CycleData) and heard.cycle in marks:
-            pages = int(Path("/proc/self/statm").read_text().split()[1])
-            samples.append(
-                [heard.cycle, time.perf_counter() - start, pages * os.sysconf("SC_PAGE_SIZE") / 1e6]
-            )
-
-    experiment.loop.listeners.append(sample)
-    with LockStepBus(Controller.from_config(experiment.config)) as bus:
-        asyncio.run(experiment.record([bus], armed=True))
-    return samples

@@ -4,10 +4,11 @@ import io
 import json
 import logging
 import os
+import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import chdir, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,6 +25,14 @@ def processor_seconds() -> float:
     return sum(os.times()[:4])
 
 
+def spread(values: Iterable[float]) -> str:
+    """The median, with the lowest and the highest in brackets."""
+    ordered = sorted(values)
+    figures = (float(f"{one:.3g}") for one in (statistics.median(ordered), ordered[0], ordered[-1]))
+    median, low, high = map(format_cell, figures)
+    return median if low == high else f"{median} ({low} to {high})"
+
+
 @dataclass(frozen=True)
 class Bench:
     quick: bool
@@ -36,6 +45,8 @@ class Bench:
     """The Python of an environment with SysIdentPy, which needs an older NumPy than ours."""
     jax_sysid: Path | None = None
     """The Python of an environment with jax-sysid."""
+    earlier: Path | None = None
+    """The Python of an environment with an earlier hcci, whose commands are timed beside today's."""
 
     @property
     def survey_keys(self) -> dict[str, Any]:
@@ -47,14 +58,22 @@ class Bench:
         """The same for a command."""
         return [f"--set={key}={value}" for key, value in self.survey_keys.items()]
 
-    def seconds(self, job: Callable[[], object], repeats: int = 1) -> float:
-        """The shortest wall-clock time of `job` over some repeats. Compile kernels first."""
+    def repeats(self, count: int) -> range:
+        """The numbers of so many repeats or seeds; only one when quick."""
+        return range(1 if self.quick else count)
+
+    def times(self, job: Callable[[], object], repeats: int) -> list[float]:
+        """The wall-clock seconds of each repeat of `job`. Compile kernels first."""
         times = []
-        for _ in range(1 if self.quick else repeats):
+        for _ in self.repeats(repeats):
             start = time.perf_counter()
             job()
             times.append(time.perf_counter() - start)
-        return min(times)
+        return times
+
+    def seconds(self, job: Callable[[], object], repeats: int = 1) -> float:
+        """The shortest of `times`."""
+        return min(self.times(job, repeats))
 
     def hcci(self, *arguments: object) -> tuple[float, dict[str, Any]]:
         """Run a command with --json as its own process in the scratch folder: its seconds and its result.
@@ -65,9 +84,9 @@ class Bench:
         result = self.in_process(*arguments) if self.quick else self.in_own_process(*arguments)
         return time.perf_counter() - start, result
 
-    def in_own_process(self, *arguments: object) -> dict[str, Any]:
+    def in_own_process(self, *arguments: object, python: str | Path = sys.executable) -> dict[str, Any]:
         """A command's result."""
-        command = [sys.executable, "-m", "hcci.cli", *map(str, arguments), "--json"]
+        command = [str(python), "-m", "hcci.cli", *map(str, arguments), "--json"]
         done = subprocess.run(command, cwd=self.scratch, capture_output=True, text=True, check=False)
         return _result(arguments, done.returncode, done.stdout, done.stderr)
 

@@ -15,10 +15,12 @@ from typing import Any
 import can
 import numpy as np
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, spread
 from hcci.rig import load_config
 from hcci.simulator import Controller, Server
 
+PARTS = 5
+"""Of the run, over which the spread is taken."""
 ECHO = """
 import can, sys
 port, last = map(int, sys.argv[1:])
@@ -77,18 +79,26 @@ def run(bench: Bench) -> None:
 
     answered = np.flatnonzero(np.isfinite(ours.waits))
     rows: list[list[Any]] = []
+    by_part = []
     for name, controller in (
         ("Bare python-can echo loop", bare),
         ("hcci run, with log, view and MQTT", ours),
     ):
         waits = 1e3 * np.array(controller.waits[answered[0] : answered[-1] + 1])
         rows.append([name, len(waits), np.isnan(waits).sum(), *np.nanpercentile(waits, [50, 99, 99.9, 100])])
+        parts = np.array([np.nanpercentile(part, [50, 99]) for part in np.array_split(waits, PARTS)])
+        by_part.append([name, *map(spread, parts.T)])
     rows.append(["Ratio", None, None, *np.divide(rows[1][3:], rows[0][3:])])
     bench.table(
         "Milliseconds from a cycle's report to the answer, timed at the simulated controller: 48 ms a cycle "
         "over socketcand on loopback, screened excitation, both at the same time in their own processes",
         ["Loop", "Cycles", "Missed", "Median", "99th percentile", "99.9th", "Longest"],
         rows,
+    )
+    bench.table(
+        f"The median and range of those figures over {PARTS} parts of the run",
+        ["Loop", "Median", "99th percentile"],
+        by_part,
     )
 
 

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, spread
 from hcci.base.yaml_loader import parse_yaml
 from hcci.identify import InputError, read_table, write_table
 
+REPEATS = 5
 Case = tuple[str, Callable[[], object], str, Callable[[], object]]
 
 
@@ -108,26 +109,24 @@ def run(bench: Bench) -> None:
         _can(bench, usual // 3),
     ):
         for name, ours, peer, theirs in cases:
-            mine, other = bench.seconds(ours, 3), bench.seconds(theirs, 3)
-            rows.append((name, mine, peer, other, mine / other))
+            ours(), theirs()  # the first call of each imports its library
+            pairs = [(bench.seconds(ours), bench.seconds(theirs)) for _ in bench.repeats(REPEATS)]
+            mine, other = np.transpose(pairs)
+            rows.append((name, spread(mine), peer, spread(other), spread(mine / other)))
     bench.table(
-        "read_table with no options but the DBC, on a counter and 8 signals: seconds, best of 3",
+        "read_table with no options but the DBC, on a counter and 8 signals: seconds, as the median and "
+        f"range of {REPEATS} repeats in turn",
         ("file", "hcci", "peer", "its seconds", "hcci ÷ peer"),
         rows,
     )
+
+    def converting(size: int, *options: str) -> str:
+        return spread(bench.hcci("convert", f"clean-{size}.csv", *options)[0] for _ in bench.repeats(3))
+
     bench.table(
-        "hcci convert on the clean CSV, as a process of its own: seconds",
+        "hcci convert on the clean CSV, as a process of its own: seconds, in 3 repeats",
         ("rows", "--list", "--out"),
-        [
-            (
-                n,
-                *(
-                    bench.hcci("convert", f"clean-{n}.csv", how)[0]
-                    for how in ("--list", f"--out=out-{n}.csv")
-                ),
-            )
-            for n in (usual, large)
-        ],
+        [(n, converting(n, "--list"), converting(n, "--out=out.csv", "--overwrite")) for n in (usual, large)],
     )
     (wide := bench.scratch / "wide.csv").write_text("1," * 1_000_000)
     aliases = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
@@ -139,5 +138,5 @@ def run(bench: Bench) -> None:
     bench.table(
         "Input past a limit: seconds until it is refused",
         ("input", "seconds"),
-        [(name, bench.seconds(partial(_refusal, job))) for name, job in refused.items()],
+        [(name, spread(bench.times(partial(_refusal, job), 3))) for name, job in refused.items()],
     )

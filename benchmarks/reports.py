@@ -1,21 +1,19 @@
-"""A run's report at the usual size and at ten times that, and the commands that come before a run."""
+"""A run's report at the usual size and at ten times that."""
 
 import json
 import shutil
 import time
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from plotly.subplots import make_subplots
 
-from benchmarks.harness import Bench
+from benchmarks.harness import Bench, spread
 from hcci.data.run_files import CYCLES, EVENTS
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig import check_wiring, conclude, load_config
-from hcci.simulator import Controller, LockStepBus
 
+REPEATS = 3
 MISFIRE_LANE = """() => [...document.querySelectorAll(".js-plotly-plot")].flatMap(plot => plot._fullData)
     .filter(trace => trace.name == "misfires").map(trace => Array.from(trace.x))[0] ?? []"""
 
@@ -27,45 +25,24 @@ def run(bench: Bench) -> None:
     _repeat(RunFolder(usual), long, 10)
     rows = []
     for folder in (usual, long):
-        command, summary = bench.hcci("report", folder, "--no-fit", "--overwrite")
-        if summary["problems"]:
-            raise RuntimeError(summary["problems"])
-        library = bench.seconds(partial(conclude, folder, fit=False, overwrite=True))
-        ours, marked = _opened(folder / "report.html", "body[data-drawn]")
-        plain, _ = _opened(_plain_page(RunFolder(folder)), ".js-plotly-plot .scatterlayer .js-line")
+        plain_page, times = _plain_page(RunFolder(folder)), []
+        for _ in bench.repeats(REPEATS):
+            command, summary = bench.hcci("report", folder, "--no-fit", "--overwrite")
+            if summary["problems"]:
+                raise RuntimeError(summary["problems"])
+            ours, marked = _opened(folder / "report.html", "body[data-drawn]")
+            plain, _ = _opened(plain_page, ".js-plotly-plot .scatterlayer .js-line")
+            times.append((command, ours, plain))
         cycles, misfires = (summary[key] + summary["survey"][key] for key in ("cycles", "misfires"))
         size = (folder / "report.html").stat().st_size / 1e6
-        rows.append((cycles, command, library, size, ours, plain, misfires, marked))
+        seconds = [None if None in column else spread(column) for column in zip(*times, strict=True)]
+        rows.append((cycles, size, *seconds, misfires, marked))
     bench.table(
-        "The report of a `paper` run without a model, and of that run repeated ten times. Seconds; opening "
-        "is until Chromium has drawn every figure. The plain page is Plotly with five unthinned signals",
-        [
-            "Cycles",
-            "hcci report",
-            "conclude()",
-            "MB",
-            "Opening",
-            "Opening the plain page",
-            "Misfires",
-            "Drawn",
-        ],
+        "The report of a `paper` run without a model, and of that run repeated ten times. Seconds, as the "
+        f"median and range of {REPEATS} repeats; opening is until Chromium has drawn every figure. The plain "
+        "page is Plotly with five unthinned signals",
+        ["Cycles", "MB", "hcci report", "Opening", "Opening the plain page", "Misfires", "Drawn"],
         rows,
-    )
-
-    config = load_config("simulated")
-    with LockStepBus(Controller.from_config(config)) as bus:
-        listening = [bench.seconds(partial(check_wiring, config, bus, seconds=s)) for s in (3, 30)]
-    bench.table(
-        "Seconds for the commands before a run, on the lock-step simulator",
-        ["Job", "Seconds"],
-        [
-            ("hcci init", bench.hcci("init")[0]),
-            ("hcci check simulated", bench.hcci("check", "simulated")[0]),
-            ("hcci check simulated --arm", bench.hcci("check", "simulated", "--arm")[0]),
-            ("check_wiring(), 3 s of frames", listening[0]),
-            ("check_wiring(), 30 s of frames", listening[1]),
-            ("hcci simulate, one cycle", bench.hcci("simulate", "simulated", "--port=0", "--cycles=1")[0]),
-        ],
     )
 
 

@@ -1,4 +1,4 @@
-"""Cylinder pressure with a known burn, by the first law. It shares no code with `hcci.identify.pressure`."""
+"""Cylinder pressure with a known burn, by the first law. It shares no code with `hcci.data.pressure`."""
 
 from dataclasses import dataclass
 

@@ -26,9 +26,8 @@ def commands(block):
 
 def is_plain_hcci(command):
     """Whether a shell would do no more than split it into the arguments of `hcci`."""
-    return command.startswith("hcci ") and not re.search(
-        r"[|&;<>()$`*?\[{~]", re.sub(r"'[^']*'", "", command)
-    )
+    unquoted = re.sub(r"'[^']*'", "", command)
+    return command.startswith("hcci ") and not re.search(r"[|&;<>()$`*?\[{~]", unquoted)
 
 
 @pytest.mark.skipif(os.name == "nt", reason="the examples are for a POSIX shell")
