@@ -76,6 +76,16 @@ class RiskModel:
         """Advance by one cycle. `values` has the commands in force and the conditions, in their units."""
         self.bank.follow_cycle(values)
 
+    def errors(self, values: Mapping[str, float]) -> Floats:
+        """[limits]: how far a cycle's margins lie above their mean, or NaN. Ask before it is followed."""
+        point = self.bank.box.to_unit([[[values[name] for name in self.names]]])
+        mean = self.bank.path_features(point, np.arange(1))[0, 0] @ self.weights + self.drift
+        excess = [
+            np.max([limit.sign * (values.get(column, np.nan) - limit.value) for column in limit.columns])
+            for limit in self.limits
+        ]
+        return np.asarray(np.minimum(1 + excess / self.safe_distance, MARGIN_CAP) - mean)
+
     def tighten(self, limits: Sequence[GuardLimit]) -> None:
         """Judge crossings of these limits from now on, where they are tighter than those it learned with."""
         values = {(limit.signal, limit.sign): limit.value for limit in limits}
