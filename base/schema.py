@@ -41,10 +41,8 @@ class Schema(BaseModel):
     def _without_unused_later_keys(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         stored: dict[str, Any] = serialize(self)
         for key in self.later_keys:
-            value, default = (
-                getattr(self, key),
-                type(self).model_fields[key].get_default(call_default_factory=True),
-            )
+            value = getattr(self, key)
+            default = type(self).model_fields[key].get_default(call_default_factory=True)
             if np.array_equal(value, default) if isinstance(value, np.ndarray) else value == default:
                 stored.pop(key, None)
         return stored

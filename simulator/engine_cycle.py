@@ -69,9 +69,8 @@ def recompress(engine: Any) -> tuple[float, float, float, float]:
     mass = 1e5 * engine.exhaust_pressure * trapped / (GAS_CONSTANT * engine.exhaust_temp)
     ratio = volume(engine.evc, engine.compression_ratio) / volume(0.0, engine.compression_ratio)
     hot_flame = 0.8 * exp(9000 * (1 / 1300 - 1 / (engine.exhaust_temp * ratio ** (POLYTROPIC_EXPONENT - 1))))
-    cool_flame = 0.1 * (ratio / 8) ** (
-        2 * POLYTROPIC_EXPONENT
-    )  # goes with the pressure's square, not with temperature
+    # The cool flame goes with the pressure's square, not with temperature.
+    cool_flame = 0.1 * (ratio / 8) ** (2 * POLYTROPIC_EXPONENT)
     share = 1 - exp(-engine.recompression_reactivity * (hot_flame + cool_flame) * time_scale(engine))
     burned = min(share * engine.unburned, engine.spare_air / STOICHIOMETRIC_AFR)
     temp = engine.exhaust_temp + burned * HEATING_VALUE / CP_EXHAUST

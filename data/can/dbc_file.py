@@ -88,9 +88,8 @@ def _read_text(path: Path, encoding: str | None) -> str:
     if not path.is_file():
         raise InputError(f"{path}: no such DBC file.")
     try:
-        text = path.read_text(encoding or "cp1252", "strict" if encoding else "replace").removeprefix(
-            "\ufeff"
-        )
+        errors = "strict" if encoding else "replace"
+        text = path.read_text(encoding or "cp1252", errors).removeprefix("\ufeff")
     except (UnicodeError, LookupError):
         text = None
     if text is None or not text[:1].isascii() or "\0" in text[:2]:

@@ -40,6 +40,10 @@ class Clock:
         time.sleep(seconds)
 
 
+def clock_of(bus: can.BusABC) -> Clock:
+    return bus if isinstance(bus, Clock) else Clock()
+
+
 class AdapterClock:
     """Shifts an adapter's timestamps to our clock, and keeps their more exact spacing.
 

@@ -10,7 +10,7 @@ from hcci.data.can.assembly import Assembler, CycleData
 from hcci.data.can.dbc_binding import ENABLE, FUEL_CUT, DbcBinding
 from hcci.data.wiring import FRAME_LOST
 from hcci.rig.config.safety import Abort
-from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
+from hcci.rig.link.bus import BUS_ERRORS, Receiver, clock_of
 from hcci.rig.link.transmitter import Transmitter
 from hcci.rig.supervisor.inputs import Cause, CauseKind, Fault, Missed, Silence
 from hcci.rig.supervisor.state import Command
@@ -51,7 +51,7 @@ class Link:
         self._settings = binding.wiring.link
         self._log_frame = log_frame
         self._armed = armed
-        self._clock = buses[0] if isinstance(buses[0], Clock) else Clock()
+        self._clock = clock_of(buses[0])
         self._assembler = Assembler(binding, first_cycle=first_cycle)
         self._transmitter = Transmitter(binding, buses, self._clock, self._assembler, log_frame)
         self._receiver = Receiver(buses)

@@ -24,6 +24,7 @@ _MODES = {
     "release": ("handing back control", "yellow"),
     OFFLINE: ("OFFLINE", "red"),
 }
+_PHASES = {"survey": "surveying", "track": "tracking", "transit": "changing the conditions"}
 _BORDER_LINES = 2
 _LABEL_WIDTH = 8
 _INCIDENT_LINES = 2
@@ -33,10 +34,7 @@ _MAX_CHART_ROWS = 5
 
 def headline(status: Status) -> tuple[str, str]:
     """What the rig is doing, and the color for that."""
-    stepping = {"survey": "surveying", "track": "tracking", "transit": "changing the conditions"}.get(
-        status.phase, "exciting"
-    )
-    activity, color = _MODES.get(status.mode, (stepping, "green"))
+    activity, color = _MODES.get(status.mode, (_PHASES.get(status.phase, "exciting"), "green"))
     if status.over:
         activity = status.outcome
     if status.outcome in ("aborted", "failed"):

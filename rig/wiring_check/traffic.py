@@ -9,7 +9,7 @@ import can
 from hcci.data.can.assembly import Assembler
 from hcci.data.can.dbc_binding import DbcBinding
 from hcci.data.can.message_codec import DamagedFrame, MessageCodec
-from hcci.rig.link.bus import BUS_ERRORS, Clock, Receiver
+from hcci.rig.link.bus import BUS_ERRORS, Receiver, clock_of
 from hcci.rig.link.link import RETRY_S
 
 MAX_RETRANSMISSION_GAP_S = 0.005
@@ -82,7 +82,7 @@ def record_traffic(binding: DbcBinding, buses: Sequence[can.BusABC], seconds: fl
 
 
 def _frames(buses: Sequence[can.BusABC], seconds: float, problems: Counter[str]) -> Iterator[can.Message]:
-    clock = buses[0] if isinstance(buses[0], Clock) else Clock()
+    clock = clock_of(buses[0])
     end = clock.now() + seconds
     with closing(Receiver(buses)) as receiver:
         while (left := end - clock.now()) > 1e-4:
