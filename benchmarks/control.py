@@ -2,19 +2,22 @@
 
 import itertools
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from benchmarks.engines import ENGINES, HELD_OUT, TestEngine
 from benchmarks.harness import Bench
-from benchmarks.map_with_pi import InverseMap, run_map_with_pi, settled_outputs, tuned_gains
+from benchmarks.map_with_pi import Gains, InverseMap, run_map_with_pi, settled_outputs, tuned_gains
 from hcci.base.arrays import Floats
 from hcci.identify import DynamicModel, Envelope, load_model
+from hcci.rig import Config
+from hcci.rig.config.limits import step_limits
 from hcci.simulator import Controller, run_simulated
-from hcci.simulator.engine_settings import EngineSettings
 
 TRACKED = ["nmep", "ca50"]
 HOLD = 25
@@ -23,11 +26,21 @@ MIN_MARGIN = 0.1
 SEEDS = (0, 1, 2)
 STEPS = 400
 """For each seed: 30,000 cycles in all."""
-HARD_STEPS = 80
-TUNING_STEPS = 40
+HARD_STEPS = 40
+TUNING_STEPS = 80
+CROSSING_COST = 0.05
+"""In the careful PI's tuning, one cycle past a guard costs as much as this share of an output's error."""
 FLAME_OUT_CYCLES = 3
 """Cycles in a row without work."""
 _RUNS = itertools.count()
+
+
+class Score(NamedTuple):
+    errors: Floats
+    """RMS, of each tracked output."""
+    misfires: int
+    crossings: int
+    """Cycles that misfired or were past a guard's limit."""
 
 
 def run(bench: Bench) -> None:
@@ -35,28 +48,17 @@ def run(bench: Bench) -> None:
     for engine in ENGINES[:1] if bench.quick else (*ENGINES, HELD_OUT):
         for seed in SEEDS[:1] if bench.quick else SEEDS:
             folder = identified(bench, engine, seed)
-            accuracy.append(compare(bench, engine, folder, seed, 2 if bench.quick else STEPS))
+            accuracy += compare(bench, engine, folder, seed, 2 if bench.quick else STEPS)
             hard += hard_cases(bench, engine, folder, seed, 1 if bench.quick else HARD_STEPS)
+    scores = "PI", "Noise", "Ratio", "Above the noise"
+    counts = "Misfires", "PI", "Trips", "PI's cycles past a guard"
     bench.table(
         f"RMS error of NMEP (bar) and CA50 (deg). Targets step every {HOLD} cycles, with no look-ahead",
-        [
-            "Engine",
-            "Seed",
-            "NMEP",
-            "PI",
-            "Ratio",
-            "Noise",
-            "CA50",
-            "PI",
-            "Ratio",
-            "Noise",
-            "Misfires",
-            "PI",
-            "Trips",
-        ],
+        ["Engine", "Seed", "Peer", "NMEP", *scores, "CA50", *scores, "Cycles", *counts],
         accuracy,
     )
-    header = ["Engine", "Seed", "Case", "Outcome", "Cycles", "NMEP", "CA50", "Misfires", "Flame-outs"]
+    counts = "Misfires", "Flame-outs", "Trips"
+    header = ["Engine", "Seed", "Case", "Outcome", "Cycles", "NMEP", "CA50", *counts]
     bench.table("Harder cases, with the same models", header, hard)
 
 
@@ -90,32 +92,55 @@ def track(
     return run_simulated(config, folder, plant=engine.plant, seed=100 + seed, track=table, using=using)
 
 
-def compare(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps: int) -> list[Any]:
-    """A row of the first table. The map with PI is tuned on other targets, and runs without guards."""
+def compare(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps: int) -> list[list[Any]]:
+    """Rows of the first table, one for each of two maps with PI. Both are tuned on other targets.
+
+    The quick one has the least error, and the careful one also avoids the guards' limits. Neither has guards,
+    so a misfire and the cycles after it are left out of its error.
+    """
     model, envelope = _model_and_envelope(folder)
     config = engine.config(overrides={"seed": 100 + seed})
     levels = _settings_inside(envelope, 100 if bench.quick else 1200, seed, 0)
-    inverse, limits = InverseMap(model, envelope, levels, TRACKED), config.command_limits
+    inverse = InverseMap(model, envelope, levels, TRACKED)
+    tuning = step_targets(folder, min(steps, TUNING_STEPS), 1000 + seed)
+    targets = step_targets(folder, steps, seed)
 
-    def map_with_pi(targets: Floats, gains: Floats) -> tuple[Floats, int]:
+    def map_with_pi(targets: Floats, gains: Gains) -> Score:
         plant = Controller.from_config(config, engine.plant).plants[0]
         wanted = np.repeat(targets, HOLD, axis=0)
-        outputs = run_map_with_pi(inverse, limits, plant, TRACKED, wanted, gains)
-        burned = [
-            config.cleaning.misfire[name].interval.contains(outputs[:, j]) for j, name in enumerate(TRACKED)
-        ]
-        return np.sqrt(np.nanmean((outputs - wanted) ** 2, axis=0)), int((~np.all(burned, axis=0)).sum())
+        return _score(run_map_with_pi(inverse, config, plant, TRACKED, wanted, gains), wanted, config)
 
-    tuning = step_targets(folder, min(steps, TUNING_STEPS), 1000 + seed)
-    gains = tuned_gains(lambda gains: float(np.log(map_with_pi(tuning, gains)[0]).sum()))
-    targets = step_targets(folder, steps, seed)
-    errors, misfires = map_with_pi(targets, gains)
+    @cache
+    def on_tuning_targets(gains: Gains) -> Score:
+        return map_with_pi(tuning, gains)
+
+    def cost(gains: Gains, per_crossing: float) -> float:
+        score = on_tuning_targets(gains)
+        return float(np.log(score.errors).sum() + per_crossing * score.crossings)
+
     summary = track(bench, engine, folder, targets, seed)
-    row = [engine.name, seed]
-    for name, theirs in zip(TRACKED, errors, strict=True):
-        ours = summary["tracking"]["outputs"][name]
-        row += [ours["rmse"], theirs, ours["rmse"] / theirs, ours["noise"]]
-    return [*row, summary["misfires"], misfires, summary["skips"]]
+    rows = []
+    for peer, per_crossing in {"careful": CROSSING_COST, "quick": 0}.items():
+        gains = tuned_gains(partial(cost, per_crossing=per_crossing), len(config.actuators))
+        score = map_with_pi(targets, gains)
+        row = [engine.name, seed, peer]
+        for name, theirs in zip(TRACKED, score.errors, strict=True):
+            ours, noise = (summary["tracking"]["outputs"][name][key] for key in ("rmse", "noise"))
+            above_noise = np.sqrt(max(ours**2 - noise**2, 0) / max(theirs**2 - noise**2, 1e-12))
+            row += [ours, theirs, noise, ours / theirs, above_noise]
+        counts = summary["misfires"], score.misfires, summary["skips"], score.crossings
+        rows.append([*row, summary["tracking"]["cycles"], *counts])
+    return rows
+
+
+def _score(measured: pd.DataFrame, wanted: Floats, config: Config) -> Score:
+    rules = config.cleaning.misfire.items()
+    misfired = ~np.all([rule.interval.contains(measured[name].to_numpy()) for name, rule in rules], axis=0)
+    crossed = [limit.sign * (measured[limit.signal] - limit.value) > 0 for limit in step_limits(config)]
+    undisturbed = np.convolve(misfired, np.ones(HOLD))[: len(misfired)] == 0
+    errors = (measured[TRACKED].to_numpy() - wanted)[undisturbed]
+    crossings = np.any([misfired, *crossed], axis=0)
+    return Score(np.sqrt(np.mean(errors**2, axis=0)), int(misfired.sum()), int(crossings.sum()))
 
 
 def hard_cases(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps: int) -> list[list[Any]]:
@@ -125,26 +150,35 @@ def hard_cases(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps:
     low, high = known.min(axis=0), known.max(axis=0)
     far = np.random.default_rng(seed).uniform(2 * low - high, 2 * high - low, targets.shape)
     cases = {
-        "look-ahead": (targets, {"tracking.look_ahead": True}),
-        "out of reach": (far, {}),
-        "latency 2": (targets, {"link.latency": 2}),
+        "look-ahead": (engine, targets, {"tracking.look_ahead": True}),
+        "out of reach": (engine, far, {}),
+        "latency 2": (engine, targets, {"link.latency": 2}),
+        "intake 10 °C warmer": (_warmer(engine, folder), targets, {"start.conditions.intake_temp": 20}),
     }
-    if engine.plant is None:  # only the built-in engine has this setting
-        warmer = EngineSettings(**engine.config().simulator.get("engine", {})).intake_temp + 10
-        cases["intake 10 °C warmer"] = (
-            targets,
-            {"simulator.engine.intake_temp": warmer, "start.conditions.intake_temp": 20},
-        )
     rows = []
-    for case, (wanted, overrides) in cases.items():
-        summary = track(bench, engine, folder, wanted, seed, overrides)
+    for case, (changed, wanted, overrides) in cases.items():
+        summary = track(bench, changed, folder, wanted, seed, overrides)
         errors = [summary["tracking"]["outputs"][name]["rmse"] for name in TRACKED]
         nmep = pd.read_csv(Path(summary["folder"]) / "cycles.csv", usecols=["nmep"])["nmep"]
         dead = (nmep < engine.config().cleaning.misfire["nmep"].below).rolling(FLAME_OUT_CYCLES).sum()
         flame_outs = int(((dead == FLAME_OUT_CYCLES).astype(int).diff() == 1).sum())
-        counts = summary["tracking"]["cycles"], *errors, summary["misfires"], flame_outs
+        counts = summary["tracking"]["cycles"], *errors, summary["misfires"], flame_outs, summary["skips"]
         rows.append([engine.name, seed, case, summary["outcome"], *counts])
     return rows
+
+
+def _warmer(engine: TestEngine, folder: Path) -> TestEngine:
+    """With its intake 10 °C above that of the run in `folder`."""
+    intake = Envelope.load(folder).conditions["intake_temp"] + 10
+    if engine.plant is None:
+        settings = engine.config().simulator.get("engine", {}) | {"intake_temp": intake}
+        return replace(engine, overrides={**engine.overrides, "simulator.engine": settings})
+
+    class Warmer(engine.plant):
+        def step(self, command: Mapping[str, float]) -> Mapping[str, float]:
+            return super().step({**command, "intake_temp": intake})
+
+    return replace(engine, plant=Warmer)
 
 
 def _model_and_envelope(folder: Path) -> tuple[DynamicModel, Envelope]:

@@ -17,6 +17,8 @@ from benchmarks.engines import ENGINES
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
 from hcci.identify.control import objective, solver
+from hcci.identify.control.horizon import HARD_COMPLIANCE
+from hcci.identify.control.risk_limit import RETURN_COMPLIANCE
 from hcci.identify.control.solver import Dynamics, Problem
 
 SAME_COST = 1.01
@@ -70,17 +72,25 @@ def _seconds(job: Callable[[], object]) -> float:
 
 
 def _recorded_problems(bench: Bench) -> tuple[Dynamics, list[Case]]:
-    """Without the risk model, whose rows come and go: CasADi needs problems of one size."""
+    """CasADi needs problems of one size. So both solvers get those that fit it, filled with idle rows."""
     engine = ENGINES[0]
     folder = identified(bench, engine, seed=0)
-    (folder / "risk.json").unlink()
-    (folder / "cycles.csv").unlink()
     targets = step_targets(folder, 2 if bench.quick else 16, seed=0)
     with mock.patch.object(objective, "solve", wraps=solver.solve) as solve:
         track(bench, engine, folder, targets, seed=0)
     calls = [call.args for call in solve.call_args_list]
-    size = np.bincount([len(problem.bounds) for _, problem, _ in calls]).argmax()
-    return calls[0][0], [(problem, guess) for _, problem, guess in calls if len(problem.bounds) == size]
+    counts = np.array([len(problem.bounds) for _, problem, _ in calls])
+    size = int(np.percentile(counts, 90))
+    cases = []
+    for _, problem, guess in calls:
+        # The rare rows that lower a risk gently are soft, and no constraint of CasADi's stands for them.
+        if len(problem.bounds) <= size and problem.compliance.max() < RETURN_COMPLIANCE:
+            idle = 0, size - len(problem.bounds)
+            rows = np.pad(problem.rows, (idle, (0, 0)))
+            bounds = np.pad(problem.bounds, idle, constant_values=1)
+            compliance = np.pad(problem.compliance, idle, constant_values=1)
+            cases.append((problem._replace(rows=rows, bounds=bounds, compliance=compliance), guess))
+    return calls[0][0], cases
 
 
 class Peer:
@@ -90,39 +100,39 @@ class Peer:
         self._dynamics, self._cases = dynamics, cases
         first, guess = cases[0]
         n, cycles = len(guess), len(first.targets)
-        is_bound = np.count_nonzero(first.rows, axis=1) == 1
+        is_bound = first.compliance == HARD_COMPLIANCE
         rows = first.rows[is_bound]
         low, high = (sign * first.bounds[is_bound][sign * rows.sum(axis=1) > 0] for sign in (-1, 1))
 
-        parts = [
-            [one.state.ravel(), one.inputs, one.targets.ravel(), one.gradient, one.rows[~is_bound].ravel("F")]
-            for one, _ in cases
-        ]
+        parts = []
+        for one, _ in cases:
+            outputs = [one.targets.ravel(), *np.clip([one.low, one.high], -1e6, 1e6)]
+            planes = one.rows[~is_bound].ravel("F")
+            parts.append([one.state.ravel(), one.inputs, *outputs, one.gradient, planes])
         self._arguments = {
             "x0": np.column_stack([guess for _, guess in cases]),
             "p": np.column_stack([np.concatenate(part) for part in parts]),
             "lbx": low,
             "ubx": high,
-            "lbg": np.column_stack(
-                [np.r_[np.tile(one.low, cycles), np.full((~is_bound).sum(), -np.inf)] for one, _ in cases]
-            ),
-            "ubg": np.column_stack(
-                [np.r_[np.tile(one.high, cycles), one.bounds[~is_bound]] for one, _ in cases]
-            ),
+            "ubg": np.column_stack([one.bounds[~is_bound] for one, _ in cases]),
         }
         plan, p = casadi.MX.sym("plan", n), casadi.MX.sym("p", len(self._arguments["p"]))
-        state, inputs, targets, gradient, planes = casadi.vertsplit(
+        state, inputs, targets, lowest, highest, gradient, planes = casadi.vertsplit(
             p, [0, *itertools.accumulate(map(len, parts[0]))]
         )
         outputs = self._outputs(state, inputs, plan)
-        residuals = (outputs - targets) * np.tile(first.weights, cycles)
+        excess = casadi.fmax(outputs - casadi.repmat(highest, cycles), 0)
+        excess += casadi.fmin(outputs - casadi.repmat(lowest, cycles), 0)
+        errors = (outputs - targets) * np.tile(first.weights, cycles)
+        residuals = casadi.vertcat(errors, excess / np.sqrt(solver.OUTPUT_COMPLIANCE))
         cost = (
             casadi.sumsqr(residuals) / 2 + casadi.bilin(first.hessian, plan) / 2 + casadi.dot(gradient, plan)
         )
-        limited = casadi.vertcat(outputs, planes.reshape((-1, n)) @ plan)
+        limited = planes.reshape((-1, n)) @ plan
         factor, multipliers = casadi.MX.sym("factor"), casadi.MX.sym("multipliers", limited.numel())
-        jacobian = casadi.jacobian(residuals, plan)
-        hessian = factor * (jacobian.T @ jacobian + first.hessian)
+        jacobian = casadi.jacobian(outputs, plan)
+        curvatures = np.tile(first.weights**2, cycles) + (excess != 0) / solver.OUTPUT_COMPLIANCE
+        hessian = factor * (jacobian.T @ casadi.diag(curvatures) @ jacobian + first.hessian)
         arguments = [plan, p, factor, multipliers]
 
         generator = casadi.CodeGenerator("peer.c")

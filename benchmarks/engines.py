@@ -46,7 +46,7 @@ class Rebreather:
         self._film += (fuel - self._film) / 6
         charge = 0.85 * fuel + 0.15 * self._film + 0.5 * self._leftover
         self._cycle += 1
-        intake = 50 + 1.5 * math.sin(self._cycle / 900)
+        intake = command.get("intake_temp", 50) + 1.5 * math.sin(self._cycle / 900)
 
         heat = 0.72 * (-96 - evc) - 0.014 * (ivo - 108) ** 2 + 0.2 * (intake - 50)
         heat += 2.9 * (self._exhaust - 9.5) + 0.7 * (self._liner - 9.5) + 4.0 * self._leftover

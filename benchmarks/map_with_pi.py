@@ -1,23 +1,39 @@
 """The controller that calibration engineers use today: a steady-state map with a PI loop on each output."""
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.spatial.distance import cdist
 
 from hcci.base.arrays import Floats
-from hcci.data.command_limits import CommandLimits
 from hcci.identify import DynamicModel, Envelope
+from hcci.rig import Config
 from hcci.simulator.plants import Plant
 
 NODES = 21
 """Of the map, along each output."""
 SETTLING_CYCLES = 400
-PROPORTIONAL_GAINS = (0, 0.1, 0.25, 0.5)
-INTEGRAL_GAINS = (0, 0.02, 0.05, 0.1, 0.2, 0.4)
-FILTER_GAINS = (1, 0.7, 0.5, 0.3)
-"""Of a first-order filter on the targets. A gentler step can spare the engine a misfire."""
+SHARES = np.linspace(1, 0, 11)
+GRIDS = {
+    "command": (1, 0.6, 0.35, 0.2),
+    "target": (1, 0.6, 0.35),
+    "integral": (0, 0.02, 0.06, 0.15),
+    "proportional": (0, 0.2, 0.5),
+}
+
+
+class Gains(NamedTuple):
+    """One for each output, but of `command` one for each actuator."""
+
+    command: tuple[float, ...]
+    """Of first-order filters, like `target`. With them, a fast actuator can wait for a slow one."""
+    target: tuple[float, ...] = (1, 1)
+    integral: tuple[float, ...] = (0.02, 0.02)
+    proportional: tuple[float, ...] = (0, 0)
 
 
 def settled_outputs(
@@ -45,7 +61,7 @@ class InverseMap:
         self, model: DynamicModel, envelope: Envelope, levels: Floats, tracked: Sequence[str]
     ) -> None:
         outputs = settled_outputs(model, envelope, levels, tracked)
-        self._low, self._span = outputs.min(axis=0), np.ptp(outputs, axis=0)
+        self._low, self._span = outputs.min(axis=0).tolist(), np.ptp(outputs, axis=0).tolist()
         self._box = envelope.box
         known = (outputs - self._low) / self._span
         nodes = np.array(list(itertools.product(np.linspace(0, 1, NODES), repeat=2)))
@@ -60,46 +76,51 @@ class InverseMap:
             reached = settled_outputs(model, envelope, np.clip(table, *self._box), tracked)
             errors = np.clip(nodes - (reached - self._low) / self._span, -0.05, 0.05)
             table = table + np.einsum("no,noa->na", errors, fits[:, 1:])
-        self._tables = np.clip(table, *self._box).T.reshape(-1, NODES, NODES)
+        # A node that lies outside the envelope goes toward the inner point whose outputs are nearest.
+        inner = levels[cdist(nodes, known).argmin(axis=1)]
+        trials = inner + SHARES[:, None, None] * (np.clip(table, *self._box) - inner)
+        table = trials[envelope.contains(trials).argmax(axis=0), np.arange(len(nodes))]
+        self._tables = table.T.reshape(-1, NODES, NODES)
 
-    def __call__(self, targets: Floats) -> Floats:
-        place = np.clip((targets - self._low) / self._span, 0, 1 - 1e-9) * (NODES - 1)
-        (row, column), (down, right) = place.astype(int), place % 1
-        corners = self._tables[:, row : row + 2, column : column + 2]
-        return np.asarray(corners @ [1 - right, right] @ [1 - down, down])
+    def __call__(self, targets: Sequence[float]) -> Floats:
+        shares = [(targets[j] - self._low[j]) / self._span[j] for j in range(2)]
+        places = [min(max(share, 0), 1 - 1e-9) * (NODES - 1) for share in shares]
+        (row, down), (column, right) = (divmod(place, 1) for place in places)
+        corners = self._tables[:, int(row) : int(row) + 2, int(column) : int(column) + 2]
+        return np.asarray(corners @ (1 - right, right) @ (1 - down, down))
 
 
 def run_map_with_pi(
-    inverse: InverseMap,
-    limits: CommandLimits,
-    plant: Plant,
-    tracked: Sequence[str],
-    targets: Floats,
-    gains: Floats,
-) -> Floats:
-    """The outputs [cycles, 2]. `gains` [3, 2] are each output's proportional, integral and filter gain."""
-    outputs = np.empty_like(targets)
-    error, integral, filtered = np.zeros(2), np.zeros(2), targets[0]
-    windup = 0.25 * np.ptp(targets, axis=0)
-    levels = None
-    for cycle, target in enumerate(targets):
-        filtered = filtered + gains[2] * (target - filtered)
-        levels = limits.nearest(inverse(filtered + gains[0] * error + integral), levels)
-        measured = plant.step(dict(zip(limits.names, levels.tolist(), strict=True)))
-        outputs[cycle] = [measured[name] for name in tracked]
-        error = np.clip(np.nan_to_num(filtered - outputs[cycle]), -windup, windup)
-        integral = np.clip(integral + gains[1] * error, -windup, windup)
-    return outputs
+    inverse: InverseMap, config: Config, plant: Plant, tracked: Sequence[str], targets: Floats, gains: Gains
+) -> pd.DataFrame:
+    """Each cycle's measurements. It keeps the limits, rates and constraints, and relights as the rig does."""
+    limits, cycles = config.command_limits, []
+    relight = [(config.safe_point | config.recovery.relight_stages[0])[name] for name in limits.names]
+    least_work = config.cleaning.misfire["nmep"].below
+    command_gains, windups = np.array(gains.command), (0.25 * np.ptp(targets, axis=0)).tolist()
+    filtered, integrals, corrections = targets[0].tolist(), [0.0, 0.0], [0.0, 0.0]
+    levels, dead = inverse(filtered), False
+    for target in targets.tolist():
+        for j in range(2):
+            filtered[j] += gains.target[j] * (target[j] - filtered[j])
+        wanted = inverse([filtered[j] + corrections[j] for j in range(2)])
+        levels = limits.nearest(relight if dead else levels + command_gains * (wanted - levels), levels)
+        cycles.append(measured := plant.step(dict(zip(limits.names, levels.tolist(), strict=True))))
+        dead = measured["nmep"] < least_work
+        for j, windup in enumerate(windups):
+            error = filtered[j] - measured[tracked[j]]
+            error = 0.0 if dead or math.isnan(error) else min(max(error, -windup), windup)
+            integrals[j] = min(max(integrals[j] + gains.integral[j] * error, -windup), windup)
+            corrections[j] = gains.proportional[j] * error + integrals[j]
+    return pd.DataFrame(cycles)
 
 
-def tuned_gains(cost: Callable[[Floats], float], rounds: int = 2) -> Floats:
+def tuned_gains(cost: Callable[[Gains], float], actuators: int, rounds: int = 2) -> Gains:
     """The gains with the least `cost`, by coordinate descent over their grids."""
-    gains = np.array([[0, 0], [0.05, 0.05], [1, 1]])
-    least = cost(gains)
-    for _, row, output in itertools.product(range(rounds), (2, 1, 0), range(2)):
-        for value in (PROPORTIONAL_GAINS, INTEGRAL_GAINS, FILTER_GAINS)[row]:
-            trial = gains.copy()
-            trial[row, output] = value
-            if value != gains[row, output] and (trial_cost := cost(trial)) < least:
-                gains, least = trial, trial_cost
+    gains = Gains(command=(1,) * actuators)
+    for _, (kind, grid) in itertools.product(range(rounds), GRIDS.items()):
+        for index in range(len(getattr(gains, kind))):
+            values = getattr(gains, kind)
+            trials = [gains._replace(**{kind: (*values[:index], new, *values[index + 1 :])}) for new in grid]
+            gains = min(trials, key=cost)
     return gains

@@ -18,6 +18,10 @@ from hcci.identify.dynamic.state_space import StateSpace
 
 CENTERING = 1.0
 """The cost of a command's squared distance from the safe point. It settles actuators that are to spare."""
+USUAL_SCATTER = 1.2
+"""Times the model's noise: what an estimate from a few cycles often is by chance."""
+MAX_MARGIN_SHARE = 0.25
+"""The most that each margin for scatter takes of the interval between an output's two limits."""
 MIN_SCATTER = 2e-3
 """In scaled units, so that a model of noiseless data has finite weights."""
 
@@ -72,6 +76,7 @@ class Objective:
 
         intervals = [output_limits.get(name, Interval()) for name in names]
         self._low, self._high = np.array([(interval.low, interval.high) for interval in intervals]).T
+        self._sigmas = settings.sigmas
         self._limit_names = [f"{name} {end}" for name in names for end in ("max", "min")] * settings.horizon
 
         spans = limits.width * [model.inputs[column].gain for column in observer.columns]
@@ -90,13 +95,25 @@ class Objective:
         """What the observer may find after these commands [cycles, na], of which the first is measured."""
         return self.observer.scenarios(pending, self._errors)
 
+    def within_reach(self, targets: Floats) -> tuple[Floats, set[str]]:
+        """The targets [horizon, tracked] within the outputs' limits, and the limits that they were past.
+
+        A plan that pressed against a limit would answer each cycle's scatter with large moves.
+        """
+        # Toward an instability the scatter grows before the model can tell, so the targets give way.
+        excess_scatter = np.maximum(np.sqrt(self.observer.variances) - USUAL_SCATTER * self.noise, 0)
+        margins = np.minimum(self._sigmas * excess_scatter, MAX_MARGIN_SHARE * (self._high - self._low))
+        low, high = (self._low + margins)[self._tracked], (self._high - margins)[self._tracked]
+        passed = {self._limit_names[2 * j] for j in np.compress(targets[0] > high, self._tracked)}
+        passed |= {self._limit_names[2 * j + 1] for j in np.compress(targets[0] < low, self._tracked)}
+        # Far outside the training range, one target would outweigh all the others.
+        return np.clip(np.clip(targets, *self._ranges[:, self._tracked]), low, high), passed
+
     def problem(self, targets: Floats, last: Floats, scenarios: Scenarios) -> Problem:
         """That of the first scenario, without inequalities. See `PredictiveController.feedback_law`."""
         origin = self._centers + self.observer.offsets
         wanted = np.zeros((len(targets), len(origin)))
         wanted[:, self._tracked] = targets
-        # A target far out of reach would outweigh all the others.
-        wanted = np.minimum(np.maximum(wanted, self._ranges[0]), self._ranges[1])
         point = self.limits.to_unit(last)
         gradient = -CENTERING * self._safe_plan
         gradient[: len(point)] -= self._move_cost * point

@@ -14,6 +14,8 @@ from hcci.identify.dynamic.state_space import StateSpace
 
 MAX_ERROR = 6.0
 """Standard deviations of the noise. One odd cycle moves the estimates no further than such an error would."""
+SCATTER_CYCLES = 10
+"""The time constant over which the scatter of the errors is estimated."""
 
 
 class Scenarios(NamedTuple):
@@ -65,6 +67,8 @@ class Observer:
         """The form's outputs, as far back as the longest delay."""
         self.offsets = np.zeros(len(model.outputs))
         """What to add to the model's outputs, in their units."""
+        self.variances = np.square(model.noise)
+        """Of the latest prediction errors."""
 
     def update(self, values: Mapping[str, float], *, burned: bool) -> None:
         """Take in one cycle.
@@ -84,6 +88,7 @@ class Observer:
         self.state = self._corrected_states(inputs, outputs, errors[None])[0]
         self._earlier.append(outputs)
         self.offsets += self._offset_gain * np.where(np.isnan(errors), 0, errors)
+        self.variances += np.where(np.isnan(errors), 0, errors**2 - self.variances) / SCATTER_CYCLES
 
     def scenarios(self, commands: Floats, errors: Floats) -> Scenarios:
         """After `commands` [cycles, na], for each of the prediction `errors` [S, ny] in the first cycle."""

@@ -28,18 +28,18 @@ class PredictiveController:
         objective: What it minimizes.
         envelope: Its commands stay inside.
         risk: What is known of misfire, if anything.
-        accepted_risk: The highest probability that a cycle crosses one limit.
+        accepted_risks: For each of its limits, the highest probability that a cycle crosses it.
     """
 
     def __init__(
-        self, objective: Objective, envelope: Envelope, risk: RiskModel | None, accepted_risk: float
+        self, objective: Objective, envelope: Envelope, risk: RiskModel | None, accepted_risks: Floats
     ) -> None:
         self.objective = objective
         self._horizon = horizon = objective.horizon
         self._limits = limits = objective.limits
         safe_levels = objective.safe_levels
         safe_point = limits.to_unit(safe_levels)
-        self._risk = RiskLimit(risk, limits, horizon, safe_point, accepted_risk) if risk else None
+        self._risk = RiskLimit(risk, limits, horizon, safe_point, accepted_risks) if risk else None
         order = envelope.order_of(limits.names)
 
         def margin(points: Floats) -> Floats:
@@ -87,7 +87,9 @@ class PredictiveController:
             self._plan = self._horizon.shift @ self._plan
             self._cycle_passed = False
         scenarios = objective.scenarios(pending)
+        targets, passed = objective.within_reach(targets)
         problem, binding = self._improve_plan(objective.problem(targets, last, scenarios), pending)
+        binding |= passed
         points = objective.plans(problem, self._plan, scenarios)[:, : len(last)]
         levels = np.array([limits.nearest(one, last) for one in self._holds.kept(limits.from_unit(points))])
         shares = self._facets.shares_inside(limits.to_unit(last), limits.to_unit(levels))

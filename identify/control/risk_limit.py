@@ -16,6 +16,8 @@ SHARES = np.array([1, 0.75, 0.5, 0.3, 0.15, 0])
 """Of a change of the plan, tried in this order."""
 SAFE_POINT_FACTOR = 3.0
 """On an engine that is rough everywhere, this many times the safe point's risk is accepted."""
+BIAS_CYCLES = 8
+"""The time constant over which the risk model's errors are averaged."""
 
 # These count in the logarithm of a probability.
 TOLERANCE = 0.5
@@ -29,14 +31,15 @@ RETURN_COMPLIANCE = 0.3
 class RiskLimit:
     """Limits the probability of crossing each guard's limit, in every cycle of the horizon.
 
-    An excess [horizon, limits] is the logarithm of each such probability over the accepted one. `pending`
-    are the commands [cycles, na] that act before the plan does.
+    An excess [horizon, limits] is the logarithm of each such probability over the `accepted` one [limits].
+    `pending` are the commands [cycles, na] that act before the plan does.
     """
 
     def __init__(
-        self, risk: RiskModel, limits: CommandLimits, horizon: Horizon, safe_point: Floats, accepted: float
+        self, risk: RiskModel, limits: CommandLimits, horizon: Horizon, safe_point: Floats, accepted: Floats
     ) -> None:
         self._risk = risk
+        self._learned_drift, self._bias = risk.drift, np.zeros(len(risk.limits))
         self._limits = limits
         self._interpolation = horizon.interpolation
         self._order = [limits.names.index(name) for name in risk.names]
@@ -44,10 +47,16 @@ class RiskLimit:
         safe_plan = horizon.held(safe_point)
         self._steps = DIFFERENCE_STEP * np.eye(len(safe_plan) + 1, len(safe_plan), k=-1)
         at_safe_point = self._log_risk(safe_plan[None], np.empty((0, len(safe_point))))[0, -1]
-        self._accepted = np.maximum(math.log(accepted), at_safe_point + math.log(SAFE_POINT_FACTOR))
+        self._accepted = np.maximum(np.log(accepted), at_safe_point + math.log(SAFE_POINT_FACTOR))
 
     def follow(self, values: Mapping[str, float]) -> None:
-        """Take in one cycle's command and conditions."""
+        """Take in one cycle. Where the engine runs nearer to a limit than predicted, the model is corrected.
+
+        It is never corrected the other way, since the error may be gone after the next move.
+        """
+        errors = self._risk.errors(values) + self._risk.drift - self._learned_drift
+        self._bias += np.where(np.isnan(errors), 0, errors - self._bias) / BIAS_CYCLES
+        self._risk.drift = self._learned_drift + np.maximum(self._bias, 0)
         self._risk.follow(values)
 
     def linearized(self, plan: Floats, pending: Floats) -> tuple[Inequalities, Floats]:

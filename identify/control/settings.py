@@ -22,7 +22,9 @@ class TrackingSettings(Settings):
     sigmas: float = Field(default=4.0, ge=0)
     """Standard deviations of its noise that a predicted output keeps from a guard's limit."""
     risk: float = Field(default=1e-4, gt=0, lt=1)
-    """The highest predicted probability that a cycle crosses one limit.
+    """The highest predicted probability that a cycle crosses a limit on the side of misfire.
     It is raised to three times that of the safe point, if that is more."""
+    trip_risk: float = Field(default=1e-3, gt=0, lt=1)
+    """The same for the other limits of the guards, such as that on the pressure rise."""
     deadline: float = Field(default=0.25, gt=0, le=0.5)
     """The share of a cycle within which the controller must answer a live engine."""

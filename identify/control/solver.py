@@ -19,8 +19,9 @@ MAX_ITERATIONS = 8
 TOLERANCE = 1e-3
 """The iterations end when one lowers the cost by less than this share of 1 + the cost."""
 MAX_HALVINGS = 6
-OUTPUT_COMPLIANCE = 1e-4
-"""Of the limits on outputs, which count in standard deviations of their scatter."""
+OUTPUT_COMPLIANCE = 0.3
+"""Of the limits on outputs, which count in standard deviations of their scatter. They lie well inside those
+of the guards, and stiffer ones would answer one odd cycle with moves that can put the flame out."""
 MAX_ACTIVE = 96
 """Inequalities that can bind at once."""
 FEASIBILITY_TOLERANCE = 1e-7

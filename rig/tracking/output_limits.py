@@ -1,14 +1,20 @@
-"""The intervals in which the controller keeps its predictions of the outputs."""
+"""The limits within which the controller keeps its predictions: of the outputs, and of the risks."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
+from hcci.base.arrays import Floats
 from hcci.data.limits import Interval
+from hcci.identify.control.objective import MAX_MARGIN_SHARE
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.envelope.envelope import Envelope
+from hcci.identify.risk.guard_limit import GuardLimit
+from hcci.rig.config.combustion import misfire_rules
 from hcci.rig.config.config import Config
 from hcci.rig.config.limits import signal_limits
 
-MAX_MARGIN_SHARE = 0.25
-"""The most that each margin for scatter takes of the interval between an output's two limits."""
-STABLE_SIGMAS = 2.0
+STABLE_SIGMAS = 1.0
 """Standard deviations of its noise by which an output may pass its most extreme stable point."""
 MAX_MISFIRE_SIGMAS = 12.0
 """The most that this keeps it from a misfire limit."""
@@ -30,6 +36,18 @@ def output_limits(config: Config, model: DynamicModel, envelope: Envelope) -> di
             seen = Interval(float(stable[name].min()), float(stable[name].max()))
             intervals[signal.name] &= _clear_of_misfire(limits.misfire, seen, noise)
     return intervals
+
+
+def accepted_risks(config: Config, limits: Sequence[GuardLimit]) -> Floats:
+    """For each of a risk model's limits. One misfire can put the flame out, so its risk is kept lower."""
+    rules, tracking = misfire_rules(config), config.tracking
+    risks = []
+    for limit in limits:
+        below, above = rules.get(limit.signal, Interval()).ends
+        # Where the config does not say what a misfire is, any limit may stand for one.
+        misfire = not rules or (above if limit.sign > 0 else below) is not None
+        risks.append(tracking.risk if misfire else tracking.trip_risk)
+    return np.array(risks)
 
 
 def _clear_of_misfire(misfire: Interval, stable: Interval, noise: float) -> Interval:

@@ -24,7 +24,7 @@ from hcci.rig.config.config import Config
 from hcci.rig.config.limits import step_limits
 from hcci.rig.planners.excitation.risk_learning import feature_bank, read_earlier, trained_learner
 from hcci.rig.planners.survey.criteria import load_envelope
-from hcci.rig.tracking.output_limits import output_limits
+from hcci.rig.tracking.output_limits import accepted_risks, output_limits
 from hcci.rig.tracking.planner import TargetPlanner
 from hcci.rig.tracking.targets import TargetTable, read_targets
 from hcci.rig.tracking.tracker import Tracker
@@ -94,7 +94,8 @@ class TrackingSetup:
         limits, safe_levels = config.command_limits, np.array(config.safe_levels)
         intervals = output_limits(config, self.model, self.envelope)
         objective = Objective(self.model, self.table.names, limits, safe_levels, intervals, config.tracking)
-        controller = PredictiveController(objective, self.envelope, self.risk, config.tracking.risk)
+        risks = accepted_risks(config, self.risk.limits if self.risk else [])
+        controller = PredictiveController(objective, self.envelope, self.risk, risks)
         fitted_at = {signal.name: signal.mean for signal in self.model.conditions}
         conditions = {**fitted_at, **self.table.conditions, **self.envelope.conditions}
         planner = TargetPlanner(self.table, self.envelope, conditions)

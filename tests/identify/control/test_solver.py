@@ -5,6 +5,7 @@ import pytest
 from scipy.optimize import approx_fprime, minimize
 
 from hcci.identify.control.solver import (
+    OUTPUT_COMPLIANCE,
     Dynamics,
     Problem,
     corrected_plans,
@@ -80,12 +81,12 @@ def test_the_plan_is_as_good_as_a_general_solvers(form, dynamics):
         return simulate(dynamics, state, inputs, plan, False)[0]
 
     def cost(plan):
-        return (np.sum((outputs(plan) - targets) ** 2) + 10 * np.sum((plan - guess) ** 2)) / 2
+        past_limit = np.sum(np.maximum(outputs(plan) - high, 0) ** 2) / OUTPUT_COMPLIANCE
+        return (np.sum((outputs(plan) - targets) ** 2) + past_limit + 10 * np.sum((plan - guess) ** 2)) / 2
 
-    limit = {"type": "ineq", "fun": lambda plan: high[1] - outputs(plan)[:, 1]}
-    best = minimize(lambda plan: cost(plan) / 100, guess, bounds=[(0, 0.7)] * 6, constraints=limit)
+    best = minimize(lambda plan: cost(plan) / 100, guess, bounds=[(0, 0.7)] * 6)
     solution = solve(dynamics, problem, guess)
     assert cost_of(problem, guess, start) == pytest.approx(cost(guess))
     assert solution.cost == pytest.approx(100 * best.fun, rel=0.005)
     assert solution.multipliers[:12].any() and solution.multipliers[12:].any()
-    assert solution.plan.max() < 0.7 + 1e-5 and outputs(solution.plan)[:, 1].max() < high[1] + 0.05
+    assert solution.plan.max() < 0.7 + 1e-5

@@ -12,12 +12,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from hcci.data.limits import Interval
 from hcci.identify import Envelope, load_model
 from hcci.identify.control import objective
+from hcci.identify.control.horizon import Horizon
 from hcci.identify.control.predictive import PredictiveController
+from hcci.identify.control.risk_limit import RiskLimit
 from hcci.identify.risk.model import RiskModel
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig import Experiment, load_config, replay, run_experiment
+from hcci.rig.tracking.output_limits import accepted_risks
 from hcci.rig.tracking.tracker import Tracker
 from hcci.simulator import Controller, LockStepBus, Server
 from hcci.simulator.settings import parse_fault
@@ -85,6 +89,32 @@ def test_it_keeps_four_deviations_of_the_noise_from_a_limit_on_an_output(track, 
     summary, cycles = track("nmep,ca50,hold\n2.3,16,150\n", {"cleaning.misfire.ca50.above": 12})
     assert "ca50 max" in summary["tracking"]["binding"]
     assert cycles["ca50"][50:].mean() == pytest.approx(12 - 4 * load_model(identified).noise[1], abs=0.5)
+
+
+def test_a_late_target_gives_way_while_the_scatter_grows(identified):
+    config, model = load_config("simulated"), load_model(identified)
+    limits, safe = {"ca50": Interval(-5, 13)}, np.array(config.safe_levels)
+    goal = objective.Objective(model, ["ca50"], config.command_limits, safe, limits, config.tracking)
+    targets, passed = goal.within_reach(np.array([[25.0]]))
+    assert (targets.item(), passed) == (13, {"ca50 max"})
+    for cycle in range(10):
+        swing = 3 * (-1) ** cycle
+        goal.observer.update(config.safe_point | {"ca50": goal.safe_outputs[0] + swing}, burned=True)
+    assert goal.within_reach(np.array([[25.0]]))[0].item() < 10
+
+
+@pytest.mark.parametrize("error", [4, -4])
+def test_the_risk_model_is_corrected_only_toward_the_limit(identified, error):
+    config, risk = load_config("simulated"), RiskModel.load(identified)
+    limits, safe = config.command_limits, np.array(config.safe_levels)
+    horizon = Horizon(4, limits, np.zeros(3), np.ones(3))
+    limit = RiskLimit(risk, limits, horizon, limits.to_unit(safe), accepted_risks(config, risk.limits))
+    late = [one.guard for one in risk.limits].index("late_combustion")
+    before = risk.drift[late]
+    predicted = -risk.errors(config.safe_point | {"ca50": 0})[late] * risk.safe_distance[late]
+    for _ in range(30):
+        limit.follow(config.safe_point | {"ca50": predicted + error})
+    assert (risk.drift[late] - before) * risk.safe_distance[late] == pytest.approx(max(error, 0), abs=0.1)
 
 
 def test_it_keeps_a_tighter_guard_on_a_signal_that_the_model_lacks(track, identified):
