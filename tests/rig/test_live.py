@@ -151,9 +151,11 @@ def test_a_killed_run_is_left_to_the_watchdog_and_resumes_with_its_next_step(cel
     cell.passes("own", "rig", "own")
     after = recorded()
     assert (after.folder.path / "cycles.csv").read_bytes().startswith(logged)
-    numbers = [event["number"] for event in after.events("step")]
+    rows = [event["reason"] for event in after.events("step")]
+    assert rows == [f"step {row} of 300" for row in range(1, len(rows) + 1)]
+    assert len(rows) > len(before.events("step"))
+    numbers = sorted(event["number"] for event in (*after.events("step"), *after.events("dropped")))
     assert numbers == list(range(1, len(numbers) + 1))
-    assert len(numbers) > len(before.events("step"))
 
 
 def test_a_hung_rig_is_left_to_the_watchdog_and_does_not_take_over_again(cell, live, recorded):
