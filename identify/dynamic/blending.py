@@ -7,12 +7,11 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 
-TIE_FACTOR = 1.01
-"""Of the blends within this factor of the best validation error, the cheapest is chosen."""
+DOUBLING_GAIN = 1.003
+"""A blend that costs twice as much a step must lower the validation error by this factor."""
 SHRINKAGE = 0.1
 """Pulls the weights together, as a share of the best squared error. Near-equal weights travel better."""
 ROWS_FOR_A_BLEND = 300
-MAX_PARTS = 3
 
 
 def blend_weights(errors: Floats, costs: Sequence[float]) -> Floats:
@@ -27,7 +26,7 @@ def blend_weights(errors: Floats, costs: Sequence[float]) -> Floats:
     moments = errors.T @ errors / len(errors)
     ridge = SHRINKAGE * moments.diagonal().min() + 1e-24
     blends: list[Floats] = []
-    for size in range(1, MAX_PARTS + 1 if len(errors) >= ROWS_FOR_A_BLEND else 2):
+    for size in range(1, len(costs) + 1 if len(errors) >= ROWS_FOR_A_BLEND else 2):
         for chosen in map(list, combinations(range(len(costs)), size)):
             weights = np.zeros(len(costs))
             block = moments[np.ix_(chosen, chosen)] + ridge * np.eye(size)
@@ -35,6 +34,5 @@ def blend_weights(errors: Floats, costs: Sequence[float]) -> Floats:
             if (weights[chosen] > 0).all():
                 blends.append(weights / weights.sum())
     losses = np.sqrt([weights @ moments @ weights for weights in blends])
-    tied = np.flatnonzero(losses <= TIE_FACTOR * losses.min()).tolist()
-    cheapest: int = min(tied, key=lambda k: ((blends[k] > 0) @ np.array(costs), losses[k]))
-    return blends[cheapest]
+    doublings = np.log2((np.array(blends) > 0) @ costs)
+    return blends[np.argmin((losses + 1e-12) * DOUBLING_GAIN**doublings)]

@@ -23,14 +23,13 @@ def random_start(
     linear_states = 0 if linear is None else len(linear.start)
     nx = linear_states + len(poles)
     width = nx + nu + 1
-    weights, observer = np.zeros((nx + ny, width + units)), np.zeros((nx, ny))
+    weights = np.zeros((nx + ny, width + units))
     if linear is not None:
         transition, drive = np.hsplit(linear.weights[0, :linear_states], [linear_states])
         weights[:linear_states, :linear_states] = transition * min(
             1, MAX_POLE / abs(np.linalg.eigvals(transition)).max()
         )
         weights[:linear_states, nx:width] = drive
-        observer[:linear_states] = linear.observer[0]
     # Outliers squeeze the bulk of an input into a corner of [-1, 1], so the weights' scales follow that bulk.
     center = np.median(rows.inputs, axis=0)
     spread = np.maximum(2 * rows.inputs.std(axis=0), 0.02)
@@ -42,7 +41,7 @@ def random_start(
     hidden = random.normal(size=(units, width)) * 2 / np.sqrt(width) * scales
     hidden[:, -1] = 0.5 * random.normal(size=units) - hidden[:, nx:-1] @ center
     weights[nx:] = _readout(hidden, weights[:nx], rows)
-    member = StateSpace(hidden[None], weights[None], observer[None], np.zeros((1, nx)))
+    member = StateSpace(hidden[None], weights[None], np.zeros((1, nx, ny)), np.zeros((1, nx)))
     return TrainingState(member, _prior(member, scales))
 
 
@@ -70,7 +69,7 @@ def _prior(member: StateSpace, scales: Floats) -> Prior:
     _, units, width = member.hidden.shape
 
     def vector(
-        hidden: Floats | Ints | float, weights: Floats | Ints, observer: Floats | float, initial: float
+        hidden: Floats | Ints | float, weights: Floats | Ints, observer: float, initial: float
     ) -> Floats:
         like = member.hidden, member.weights, member.observer, member.initial
         parts = zip((hidden, weights, observer, initial), like, strict=True)
@@ -84,7 +83,7 @@ def _prior(member: StateSpace, scales: Floats) -> Prior:
     kinds = np.repeat([1, 2, 0, 3], [nx, width - nx - 1, 1, units])
     groups = (kinds + 3 * np.arange(nx + ny)[:, None]) * (kinds > 0)
     return Prior(
-        mean=vector(0, poles, member.observer, 0),
+        mean=vector(0, poles, 0, 0),
         spread=vector(0.5 * scales, 0.3 * np.outer(rates, np.r_[scales, np.ones(units)]), 0.1, 0.5),
         groups=vector(groups.max() + 1 + np.arange(width), groups, 0, 0).astype(int),
     )

@@ -9,7 +9,7 @@ from scipy.linalg import lapack
 from hcci.base.arrays import Floats, Ints
 from hcci.identify.dynamic.neural.jacobian import (
     StackedRecords,
-    normal_equations,
+    linearize,
     parameters,
     simulate,
     with_parameters,
@@ -23,6 +23,8 @@ POLE_SOFTNESS = 0.002
 """The width of the softplus that penalizes a pole beyond `MAX_POLE`."""
 MIN_RELATIVE_DECREASE = 1e-4
 """Five steps in a row that each gain less than this share of the cost end the training."""
+GOOD_GAIN_RATIO = 0.75
+"""A step that gains this share of what the linearization promised needs no correction for curvature."""
 
 
 @dataclass(frozen=True)
@@ -59,52 +61,86 @@ class TrainingState:
     """Whether the noise model may discount outliers, wide scatter and drift."""
 
 
+@dataclass(frozen=True)
+class Trial:
+    """A member, with its free run's errors and its cost."""
+
+    member: StateSpace
+    errors: Floats
+    cost: float
+
+
 @np.errstate(all="ignore")
 def levenberg_marquardt(state: TrainingState, rows: StackedRecords, steps: int) -> TrainingState:
     """Take up to that many steps. The noise model and the prior are estimated anew before each."""
-    vector = parameters(state.member)[: len(state.prior.mean)]
-    observer_only = len(vector) < state.member.size
-    stalled_steps = 0
-    errors = _errors(state.member, rows)
+    errors, stalled_steps = _errors(state.member, rows), 0
     for _ in range(steps):
-        noise = NoiseModel.of(errors, robust=state.robust)
-        innovations = noise.innovations(errors)
-        weights, residuals = noise.weights(innovations), np.nan_to_num(innovations)
-        # `gradient` is that of the log posterior, so a step goes along it.
-        hessian, gradient = normal_equations(state.member, rows, weights, residuals, noise.gains, len(vector))
-        if stalled_steps == 5 or not np.isfinite(hessian).all():
+        stepped = _step(state, rows, errors)
+        if stepped is None:
             break
-        prior = state.prior.updated(vector, hessian)
-        penalty, penalty_jacobian = _stability_penalty(state.member, len(vector))
-        hessian += np.diag(prior.spread**-2) + penalty_jacobian.T @ penalty_jacobian
-        gradient -= (vector - prior.mean) / prior.spread**2 + penalty @ penalty_jacobian
-        # Marquardt's scaling, with a floor so that parameters which matter little yet do not leap.
-        metric = np.diag(hessian) + np.median(np.diag(hessian) * prior.spread**2) / prior.spread**2
-        cost = noise.cost(innovations) + prior.cost(vector) + penalty @ penalty
-        for damping in state.damping * 4.0 ** np.arange(12):
-            cholesky = _cholesky(hessian + np.diag(damping * metric))
-            member = with_parameters(state.member, vector + lapack.dpotrs(cholesky.T, gradient)[0])
-            if not observer_only:
-                member = with_poles_inside(member)
-            elif not is_stable(member):
-                continue
-            trial = parameters(member)[: len(vector)]
-            errors = _errors(member, rows)
-            penalty, _ = _stability_penalty(member, len(vector))
-            trial_cost = noise.cost(noise.innovations(errors)) + prior.cost(trial) + penalty @ penalty
-            if trial_cost < cost:
-                break
-        else:
+        state, errors, decrease = stepped
+        stalled_steps = stalled_steps + 1 if decrease < MIN_RELATIVE_DECREASE else 0
+        if stalled_steps == 5:
             break
-        stalled_steps = stalled_steps + 1 if trial_cost > (1 - MIN_RELATIVE_DECREASE) * cost else 0
-        state = replace(state, member=member, prior=prior, damping=max(damping / 3, 1e-9))
-        vector = trial
     return state
+
+
+def _step(
+    state: TrainingState, rows: StackedRecords, errors: Floats
+) -> tuple[TrainingState, Floats, float] | None:
+    """The next state, its errors and the relative decrease of the cost. None if no step lowers the cost."""
+    count = len(state.prior.mean)
+    vector = parameters(state.member)[:count]
+    noise = NoiseModel.of(errors, robust=state.robust)
+    innovations = noise.innovations(errors)
+    weights = noise.weights(innovations)
+    # `gradient` is that of the log posterior, so a step goes along it.
+    jacobian, gradient = linearize(
+        state.member, rows, weights, np.nan_to_num(innovations), noise.gains, count
+    )
+    hessian = (jacobian.T @ jacobian).astype(float)
+    if not np.isfinite(hessian).all():
+        return None
+    prior = state.prior.updated(vector, hessian)
+    penalty, penalty_jacobian = _stability_penalty(state.member, count)
+    hessian += np.diag(prior.spread**-2) + penalty_jacobian.T @ penalty_jacobian
+    gradient -= (vector - prior.mean) / prior.spread**2 + penalty @ penalty_jacobian
+    cost = noise.cost(innovations) + prior.cost(vector) + penalty @ penalty
+
+    def trial(step: Floats) -> Trial:
+        member = with_parameters(state.member, vector + step)
+        if count == member.size:
+            member = with_poles_inside(member)
+        elif not is_stable(member):
+            return Trial(member, errors, np.inf)
+        own_errors = _errors(member, rows)
+        own_cost = noise.cost(noise.innovations(own_errors)) + prior.cost(parameters(member)[:count])
+        own_cost += np.sum(_pole_penalty(np.linalg.eigvals(_transition(member))) ** 2)
+        return Trial(member, own_errors, own_cost)
+
+    # Marquardt's scaling, with a floor so that parameters which matter little yet do not leap.
+    metric = np.diag(hessian) + np.median(np.diag(hessian) * prior.spread**2) / prior.spread**2
+    for damping in state.damping * 4.0 ** np.arange(12):
+        cholesky = _cholesky(hessian + np.diag(damping * metric))
+        step = lapack.dpotrs(cholesky.T, gradient)[0]
+        best = trial(step)
+        promised = step @ (gradient + damping * metric * step)
+        if cost - GOOD_GAIN_RATIO * promised < best.cost < np.inf:
+            # Geodesic acceleration (Transtrum and Sethna, 2012) takes out the errors' curvature.
+            change = rows.sketch(np.sqrt(weights) * (noise.innovations(best.errors) - innovations))
+            curvature = change.astype(np.float32) + jacobian @ step.astype(np.float32)
+            correction = lapack.dpotrs(cholesky.T, curvature @ jacobian)[0]
+            if correction**2 @ metric < step**2 @ metric:
+                best = min(best, trial(step + correction), key=lambda one: one.cost)
+        if best.cost < cost:
+            state = replace(state, member=best.member, prior=prior, damping=max(damping / 3, 1e-9))
+            return state, best.errors, 1 - best.cost / cost
+    return None
 
 
 def _cholesky(matrix: Floats) -> Floats:
     """The Cholesky factor. Sums in single precision can leave a Hessian just short of definite."""
-    for jitter in np.geomspace(1e-7, 1, 7, endpoint=False):
+    for jitter in 10.0 ** np.arange(-7, 0):
         with suppress(np.linalg.LinAlgError):
             return np.linalg.cholesky(matrix)
         matrix = matrix + jitter * np.diag(np.diag(matrix))
@@ -116,18 +152,28 @@ def _errors(member: StateSpace, rows: StackedRecords) -> Floats:
     return rows.targets - np.where(np.isnan(outputs), np.inf, outputs)
 
 
-def _stability_penalty(member: StateSpace, count: int) -> tuple[Floats, Floats]:
-    """A penalty on each pole of the linear part that nears the unit circle, and its derivatives.
+def _transition(member: StateSpace) -> Floats:
+    nx = len(member.start)
+    return member.weights[0, :nx, :nx]
+
+
+def _pole_penalty(poles: Floats) -> Floats:
+    """It rises as a pole nears the unit circle.
 
     The units are bounded, so a member whose linear part is stable cannot diverge, whatever its inputs.
     """
+    return np.asarray(2 * np.logaddexp(0, (abs(poles) - MAX_POLE) / POLE_SOFTNESS))
+
+
+def _stability_penalty(member: StateSpace, count: int) -> tuple[Floats, Floats]:
+    """The penalty on each pole of the linear part, and its derivatives by the first `count` parameters."""
     nx = len(member.start)
-    poles, eigenvectors = np.linalg.eig(member.weights[0, :nx, :nx])
-    excess = (abs(poles) - MAX_POLE) / POLE_SOFTNESS
-    directions = np.exp(-1j * np.angle(poles))
+    poles, eigenvectors = np.linalg.eig(_transition(member))
+    penalty = _pole_penalty(poles)
+    slopes = -2 * np.expm1(-penalty / 2) / POLE_SOFTNESS
+    directions = slopes * np.exp(-1j * np.angle(poles))
     derivatives = np.zeros((nx, *member.weights.shape[1:]))
     left_eigenvectors = np.linalg.pinv(eigenvectors)
     derivatives[:, :nx, :nx] = np.einsum("p,pi,jp->pij", directions, left_eigenvectors, eigenvectors).real
-    derivatives *= (1 + np.tanh(excess / 2))[:, None, None] / 2 / POLE_SOFTNESS
     jacobian = np.hstack([np.zeros((nx, member.size - member.weights.size)), derivatives.reshape(nx, -1)])
-    return 2 * np.logaddexp(0, excess), 2 * jacobian[:, :count]
+    return penalty, jacobian[:, :count]

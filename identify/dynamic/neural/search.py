@@ -99,9 +99,9 @@ def search_neural(task: Task) -> Candidate:
         return geometric_mean(rms(task.validation_errors(start.member)))
 
     starts = _random_starts(task, first_rows, max(round(len(LAYOUTS) * effort), 4), values)
-    starts = train_and_rank(starts, first_rows, 20, "all starts")
+    starts = train_and_rank(starts, first_rows, 15, "all starts")
     # Rows just after a step are rare, so that a long log gains from more steps than a short one.
-    steps = int(np.clip(np.sqrt(values * task.effort) / 3.5, 25, 55))
+    steps = int(np.clip(np.sqrt(values * task.effort) / 5, 20, 36))
     starts = train_and_rank(starts[: max(round(6 * effort), 2)], training, steps, "the best starts")
     starts = [start for start in starts if not task.diverges(start.member)]
     if not starts:
@@ -109,32 +109,36 @@ def search_neural(task: Task) -> Candidate:
     finalists = int(np.clip(round(MEMBERS * effort), 2, MEMBERS))
     # The robust loss learns more from noisy rows, but it discounts spikes that are real.
     squared = [replace(start, robust=False) for start in starts[:finalists]]
-    best = train(squared[:1], training, 8, "squared errors")
+    best = train(squared[:1], training, 6, "squared errors")
     biased = _is_biased(training.targets - simulate(starts[0].member, training))
     if loss(best[0]) < (BIASED_TOLERANCE if biased else 1 / SQUARED_LOSS_GAIN) * loss(starts[0]):
-        starts = [*best, *train(squared[1:], training, 8, "squared errors")]
+        starts = [*best, *train(squared[1:], training, 6, "squared errors")]
     if len(all_training.inputs) > 1.5 * len(training.inputs):
-        starts = train_and_rank(starts[:finalists], all_training, 8, "all training rows")
-    errors = [task.validation_errors(start.member) for start in starts]
-    ensemble = starts[: _ensemble_size([start.member for start in starts], errors, task.max_cost)]
+        starts = train_and_rank(starts[:finalists], all_training, 6, "all training rows")
+    members = [start.member for start in starts]
+    size = _ensemble_size(members, [task.validation_errors(member) for member in members], task.max_cost)
+    ensemble = starts[:size]
 
     def refit() -> Fitted:
-        steps = int(np.clip(task.effort * FINAL_ROW_STEPS / len(all_rows.inputs) / len(ensemble), 4, 12))
+        steps = int(np.clip(task.effort * FINAL_ROW_STEPS / len(all_rows.inputs) / len(ensemble), 4, 9))
         retrained = train(ensemble, all_rows, steps, "all rows")
         flags = multistable(retrained)
         if all(multistable(ensemble)):
             flags = [False] * len(flags)
         kept = [old if flagged else new for old, new, flagged in zip(ensemble, retrained, flags, strict=True)]
-        form = _average_with_observers(kept, task.records, task.warmup)
-        members, units, _ = form.hidden.shape
-        return Fitted(form, {"members": members, "states": form.initial.shape[1], "units": units}, sections)
+        observe = partial(fit_observer, records=task.records, warmup=task.warmup)
+        form = _unbiased_average(
+            run_jobs(observe, [start.member for start in kept]), task.records, task.warmup
+        )
+        structure = {"members": size, "states": form.initial.shape[1], "units": form.hidden.shape[1]}
+        return Fitted(form, structure, sections)
 
     def sections() -> list["Section"]:
         from hcci.identify.dynamic.neural.report import tuning_section  # plotly is slow to import
 
         return [tuning_section(rounds, len(ensemble), [signal.name for signal in task.outputs])]
 
-    return Candidate(_average_with_observers(ensemble, task.training, task.warmup), refit)
+    return Candidate(_unbiased_average(members[:size], task.training, task.warmup), refit)
 
 
 def _random_starts(task: Task, rows: StackedRecords, count: int, values: int) -> Starts:
@@ -188,10 +192,9 @@ def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats], max_
     return max(size for size, loss in enumerate(losses, 1) if loss <= ENSEMBLE_TOLERANCE * min(losses))
 
 
-def _average_with_observers(ensemble: Starts, records: Sequence[Record], warmup: int) -> StateSpace:
+def _unbiased_average(members: Sequence[StateSpace], records: Sequence[Record], warmup: int) -> StateSpace:
     """The members' mean, with each output's constant term moved so that its mean error is zero."""
-    observe = partial(fit_observer, records=records, warmup=warmup)
-    form = average(run_jobs(observe, [start.member for start in ensemble]))
+    form = average(members)
     bias = np.nan_to_num(column_mean(free_run_errors(form, records, warmup)), posinf=0, neginf=0)
     weights = form.weights.copy()
     weights[:, -len(bias) :, form.hidden.shape[2] - 1] += bias

@@ -11,8 +11,9 @@ from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.neural import search
 from hcci.identify.dynamic.neural.initialization import random_start
 from hcci.identify.dynamic.neural.jacobian import (
+    SKETCH_ROWS,
     StackedRecords,
-    normal_equations,
+    linearize,
     parameters,
     simulate,
     with_parameters,
@@ -46,12 +47,23 @@ def test_the_normal_equations_are_those_of_the_innovations():
     rows = StackedRecords.of([Record(*random.normal(size=(2, length, 2))) for length in (25, 15)], warmup=4)
     np.testing.assert_allclose(simulate(member, rows), reference(member, rows), atol=1e-12)
     weights, errors, vector = random.random((40, 2)), random.normal(size=(40, 2)), parameters(member)
+    weights *= np.isfinite(rows.targets)
     moved = [reference(with_parameters(member, vector + nudge), rows) for nudge in 1e-7 * np.eye(len(vector))]
     derivatives = (np.array(moved) - reference(member, rows)) / 1e-7
     jacobian = lfilter([1, -DRIFT_POLE], [1, 0.1 - DRIFT_POLE], derivatives, axis=1).reshape(len(vector), -1)
-    hessian, gradient = normal_equations(member, rows, weights, errors, np.full((40, 2), 0.1), len(vector))
-    np.testing.assert_allclose(hessian, jacobian * weights.ravel() @ jacobian.T, atol=1e-3)
+    sketch, gradient = linearize(member, rows, weights, errors, np.full((40, 2), 0.1), len(vector))
+    np.testing.assert_allclose(sketch.T @ sketch, jacobian * weights.ravel() @ jacobian.T, atol=1e-3)
     np.testing.assert_allclose(gradient, jacobian @ (weights * errors).ravel(), atol=1e-3)
+
+
+def test_the_sketch_of_a_long_log_keeps_inner_products_and_a_lone_large_row():
+    random = np.random.default_rng(0)
+    rows = StackedRecords.of([Record(*random.normal(size=(2, 50_000, 2)))], warmup=0)
+    wave, spike = np.sin(np.arange(100_000) / 500).reshape(-1, 2), np.zeros((50_000, 2))
+    spike[12_345, 1] = 1
+    assert len(rows.sketch(wave)) <= SKETCH_ROWS
+    assert rows.sketch(wave) @ rows.sketch(wave) == pytest.approx((wave**2).sum(), rel=0.1)
+    assert rows.sketch(spike) @ rows.sketch(spike) == 1
 
 
 def test_an_average_of_unlike_members_runs_as_their_mean():
