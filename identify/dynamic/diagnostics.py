@@ -97,14 +97,14 @@ def weak_inputs(inputs: Floats, signals: Sequence[Signal]) -> dict[str, str]:
     for signal, values, share in zip(signals, inputs.T, independent_shares, strict=True):
         if not signal.gain:
             reasons[signal.name] = "it never moved, so the model ignores it"
-        elif (count := _range_crossings(values)) < 10:
+        elif (count := range_crossings(values)) < 10:
             reasons[signal.name] = f"it crossed its range only {count} {'time' if count == 1 else 'times'}"
         elif share < 0.05:
             reasons[signal.name] = f"{1 - share:.0%} of its variance follows the other inputs"
     return reasons
 
 
-def _range_crossings(levels: Floats) -> int:
+def range_crossings(levels: Floats) -> int:
     """How often a signal crosses the middle third of its range."""
     low, high = np.quantile(levels, [0.01, 0.99])
     offsets = levels - (low + high) / 2

@@ -35,6 +35,15 @@ def rms(values: Floats) -> Floats:
     return np.asarray(np.sqrt(column_mean(values**2)))
 
 
+def rms_uncertainty(errors: Floats, blocks: int = 12) -> float:
+    """The relative standard error of the RMS of errors [T] in logged order, from its scatter among blocks."""
+    errors = errors[np.isfinite(errors)]
+    if len(errors) < blocks:
+        return 0.0
+    squares = np.array([np.mean(block**2) for block in np.array_split(errors, blocks)])
+    return float(squares.std(ddof=1) / (2 * squares.mean() + 1e-300) / np.sqrt(blocks))
+
+
 def geometric_mean(errors: Floats) -> float:
     """The outputs' errors as one figure, in which 1% counts the same on every output."""
     return float(np.exp(np.nanmean(np.log(errors + 1e-12))))

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from hcci.base.arrays import Floats, Ints, Mask
 from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.metrics import free_run_errors, rms
 from hcci.identify.dynamic.state_space import StateSpace
@@ -24,6 +25,8 @@ MAX_INPUT_SHIFT = 0.5
 ERROR_FACTOR = 3.0
 MAX_AMPLIFICATION = 1.25
 """Of the errors in the worst trial. An observer that latches multiplies them several times."""
+MAX_DISTANCE_RATIO = 2.5
+"""A member's distance from the median of all members' runs, over the median of those distances."""
 
 
 def is_stable(form: StateSpace) -> bool:
@@ -57,11 +60,7 @@ def amplifies_errors(form: StateSpace, records: Sequence[Record], warmup: int) -
     Each trial shifts a stretch of the logged inputs, and measures the form's own free run plus enlarged
     logged errors.
     """
-    random = np.random.default_rng(0)
-    logged = np.vstack([record.inputs[warmup:] for record in records])
-    rows = (random.integers(len(logged), size=(TRIALS, 1)) + np.arange(TRIAL_ROWS)) % len(logged)
-    shifts = random.uniform(-MAX_INPUT_SHIFT, MAX_INPUT_SHIFT, size=(TRIALS, 1, logged.shape[1]))
-    inputs = logged[rows] + shifts
+    rows, inputs = _shifted_stretches([record[warmup:] for record in records])
     errors = ERROR_FACTOR * free_run_errors(form, records, warmup)
     states = np.tile(form.start, (TRIALS, 1))
     free_run, _ = form.run(states, inputs, np.empty((TRIALS, 0, errors.shape[1])))
@@ -69,6 +68,25 @@ def amplifies_errors(form: StateSpace, records: Sequence[Record], warmup: int) -
     one_step, _ = form.run(states, inputs, measured)
     allowed = MAX_AMPLIFICATION * np.fmax(rms(errors[rows].swapaxes(0, 1)), rms(errors))
     return bool((rms((measured - one_step).swapaxes(0, 1)) > allowed).any())
+
+
+def strays(members: Sequence[StateSpace], records: Sequence[Record]) -> Mask:
+    """Which members part from the others near the training range, where no validation row can show it."""
+    _, inputs = _shifted_stretches(records)
+    unmeasured = np.empty((TRIALS, 0, records[0].outputs.shape[1]))
+    runs = np.array([one.run(np.tile(one.start, (TRIALS, 1)), inputs, unmeasured)[0] for one in members])
+    runs = runs[:, :, TRIAL_ROWS // 4 :]  # past the start from an unobserved state
+    distances = np.sqrt(np.square(runs - np.median(runs, axis=0)).mean(axis=(1, 2)))
+    return np.asarray((distances > MAX_DISTANCE_RATIO * np.median(distances, axis=0)).any(axis=1))
+
+
+def _shifted_stretches(records: Sequence[Record]) -> tuple[Ints, Floats]:
+    """The row numbers [trials, T] of random stretches, and their inputs with a constant added to each."""
+    random = np.random.default_rng(0)
+    logged = np.vstack([record.inputs for record in records])
+    rows = (random.integers(len(logged), size=(TRIALS, 1)) + np.arange(TRIAL_ROWS)) % len(logged)
+    shifts = random.uniform(-MAX_INPUT_SHIFT, MAX_INPUT_SHIFT, size=(TRIALS, 1, logged.shape[1]))
+    return rows, logged[rows] + shifts
 
 
 def has_safe_observer(form: StateSpace, records: Sequence[Record], warmup: int) -> bool:

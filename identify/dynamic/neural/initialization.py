@@ -5,9 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from hcci.base.arrays import Floats, Ints
+from hcci.identify.dynamic.diagnostics import range_crossings
 from hcci.identify.dynamic.neural.jacobian import StackedRecords, parameters, simulate
 from hcci.identify.dynamic.neural.levenberg_marquardt import MAX_POLE, Prior, TrainingState
 from hcci.identify.dynamic.state_space import StateSpace
+
+TRUSTED_CROSSINGS, MIN_TRUST = 20, 0.1
+"""An input that crosses its range less often gets smaller weights, unless the data insists. A drifting
+temperature would otherwise stand in for the time, and ruin the model once it drifts on."""
 
 
 def random_start(
@@ -32,7 +37,9 @@ def random_start(
         weights[:linear_states, nx:width] = drive
     # Outliers squeeze the bulk of an input into a corner of [-1, 1], so the weights' scales follow that bulk.
     center = np.median(rows.inputs, axis=0)
-    spread = np.maximum(2 * rows.inputs.std(axis=0), 0.02)
+    crossings = np.array([range_crossings(levels) for levels in rows.inputs.T])
+    trust = np.clip(crossings / TRUSTED_CROSSINGS, MIN_TRUST, 1)
+    spread = np.maximum(2 * rows.inputs.std(axis=0), 0.02) / trust
     for state, pole in enumerate(poles, linear_states):
         mix = (1 - pole) * random.normal(size=nu) / np.sqrt(nu) / spread
         weights[state, state] = pole

@@ -16,7 +16,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice
+from itertools import compress, cycle, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,12 +27,13 @@ from hcci.base.parallel import run_jobs
 from hcci.identify.dataset.records import Record
 from hcci.identify.dynamic.family import Candidate, Fitted, Task
 from hcci.identify.dynamic.linear.subspace import realize
-from hcci.identify.dynamic.metrics import column_mean, free_run_errors, geometric_mean, rms
+from hcci.identify.dynamic.metrics import column_mean, free_run_errors, geometric_mean, rms, rms_uncertainty
 from hcci.identify.dynamic.neural.initialization import random_start
 from hcci.identify.dynamic.neural.jacobian import StackedRecords, simulate
 from hcci.identify.dynamic.neural.levenberg_marquardt import TrainingState, levenberg_marquardt
 from hcci.identify.dynamic.neural.multistability import is_multistable
 from hcci.identify.dynamic.neural.observer import fit_observer, spread_blocks
+from hcci.identify.dynamic.stability import strays
 from hcci.identify.dynamic.state_space import StateSpace, average
 
 if TYPE_CHECKING:
@@ -64,7 +65,8 @@ SQUARED_LOSS_GAIN = 1.01
 BIASED_TOLERANCE = 1.05
 """If the robust fit is biased, the squared error replaces it unless it validates this much worse."""
 ENSEMBLE_TOLERANCE = 1.03
-"""An average of more members is the safer bet on new data, even if it validates this much worse."""
+"""An average of more members is the safer bet on new data, even if it validates this much worse, and by one
+standard error more."""
 
 Starts = Sequence[TrainingState]
 
@@ -102,11 +104,11 @@ def search_neural(task: Task) -> Candidate:
     starts = train_and_rank(starts, first_rows, 15, "all starts")
     # Rows just after a step are rare, so that a long log gains from more steps than a short one.
     steps = int(np.clip(np.sqrt(values * task.effort) / 5, 20, 36))
-    starts = train_and_rank(starts[: max(round(6 * effort), 2)], training, steps, "the best starts")
+    starts = train_and_rank(starts[: max(round(6 * effort), 3)], training, steps, "the best starts")
     starts = [start for start in starts if not task.diverges(start.member)]
     if not starts:
         raise InputError("Every start of the neural model diverges in a free run. Try another --model.")
-    finalists = int(np.clip(round(MEMBERS * effort), 2, MEMBERS))
+    finalists = max(round(MEMBERS * effort), 3)
     # The robust loss learns more from noisy rows, but it discounts spikes that are real.
     squared = [replace(start, robust=False) for start in starts[:finalists]]
     best = train(squared[:1], training, 6, "squared errors")
@@ -115,6 +117,7 @@ def search_neural(task: Task) -> Candidate:
         starts = [*best, *train(squared[1:], training, 6, "squared errors")]
     if len(all_training.inputs) > 1.5 * len(training.inputs):
         starts = train_and_rank(starts[:finalists], all_training, 6, "all training rows")
+    starts = list(compress(starts, ~strays([start.member for start in starts], task.records))) or starts
     members = [start.member for start in starts]
     size = _ensemble_size(members, [task.validation_errors(member) for member in members], task.max_cost)
     ensemble = starts[:size]
@@ -189,7 +192,8 @@ def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats], max_
         multiply_adds, units = average(members[:size]).operations
         if size == 1 or (multiply_adds <= min(MAX_MULTIPLY_ADDS, max_cost) and units <= MAX_UNITS):
             losses.append(geometric_mean(rms(np.mean(errors[:size], axis=0))))
-    return max(size for size, loss in enumerate(losses, 1) if loss <= ENSEMBLE_TOLERANCE * min(losses))
+    tolerance = ENSEMBLE_TOLERANCE + np.mean([rms_uncertainty(column) for column in errors[0].T])
+    return max(size for size, loss in enumerate(losses, 1) if loss <= tolerance * min(losses))
 
 
 def _unbiased_average(members: Sequence[StateSpace], records: Sequence[Record], warmup: int) -> StateSpace:

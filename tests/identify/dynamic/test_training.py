@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from hcci.identify import fit
 from hcci.identify.dataset.records import Record
+from hcci.identify.dynamic.linear.subspace import realize
 from hcci.identify.dynamic.metrics import rms
 from hcci.identify.dynamic.neural import search
 from hcci.identify.dynamic.neural.initialization import random_start
@@ -21,6 +22,7 @@ from hcci.identify.dynamic.neural.jacobian import (
 from hcci.identify.dynamic.neural.levenberg_marquardt import levenberg_marquardt
 from hcci.identify.dynamic.neural.multistability import is_multistable
 from hcci.identify.dynamic.neural.noise_model import DRIFT_POLE, NoiseModel
+from hcci.identify.dynamic.stability import strays
 from hcci.identify.dynamic.state_space import StateSpace, average
 
 
@@ -132,3 +134,21 @@ def test_a_multistable_member_is_not_in_the_model(toy_log, monkeypatch):
     monkeypatch.setattr(search, "is_multistable", lambda member, records: len(member.start) != 2)
     model = fit(toy_log(600), inputs=["fuel_mass", "ivo", "evc"], outputs=["ca50"], model="neural")
     assert model.form.initial.shape[1] == 2
+
+
+def test_a_member_that_errs_only_beyond_the_log_is_a_stray():
+    inputs = np.repeat(np.random.default_rng(5).uniform(-0.8, 0.8, (50, 1)), 20, axis=0)
+    records = [Record(inputs, inputs)]
+    members = [switch(0.48, 0), switch(0.5, 0.5), switch(0.51, 0), switch(0.53, 0)]
+    in_the_log = [simulate(member, StackedRecords.of(records, 0)) for member in members]
+    assert abs(in_the_log[1] - in_the_log[2]).max() < 0.02
+    assert strays(members, records).tolist() == [False, True, False, False]
+
+
+def test_a_start_from_a_resonant_linear_model_survives_a_long_warm_up():
+    inputs = np.random.default_rng(6).normal(0, 0.3, (2000, 1))
+    records = [Record(inputs, lfilter([0, 0.3], [1, -1.5, 0.93], inputs, axis=0))]
+    rows = StackedRecords.of(records, 50)
+    for linear in realize(records, 10)[1:5]:
+        start = random_start(linear, (0.98,), 8, rows, np.random.default_rng(0))
+        assert rms(rows.targets - simulate(start.member, rows)) < 0.3 * records[0].outputs.std()
