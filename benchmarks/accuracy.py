@@ -1,6 +1,5 @@
 """Free-run errors of `hcci fit`: on standard benchmarks, and against peers on the simulator."""
 
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import narx_peers
+from benchmarks.engine_logs import INTERVAL_SCORES, SEEDS, interval_scores, timed
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
 from hcci.identify import fit, load_model
@@ -50,14 +50,16 @@ def _published(bench: Bench, data: Path) -> None:
     rows = []
     for training, tests in problems:
         first_test = next(iter(tests.values()))
-        models = [fit_one(training, test=first_test, seed=seed) for seed in range(1 if bench.quick else 3)]
-        for name, log in tests.items():
-            errors = [
-                float(rms((log["y"] - model.predict(log)["y_predicted"]).to_numpy())) for model in models
-            ]
-            rows.append([name, ", ".join(model.family for model in models), min(errors), max(errors)])
+        for seed in SEEDS[: 1 if bench.quick else None]:
+            model = fit_one(training, test=first_test, seed=seed)
+            for name, log in tests.items():
+                details, measured = model.predict(log, details=True), log["y"].to_numpy()
+                error = float(rms(measured - details["y_predicted"].to_numpy()))
+                rows.append([name, seed, model.family, error, *interval_scores(details, "y", measured)])
     bench.table(
-        "Free-run RMSE after 50 samples, with seeds 0 to 2", ["test", "chosen", "best", "worst"], rows
+        "Free-run RMSE after 50 samples, and the test rows inside the 95% intervals",
+        ["test", "seed", "chosen", "RMSE", *INTERVAL_SCORES],
+        rows,
     )
 
 
@@ -72,14 +74,13 @@ def _simulator(bench: Bench) -> None:
     log.loc[clean(recorded) != "", OUTPUTS] = np.nan
     log[INPUTS] = log[INPUTS].ffill().bfill()
     engine, end = Engine(7, EngineSettings(noise=0)), 4 * len(log) // 5
-    calm = pd.DataFrame([command | engine.step(command) for command in log[ACTUATORS].to_dict("records")])[
-        end:
-    ]
+    commands = log[ACTUATORS].to_dict("records")
+    calm = pd.DataFrame([command | engine.step(command) for command in commands])[end:]
     truth = calm[OUTPUTS].where(log[OUTPUTS][end:].notna()).to_numpy()[WARMUP:]
 
-    def ours(model: str) -> Floats:
-        out = bench.scratch / model
-        bench.hcci("fit", "run", "--test-rows", f"{end}:", "--model", model, "--out", out)
+    def ours(seed: int) -> Floats:
+        out, model = bench.scratch / f"fit-{seed}", "arx" if bench.quick else "auto"
+        bench.hcci("fit", "run", "--test-rows", f"{end}:", "--model", model, "--seed", seed, "--out", out)
         return rms(truth - load_model(out).predict(calm).to_numpy()[WARMUP:])
 
     problem = narx_peers.Problem.of(log[:end], calm, truth, INPUTS, OUTPUTS, bench.quick)
@@ -89,15 +90,13 @@ def _simulator(bench: Bench) -> None:
     }
     if bench.sysidentpy:
         peers["SysIdentPy FROLS"] = partial(narx_peers.sysidentpy, problem, bench.sysidentpy, bench.scratch)
-    errors, seconds = {}, {}
-    for name, job in {"hcci fit": partial(ours, "arx" if bench.quick else "auto"), **peers}.items():
-        start = time.perf_counter()
-        errors[name] = job()
-        seconds[name] = time.perf_counter() - start
-    best = np.min([errors[name] for name in peers], axis=0)
+    fits = {f"hcci fit, seed {seed}": partial(ours, seed) for seed in SEEDS[: 1 if bench.quick else None]}
+    results = {name: timed(job) for name, job in {**fits, **peers}.items()}
+    best = np.min([results[name][0] for name in peers], axis=0)
+    header = ["tool", "NMEP, bar", "CA50, deg", "NMEP / best peer", "CA50 / best peer"]
     bench.table(
         f"Simulator, {end:,} training cycles: free-run RMSE against the noise-free response. Each peer's "
         "settings (benchmarks/narx_peers.py) are picked for each output on that test itself, which favors it",
-        ["tool", "NMEP, bar", "CA50, deg", "NMEP / best peer", "CA50 / best peer", "seconds"],
-        [[name, *error, *(error / best), seconds[name]] for name, error in errors.items()],
+        [*header, "seconds", "processor seconds"],
+        [[name, *error, *(error / best), *seconds] for name, (error, *seconds) in results.items()],
     )

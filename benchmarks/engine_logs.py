@@ -21,6 +21,7 @@ BOSCH_INPUTS = ["speed", "load", "lambda", "ignition", "fuel_cut"]
 BOSCH_OUTPUTS = ["pn", "co", "co2", "hc", "nox", "o2", "t_manifold", "t_catalyst"]
 ALBERTA_INPUTS = ["mabx_DOImain", "mabx_P2M", "mabx_SOImain", "mabx_DOI_H2"]
 ALBERTA_OUTPUTS = ["fpga_lastCycle_IMEP", "fpga_lastCycle_agMFB50"]
+INTERVAL_SCORES = ["bias", "all rows", "lowest fifth", "2nd", "3rd", "4th", "highest fifth"]
 Tables = Sequence[pd.DataFrame]
 
 
@@ -40,10 +41,10 @@ def bosch(bench: Bench, folder: Path, seeds: Sequence[int] = SEEDS) -> None:
     if bench.quick:
         training, test = [training[0][:1000]], [test[0][:500]]
     logs = Logs(bench, training, test, BOSCH_INPUTS, BOSCH_OUTPUTS)
-    peer, *seconds = _timed(logs.boosted_bank)
+    peer, *seconds = timed(logs.boosted_bank)
     rows = [["LightGBM on a filter bank", *rms(logs.truth - peer), 1.0, *seconds]]
     for seed in seeds[: 1 if bench.quick else None]:
-        predicted, *seconds = _timed(partial(logs.hcci, seed))
+        predicted, *seconds = timed(partial(logs.hcci, seed))
         errors = rms(logs.truth - predicted)
         rows.append(
             [f"hcci, seed {seed}", *errors, geometric_mean(errors / rms(logs.truth - peer)), *seconds]
@@ -68,7 +69,7 @@ def alberta(bench: Bench, path: Path, seeds: Sequence[int] = SEEDS) -> None:
     fits |= {f"hcci, seed {seed}": partial(logs.hcci, seed) for seed in seeds[: 1 if bench.quick else None]}
     rows = []
     for name, fit in fits.items():
-        predicted, *seconds = _timed(fit)
+        predicted, *seconds = timed(fit)
         rows.append([name, *rms(logs.truth - predicted), *seconds])
     header = ["model", "IMEP, bar", "CA50 without repeated readings, deg", "seconds", "processor seconds"]
     bench.table(
@@ -101,18 +102,11 @@ class Logs:
         model = load_model(folder / "fit")
         details = pd.concat([model.predict(table, details=True)[WARMUP:] for table in self.test])
         for name, measured in zip(self.outputs, self.truth.T, strict=True):
-            kinds = [f"{name}_{kind}" for kind in ("predicted", "lower", "upper")]
-            scored = np.isfinite(measured)
-            predicted, lower, upper = details[kinds].to_numpy()[scored].T
-            inside = (lower <= measured[scored]) & (measured[scored] <= upper)
-            fifths = [f"{part.mean():.1%}" for part in np.array_split(inside[np.argsort(predicted)], 5)]
-            self.intervals.append(
-                [name, seed, np.mean(predicted - measured[scored]), f"{inside.mean():.1%}", *fifths]
-            )
+            self.intervals.append([name, seed, *interval_scores(details, name, measured)])
         return details[[f"{name}_predicted" for name in self.outputs]].to_numpy()
 
     def show_intervals(self) -> None:
-        header = ["output", "seed", "bias", "all rows", "lowest fifth", "2nd", "3rd", "4th", "highest fifth"]
+        header = ["output", "seed", *INTERVAL_SCORES]
         self.bench.table(
             "Test rows inside the 95% intervals, by the level of the prediction", header, self.intervals
         )
@@ -149,6 +143,16 @@ class Logs:
         )
 
 
+def interval_scores(details: pd.DataFrame, name: str, measured: Floats) -> list[object]:
+    """The `INTERVAL_SCORES` of an output, from what `predict(details=True)` gave."""
+    columns = details[[f"{name}_{kind}" for kind in ("predicted", "lower", "upper")]].to_numpy()
+    scored = np.isfinite(measured + columns[:, 0])
+    (predicted, lower, upper), measured = columns[scored].T, measured[scored]
+    inside = (lower <= measured) & (measured <= upper)
+    parts = [inside, *np.array_split(inside[np.argsort(predicted)], 5)]
+    return [np.mean(predicted - measured), *(f"{part.mean():.1%}" for part in parts)]
+
+
 def _filter_bank(inputs: Floats) -> Floats:
     rows = np.arange(len(inputs))
     lagged = [inputs[np.maximum(rows - lag, 0)] for lag in (0, 1, 2, 4, 8, 16)]
@@ -158,7 +162,7 @@ def _filter_bank(inputs: Floats) -> Floats:
     )
 
 
-def _timed(fit: Callable[[], Floats]) -> tuple[Floats, float, float]:
+def timed(fit: Callable[[], Floats]) -> tuple[Floats, float, float]:
     """The result, with its wall-clock and processor seconds."""
     wall, processor = time.perf_counter(), processor_seconds()
     return fit(), time.perf_counter() - wall, processor_seconds() - processor

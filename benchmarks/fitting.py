@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from benchmarks.accuracy import ACTUATORS, INPUTS, OUTPUTS
+from benchmarks.engine_logs import SEEDS
 from benchmarks.harness import Bench, processor_seconds
 from hcci.identify import fit, load_model, read_table
 from hcci.simulator.engine import Engine
@@ -41,13 +42,17 @@ def run(bench: Bench) -> None:
             for family in ("arx", "subspace", "neural")[: 2 if bench.quick else None]
         ],
     )
-    _many_signals(bench)
+    bench.table(
+        "`hcci fit` with 20 inputs and 8 outputs on 10,000 rows, whose noise is 0.05",
+        ["seed", "seconds", "processor seconds", "worst free-run RMSE"],
+        [[seed, *_many_signals(bench, seed)] for seed in SEEDS[: 1 if bench.quick else None]],
+    )
 
 
-def _many_signals(bench: Bench) -> None:
+def _many_signals(bench: Bench, seed: int) -> tuple[float, float, float]:
     """Each output is a lagged, saturating mix of the inputs, with noise of 0.05."""
     rows, nu, ny = (300, 4, 3) if bench.quick else (10_000, 20, 8)
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     inputs = np.repeat(random.uniform(-1, 1, (rows // 10, nu)), 10, axis=0)
     mixes = np.tanh(inputs @ random.normal(0, 2 / np.sqrt(nu), (nu, ny)))
     log = pd.DataFrame(inputs).add_prefix("u")
@@ -57,13 +62,10 @@ def _many_signals(bench: Bench) -> None:
     log.to_csv(path, index=False)
     start = processor_seconds()
     names = "--inputs", ",".join(log.columns[:nu]), "--outputs", ",".join(log.columns[nu:])
-    seconds, result = bench.hcci("fit", path, *names, *["--model=arx"] * bench.quick, "--out", "many")
+    options = "--model", "arx" if bench.quick else "auto", "--seed", seed, "--out", f"many-{seed}"
+    seconds, result = bench.hcci("fit", path, *names, *options)
     worst = max(score["free_run_rmse"] for score in result["scores"].values())
-    bench.table(
-        f"`hcci fit` with {nu} inputs and {ny} outputs on {rows:,} rows, whose noise is 0.05",
-        ["seconds", "processor seconds", "worst free-run RMSE"],
-        [[seconds, processor_seconds() - start, worst]],
-    )
+    return seconds, processor_seconds() - start, worst
 
 
 def _log(cycles: int) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from hcci.base.errors import InputError
 from hcci.base.parallel import run_jobs
 from hcci.base.progress import silent
 from hcci.identify.dynamic.family import Candidate, Family, Fitted, Task
-from hcci.identify.dynamic.metrics import free_run_errors
+from hcci.identify.dynamic.metrics import free_run_errors, rms
 from hcci.identify.dynamic.neural.observer import with_safe_observer
 from hcci.identify.dynamic.state_space import StateSpace
 
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 MAX_SHARED_OUTPUTS = 2
 """With more outputs than this, each gets a state-space model of its own."""
+MAX_RETRAINING_LOSS = 1.5
+"""A retraining has gone wrong if it multiplies an output's error on its own rows by more than this."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,8 +71,9 @@ def _contender(family: str, search: Family, task: Task, columns: tuple[int, ...]
 
 def _retrained(contender: Contender) -> Fitted:
     task, fitted = contender.task, contender.candidate.refit()
-    if task.diverges(fitted.form):
-        log.info("Retrained on the validation rows too, the model diverged. The one from before is kept.")
+    errors = free_run_errors(fitted.form, task.records, task.warmup)
+    if task.diverges(fitted.form) or (rms(errors) > MAX_RETRAINING_LOSS * rms(contender.errors)).any():
+        log.info("Retrained on the validation rows too, the model got worse. The one from before is kept.")
         fitted = replace(fitted, form=contender.candidate.form)
     if isinstance(fitted.form, StateSpace):
         return replace(fitted, form=with_safe_observer(fitted.form, task.records, task.warmup))

@@ -70,7 +70,7 @@ def fit_scatter(inputs: Floats, predicted: Floats, errors: Floats, held_out: Flo
             ends += len(own) / (len(own) + TRUSTED_VALIDATION_ROWS) * (_ends(own) - ends)
         levels.append(np.median(predicted[rows]))
         quantiles.append([min(ends[0], 0), max(ends[1], 0)])
-    return Scatter(forest, np.array(levels), (1 + _persistence(unseen) ** 2) * np.array(quantiles).T)
+    return Scatter(forest, np.array(levels), np.array(quantiles).T)
 
 
 def _ends(errors: Floats) -> Floats:
@@ -83,18 +83,6 @@ def _ends(errors: Floats) -> Floats:
     misses = np.array([[np.mean(block < low), np.mean(block > high)] for block in blocks])
     tails = np.maximum(TAIL - misses.std(axis=0) / np.sqrt(len(blocks)), TAIL / 3)
     return np.asarray(np.quantile(errors, [tails[0], 1 - tails[1]]))
-
-
-def _persistence(errors: Floats) -> float:
-    """The share of the variance of the errors' signs that lies between long blocks of rows.
-
-    Near 1, the log holds only a handful of independent errors, and they understate those of the next log.
-    """
-    errors = errors[np.isfinite(errors)]
-    if len(errors) < MIN_LEVEL_ROWS / 4:
-        return 0.0
-    blocks = np.array_split(np.sign(errors - np.median(errors)), TAIL_BLOCKS)
-    return float(np.var([block.mean() for block in blocks]))
 
 
 def _half_width(errors: Floats) -> float:

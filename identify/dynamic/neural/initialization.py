@@ -13,6 +13,8 @@ from hcci.identify.dynamic.state_space import StateSpace
 TRUSTED_CROSSINGS, MIN_TRUST = 20, 0.1
 """An input that crosses its range less often gets smaller weights, unless the data insists. A drifting
 temperature would otherwise stand in for the time, and ruin the model once it drifts on."""
+WEAK_NONLINEARITY = 0.3
+"""Scales the units of a start from a linear model. They then act as low polynomials, which extrapolate."""
 
 
 def random_start(
@@ -47,6 +49,8 @@ def random_start(
     scales = np.r_[np.ones(nx), 1 / spread, 1]
     hidden = random.normal(size=(units, width)) * 2 / np.sqrt(width) * scales
     hidden[:, -1] = 0.5 * random.normal(size=units) - hidden[:, nx:-1] @ center
+    if linear is not None:
+        hidden *= WEAK_NONLINEARITY
     weights[nx:] = _readout(hidden, weights[:nx], rows)
     member = StateSpace(hidden[None], weights[None], np.zeros((1, nx, ny)), np.zeros((1, nx)))
     return TrainingState(member, _prior(member, scales))

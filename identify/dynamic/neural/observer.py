@@ -31,7 +31,7 @@ def fit_observer(member: StateSpace, records: Sequence[Record], warmup: int) -> 
     rows = StackedRecords.of(pieces, warmup, observed=blocks)
     zeros = np.zeros(member.initial.size + member.observer.size)
     prior = Prior(zeros, zeros + 1, zeros.astype(int))
-    member = levenberg_marquardt(TrainingState(with_parameters(member, zeros), prior), rows, 10).member
+    member = levenberg_marquardt(TrainingState(with_parameters(member, zeros), prior), rows, 7).member
     if not member.hidden.size:
         return member
     return _with_gain_cut(member, lambda trial: not amplifies_errors(trial, records, warmup))

@@ -9,6 +9,7 @@
 - Weights: each group has a Gaussian prior, whose width follows MacKay's evidence rule.
 - Stability: a penalty keeps the linear part's poles off the unit circle, unless the system integrates. A
   member is kicked out of its state 64 times, and dropped if a difference lasts, unless that drops them all.
+  One that strays from the others on shifted inputs is dropped too.
 - Observer: fitted last, with the initial state, to warm-ups and one-step predictions. Its gain is cut unless
   it is stable, also with outputs missing, and predicts no training output worse than a free run.
 """
@@ -54,7 +55,7 @@ MAX_MULTIPLY_ADDS = 1500
 MAX_UNITS = 60
 """The budget for one step of the whole average, which keeps it cheap enough for an engine controller."""
 MEMBERS = 4
-"""That budget is cut so that this many of the largest layout fit in it."""
+"""This many of the largest layout fit in that budget. Of smaller ones, twice as many may."""
 FIRST_ROWS = 8000
 SEARCH_ROWS = 50_000
 """The most rows of the first round, and of the second."""
@@ -76,7 +77,7 @@ def search_neural(task: Task) -> Candidate:
     first_rows = StackedRecords.of(spread_blocks(task.training, FIRST_ROWS), task.warmup)
     training = StackedRecords.of(spread_blocks(task.training, SEARCH_ROWS), task.warmup)
     values = int(np.isfinite(training.targets).sum())
-    effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 3) * np.sqrt(task.effort))
+    effort = float(np.clip(2000 / (values * training.inputs.shape[1]), 1, 2) * np.sqrt(task.effort))
     all_rows = StackedRecords.of(task.records, task.warmup)
     all_training = StackedRecords.of(task.training, task.warmup)
     rounds: dict[str, list[tuple[int, float, bool]]] = {}
@@ -129,10 +130,7 @@ def search_neural(task: Task) -> Candidate:
         if all(multistable(ensemble)):
             flags = [False] * len(flags)
         kept = [old if flagged else new for old, new, flagged in zip(ensemble, retrained, flags, strict=True)]
-        observe = partial(fit_observer, records=task.records, warmup=task.warmup)
-        form = _unbiased_average(
-            run_jobs(observe, [start.member for start in kept]), task.records, task.warmup
-        )
+        form = _average_with_observers(kept, task.records, task.warmup)
         structure = {"members": size, "states": form.initial.shape[1], "units": form.hidden.shape[1]}
         return Fitted(form, structure, sections)
 
@@ -141,7 +139,7 @@ def search_neural(task: Task) -> Candidate:
 
         return [tuning_section(rounds, len(ensemble), [signal.name for signal in task.outputs])]
 
-    return Candidate(_unbiased_average(members[:size], task.training, task.warmup), refit)
+    return Candidate(_average_with_observers(ensemble, task.training, task.warmup), refit)
 
 
 def _random_starts(task: Task, rows: StackedRecords, count: int, values: int) -> Starts:
@@ -188,7 +186,7 @@ def _affordable_units(multiply_adds: float, nx: int, nu: int, ny: int) -> int:
 def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats], max_cost: float) -> int:
     """The most of the best members that fit the budget and whose average is about as good as any."""
     losses = []
-    for size in range(1, len(members) + 1):
+    for size in range(1, min(len(members), 2 * MEMBERS) + 1):
         multiply_adds, units = average(members[:size]).operations
         if size == 1 or (multiply_adds <= min(MAX_MULTIPLY_ADDS, max_cost) and units <= MAX_UNITS):
             losses.append(geometric_mean(rms(np.mean(errors[:size], axis=0))))
@@ -196,9 +194,10 @@ def _ensemble_size(members: Sequence[StateSpace], errors: Sequence[Floats], max_
     return max(size for size, loss in enumerate(losses, 1) if loss <= tolerance * min(losses))
 
 
-def _unbiased_average(members: Sequence[StateSpace], records: Sequence[Record], warmup: int) -> StateSpace:
+def _average_with_observers(ensemble: Starts, records: Sequence[Record], warmup: int) -> StateSpace:
     """The members' mean, with each output's constant term moved so that its mean error is zero."""
-    form = average(members)
+    observe = partial(fit_observer, records=records, warmup=warmup)
+    form = average(run_jobs(observe, [start.member for start in ensemble]))
     bias = np.nan_to_num(column_mean(free_run_errors(form, records, warmup)), posinf=0, neginf=0)
     weights = form.weights.copy()
     weights[:, -len(bias) :, form.hidden.shape[2] - 1] += bias
