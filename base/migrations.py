@@ -12,7 +12,8 @@ Migration = Callable[[dict[str, Any]], dict[str, Any]]
 def _envelope_with_conditions(body: dict[str, Any]) -> dict[str, Any]:
     """Version 1 held at one operating point, within a hull of 400 slabs, and weighed all points alike."""
     for response in body["responses"]:
-        response["logarithmic"] = False
+        response["scale"] = {"logarithmic": False, "growth": 0.0, "center": 0.0}
+        response["trend"] = {"slope": response.pop("slope"), "bend": 0.0, "center": 0.0}
         for process in filter(None, [*response["means"], response["steadiness"]]):
             process["errors"] = [0.0] * len(process["values"])
     conditions = [

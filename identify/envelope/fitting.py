@@ -53,7 +53,7 @@ class SurveyPoints:
     @classmethod
     def of(
         cls,
-        rows: pd.DataFrame,
+        rows: pd.DataFrame | Mapping[str, Floats],
         actuators: Sequence[ActuatorRange],
         cylinders: Mapping[str, Sequence[str]],
         units: Mapping[str, str],
@@ -62,7 +62,7 @@ class SurveyPoints:
         """From rows of numbers in `units`. `cylinders` gives each limited measurement's columns."""
 
         def column(name: str) -> Floats:
-            return rows[name].to_numpy(float) if name in rows else np.full(len(rows), np.nan)
+            return np.asarray(rows[name], float) if name in rows else np.full(len(rows[STABLE]), np.nan)
 
         def by_measurement(ending: str) -> dict[str, Floats]:
             return {

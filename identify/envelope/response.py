@@ -8,14 +8,17 @@ import numpy as np
 
 from hcci.base.arrays import Floats, Mask
 from hcci.data.limits import Interval
+from hcci.identify.envelope.scale import Scale, Trend
 from hcci.identify.envelope.settings import StabilityLimit
 from hcci.identify.gp.regression import Posterior, fit_gp
 
 MAX_SCATTER_RATIO = 5.0
 """A scatter this many times below its limit is as good as none."""
-MIN_STEADINESS_LENGTH = 0.4  # of each input's range
-MIN_STEADINESS_SIGNAL = 0.15  # of the median steadiness
+MIN_STEADINESS_LENGTH = 0.8  # of each input's range
+MIN_STEADINESS_SIGNAL = 0.1  # of the median steadiness
 MIN_STEADINESS_ERROR = 0.05
+CLEAR_GROWTH = 0.15
+"""Of the logarithm of the scatter, while the mean moves by the limit on scatter."""
 MAX_SCATTER_POINTS = 100
 """For a scatter that has no limit of its own, and only adds to the distance that the mean keeps."""
 
@@ -59,14 +62,14 @@ class ResponseModel:
     name: str
     unit: str
     limit: StabilityLimit
-    logarithmic: bool
-    """Whether the processes in `means` are of the logarithm, which suits a product or a ratio."""
+    scale: Scale
+    """Of the processes in `means`."""
     means: tuple[Posterior, ...]
     """One; or those of the lowest and of the highest cylinder, where both matter."""
-    slope: float
+    trend: Trend
     """Of the steadiness against the mean."""
     steadiness: Posterior | None
-    """What that slope leaves. Its inputs are those of `means`, and then the mean."""
+    """What that trend leaves. Its inputs are those of `means`, and then the mean."""
 
     @classmethod
     def fit(
@@ -79,20 +82,20 @@ class ResponseModel:
         known = np.isfinite(scatter) if limit.scatter else np.isfinite(scatter) & stable
         positive = scatter[known & (scatter > 0)]
         median_scatter = float(np.median(positive)) if len(positive) else 0.0
-        if like and like.logarithmic and samples.means[stable].min() <= 0:
+        if like and like.scale.logarithmic and samples.means[stable].min() <= 0:
             like = None
-        logarithmic = like.logarithmic if like else _suits_logarithm(x[stable], samples.means[stable])
+        scale = like.scale if like else _fit_scale(x[stable], samples.means[stable], scatter[stable], limit)
         errors = np.nan_to_num(np.fmax.reduce(samples.errors[stable], axis=1))
         means = []
         for index, values in enumerate(_limiting_means(samples.means[stable], limit)):
-            targets, scale = (np.log(values), values) if logarithmic else (values, np.ones(len(values)))
-            noise = median_scatter / 4 / np.median(scale)
+            targets, slopes = scale.forward(values), scale.slope(values)
+            noise = median_scatter / 4 / np.median(slopes)
             process = _small_sample_gp(x[stable], targets, samples.spans, noise)
             process = process or _gp(x[stable], targets, like.means[index] if like else None)
             # The fitted noise stands for the usual error, so each point adds only what it has beyond that.
-            excess = np.sqrt(np.maximum((errors / scale) ** 2 - process.noise**2, 0))
+            excess = np.sqrt(np.maximum((errors / slopes) ** 2 - process.noise**2, 0))
             means.append(replace(process, errors=excess))
-        model = cls(name, unit, limit, logarithmic, tuple(means), slope=0.0, steadiness=None)
+        model = cls(name, unit, limit, scale, tuple(means), trend=Trend(), steadiness=None)
         if not median_scatter:
             return model
 
@@ -101,25 +104,23 @@ class ResponseModel:
             rows = rows[:: -(-len(rows) // MAX_SCATTER_POINTS)]
         # A coarse sensor can read one value throughout, whose reciprocal would swamp the rest.
         steadiness = 1 / np.maximum(scatter[rows], median_scatter / 3)
-        mean = np.exp(means[-1].mean(x[rows])) if logarithmic else means[-1].mean(x[rows])
-        centered = mean - mean.mean()
-        ridge = (2 * median_scatter) ** 2
-        slope = float(centered @ steadiness / (centered @ centered + ridge))
+        mean = scale.back(means[-1].mean(x[rows]))
+        trend = Trend.fit(mean, steadiness, 2 * median_scatter)
         inputs = np.column_stack([x[rows], mean])
         spans = np.append(samples.spans, max(np.ptp(mean), 10 * median_scatter))
-        residual = _steadiness_gp(inputs, steadiness, slope, spans, like.steadiness if like else None)
-        return replace(model, slope=slope, steadiness=residual)
+        residual = _steadiness_gp(inputs, steadiness, trend, spans, like.steadiness if like else None)
+        return replace(model, trend=trend, steadiness=residual)
 
     @property
     def values(self) -> Floats:
         """The stable points' means, on the cylinder of the last of `means`."""
-        return np.exp(self.means[-1].values) if self.logarithmic else self.means[-1].values
+        return self.scale.back(self.means[-1].values)
 
     @cached_property
     def min_steadiness(self) -> float:
         """Half the least that was observed. It keeps an estimate's scatter finite."""
         assert self.steadiness
-        observed = self.steadiness.values + self.slope * self.steadiness.points[:, -1]
+        observed = self.steadiness.values + self.trend(self.steadiness.points[:, -1])
         return max(float(observed.min()) / 2, 1e-12)
 
     @property
@@ -131,6 +132,17 @@ class ResponseModel:
             "max": self.limit.max,
         }
         return [kind for kind, value in limits.items() if value is not None]
+
+    def unstable_toward(self, kind: str) -> bool:
+        """Whether the engine may become unstable on the way to that one of its `limit_kinds`.
+
+        Of a measurement with a limit on its scatter, that is the upper one, as for a late combustion, unless
+        the scatter clearly grows downward.
+        """
+        if not self.limit.scatter:
+            return False
+        downward = self.scale.growth * self.limit.scatter < -CLEAR_GROWTH
+        return kind in ("scatter", "min" if downward else "max")
 
     def tightened(self, limit: StabilityLimit, cylinders: int) -> Self | None:
         """With the tighter of its own limit and this one. None if its models cannot tell where that is."""
@@ -144,17 +156,19 @@ class ResponseModel:
 
     def estimate(self, x: Floats, sigmas: float) -> Estimate:
         """At each row of `x`, with `sigmas` of its scatter kept between the mean and the limits."""
-        predictions = [mean.predict(x) for mean in self.means]
-        if self.logarithmic:
-            predictions = [(np.exp(value), np.exp(value) * error) for value, error in predictions]
+        predictions = []
+        for process in self.means:
+            scaled, error = process.predict(x)
+            mean = self.scale.back(scaled)
+            predictions.append((mean, self.scale.slope(mean) * error))
         lowest, lowest_error = predictions[0]
         highest, highest_error = predictions[-1]
         limit = self.limit
         slacks, errors = [], []
         if self.steadiness:
             residual, residual_error = self.steadiness.predict(np.concatenate([x, highest[:, None]], axis=1))
-            steadiness = residual + self.slope * highest
-            error = np.hypot(residual_error, self.slope * highest_error)
+            steadiness = residual + self.trend(highest)
+            error = np.hypot(residual_error, self.trend.derivative(highest) * highest_error)
             scatter = 1 / np.maximum(steadiness, self.min_steadiness)
             spread_error = sigmas * scatter**2 * error  # of `sigmas * scatter`, to first order
             if limit.scatter:
@@ -186,6 +200,12 @@ def _limiting_means(means: Floats, limit: StabilityLimit) -> list[Floats]:
     return [means.min(axis=1), means.max(axis=1)]
 
 
+def _fit_scale(points: Floats, means: Floats, scatters: Floats, limit: StabilityLimit) -> Scale:
+    if not limit.scatter and _suits_logarithm(points, means):
+        return Scale(logarithmic=True, growth=0.0, center=0.0)
+    return Scale.fit(means.max(axis=1), scatters)
+
+
 def _suits_logarithm(points: Floats, means: Floats) -> bool:
     """Whether a plane is likelier through the logarithms than through the values (Box and Cox, 1964)."""
     if means.min() <= 0 or len(points) < 3 * points.shape[1] + 3:
@@ -203,10 +223,10 @@ def _gp(points: Floats, values: Floats, like: Posterior | None) -> Posterior:
 
 
 def _steadiness_gp(
-    inputs: Floats, steadiness: Floats, slope: float, spans: Floats, like: Posterior | None
+    inputs: Floats, steadiness: Floats, trend: Trend, spans: Floats, like: Posterior | None
 ) -> Posterior:
-    """What `slope` leaves. A scatter from a few dozen cycles is too rough to show fine structure."""
-    along_mean = slope * inputs[:, -1]
+    """What `trend` leaves. A scatter from a few dozen cycles is too rough to show fine structure."""
+    along_mean = trend(inputs[:, -1])
     if like:
         process = replace(like, points=inputs, values=steadiness - along_mean, errors=0.0)
     else:

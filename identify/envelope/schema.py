@@ -1,6 +1,6 @@
 """envelope.json. `Envelope` and `ResponseModel` say what its numbers mean."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from hcci.base.schema import Array, Schema
 from hcci.identify.envelope.conditions import Condition, usual_tolerance
 from hcci.identify.envelope.response import ResponseModel
+from hcci.identify.envelope.scale import Scale, Trend
 from hcci.identify.envelope.settings import StabilityLimit
 from hcci.identify.gp.regression import Posterior
 from hcci.identify.gp.schema import StoredPosterior
@@ -45,13 +46,25 @@ class StoredWeightedPosterior(StoredPosterior):
         return replace(super().restore(), errors=self.errors)
 
 
+class StoredScale(Schema):
+    logarithmic: bool
+    growth: float
+    center: float
+
+
+class StoredTrend(Schema):
+    slope: float
+    bend: float
+    center: float
+
+
 class StoredResponse(Schema):
     name: str
     unit: str
     limit: StabilityLimit
-    logarithmic: bool
+    scale: StoredScale
     means: list[StoredWeightedPosterior] = Field(min_length=1)
-    slope: float
+    trend: StoredTrend
     steadiness: StoredWeightedPosterior | None
 
     def check(self, inputs: int) -> None:
@@ -66,18 +79,17 @@ class StoredResponse(Schema):
             name=response.name,
             unit=response.unit,
             limit=response.limit,
-            logarithmic=response.logarithmic,
+            scale=StoredScale(**asdict(response.scale)),
             means=[StoredWeightedPosterior.of(mean) for mean in response.means],
-            slope=response.slope,
+            trend=StoredTrend(**asdict(response.trend)),
             steadiness=StoredWeightedPosterior.of(response.steadiness) if response.steadiness else None,
         )
 
     def restore(self) -> ResponseModel:
         means = tuple(mean.restore() for mean in self.means)
         steadiness = self.steadiness.restore() if self.steadiness else None
-        return ResponseModel(
-            self.name, self.unit, self.limit, self.logarithmic, means, self.slope, steadiness
-        )
+        scale, trend = Scale(**dict(self.scale)), Trend(**dict(self.trend))
+        return ResponseModel(self.name, self.unit, self.limit, scale, means, trend, steadiness)
 
 
 class StoredEnvelope(Schema):

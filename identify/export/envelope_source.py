@@ -11,8 +11,10 @@ from hcci.identify.envelope.envelope import (
     Envelope,
 )
 from hcci.identify.envelope.response import MAX_SCATTER_RATIO
+from hcci.identify.envelope.scale import MAX_POLE_SHARE
 from hcci.identify.export import names
 from hcci.identify.export.c_source import TOLERANCES, CSource, NumberWriter, Precision, render
+from hcci.identify.surface.form import MAX_EXPONENT
 
 TEST_SETTINGS = 100
 BOX_ROUNDING = {"double": 1e-9, "float": 1e-6}
@@ -41,6 +43,8 @@ def render_envelope(envelope: Envelope, name: str, precision: Precision) -> CSou
         "rounding": BOX_ROUNDING[precision],
         "max_points": max(len(gp.values) for gp in processes),
         "lower_triangle": lambda matrix: matrix[np.tril_indices(len(matrix))],
+        "max_pole_share": MAX_POLE_SHARE,
+        "max_exponent": MAX_EXPONENT,
         "max_scatter_ratio": MAX_SCATTER_RATIO,
         "margin_per_distance": MARGIN_PER_DISTANCE,
         "failure_distance_ratio": FAILURE_DISTANCE_RATIO,

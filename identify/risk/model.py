@@ -3,6 +3,8 @@
 The model predicts each limit's normalized margin: the share of the way from the measurement's value at the
 safe point (0) to the limit (1).
 
+- Toward a misfire, the combustion answers ever more strongly to the same cause. So the margin is compressed
+  toward the limit, by as much as makes the regression fit best.
 - The mean is a Bayesian linear regression on the commands, passed through lags of 1 to 150 cycles and two
   rate limits, with random cosine features for curvature. The mean error of the last 400 cycles corrects it
   for drift, and the regression's own variance is its uncertainty.
@@ -29,9 +31,20 @@ from hcci.identify.risk.features import FeatureBank
 from hcci.identify.risk.guard_limit import GuardLimit
 from hcci.identify.risk.regression import NOISE_VARIANCE
 from hcci.identify.risk.schema import StoredRisk
+from hcci.identify.surface.form import warp
 
 MARGIN_CAP = 1.4
 """Cap on the normalized margin, so that deep misfires do not dominate the regression."""
+MIN_MARGIN = -10.0
+MIN_COMPRESSED = -1.0
+"""Below this margin, the compression goes on as a straight line."""
+
+
+def compress(margins: Floats, growth: Floats) -> Floats:
+    """Margins on a scale whose slope falls by exp(growth) from the safe point to the limit. 0 and 1 stay."""
+    curved = np.maximum(margins, MIN_COMPRESSED)
+    straight = (margins - curved) * np.exp(-growth * MIN_COMPRESSED)
+    return (warp(curved, -growth) + straight) / warp(np.ones_like(growth), -growth)
 
 
 @dataclass(frozen=True)
@@ -60,6 +73,8 @@ class RiskModel:
         self.bank = bank
         self.safe_distance: Floats = np.full(len(limits), np.nan)
         """From the safe point's value to each limit, in the measurement's unit."""
+        self.growth: Floats = np.zeros(len(limits))
+        """Of each margin's compression. All that follows is on that scale."""
         self.weights: Floats = np.zeros((bank.size, len(limits)), np.float32)
         self.covariance_root: Floats = np.eye(bank.size, dtype=np.float32)
         self.drift: Floats = np.zeros(len(limits))
@@ -94,7 +109,7 @@ class RiskModel:
             value = values.get((limit.signal, limit.sign), limit.value)
             nearer = limit.sign * (limit.value - value) / self.safe_distance[index]
             if nearer > 0:
-                self.drift[index] += nearer
+                self.drift[index] += 1 - compress(1 - nearer, self.growth[index])
                 tightened[index] = replace(limit, value=value)
         self.limits = tightened
 
@@ -127,13 +142,22 @@ class RiskModel:
         shape = len(paths), len(elapsed), len(self.limits)
         probabilities = np.exp(np.minimum(log_probabilities, 0)).reshape(2, *shape)
         crossings, crossings_if_certain = durations @ probabilities
-        past_limits = (mean.reshape(shape).max(axis=1) - 1) * self.safe_distance
         return Forecast(
             risk=-np.expm1(-crossings.sum(axis=1)),
             expected_crossings=crossings_if_certain,
-            peaks=[limit.value for limit in self.limits] + past_limits * [one.sign for one in self.limits],
+            peaks=self._in_units(mean.reshape(shape).max(axis=1)),
             information_gain=np.log1p(variance.reshape(shape[:2]) @ durations / NOISE_VARIANCE),
         )
+
+    def _in_units(self, means: Floats) -> Floats:
+        """The measurements that means [steps, limits] stand for."""
+        grid = np.linspace(MIN_MARGIN, MARGIN_CAP, 200)
+        scales = compress(grid[:, None], self.growth)
+        values = np.empty(means.shape)
+        for index, limit in enumerate(self.limits):
+            margins = np.interp(means[:, index], scales[:, index], grid)
+            values[:, index] = limit.value + limit.sign * (margins - 1) * self.safe_distance[index]
+        return values
 
     def design(self, features: Floats, mean: Floats) -> Floats:
         """What crossings may depend on: the levels, being in a transient, and each margin with a hinge."""
@@ -143,7 +167,7 @@ class RiskModel:
     def _margins(self, features: Floats) -> tuple[Floats, Floats]:
         """Their mean [cycles, limits], and its variance [cycles, 1]."""
         whitened = features @ self.covariance_root
-        variance = np.square(whitened, out=whitened).sum(axis=1, keepdims=True)
+        variance = np.einsum("ij,ij->i", whitened, whitened)[:, None]
         return features @ self.weights + self.drift, variance
 
     def _log_exceedance(self, features: Floats, mean: Floats, variance: Floats) -> Floats:
@@ -178,6 +202,7 @@ class RiskModel:
                 "cycles_after_misfire": bank.cycles_after_misfire,
                 "frequencies": bank.frequencies,
                 "phases": bank.phases,
+                "growth": self.growth,
                 "weights": self.weights,
                 "covariance_root": self.covariance_root,
                 "drift": self.drift,
@@ -207,6 +232,7 @@ class RiskModel:
         model.safe_distance = np.array([limit.safe_distance for limit in stored.limits], dtype=float)
         model.weights = stored.weights.astype(np.float32)
         model.covariance_root = stored.covariance_root.astype(np.float32)
+        model.growth = stored.growth
         model.drift = stored.drift
         model.scatter = stored.scatter.restore() if stored.scatter else None
         model.crossing_rates = {

@@ -52,6 +52,7 @@ class StoredRisk(Schema):
     cycles_after_misfire: NonNegativeInt
     frequencies: Array
     phases: Array
+    growth: Array
     weights: Array
     covariance_root: Array
     drift: Array
@@ -66,6 +67,7 @@ class StoredRisk(Schema):
             phases=bank.phases.shape,
             weights=(bank.size, limits),
             covariance_root=(bank.size, bank.size),
+            growth=(limits,),
             drift=(limits,),
         )
         if self.scatter:

@@ -17,10 +17,10 @@ THOROUGH_POINTS = 10
 
 
 def default_cycles(actuators: int, settings: SurveySettings) -> float:
-    """3,700 for up to three actuators, 14,400 for six and 28,800 for nine; more if the visits are longer."""
+    """3,800 for up to three actuators, 14,400 for six and 28,800 for nine; more if the visits are longer."""
     usual = SurveySettings()
     visit_length = (settings.settle + settings.average) / (usual.settle + usual.average)
-    return max(3700, min(400 * actuators**2, 3200 * actuators)) * max(visit_length, 1)
+    return max(3800, min(400 * actuators**2, 3200 * actuators)) * max(visit_length, 1)
 
 
 @dataclass(frozen=True)

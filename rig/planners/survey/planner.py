@@ -24,12 +24,14 @@ from hcci.rig.planners.survey.budget import Budget
 from hcci.rig.planners.survey.criteria import survey_settings
 from hcci.rig.planners.survey.frontier import Frontier
 from hcci.rig.planners.survey.points import POINTS, PointTable
-from hcci.rig.planners.survey.route import Leg, retreat, route
+from hcci.rig.planners.survey.route import Leg, fallback, route
 from hcci.rig.planners.survey.safe_point import safer_point
 from hcci.rig.planners.survey.visit import Line, Visit
 
 TURN_BACK_SHARE = 0.05
 """The share of the way from a limit to the first point's mean at which a visit turns back."""
+UNSTABLE_TURN_BACK_SHARE = 0.17
+"""The same toward an instability, where an oscillation must be stopped while it is small."""
 TURN_BACK_SCATTERS = 2.5
 """How many times its limit on scatter a cycle may stray from the expected mean."""
 COMPLETE = 0.75
@@ -160,10 +162,8 @@ class Survey:
         hold = 2 * self._settings.average if tripped else self._settings.average
         guard = self._config.guards.get(result.reason) if tripped else None
         if self.envelope:  # the fallback was chosen before the cause was known
-            further = retreat(
-                self.envelope, self._limits.to_unit(levels), guard.signal if guard else result.reason
-            )
-            levels = tuple(self._limits.nearest(self._limits.from_unit(further)).tolist())
+            cause = guard.signal if guard else result.reason
+            levels = fallback(self.envelope, self._limits, self._limits.to_unit(levels), cause) or levels
         return replace(self._step(levels, hold, "rest"), fallback=levels)
 
     def _record_or_prolong(self, visit: Visit) -> Step | None:
@@ -244,8 +244,7 @@ class Survey:
         else:
             step = self._step(levels, self._settings.settle + self._settings.average, f"point {number}")
         bounds = self._turn_back_bounds(self.envelope, leg.path)
-        fallback = tuple(leg.fallback.tolist())
-        return replace(step, via=tuple((point, 1) for point in via), bounds=bounds, fallback=fallback)
+        return replace(step, via=tuple((point, 1) for point in via), bounds=bounds, fallback=leg.fallback)
 
     def _turn_back_bounds(
         self, envelope: Envelope, path: Floats
@@ -253,10 +252,14 @@ class Survey:
         """Just short of each limit, or nearer if such a cycle would show too much scatter."""
         first = next(row for row in self._points.rows if row[STABLE])
         bounds = {}
-        for name, expected in envelope.estimate(path).items():
-            limit = self._settings.limits[name]
-            low = -np.inf if limit.min is None else limit.min + TURN_BACK_SHARE * (first[name] - limit.min)
-            high = np.inf if limit.max is None else limit.max + TURN_BACK_SHARE * (first[name] - limit.max)
+        for response, expected in zip(envelope.responses, envelope.estimate(path).values(), strict=True):
+            name, limit = response.name, response.limit
+            low_share, high_share = (
+                UNSTABLE_TURN_BACK_SHARE if response.unstable_toward(kind) else TURN_BACK_SHARE
+                for kind in ("min", "max")
+            )
+            low = -np.inf if limit.min is None else limit.min + low_share * (first[name] - limit.min)
+            high = np.inf if limit.max is None else limit.max + high_share * (first[name] - limit.max)
             if limit.scatter and len(envelope.stable) > len(envelope.actuators):
                 stray = TURN_BACK_SCATTERS * limit.scatter
                 low = max(low, float(expected.lowest.min() - stray))

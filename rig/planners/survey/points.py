@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Floats
+from hcci.identify.envelope.conditions import usual_tolerance
 from hcci.identify.envelope.envelope import ActuatorRange, Envelope
 from hcci.identify.envelope.fitting import ERROR, SCATTER, STABLE, SURVEY_NUMBER, SurveyPoints
 from hcci.rig.config.config import Config
@@ -44,21 +45,25 @@ class PointTable:
         """This survey's, as measured."""
         self._config = config
         self._settings = survey_settings(config)
-        self._earlier = earlier
+        self._earlier = {} if earlier is None else {str(n): c.to_numpy() for n, c in earlier.items()}
         self._number = 1 if earlier is None else int(earlier[SURVEY_NUMBER].max()) + 1
         self._actuators = [
             ActuatorRange(n, a.unit, a.limits.low, a.limits.high) for n, a in config.actuators.items()
         ]
         self._columns = {name: list(config.sources(name)) for name in self._settings.limits}
         self._lags = ActuatorLags(np.array(config.safe_levels))
-        self._settling = dict.fromkeys(self._columns, Settling.unknown(len(self._actuators)))
-        self._regressors = {
-            name: np.empty((0, len(one.coefficients))) for name, one in self._settling.items()
-        }
-        """Of `Settling`, for each of this survey's stable points."""
+        self._tolerances = condition_tolerances(config)
+        unknown = Settling.unknown(len(self._actuators), len(self._tolerances))
+        self._settling = dict.fromkeys(self._columns, unknown)
+        self._transients: dict[str, list[Floats]] = {name: [] for name in self._columns}
+        """The trend and the lags of each of this survey's stable points."""
         self._rows_when_tuned = self._rows_when_settled = 0
-        self.table = pd.DataFrame() if earlier is None else earlier
+        self._all_columns = self._earlier
+
+    @property
+    def table(self) -> pd.DataFrame:
         """What points.csv holds."""
+        return pd.DataFrame(self._all_columns)
 
     @property
     def stable(self) -> Floats:
@@ -75,7 +80,9 @@ class PointTable:
         """The first limited column whose settled value is not known well enough yet, if any."""
         count = self._settings.average
         for name, limit in self._settings.limits.items():
-            remainder, error = self._settling[name].remainder(self._visit_regressors(visit, name))
+            no_drift = np.zeros(len(self._tolerances))
+            regressors = np.append(self._transient(visit, name), no_drift)
+            remainder, error = self._settling[name].remainder(regressors)
             for column in self._columns[name]:
                 line = Line.through(visit.last(column, count))
                 if np.isnan(line.mean):
@@ -95,10 +102,22 @@ class PointTable:
         values = [row.get(name, np.nan) for row in self.rows if row[STABLE]]
         return 0.01 * float(np.ptp(values)) if values else 1e-12
 
-    def _visit_regressors(self, visit: Visit, name: str) -> Floats:
+    def _transient(self, visit: Visit, name: str) -> Floats:
         count = self._settings.average
         trend = Line.through(visit.last(name, count)).trend
         return np.append(np.nan_to_num(trend), visit.last(LAGS, count).mean(axis=0))
+
+    def _regressors(self) -> dict[str, Floats]:
+        """Of each measurement's `Settling`, for this survey's stable points."""
+        stable = [row for row in self.rows if row[STABLE]]
+        drifts = np.zeros((len(stable), len(self._tolerances)))
+        for drift, (name, tolerance) in zip(drifts.T, self._tolerances.items(), strict=True):
+            values = np.array([row.get(name, np.nan) for row in stable])
+            if np.isfinite(values).any():
+                mean = float(np.nanmean(values))
+                tolerance = tolerance or usual_tolerance(name, self._config.units[name], mean)
+                drift[:] = np.nan_to_num(values - mean) / tolerance
+        return {name: np.hstack([rows, drifts]) for name, rows in self._transients.items() if rows}
 
     def add(self, visit: Visit, levels: Floats, failure: str) -> None:
         """Add a visit that ended at `levels`, and refit the envelope. `failure` is empty if it was steady."""
@@ -119,8 +138,8 @@ class PointTable:
                     row[name] = np.nanmedian(values)  # as the bus could encode it
         self.rows.append(row)
         if not failure:
-            for name, regressors in self._regressors.items():
-                self._regressors[name] = np.vstack([regressors, self._visit_regressors(visit, name)])
+            for name, transients in self._transients.items():
+                transients.append(self._transient(visit, name))
         self.refit(retune=len(self.rows) >= RETUNE_GROWTH * self._rows_when_tuned)
 
     def refit(self, *, retune: bool) -> None:
@@ -140,21 +159,21 @@ class PointTable:
     def _update_table(self) -> None:
         names = dict.fromkeys(name for row in self.rows for name in row)
         own = {name: np.array([row.get(name, np.nan) for row in self.rows]) for name in names}
+        regressors = self._regressors()
         for name, columns in self._columns.items():
             remainder, error = extrapolated = np.zeros((2, len(self.rows)))
-            extrapolated[:, own[STABLE] > 0] = self._settling[name].remainder(self._regressors[name])
+            if regressors:
+                extrapolated[:, own[STABLE] > 0] = self._settling[name].remainder(regressors[name])
             for column in dict.fromkeys([name, *columns]):
                 if column in own:
                     own[column] = own[column] + remainder
                     own[column + REMAINDER] = remainder
                     own[column + ERROR] = np.hypot(own[column + SCATTER] / self._settings.average**0.5, error)
-        self.table = pd.DataFrame(own)
-        if self._earlier is not None:
-            self.table = pd.concat([self._earlier, self.table], ignore_index=True)
+        self._all_columns = _stacked(self._earlier, own) if self._earlier else own
 
     def _fit(self, like: Envelope | None) -> None:
-        tolerances = condition_tolerances(self._config)
-        points = SurveyPoints.of(self.table, self._actuators, self._columns, self._config.units, tolerances)
+        units = self._config.units
+        points = SurveyPoints.of(self._all_columns, self._actuators, self._columns, units, self._tolerances)
         self.whole_envelope = points.envelope(self._settings, like)
         varied = self.whole_envelope.operating_range.varied
         self.envelope = self.whole_envelope.at({one.name: points.conditions[one.name][-1] for one in varied})
@@ -162,8 +181,19 @@ class PointTable:
     def _fit_settling(self) -> None:
         assert self.envelope
         spans = np.ptp(self.envelope.box, axis=0)
+        by_measurement = self._regressors()
         for response in self.envelope.responses:
-            regressors = self._regressors[response.name]
+            regressors = by_measurement[response.name]
             remainder, _ = self._settling[response.name].remainder(regressors)
             means = response.values[-len(regressors) :] - remainder
             self._settling[response.name] = Settling.fit(response, spans, means, regressors)
+
+
+def _stacked(*tables: Mapping[str, Any]) -> dict[str, Any]:
+    """Columns by name, one table below the other. It runs after every visit, for which pandas is slow."""
+    names = dict.fromkeys(name for table in tables for name in table)
+    gaps = [np.full(len(table[STABLE]), np.nan, object) for table in tables]
+    return {
+        name: np.concatenate([table.get(name, gap) for table, gap in zip(tables, gaps, strict=True)])
+        for name in names
+    }

@@ -13,17 +13,21 @@ from scipy.spatial.distance import cdist
 from hcci.base.arrays import Floats, Mask
 from hcci.data.command_limits import CommandLimits
 from hcci.identify.envelope.envelope import Envelope
+from hcci.identify.envelope.response import ResponseModel
+from hcci.rig.planners.planner import Levels
 from hcci.rig.ramp import ramp_cycles, ramp_path
 
 RESERVE = 0.03
 """The slack that a visit leaves beyond its uncertainty."""
-SCATTER_RESERVE = 0.4
-"""A visit expects a scatter of at most its limit / (1 + this): near that limit the flame can go out."""
-MAX_RESERVE = 0.16
-SCATTER_ADVANCE = 0.2
-"""By how much the ratio of a scatter's limit to that scatter may fall short of what `PROOF_POINTS` had."""
-PROOF_POINTS = 3
-RESERVE_SIGMAS = 1.5
+SCATTER_RESERVE = 0.11
+UNSTABLE_RESERVE = 0.2
+"""The same on a scatter, and on a mean toward an instability: near those limits the flame can go out."""
+ADVANCE_SHARE = 0.7
+"""Toward an instability, a visit keeps this share of the slack that `PROOF_POINTS` points had at most."""
+PROOF_POINTS = 2
+RESERVE_SIGMAS = 1.0
+RESERVE_POINTS = 5
+"""Per actuator. With so few points the reserve is doubled, since the errors themselves are uncertain."""
 TRANSIT_ALLOWANCE = 0.03
 """How far the safety margin may fall below 0 in passing."""
 NEAR_LIMIT_SLACK = 0.45
@@ -42,29 +46,29 @@ class Leg:
 
     path: Floats
     """Levels for each cycle."""
-    fallback: Floats
-    """Where to go at once if the step is turned back."""
+    fallback: Levels | None
+    """Where to go at once if the step is turned back; None for the last good levels."""
 
 
 def safety_margin(
     envelope: Envelope, u: Floats, slack: Floats, error: Floats, caution: float = 1.0
 ) -> Floats:
     """Positive where the survey may go: the least slack that is left after its uncertainty and a reserve."""
-    scatter_limits = [
-        [response.limit.scatter if kind == "scatter" else 0]
-        for response in envelope.responses
-        for kind in response.limit_kinds
-    ]
-    scatter_limit = np.array(scatter_limits, float) / envelope.max_slack
-    reserve = RESERVE_SIGMAS * error + np.clip(SCATTER_RESERVE * scatter_limit, RESERVE, MAX_RESERVE)
+    reserves = np.array([[_reserve(response, kind)] for response, kind in _limits(envelope)])
+    sigmas = RESERVE_SIGMAS * (1 + min(RESERVE_POINTS * u.shape[1] / len(envelope.stable), 1))
+    reserve = sigmas * error + reserves
     # Toward an instability the survey advances in small steps, from where several points have been steady.
     known = np.sort(envelope.stable_slack, axis=1)[:, :PROOF_POINTS][:, -1:]
-    advance = np.where(scatter_limit > 0, known - SCATTER_ADVANCE * scatter_limit + error / 2, 0)
-    if len(envelope.stable) < 4 * u.shape[1]:  # until then the strides are short
-        advance = np.zeros_like(advance)
+    advance = ADVANCE_SHARE * known * _unstable_limits(envelope)[:, None]
     margin = (slack - np.maximum(caution * np.maximum(reserve, advance), envelope.floors)).min(axis=0)
     near_failure = np.minimum(margin, 0) - 1
     return np.asarray(np.where(envelope.clearance(envelope.from_unit(u), slack) > 0, margin, near_failure))
+
+
+def _reserve(response: ResponseModel, kind: str) -> float:
+    if kind == "scatter":
+        return SCATTER_RESERVE
+    return UNSTABLE_RESERVE if response.unstable_toward(kind) else RESERVE
 
 
 def _margin_at(envelope: Envelope, u: Floats) -> Floats:
@@ -94,10 +98,7 @@ def route(
         path = np.vstack(parts)
     first_leg_cycles = len(path) % MAX_LEG_CYCLES or MAX_LEG_CYCLES
     legs = np.split(path, range(first_leg_cycles, len(path), MAX_LEG_CYCLES))
-    return [
-        Leg(limits.clip(limits.from_unit(leg)), limits.nearest(limits.from_unit(retreat(envelope, leg[-1]))))
-        for leg in legs
-    ]
+    return [Leg(limits.clip(limits.from_unit(leg)), fallback(envelope, limits, leg[-1])) for leg in legs]
 
 
 def _ramp(start: Floats, end: Floats, ramps: Floats) -> Floats:
@@ -132,28 +133,53 @@ def _is_clear(envelope: Envelope, ramp: Floats) -> bool:
     return bool(_margin_at(envelope, u).min() > -TRANSIT_ALLOWANCE)
 
 
-def retreat(envelope: Envelope, end: Floats, measurement: str | None = None) -> Floats:
+def fallback(
+    envelope: Envelope, limits: CommandLimits, end: Floats, measurement: str | None = None
+) -> Levels | None:
+    """`_retreat`, in the actuators' units."""
+    point = _retreat(envelope, end, measurement)
+    return None if point is None else tuple(limits.nearest(limits.from_unit(point)).tolist())
+
+
+def _retreat(envelope: Envelope, end: Floats, measurement: str | None) -> Floats | None:
     """Near a limit, a small move in which every actuator helps, so that none does harm by arriving first.
 
-    It is away from the nearest limit of `measurement`. Without one, a near limit on scatter comes first, as
-    only that can put the flame out. Far from all limits, trouble has a cause that the models do not know, and
-    the nearest stable point is safer.
+    It is away from the nearest limit of `measurement`, which has turned a visit back. Before the cause is
+    known, it is away from an instability, or None: if the models are wrong, a move away from another limit
+    can put the flame out. Far from all limits, trouble has a cause that the models do not know, and the
+    nearest stable point is safer.
     """
     stable = envelope.hull.points
     # The end itself, and then a small step of each actuator for the gradient.
     probes = end + 0.02 * np.eye(len(end) + 1, len(end), -1)
     slack, _ = envelope.slack(envelope.from_unit(probes))
-    rows = [(response.name, kind) for response in envelope.responses for kind in response.limit_kinds]
+    unstable = _unstable_limits(envelope)
     near = slack[:, 0] <= NEAR_LIMIT_SLACK
-    first = near & [name == measurement if measurement else kind == "scatter" for name, kind in rows]
-    if measurement and not first.any():
-        return end
-    if not near.any() or len(stable) <= len(end):
+    if measurement:
+        own = np.array([response.name == measurement for response, _ in _limits(envelope)])
+        causes = own & near if (own & near).any() else own & unstable
+    elif unstable.any():
+        causes = unstable & (near | (slack[:, 0] < np.median(envelope.stable_slack, axis=1)))
+    else:
+        causes = near
+    if not causes.any() and (measurement or near.any()):
+        return None
+    if not causes.any() or len(stable) <= len(end):
         return np.asarray(stable[cdist([end], stable).argmin()])
-    tightest = slack[np.where(first if first.any() else near, slack[:, 0], np.inf).argmin()]
-    gradient = tightest[1:] - tightest[0]
-    direction = gradient / (np.abs(gradient).max() or 1)
-    distances = (0, *FALLBACK_DISTANCES) if measurement else FALLBACK_DISTANCES
+    cause = np.where(causes, slack[:, 0], np.inf).argmin()
+    gradient = slack[cause, 1:] - slack[cause, 0]
+    # The root gives more to the weaker actuators, which may be the faster ones.
+    direction = np.sign(gradient) * np.sqrt(np.abs(gradient) / (np.abs(gradient).max() or 1))
+    distances = (0, *FALLBACK_DISTANCES) if measurement else FALLBACK_DISTANCES[int(unstable[cause]) :]
     options = np.clip(end + np.outer(distances, direction), 0, 1)
     slack, _ = envelope.slack(envelope.from_unit(options))
     return np.asarray(options[slack.min(axis=0).argmax()])
+
+
+def _limits(envelope: Envelope) -> list[tuple[ResponseModel, str]]:
+    """For each row of the slack: the measurement, and the kind of its limit."""
+    return [(response, kind) for response in envelope.responses for kind in response.limit_kinds]
+
+
+def _unstable_limits(envelope: Envelope) -> Mask:
+    return np.array([response.unstable_toward(kind) for response, kind in _limits(envelope)])

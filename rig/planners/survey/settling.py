@@ -2,9 +2,10 @@
 
 A visit's mean differs from the settled value by what is left of its transients. That remainder is taken to be
 linear in the visit's own trend, whose coefficient is a time constant, and in how far low-pass filtered copies
-of the actuators still trail their levels. The coefficients are those that make the settled values a smooth
-function of the actuators: generalized least squares under the envelope's Gaussian process (Rasmussen and
-Williams, 2006, section 2.7).
+of the actuators still trail their levels. Likewise, it is corrected for how far the conditions had drifted
+from the survey's mean. The coefficients are those that make the settled values a smooth function of the
+actuators: generalized least squares under the envelope's Gaussian process (Rasmussen and Williams, 2006,
+section 2.7).
 """
 
 from dataclasses import dataclass, replace
@@ -22,6 +23,8 @@ PRIOR_TIME_CONSTANT = 100.0
 """The prior's standard deviation for the coefficient of the trend, in cycles."""
 PRIOR_SHARE = 0.3
 """The same for a filtered actuator: a share of the measurement's spread, over that actuator's spread."""
+PRIOR_DRIFT_SHARE = 0.5
+"""The same for a condition that is off by its tolerance: a share of the measurement's spread."""
 MIN_WIDTH = 0.1
 """The share of its range that an actuator's spread counts as, at least."""
 MISFIT = 0.1
@@ -54,15 +57,18 @@ class ActuatorLags:
 
 @dataclass(frozen=True, eq=False)
 class Settling:
-    """Of one measurement. A row of regressors is a visit's trend, and then its mean `ActuatorLags`."""
+    """Of one measurement.
+
+    A row of regressors is a visit's trend, its mean `ActuatorLags`, and each condition's drift in tolerances.
+    """
 
     coefficients: Floats
     covariance: Floats
 
     @classmethod
-    def unknown(cls, actuators: int) -> Self:
+    def unknown(cls, actuators: int, conditions: int) -> Self:
         """Before the first point: nothing is extrapolated, and any trend leaves a large error."""
-        deviations = _prior_deviations(np.zeros(actuators))
+        deviations = np.append(_prior_deviations(np.zeros(actuators)), np.zeros(conditions))
         return cls(np.zeros(len(deviations)), np.diag(deviations**2))
 
     @classmethod
@@ -79,8 +85,10 @@ class Settling:
         earlier = len(settled) - len(means)
         widths = np.maximum(np.ptp(process.points[:, : len(spans)], axis=0), MIN_WIDTH * spans)
         deviations = _prior_deviations(settled.std() / widths)
+        conditions = regressors.shape[1] - len(deviations)
+        deviations = np.append(deviations, np.full(conditions, PRIOR_DRIFT_SHARE * settled.std()))
         # In the process's own scale, linearized about the settled values.
-        scale = settled if response.logarithmic else np.ones(len(settled))
+        scale = response.scale.slope(settled)
         targets = process.values + (np.append(settled[:earlier], means) - settled) / scale
         design = np.pad(regressors, ((earlier, 0), (0, 0))) * deviations / scale[:, None]
         design = np.column_stack([design, np.full(len(scale), process.signal)])
