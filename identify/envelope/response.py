@@ -14,6 +14,8 @@ from hcci.identify.gp.regression import Posterior, fit_gp
 
 MAX_SCATTER_RATIO = 5.0
 """A scatter this many times below its limit is as good as none."""
+MIN_SCATTER_SHARE = 0.05
+"""Of its limit. Differences below that are what is left of transients, and show no trend."""
 MIN_STEADINESS_LENGTH = 0.8  # of each input's range
 MIN_STEADINESS_SIGNAL = 0.1  # of the median steadiness
 MIN_STEADINESS_ERROR = 0.05
@@ -78,6 +80,7 @@ class ResponseModel:
         """Given `like`, its length scales are kept, which saves their search."""
         x, stable = samples.x, samples.stable
         scatter = np.fmax.reduce(samples.scatters, axis=1)  # of the worst cylinder
+        scatter = np.maximum(scatter, MIN_SCATTER_SHARE * (limit.scatter or 0))
         # The scatter of a failed point shows where the limit on scatter is, and nothing else.
         known = np.isfinite(scatter) if limit.scatter else np.isfinite(scatter) & stable
         positive = scatter[known & (scatter > 0)]

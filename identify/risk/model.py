@@ -99,7 +99,8 @@ class RiskModel:
             np.max([limit.sign * (values.get(column, np.nan) - limit.value) for column in limit.columns])
             for limit in self.limits
         ]
-        return np.asarray(np.minimum(1 + excess / self.safe_distance, MARGIN_CAP) - mean)
+        margins = np.minimum(1 + excess / self.safe_distance, MARGIN_CAP)
+        return np.asarray(compress(margins, self.growth) - mean)
 
     def tighten(self, limits: Sequence[GuardLimit]) -> None:
         """Judge crossings of these limits from now on, where they are tighter than those it learned with."""
