@@ -17,7 +17,7 @@ from hcci.base.jit import kernel
 
 MAX_ITERATIONS = 8
 TOLERANCE = 1e-3
-"""The iterations end when one lowers the cost by less than this share of 1 + the cost."""
+"""A share of 1 + the cost. The iterations end when one gains less, or ends that near to what it expected."""
 MAX_HALVINGS = 6
 OUTPUT_COMPLIANCE = 0.3
 """Of the limits on outputs, which count in standard deviations of their scatter. They lie well inside those
@@ -71,8 +71,6 @@ class Problem(NamedTuple):
 class Solution(NamedTuple):
     plan: Floats
     cost: float
-    outputs: Floats
-    """[T, ny]: what the plan is predicted to give."""
     multipliers: Floats
     """Positive where an inequality binds: the problem's rows, then `high` and `low` as [T, ny, 2]."""
 
@@ -83,30 +81,27 @@ def solve(dynamics: Dynamics, problem: Problem, guess: Floats) -> Solution:
 
 
 @kernel
-def _gauss_newton(
-    dynamics: Dynamics, problem: Problem, guess: Floats
-) -> tuple[Floats, float, Floats, Floats]:
+def _gauss_newton(dynamics: Dynamics, problem: Problem, guess: Floats) -> tuple[Floats, float, Floats]:
     plan = guess.copy()
     outputs, sensitivities = simulate(dynamics, problem.state, problem.inputs, plan, True)
     cost = cost_of(problem, plan, outputs)
     for iteration in range(MAX_ITERATIONS):
         if iteration:
             outputs, sensitivities = simulate(dynamics, problem.state, problem.inputs, plan, True)
-        hessian, gradient = _quadratic_model(problem, plan, outputs, sensitivities)
-        rows, bounds, compliance = _linearized_inequalities(problem, plan, outputs, sensitivities)
-        step, multipliers = quadratic_program(hessian, gradient, rows, bounds, compliance)
-        decrease = 0.0
+        step, multipliers = _gauss_newton_step(problem, plan, outputs, sensitivities)
+        change = sensitivities.reshape(-1, len(plan)) @ step
+        expected = cost_of(problem, plan + step, outputs + change.reshape(outputs.shape))
+        before = cost
         for _ in range(MAX_HALVINGS):
             trial, _ = simulate(dynamics, problem.state, problem.inputs, plan + step, False)
             trial_cost = cost_of(problem, plan + step, trial)
             if trial_cost < cost:
-                decrease = cost - trial_cost
-                plan, outputs, cost = plan + step, trial, trial_cost
+                plan, cost = plan + step, trial_cost
                 break
             step /= 2
-        if not decrease > TOLERANCE * (1 + cost):
+        if not min(before - cost, abs(cost - expected)) > TOLERANCE * (1 + cost):
             break
-    return plan, cost, outputs, multipliers
+    return plan, cost, multipliers
 
 
 @kernel
@@ -121,9 +116,7 @@ def corrected_plans(
     _, sensitivities = simulate(dynamics, problem.state, problem.inputs, plan, True)
     for s in range(len(states)):
         outputs = simulate(dynamics, states[s], problem.inputs, plan, False)[0] + shifts[s]
-        hessian, gradient = _quadratic_model(problem, plan, outputs, sensitivities)
-        rows, bounds, compliance = _linearized_inequalities(problem, plan, outputs, sensitivities)
-        step, _ = quadratic_program(hessian, gradient, rows, bounds, compliance)
+        step, _ = _gauss_newton_step(problem, plan, outputs, sensitivities)
         for i in range(len(plan)):
             plans[s, i] = plan[i] + step[i]
     return plans
@@ -146,7 +139,8 @@ def simulate(
         z[:nx] = state[m]
         dz[:] = 0.0
         for t in range(cycles):
-            z[nx : width - 1] = inputs
+            for i in range(len(inputs)):  # here and below, a loop is several times as fast as a slice
+                z[nx + i] = inputs[i]
             for a in range(na):
                 for k in range(knots):
                     gain = dynamics.gains[a] * dynamics.interpolation[t, k]
@@ -157,13 +151,16 @@ def simulate(
                 z[width + h] = 1.0 - 2.0 / (np.exp(2.0 * _dot(hidden[h], z, width)) + 1.0)  # tanh
             for r in range(nx + ny):
                 result[r] = _dot(weights[r], z, width + units)
-            z[:nx] = result[:nx]
             if differentiate:
                 np.dot(hidden, dz[:width], dz[width:])
-                for h in range(units):
-                    dz[width + h] *= 1.0 - z[width + h] ** 2
+                for h in range(width, width + units):
+                    for i in range(n):
+                        dz[h, i] *= 1.0 - z[h] ** 2
                 np.dot(weights, dz, dresult)
-                dz[:nx] = dresult[:nx]
+            for r in range(nx):
+                z[r] = result[r]
+                for i in range(n):
+                    dz[r, i] = dresult[r, i]
             for j in range(ny):
                 share = dynamics.shares[m, j] / dynamics.scatter[j]
                 outputs[t, j] += share * result[nx + j]
@@ -188,6 +185,16 @@ def cost_of(problem: Problem, plan: Floats, outputs: Floats) -> float:
             excess = max(outputs[t, j] - problem.high[j], problem.low[j] - outputs[t, j], 0.0)
             cost += excess**2 / (2 * OUTPUT_COMPLIANCE)
     return cost
+
+
+@kernel
+def _gauss_newton_step(
+    problem: Problem, plan: Floats, outputs: Floats, sensitivities: Floats
+) -> tuple[Floats, Floats]:
+    """The best change of `plan` if the outputs were linear in it, and the multipliers."""
+    hessian, gradient = _quadratic_model(problem, plan, outputs, sensitivities)
+    rows, bounds, compliance = _linearized_inequalities(problem, plan, outputs, sensitivities)
+    return quadratic_program(hessian, gradient, rows, bounds, compliance)
 
 
 @kernel
