@@ -1,22 +1,24 @@
 """What the survey costs the engine, and how true its envelope is."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
-from benchmarks.engines import ENGINES, HELD_OUT, LARGE_ENGINES, TestEngine
+from benchmarks.engines import ENGINES, LARGE_ENGINES, TestEngine
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats, Mask
 from hcci.identify import Envelope
 from hcci.identify.runs.cleaning import misfired
 from hcci.identify.runs.folder import RunFolder
-from hcci.rig.planners.survey.criteria import envelope_from_table, load_envelope, survey_settings
-from hcci.simulator import run_simulated
+from hcci.rig import Experiment
+from hcci.rig.planners.survey.criteria import envelope_from_table, survey_settings
+from hcci.simulator import Controller, LockStepBus
 from hcci.simulator.plants import make_plants
 from hcci.simulator.settings import SimulatorSettings
 
@@ -70,17 +72,16 @@ def judge(envelope: Envelope, points: pd.DataFrame, stable: Mask) -> list[float]
     return [100 * float(share.mean()) for share in shares]
 
 
-def survey(
-    engine: TestEngine, seed: int, out: Path, truth: pd.DataFrame, earlier: Sequence[Path] = ()
-) -> Floats:
+def survey(engine: TestEngine, seed: int, out: Path, truth: pd.DataFrame) -> Floats:
     """The figures of `COLUMNS`."""
     config, start = engine.config(), time.process_time()
-    run_simulated(config, out, plant=engine.plant, seed=seed, survey_only=True, earlier=earlier, fit=False)
+    experiment = Experiment.new(config, out, seed=seed, survey_only=True, lock_step=True)
+    with LockStepBus(Controller.from_config(experiment.config, engine.plant)) as bus:
+        experiment.record_blocking([bus], armed=True)
     seconds, run = time.process_time() - start, RunFolder(out)
     misfires = misfired(run.cycles, run.wiring, config.cleaning).sum()
     flame_out = (run.cycles["nmep"].rolling(FLAME_OUT_CYCLES).max() < 1).any()
-    envelope = load_envelope(out, config, {"speed": run.cycles["speed"].median()})
-    shares = judge(envelope, truth, truly_stable(engine, truth))
+    shares = judge(Envelope.load(out), truth, truly_stable(engine, truth))
     return np.array([len(run.cycles), misfires, flame_out, *shares, seconds])
 
 
@@ -93,39 +94,13 @@ def summary_rows(name: str, results: Sequence[Floats]) -> list[list[object]]:
     ]
 
 
-def at_speed(engine: TestEngine, speed: float) -> TestEngine:
-    """The built-in engine takes its speed from the config, and the large ones from their command."""
-    overrides = {**engine.overrides, "simulator.speed": speed}
-    if engine.plant is None:
-        return replace(engine, overrides=overrides)
-
-    class AtSpeed(engine.plant):
-        def step(self, command: Mapping[str, float]) -> Mapping[str, float]:
-            return super().step({**command, "speed": speed})
-
-    return replace(engine, plant=AtSpeed, overrides=overrides)
-
-
-def first_surveys(bench: Bench, engine: TestEngine, seeds: int, count: int) -> list[list[object]]:
+def surveys(bench: Bench, engine: TestEngine, seeds: int, count: int) -> list[list[object]]:
     truth = held_points(engine, count)
-    folders = {
-        seed: bench.scratch / f"{engine.name} {seed}" for seed in range(FIRST_SEED, FIRST_SEED + seeds)
-    }
-    return summary_rows(engine.name, [survey(engine, seed, out, truth) for seed, out in folders.items()])
-
-
-def later_surveys(bench: Bench, engine: TestEngine, seeds: int, count: int) -> list[list[object]]:
-    """At 300 rpm above and then below the speed of `first_surveys`, whose folders they start from."""
-    speed, rows = engine.config().simulator.get("speed", 2500), []
-    runs = {seed: bench.scratch / f"{engine.name} {seed}" for seed in range(FIRST_SEED, FIRST_SEED + seeds)}
-    for moved in (speed + 300, speed - 300):
-        there = at_speed(engine, moved)
-        truth, results = held_points(there, count), []
-        for seed, earlier in runs.items():
-            runs[seed] = earlier.with_name(f"{earlier.name} {moved}")
-            results.append(survey(there, seed, runs[seed], truth, [earlier]))
-        rows += summary_rows(f"{engine.name}, then at {moved} rpm", results)
-    return rows
+    jobs = [
+        joblib.delayed(survey)(engine, seed, bench.scratch / f"{engine.name} {seed}", truth)
+        for seed in range(FIRST_SEED, FIRST_SEED + seeds)
+    ]
+    return summary_rows(engine.name, joblib.Parallel(n_jobs=1 if bench.quick else -1)(jobs))
 
 
 def from_tables(engine: TestEngine, count: int) -> list[list[object]]:
@@ -143,26 +118,18 @@ def from_tables(engine: TestEngine, count: int) -> list[list[object]]:
 
 def run(bench: Bench) -> None:
     if bench.quick:
-        short = replace(ENGINES[0], overrides=bench.survey_keys)
-        first, later, count = [(short, 1)], [(short, 1)], 200
+        cases, count = [(replace(ENGINES[0], overrides=bench.survey_keys), 1)], 200
     else:
-        first = [*((engine, 100) for engine in ENGINES), *((engine, 5) for engine in LARGE_ENGINES)]
-        later, count = [(ENGINES[0], 10), (HELD_OUT, 5)], 4000
-    rows = [row for engine, seeds in first for row in first_surveys(bench, engine, seeds, count)]
-    rows += [row for engine, seeds in later for row in later_surveys(bench, engine, seeds, count)]
+        cases = [*((engine, 100) for engine in ENGINES), *((engine, 3) for engine in LARGE_ENGINES)]
+        count = 3000
     bench.table(
-        f"The survey through CAN with its report. The truth is {count:,} settings, each held for {HOLD} "
-        "cycles on a fresh engine and judged by the same limits",
+        f"The survey through CAN. The truth is {count:,} settings, each held for {HOLD} cycles on a fresh "
+        "engine and judged by the same limits",
         ["engine", "seeds", "", *COLUMNS],
-        rows,
+        [row for engine, seeds in cases for row in surveys(bench, engine, seeds, count)],
     )
     bench.table(
         "The envelope from a table of points that fill the whole box, judged on other points",
         ["engine", "points", "of which misfired", *COLUMNS[3:]],
         [row for engine in ENGINES[: 1 if bench.quick else None] for row in from_tables(engine, count)],
     )
-    if not bench.quick:
-        seconds, _ = bench.hcci("survey", "simulated", "--out", "command")
-        bench.table(
-            "The command, from start to exit", ["command", "seconds"], [["hcci survey simulated", seconds]]
-        )
