@@ -1,14 +1,17 @@
 """Every command and public function on a small input, the usual one, and one ten times as large.
 
-Those that need a live peer, `watch` and `run_experiment`, are in the subject `latency`.
+A slow command also stands for the function that does its work. Those that need a live peer, `watch` and
+`run_experiment`, are in the subject `latency`.
 """
 
+import os
 import shutil
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -27,24 +30,26 @@ Result = TypeVar("Result")
 USUAL_CYCLES = 30_000
 USUAL_POINTS = 500
 """Of a steady-state table."""
+USUAL_CELLS = 36
 SCALES = (0.1, 1.0, 10.0)
 QUICK_SCALE = 0.02
 
 
 class Jobs:
-    """Runs jobs at one scale in a folder of their own, and notes their seconds by name."""
+    """Runs jobs at one scale in a folder of their own, and notes their processor seconds by name."""
 
     def __init__(self, bench: Bench, scale: float) -> None:
         self.folder = bench.scratch / f"scale-{scale}"
         self.folder.mkdir()
         self.bench, self.scale = replace(bench, scratch=self.folder), scale
         self.cycles, self.points = round(scale * USUAL_CYCLES), max(round(scale * USUAL_POINTS), 40)
+        self.few_cycles = max(self.cycles // 30, 100)
         self.seconds: dict[str, float] = {}
 
     def timed(self, name: str, job: Callable[[], Result]) -> Result:
-        start = time.perf_counter()
+        start = _processor_seconds()
         result = job()
-        self.seconds[name] = time.perf_counter() - start
+        self.seconds[name] = _processor_seconds() - start
         return result
 
     def call(self, function: Callable[..., Result], *arguments: Any, **keywords: Any) -> Result:
@@ -55,14 +60,22 @@ class Jobs:
         return self.timed(f"hcci {command}", partial(self.bench.in_process, *command.split(), *arguments))
 
 
+def _processor_seconds() -> float:
+    """With those of a compiler that has ended, and finer than the harness's."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def run(bench: Bench) -> None:
     """The first pass imports, and compiles the kernels. When quick, it stands for all sizes."""
-    first = _timed_pass(bench, QUICK_SCALE)
-    small, usual, large = (first if bench.quick else _timed_pass(bench, scale) for scale in SCALES)
-    growth = {name: large[name] / usual[name] for name in first}
+    with mock.patch.dict(os.environ, LOKY_MAX_CPU_COUNT="1"):  # a worker's time would not be counted
+        first = _timed_pass(replace(bench, quick=True), QUICK_SCALE)
+        small, usual, large = (first if bench.quick else _timed_pass(bench, scale) for scale in SCALES)
+    growth = {name: large[name] / max(usual[name], 1e-6) for name in large}
     bench.table(
-        f"Seconds, without start-up. Usual is {USUAL_CYCLES:,} cycles, a tenth as many traces or single "
-        f"steps, or {USUAL_POINTS} steady points. A growth above 10 is faster than the input's",
+        f"Processor seconds, without start-up. Usual is {USUAL_CYCLES:,} cycles, a tenth as many traces or "
+        f"single steps, a thirtieth for a campaign, a sequence or control, {USUAL_POINTS} steady points, or "
+        f"{USUAL_CELLS} cells. A growth above 10 is faster than the input's",
         ["job", "small", "usual", "ten times", "growth from usual"],
         [
             [name, small[name], usual[name], large[name], growth[name]]
@@ -74,7 +87,7 @@ def run(bench: Bench) -> None:
 def _timed_pass(bench: Bench, scale: float) -> dict[str, float]:
     jobs = Jobs(bench, scale)
     # In this order, since each uses files of those before it.
-    for group in (_experiments, _envelopes, _tables, _dynamic_models, _maps):
+    for group in (_experiments, _envelopes, _tables, _dynamic_models, _control, _maps, _calibrations):
         group(jobs)
     return jobs.seconds
 
@@ -92,24 +105,27 @@ def _experiments(jobs: Jobs) -> None:
     jobs.hcci("plan", "paper", "--envelope=survey", length, "--out=plan.csv")
     jobs.call(rig.plan, "paper", folder / "survey", cycles=jobs.cycles)
     jobs.hcci("run --no-fit", "simulated", "--envelope=survey", length, "--out=run")
-    sequence = folder / "plan.csv"
-    jobs.call(simulator.run_simulated, config, folder / "played", sequence=sequence, fit=False)
     jobs.hcci("replay", "run")
-    jobs.call(rig.replay, folder / "run")
     jobs.hcci("report --no-fit", "run", "--overwrite")
-    jobs.call(rig.conclude, folder / "run", fit=False, overwrite=True)
-    cut_short(folder / "played", jobs.cycles // 10)
+
+    rig.plan("paper", folder / "survey", cycles=jobs.few_cycles).to_csv(folder / "steps.csv", index=False)
+    jobs.call(simulator.run_simulated, config, folder / "played", sequence=folder / "steps.csv", fit=False)
+    cut_short(folder / "played", jobs.few_cycles // 10)
     jobs.hcci("resume --no-fit", "played")
+    points = "--set=operating_points=[{speed: 2500}, {speed: 2600}]", "--set=survey.points=12"
+    campaign = "run", "simulated", *points, f"--cycles={jobs.few_cycles // 2}", "--no-fit", "--out=campaign"
+    jobs.timed("hcci run --no-fit, a campaign", partial(jobs.bench.in_process, *campaign))
 
 
 def _envelopes(jobs: Jobs) -> None:
     config, envelope = rig.load_config("simulated"), identify.Envelope.load(jobs.folder / "survey")
     settings = np.random.default_rng(0).uniform(*envelope.box, (jobs.cycles, len(envelope.names)))
     jobs.call(envelope.contains, settings)
+    jobs.call(envelope.plot)
+    jobs.hcci("export survey/envelope.json", "--format=c", "--out=envelope.c")
     points = held_points(ENGINES[0], max(jobs.points // 2, 60)).astype({"stable": float})
     points.to_csv(jobs.folder / "points.csv", index=False)
     jobs.hcci("survey --points points.csv", "simulated", "--out=from-command")
-    jobs.call(rig.survey_from_points, config, jobs.folder / "points.csv", jobs.folder / "from-function")
     jobs.call(rig.envelope_from_table, points, config)
     jobs.call(identify.fit_envelope, points, actuators=envelope.names, limits=config.survey.limits)
 
@@ -129,11 +145,8 @@ def _tables(jobs: Jobs) -> None:
 
 
 def _dynamic_models(jobs: Jobs) -> None:
-    # The controller needs a state-space form, which `auto` may not choose.
-    folder, family = jobs.folder, "arx" if jobs.bench.quick else "neural"
-    jobs.hcci(f"fit --model {family}", "run", "--out=fit")
-    if not jobs.bench.quick:
-        jobs.hcci("fit", "run", "--out=auto")
+    folder = jobs.folder
+    jobs.hcci("fit", "run", *["--model=arx"] * jobs.bench.quick, "--out=fit")
     jobs.hcci("predict", "fit", "log.csv", "--out=predicted.csv")
     for kind in ("c", "fmu"):
         jobs.hcci(f"export --format {kind}", "fit", f"--out=engine.{kind}")
@@ -146,38 +159,62 @@ def _dynamic_models(jobs: Jobs) -> None:
     found = jobs.timed("identify_dynamics(), subspace", partial(identify.identify_dynamics, log, settings))
     jobs.call(identify.write_fit, found, folder / "subspace")
     jobs.call(model.predict, log, details=True)
-    jobs.call(identify.predict_table, model, log)
+    jobs.call(model.plot)
     jobs.call(identify.export_model, found.model, folder / "subspace.c")
     jobs.call(identify.to_casadi, found.model)
     point = log[inputs].median().to_dict()
     jobs.call(identify.linearize, model, point)
     stepper = identify.Stepper(model)
     jobs.timed("Stepper.step()", lambda: [stepper.step(point) for _ in range(jobs.cycles // 10)])
+    jobs.call(stepper.roll_out, {inputs[0]: np.full((jobs.cycles // 10, 20), point[inputs[0]])})
+    jobs.call(model.steady_state, log[inputs].dropna().to_numpy()[::100])
     rows = log[inputs + outputs].dropna()
     scaled = (rows - rows.mean()) / rows.std()
     jobs.call(identify.NuSVR(nu=0.1, gamma=0.1).fit, scaled[inputs], scaled[outputs[0]])
 
+
+def _control(jobs: Jobs) -> None:
+    folder = jobs.folder
     for name in ("envelope.json", "risk.json"):
         shutil.copy(folder / "run" / name, folder / "fit")
-    targets = step_targets(folder / "fit", max(jobs.cycles // 10 // HOLD, 1), seed=0)
+    targets = step_targets(folder / "fit", jobs.few_cycles // HOLD, seed=0)
     pd.DataFrame(targets, columns=TRACKED).assign(hold=HOLD).to_csv(folder / "targets.csv", index=False)
     jobs.hcci("run --track targets.csv", "simulated", "--using=fit", "--out=tracked")
 
 
 def _maps(jobs: Jobs) -> None:
-    split = steady_points.made_up(jobs.points)
+    split = replace(steady_points.made_up(jobs.points), outputs=["bsfc"])
     signals = {"inputs": split.inputs, "outputs": split.outputs}
     jobs.hcci("map", *split.arguments(jobs.bench), *["--model=quadratic"] * jobs.bench.quick, "--out=map")
-    model = jobs.timed(
-        "fit_map(model='gp')", partial(identify.fit_map, split.training, **signals, model="gp")
+    jobs.timed(
+        "fit_map(model='quadratic')", partial(identify.fit_map, split.training, **signals, model="quadratic")
     )
-    settings = identify.MapSettings(**signals, model="quadratic")
-    found = jobs.timed("identify_map(), quadratic", partial(identify.identify_map, split.training, settings))
-    jobs.call(identify.write_map, found, jobs.folder / "quadratic")
-    jobs.call(model.predict, split.test.sample(jobs.cycles, replace=True, random_state=0), details=True)
-    count = max(round(10 * jobs.scale**0.5), 2)  # the usual grid has 100 cells
+    estimators = identify.Quadratic, identify.GaussianProcess, identify.MLP, identify.RBFNetwork
+    for kind in (*estimators, identify.BarNetwork, identify.CombinedExponential):
+        jobs.timed(
+            f"{kind.__name__}.fit()",
+            partial(kind().fit, split.training[split.inputs], split.training["bsfc"]),
+        )
+    jobs.hcci("export map", "--format=c", "--out=map.c")
+
+
+def _calibrations(jobs: Jobs) -> None:
+    """A map's cost is its points times the settings that are asked about, so each grows alone."""
+    sized = identify.load_model(jobs.folder / "map")
+    usual = steady_points.made_up(40 if jobs.bench.quick else USUAL_POINTS)
+    model = identify.fit_map(usual.training, inputs=usual.inputs, outputs=usual.outputs, model="gp")
+    model.save(jobs.folder / "usual.json")
+    settings = usual.test.sample(jobs.cycles, replace=True, random_state=0)
+    jobs.timed("SteadyModel.predict(), by rows", partial(model.predict, settings, details=True))
+    jobs.timed("SteadyModel.predict(), by points", partial(sized.predict, usual.test, details=True))
+
+    count = max(round((USUAL_CELLS * jobs.scale) ** 0.5), 2)
     axes = f"--grid=speed=2000:3500:{count}", f"--grid=load=2:5:{count}"
-    jobs.hcci("optimize", "map", "--minimize=bsfc", "--allow-poor", *axes, "--out=optimized")
-    grid = {"speed": np.linspace(2000, 3500, count), "load": np.linspace(2, 5, count)}
-    calibration = jobs.call(identify.optimize, model, minimize="bsfc", grid=grid, allow_poor=True)
-    jobs.call(identify.write_calibration, calibration, jobs.folder / "calibration")
+    command = "optimize", "usual.json", "--minimize=bsfc", "--limit=NOx<=0.2", *axes, "--out=optimized"
+    jobs.timed("hcci optimize, by cells", partial(jobs.bench.in_process, *command))
+    grid = {"speed": np.linspace(2000, 3500, 4), "load": np.linspace(2, 5, 4)}
+    search = partial(identify.optimize, sized, minimize="bsfc", grid=grid, allow_poor=True)
+    jobs.timed("optimize(), by points", search)
+    goals = {"minimize": ["bsfc", "NOx"], "at": {"speed": 2750, "load": 3.5}}
+    front = partial(identify.optimize, model, **goals, front_points=max(round(40 * jobs.scale), 5))
+    jobs.timed("optimize(), by a front's points", front)
