@@ -1,15 +1,19 @@
-"""Exported C beside Python, the default model's C step beside that of the paper's SVR pair, and stepping."""
+"""Exported C beside Python, and the default model's C step beside that of the paper's SVR pair."""
 
 import ctypes
 import subprocess
+import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.harness import Bench
 from hcci.base.arrays import Floats
-from hcci.identify import DynamicModel, Stepper, export_model, linearize, load_model, read_table
+from hcci.identify import DynamicModel, Stepper, export_model, load_model, read_table
+from hcci.identify.export.c_source import Precision
 
 DRIVER = """
 #include "model.h"
@@ -33,61 +37,45 @@ def built(folder: Path, inputs: Floats, outputs: Floats) -> Callable[[], object]
 
 
 def run(bench: Bench) -> None:
-    cycles, steps = (1000, 200) if bench.quick else (30_000, 5000)
-    bench.hcci(
-        "run", "simulated", *bench.survey_options, f"--cycles={cycles}", "--seed=21", "--no-fit", "--out=run"
-    )
-    families = {"auto": "arx", "paper": "svr"} if bench.quick else {"auto": "auto", "paper": "paper"}
-    fits = {
-        name: bench.hcci("fit", "run", "--model", one, "--out", name)[1] for name, one in families.items()
-    }
-    log = read_table(bench.scratch / "run" / "cycles.csv")[-steps:]
-    rows, costs = [], {}
-    for name, summary in fits.items():
-        model = load_model(bench.scratch / name)
-        assert isinstance(model, DynamicModel)
-        inputs = log[[signal.name for signal in model.inputs]].ffill().bfill().to_numpy()
-        expected = model.simulate(Stepper(model).state[None], inputs[None])[0][0]
-        for precision, real in (("double", np.float64), ("float", np.float32)):
-            folder, outputs = bench.scratch / f"{name}-{precision}", np.empty(expected.shape, real)
-            needs = export_model(model, folder, precision=precision)
-            seconds = bench.seconds(built(folder, np.ascontiguousarray(inputs, real), outputs), 5)
-            cost = costs[name, precision] = 1e6 * seconds / steps
+    cycles, steps = (1000, 200) if bench.quick else (10_000, 5000)
+    families = ("arx", "svr") if bench.quick else ("auto", "paper")
+    rows = []
+    for seed in range(1 if bench.quick else 2):
+        options = *bench.survey_options, f"--cycles={cycles}", f"--seed={seed}", "--no-fit"
+        bench.hcci("run", "simulated", *options, f"--out=run-{seed}")
+        log = read_table(bench.scratch / f"run-{seed}" / "cycles.csv")[-steps:]
+        for family in families:
+            _, summary = bench.hcci("fit", f"run-{seed}", f"--model={family}", f"--seed={seed}")
             scores = [score["free_run_rmse"] for score in summary["scores"].values()]
-            differences = np.abs(outputs - expected).max(axis=0)
-            rows.append([summary["model"], precision, cost, needs["constant_bytes"], *scores, *differences])
+            for precision in ("double", "float"):
+                figures = _exported(bench.scratch / summary["folder"], log, precision)
+                rows.append([family, precision, seed, *scores, *figures])
     bench.table(
-        f"Both models from one run of {cycles:,} cycles; C at -O2, in a free run of {steps:,} cycles",
+        f"Both models from a run of {cycles:,} cycles. The C, at -O2, runs free for {steps:,} cycles",
         [
             "model",
             "type",
-            "µs a step",
-            "bytes",
+            "seed",
             "NMEP RMSE",
             "CA50 RMSE",
+            "processor µs a step",
+            "bytes",
             "NMEP off Python",
             "CA50 off Python",
         ],
-        rows,
+        sorted(rows),
     )
-    ratios = [[kind, costs["paper", kind] / costs["auto", kind]] for kind in ("double", "float")]
-    bench.table("The paper's C step over the default model's", ["type", "ratio"], ratios)
-    _time_calls(bench)
 
 
-def _time_calls(bench: Bench) -> None:
-    model = load_model(bench.scratch / "auto")
+def _exported(folder: Path, log: pd.DataFrame, precision: Precision) -> list[float]:
+    """The microseconds of a step, the constants' bytes, and each output's largest difference from Python."""
+    model = load_model(folder)
     assert isinstance(model, DynamicModel)
-    stepper, point = Stepper(model), {"fuel_mass": 9.5}
-    calls: dict[str, Callable[[], object]] = {
-        "Stepper.step": lambda: stepper.step(point),
-        "roll_out, 300 × 20": lambda: stepper.roll_out({"fuel_mass": np.full((300, 20), 9.5)}),
-        "roll_out, 3,000 × 20": lambda: stepper.roll_out({"fuel_mass": np.full((3000, 20), 9.5)}),
-        "linearize": lambda: linearize(model, point),
-    }
-    rows = [[name, 1e3 * bench.seconds(call, 10)] for name, call in calls.items()]
-    for name in ("auto", "paper"):
-        for kind in ("c", "fmu"):
-            seconds, _ = bench.hcci("export", name, "--format", kind, "--out", f"{name}-{kind}")
-            rows.append([f"hcci export, {name} model as {kind}", 1e3 * seconds])
-    bench.table("Calls on the default model, and whole commands", ["call", "ms"], rows)
+    inputs = log[[signal.name for signal in model.inputs]].ffill().bfill().to_numpy()
+    expected = model.simulate(Stepper(model).state[None], inputs[None])[0][0]
+    real = np.float64 if precision == "double" else np.float32
+    outputs = np.empty(expected.shape, real)
+    needs = export_model(model, folder / precision, precision=precision)
+    free_run = built(folder / precision, np.ascontiguousarray(inputs, real), outputs)
+    seconds = min(timeit.repeat(free_run, timer=time.process_time, repeat=3, number=1))
+    return [1e6 * seconds / len(inputs), needs["constant_bytes"], *np.abs(outputs - expected).max(axis=0)]

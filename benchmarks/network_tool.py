@@ -1,6 +1,7 @@
 """The tables of Wu (2014), rebuilt on public data: the six RBF bases, and the network tool."""
 
 import itertools
+from collections.abc import Sequence
 
 import joblib
 import numpy as np
@@ -14,9 +15,10 @@ from hcci.identify.steady.settings import BASES, STRUCTURES
 
 
 def run(bench: Bench) -> None:
-    split = bosch(bench)
-    _bases(bench, split)
-    _structures(bench, split)
+    splits = [bosch(bench, seed) for seed in range(1 if bench.quick else 3)]
+    _bases(bench, splits)
+    for seed, split in enumerate(splits):
+        _structures(bench, split, seed)
 
 
 def _scores(split: Split, network: RBFNetwork) -> list[float]:
@@ -26,37 +28,35 @@ def _scores(split: Split, network: RBFNetwork) -> list[float]:
     return [score(part[name].to_numpy(), network.predict(part[split.inputs]))["nmse"] for part in parts]
 
 
-def _bases(bench: Bench, split: Split) -> None:
+def _bases(bench: Bench, splits: Sequence[Split]) -> None:
     bases, runs, units = (BASES[:1], 1, 2) if bench.quick else (BASES, 10, 20)
     rows = []
     for search in ("genetic", "gradient"):
-        networks = [
-            RBFNetwork(basis, units=units, search=search, starts=1, random_state=seed)
+        jobs = [
+            (splits[seed % 3], RBFNetwork(basis, units=units, search=search, starts=1, random_state=seed))
             for basis, seed in itertools.product(bases, range(runs))
         ]
-        found = joblib.Parallel(1 if bench.quick else -1)(
-            joblib.delayed(_scores)(split, one) for one in networks
-        )
+        found = joblib.Parallel(1 if bench.quick else -1)(joblib.delayed(_scores)(*job) for job in jobs)
         for basis, scores in zip(bases, np.reshape(found, (len(bases), runs, 2)), strict=True):
-            rows.append([basis, search, *scores.mean(axis=0), *scores[scores[:, 0].argmin()]])
+            rows.append([basis, search, *scores.mean(axis=0), *scores.std(axis=0)])
     bench.table(
-        f"NMSE of {split.outputs[0]} ({split.name}) by RBF networks of {units} centers, {runs} runs each, as "
-        "in the paper's tables 4 and 5. The best run is that with the least training error.",
-        ["basis", "search", "mean, training", "mean, test", "best run, training", "best run, test"],
+        f"NMSE of {splits[0].outputs[0]} ({splits[0].name}) by RBF networks of {units} centers, as in the "
+        f"paper's tables 4 and 5. Each has {runs} runs, which take the splits in turn.",
+        ["basis", "search", "mean, training", "mean, test", "deviation, training", "deviation, test"],
         rows,
     )
 
 
-def _structures(bench: Bench, split: Split) -> None:
+def _structures(bench: Bench, split: Split, seed: int) -> None:
     name = split.outputs[0]
     points = split.training if bench.quick else split.training.combine_first(split.test)
     points.to_csv(bench.scratch / "points.csv", index=False)
     options = ["--inputs", ",".join(split.inputs), "--outputs", name, "--model", "network_tool"]
-    seconds, summary = bench.hcci("map", "points.csv", *options, *["--units", "1"] * bench.quick)
+    _, summary = bench.hcci("map", "points.csv", *options, f"--seed={seed}", *["--units", "1"] * bench.quick)
     ranking = {rank["family"]: rank for rank in summary["ranking"][name]}
     bench.table(
         f"Test NMSE of {name} ({split.name}, {len(points)} points, split 50/25/25) over ten runs, as in the "
-        f"paper's table 6. `hcci map --model network_tool` took {seconds:.1f} s and chose "
+        f"paper's table 6. `hcci map --model network_tool` with seed {seed} chose "
         f"{next(iter(ranking))}, which scores {summary['scores'][name]['nmse']:.3f} once refitted.",
         ["structure", *SPREAD],
         [[structure, *ranking[structure]["test_nmse"].values()] for structure in STRUCTURES],

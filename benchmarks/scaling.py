@@ -73,9 +73,9 @@ def run(bench: Bench) -> None:
         small, usual, large = (first if bench.quick else _timed_pass(bench, scale) for scale in SCALES)
     growth = {name: large[name] / max(usual[name], 1e-6) for name in large}
     bench.table(
-        f"Processor seconds, without start-up. Usual is {USUAL_CYCLES:,} cycles, a tenth as many traces or "
-        f"single steps, a thirtieth for a campaign, a sequence or control, {USUAL_POINTS} steady points, or "
-        f"{USUAL_CELLS} cells. A growth above 10 is faster than the input's",
+        f"Processor seconds, without start-up. Usual is a run of {USUAL_CYCLES:,} cycles, {USUAL_POINTS} steady "
+        f"points or {USUAL_CELLS} cells. Some jobs take a fixed share of those cycles. A growth above 10 is "
+        "faster than the input's",
         ["job", "small", "usual", "ten times", "growth from usual"],
         [
             [name, small[name], usual[name], large[name], growth[name]]
@@ -108,7 +108,11 @@ def _experiments(jobs: Jobs) -> None:
     jobs.hcci("replay", "run")
     jobs.hcci("report --no-fit", "run", "--overwrite")
 
-    rig.plan("paper", folder / "survey", cycles=jobs.few_cycles).to_csv(folder / "steps.csv", index=False)
+    fuel = config.safe_point["fuel_mass"] + np.random.default_rng(0).uniform(
+        -0.2, 0.2, jobs.few_cycles // HOLD
+    )
+    steps = pd.DataFrame({**config.safe_point, "fuel_mass": fuel, "hold": HOLD})
+    steps.to_csv(folder / "steps.csv", index=False)
     jobs.call(simulator.run_simulated, config, folder / "played", sequence=folder / "steps.csv", fit=False)
     cut_short(folder / "played", jobs.few_cycles // 10)
     jobs.hcci("resume --no-fit", "played")
@@ -134,7 +138,7 @@ def _tables(jobs: Jobs) -> None:
     log = jobs.call(data.read_table, jobs.folder / "run" / "cycles.csv")
     jobs.call(data.list_channels, log)
     jobs.call(data.write_table, log, jobs.folder / "log.csv")
-    jobs.hcci("convert run/frames.log", "--out=frames.csv")
+    jobs.hcci("convert played/frames.log", "--out=frames.csv")
     jobs.hcci("convert log.csv", "--out=log.mf4")
 
     one = traces.simulate(np.array([8.0]), np.array([20.0]), np.array([400.0]), gamma=1.3).at(ANGLES)
@@ -168,7 +172,7 @@ def _dynamic_models(jobs: Jobs) -> None:
     jobs.timed("Stepper.step()", lambda: [stepper.step(point) for _ in range(jobs.cycles // 10)])
     jobs.call(stepper.roll_out, {inputs[0]: np.full((jobs.cycles // 10, 20), point[inputs[0]])})
     jobs.call(model.steady_state, log[inputs].dropna().to_numpy()[::100])
-    rows = log[inputs + outputs].dropna()
+    rows = log[inputs + outputs].dropna()[: jobs.cycles // 3]
     scaled = (rows - rows.mean()) / rows.std()
     jobs.call(identify.NuSVR(nu=0.1, gamma=0.1).fit, scaled[inputs], scaled[outputs[0]])
 
@@ -204,7 +208,7 @@ def _calibrations(jobs: Jobs) -> None:
     usual = steady_points.made_up(40 if jobs.bench.quick else USUAL_POINTS)
     model = identify.fit_map(usual.training, inputs=usual.inputs, outputs=usual.outputs, model="gp")
     model.save(jobs.folder / "usual.json")
-    settings = usual.test.sample(jobs.cycles, replace=True, random_state=0)
+    settings = usual.test.sample(jobs.cycles // 10, replace=True, random_state=0)
     jobs.timed("SteadyModel.predict(), by rows", partial(model.predict, settings, details=True))
     jobs.timed("SteadyModel.predict(), by points", partial(sized.predict, usual.test, details=True))
 

@@ -25,23 +25,27 @@ class Split:
         return ["training.csv", "--test", "test.csv", *names, "--overwrite"]
 
 
-def bosch(bench: Bench) -> Split:
-    """795 points of a gasoline engine (Bosch Engine Datasets), of which every third is for the test."""
+def bosch(bench: Bench, seed: int) -> Split:
+    """795 points of a gasoline engine (Bosch Engine Datasets), of which every third is for the test.
+
+    Seeds 0, 1 and 2 test on different thirds.
+    """
     if bench.data is None:
-        return made_up(60 if bench.quick else 500)
+        return made_up(60 if bench.quick else 500, seed)
     table = read_table(bench.data / "bosch-pengines" / "engine1_normalized.xlsx")
     inputs = ["engine_speed", "engine_load", "intake_valve_opening", "air_fuel_ratio"]
     outputs = ["specific_fuel_consumption", "engine_roughness_s", "HC", "NOx"]
     table = table[inputs + outputs].dropna().reset_index(drop=True)
-    training, test = table[table.index % 3 != 2], table[table.index % 3 == 2]
+    is_test = (table.index + 1 + seed) % 3 == 0
+    training, test = table[~is_test], table[is_test]
     if bench.quick:
         return Split("Bosch", inputs, outputs[::3], training[::12], test)
     return Split("Bosch", inputs, outputs, training, test)
 
 
-def made_up(count: int) -> Split:
+def made_up(count: int, seed: int = 0) -> Split:
     """Fuel consumption over the five inputs of Wu (2014), with 1% noise in the training points."""
-    rng = np.random.default_rng(count)
+    rng = np.random.default_rng(count + seed)
     ranges = {
         "speed": (1237, 4253),
         "load": (0.9, 6.8),

@@ -5,6 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from hcci.base.output import write_text
+from hcci.base.wording import printable
 from hcci.identify.calibration.parameters import Parameter, format_number
 
 CATEGORIES = ("VALUE", "CURVE", "MAP")  # by the number of axes
@@ -64,5 +65,4 @@ def _add_numbers(parent: Element, values: Iterable[float]) -> None:
 
 
 def _add(parent: Element, tag: str, text: str) -> None:
-    # XML cannot hold control characters, even escaped.
-    SubElement(parent, tag).text = "".join(letter if letter.isprintable() else " " for letter in text)
+    SubElement(parent, tag).text = printable(text)  # XML cannot hold control characters, even escaped

@@ -1,6 +1,6 @@
 """An envelope as a constraint on a map's inputs: on its actuators, and on its conditions."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -10,21 +10,25 @@ from hcci.base.errors import InputError
 from hcci.data.limits import Interval
 from hcci.data.tables.columns import find_name
 from hcci.data.tables.units import conversion
-from hcci.identify.dataset.model_rows import Model
+from hcci.identify.calibration.steady_state import SteadyState
 from hcci.identify.envelope.envelope import Envelope
+from hcci.identify.steady.model import SteadyModel
 
 
 class EnvelopeConstraint:
-    """Matches an envelope's signals to a map's inputs. `at` may give conditions that the map lacks."""
+    """Matches an envelope's signals to a map's inputs.
 
-    def __init__(self, envelope: Envelope, model: Model, at: Mapping[str, float]) -> None:
+    A condition that is no input has its value in `at`, or else the one at which the map was measured.
+    """
+
+    def __init__(self, envelope: Envelope, model: SteadyModel | SteadyState, at: Mapping[str, float]) -> None:
         self._envelope = envelope
         operating_range = envelope.operating_range
         names = [signal.name for signal in model.inputs]
         signals = [*names, *(signal.name for signal in model.outputs)]
         self.remaining_at: dict[str, float] = {}
         """What of `at` concerns the map."""
-        given = {}
+        given = _measured_conditions(envelope, model, signals)
         for name, value in at.items():
             condition = find_name(name, list(envelope.conditions), "the envelope")
             if condition and not find_name(name, signals, "the model"):
@@ -82,3 +86,18 @@ class EnvelopeConstraint:
             return np.full(len(x), self._values[name])
         index, scale, offset = self._columns[name]
         return x[:, index] * scale + offset
+
+
+def _measured_conditions(
+    envelope: Envelope, model: SteadyModel | SteadyState, signals: Sequence[str]
+) -> dict[str, float]:
+    """The model's mean in each condition of the envelope that is none of its `signals`, and not chosen."""
+    operating_range = envelope.operating_range
+    known = {signal.name: signal for signal in model.conditions if signal.name not in signals}
+    values = {}
+    for condition in operating_range.conditions:
+        found = find_name(condition.name, list(known), "the model")
+        if found and not (condition.varies and operating_range.chosen):
+            scale, offset = conversion(known[found].unit, condition.unit, f"the envelope's {condition.name}")
+            values[condition.name] = known[found].mean * scale + offset
+    return values

@@ -76,7 +76,7 @@ class _Front:
         self._middle = ends.mean(axis=0)
         self._spans = np.maximum(np.ptp(self.corners, axis=0), 1e-3)
         self._starts, self._start_costs = ends, self.corners
-        self._fruitless_starts: set[int] = set()
+        self._failed_starts: set[int] = set()
         self._gap_edges: set[tuple[int, int]] = set()
 
     def add_starts(self, z: Floats) -> None:
@@ -101,7 +101,7 @@ class _Front:
         if edge in self._gap_edges:
             return False
         starts = [self._starts[nearest]]
-        if nearest not in self._fruitless_starts:
+        if nearest not in self._failed_starts:
             # At an end of the front a gradient is zero, and SLSQP can stall there.
             starts.append((starts[0] + self._middle) / 2)
         for start in starts:
@@ -113,7 +113,7 @@ class _Front:
                 self.add_starts(np.array([found, extrapolated]))
                 self.members.append(found)
                 return True
-        self._fruitless_starts.add(nearest)
+        self._failed_starts.add(nearest)
         if not self._is_new(starts[0]):
             self._gap_edges.add(edge)
         return False

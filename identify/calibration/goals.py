@@ -21,6 +21,7 @@ from hcci.base.settings import Settings
 from hcci.data.limits import Interval
 from hcci.data.rules import parse_rule, require_number
 from hcci.data.sequence_format import MAX_HOLD, MAX_RAMP
+from hcci.identify.dataset.settings import Texts
 
 MAX_BREAKPOINTS = 100
 MAX_OBJECTIVES = 4
@@ -38,14 +39,14 @@ _IntervalOrEnds = Annotated[Interval, PlainValidator(_interval), PlainSerializer
 class Goals(Settings):
     """Each key means what the option of `hcci optimize` means. Any name may be an input or an output."""
 
-    minimize: tuple[str, ...] = ()
-    maximize: tuple[str, ...] = ()
+    minimize: Texts = ()
+    maximize: Texts = ()
     limits: dict[str, _IntervalOrEnds] = Field(default_factory=dict)
     """Given and stored as (low, high), with None for no bound."""
     at: dict[str, float] = Field(default_factory=dict)
     grid: dict[str, tuple[float, ...]] = Field(default_factory=dict)
     """The breakpoints of the tables: of their rows, and then of their columns."""
-    constraints: tuple[str, ...] = ()
+    constraints: Texts = ()
     """Linear rules between inputs, besides those that the model remembers."""
     rates: dict[str, PositiveFloat] = Field(default_factory=dict)
     allow_poor: bool = False
@@ -69,11 +70,6 @@ class Goals(Settings):
         """The objectives in words, such as "least bsfc and most torque"."""
         aims = [f"least {name}" for name in self.minimize] + [f"most {name}" for name in self.maximize]
         return " and ".join(aims)
-
-    @field_validator("minimize", "maximize", "constraints", mode="before")
-    @classmethod
-    def _one_or_more(cls, given: Any) -> Any:
-        return (given,) if isinstance(given, str) else given
 
     @field_validator("grid")
     @classmethod

@@ -202,7 +202,7 @@ def _settings_table(problem: Problem, cells: Sequence[TableCell], z: Floats) -> 
 def _smoothed(cells: Sequence[TableCell], best: Floats) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The smoothed settings, and what smoothing gained and cost."""
     problem = cells[0].problem
-    smoothed, pulled_back = smooth_tables(cells, best)
+    smoothed, moved_back = smooth_tables(cells, best)
     before, after = _settings_table(problem, cells, best), _settings_table(problem, cells, smoothed)
     costs = {}
     for name, sign in problem.goals.objectives.items():
@@ -212,4 +212,4 @@ def _smoothed(cells: Sequence[TableCell], best: Floats) -> tuple[pd.DataFrame, d
     axes = list(problem.goals.grid.values())
     rough, smooth = (roughness(axes, table[problem.free_inputs].to_numpy()) for table in (before, after))
     gains = {name: {"before": rough[j], "after": smooth[j]} for j, name in enumerate(problem.free_inputs)}
-    return after, {"cost": costs, "roughness": gains, "cells_pulled_back": int(pulled_back.sum())}
+    return after, {"cost": costs, "roughness": gains, "cells_moved_back": int(moved_back.sum())}

@@ -89,7 +89,7 @@ class Problem:
         self._in_envelope = EnvelopeConstraint(envelope, model, goals.at) if envelope else None
         if self._in_envelope:
             goals = goals.model_copy(update={"at": self._in_envelope.remaining_at})
-        self.goals = goals = _with_model_names(goals, list(self.signals))
+        self.goals = goals = _with_conditions_held(_with_model_names(goals, list(self.signals)), model)
         held = [*goals.at, *goals.grid]
         named = [*goals.objectives, *goals.limits, *held]
         self._named_outputs = [name for name in self.maps if name in named]
@@ -228,6 +228,14 @@ def _with_model_names(goals: Goals, known: Sequence[str]) -> Goals:
             )
         given[key] = renamed
     return validate(Goals, given, "")
+
+
+def _with_conditions_held(goals: Goals, model: SteadyModel | SteadyState) -> Goals:
+    """No actuator sets a run's speed and temperatures, so those that no goal names stay at their means."""
+    named = {*goals.objectives, *goals.limits, *goals.at, *goals.grid}
+    unnamed = {signal.name for signal in model.conditions} - named
+    means = {signal.name: signal.mean for signal in model.inputs if signal.name in unnamed}
+    return goals.model_copy(update={"at": goals.at | means})
 
 
 class MapEvaluation:

@@ -38,7 +38,7 @@ def roughness(axes: Sequence[Sequence[float]], tables: Floats) -> Floats:
 def smooth_tables(cells: Sequence[TableCell], best: Floats) -> tuple[Floats, Mask]:
     """Whittaker's smoother on `best` [cells, free inputs], which is NaN where a cell has no setting.
 
-    Also gives the cells whose smooth setting broke a limit, and was pulled back to the nearest feasible one.
+    Also gives the cells whose smooth setting broke a limit, and was moved back to the nearest feasible one.
     """
     goals = cells[0].problem.goals
     filled = np.isfinite(best[:, 0])
@@ -46,18 +46,18 @@ def smooth_tables(cells: Sequence[TableCell], best: Floats) -> tuple[Floats, Mas
     penalty = goals.smooth / ROUNDS * differences.T @ differences
     smoother = splu((sparse.eye_array(differences.shape[1]) + penalty).tocsc())
     z = best.copy()
-    pulled_back = np.zeros(len(cells), bool)
-    # In rounds, so that the neighbors of a cell that was pulled back can follow it.
+    moved_back = np.zeros(len(cells), bool)
+    # In rounds, so that the neighbors of a cell that was moved back can follow it.
     for _ in range(ROUNDS):
         smoothed = smoother.solve(z[filled]).clip(0, 1)
         for index, wanted in zip(np.flatnonzero(filled).tolist(), smoothed, strict=True):
             cell = cells[index]
             evaluation = cell.evaluate(wanted)
-            pulled_back[index] |= not is_feasible(evaluation, inequalities(cell.constraints))
+            moved_back[index] |= not is_feasible(evaluation, inequalities(cell.constraints))
             z[index] = (
                 wanted if is_feasible(evaluation, cell.constraints) else _project(cell, wanted, z[index])
             )
-    return z, pulled_back
+    return z, moved_back
 
 
 def _project(cell: TableCell, wanted: Floats, feasible: Floats) -> Floats:

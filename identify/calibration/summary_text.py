@@ -5,6 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from hcci.base.pages.verdict import Grade, Verdict
+from hcci.base.wording import counted
 from hcci.identify.calibration.binding import SEPARATOR
 from hcci.identify.calibration.calibration import Calibration
 from hcci.identify.calibration.parameters import FEASIBLE
@@ -33,7 +34,7 @@ def verdict(result: Calibration) -> Verdict:
         ]
         details.append(
             f"Smoothing costs {', and '.join(costs)}. Every cell was checked again, and "
-            f"{result.smoothing['cells_pulled_back']:,} were pulled back within the limits."
+            f"{result.smoothing['cells_moved_back']:,} were moved back within the limits."
         )
     return Verdict(grade, lines, details)
 
@@ -60,7 +61,7 @@ def _binding(result: Calibration) -> str:
     if not counts:
         return "No limit binds."
     parts = [
-        f"{limit} in {count:,} {'cell' if count == 1 else 'cells'}" if result.tables else limit
+        f"{limit} in {counted(count, 'cell')}" if result.tables else limit
         for limit, count in counts.most_common(MAX_LISTED_LIMITS)
     ]
     if len(counts) > MAX_LISTED_LIMITS:

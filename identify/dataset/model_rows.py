@@ -72,8 +72,7 @@ class ModelRows:
     def of_points(cls, model: Model, table: pd.DataFrame) -> Self:
         """For a steady-state model."""
         table = load_table(table, Reading(missing=model.data_options.reading.missing))
-        sampling = Sampling(np.arange(len(table)), TimeBase(np.zeros(len(table), bool), None, per_cycle=None))
-        return cls._screened(model, table, sampling, in_order=False)
+        return cls._screened(model, table, Sampling.of_points(len(table)), in_order=False)
 
     @classmethod
     def _screened(cls, model: Model, table: pd.DataFrame, sampling: Sampling, *, in_order: bool) -> Self:

@@ -40,6 +40,11 @@ class Sampling:
     cylinder: tuple[str, ...] = ()
     """The rules that chose one of several cylinders in turn."""
 
+    @classmethod
+    def of_points(cls, count: int) -> "Sampling":
+        """Every row of a table of steady-state points, which has no time."""
+        return cls(np.arange(count), TimeBase(np.zeros(count, bool), None, per_cycle=None))
+
 
 def find_sampling(
     table: pd.DataFrame,

@@ -16,8 +16,8 @@ from hcci.data.tables.columns import find_name, source_of, take_columns
 from hcci.data.tables.metadata import metadata
 from hcci.data.tables.reader import Source
 from hcci.data.tables.settings import Column, Reading
-from hcci.data.tables.time_base import TimeBase
 from hcci.data.tables.unused_options import refuse_unused_options
+from hcci.data.wiring import Wiring
 from hcci.identify.dataset.data_options import DataOptions, remembered_reading
 from hcci.identify.dataset.dataset import Dataset, rows_in_range
 from hcci.identify.dataset.pooling import by_operating_point, by_plateau, differing_conditions
@@ -116,9 +116,7 @@ class Sources:
             sample_time=sample_time,
             per_cycle=per_cycle,
             constraints=tuple(dict.fromkeys(rule for wiring in wirings for rule in wiring.constraints)),
-            rates={
-                name: one.rate for wiring in wirings for name, one in wiring.actuators.items() if one.rate
-            },
+            rates=_slowest_rates(wirings),
         )
         return cls(
             data=dataset[is_data],
@@ -182,17 +180,26 @@ class _Part:
         )
 
 
+def _slowest_rates(wirings: Sequence[Wiring]) -> dict[str, float]:
+    """By actuator, the rate that every run allows."""
+    rates: dict[str, float] = {}
+    for wiring in wirings:
+        for name, actuator in wiring.actuators.items():
+            if actuator.rate:
+                rates[name] = min(actuator.rate, rates.get(name, np.inf))
+    return rates
+
+
 def _sampling(
     source: SourceTable,
     outputs: Sequence[str],
     settings: DatasetSettings,
     in_order: bool,
 ) -> Sampling:
-    rows = np.arange(len(source.table))
     if not in_order:
-        return Sampling(rows, TimeBase(np.zeros(len(rows), bool), None, per_cycle=None))
+        return Sampling.of_points(len(source.table))
     if source.run:
-        return Sampling(rows, source.run_time_base())
+        return Sampling(np.arange(len(source.table)), source.run_time_base())
     return find_sampling(source.table, outputs, settings.keep, metadata(source.table).get("sample_time"))
 
 

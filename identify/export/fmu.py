@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Sequence
 from importlib import metadata
 
+from hcci.base.wording import printable
 from hcci.identify.control.stepper import SETTLING_CYCLES
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.export.c_source import TEMPLATES, CSource
@@ -24,7 +25,7 @@ def pack_fmu(
     """The FMU's archive. It holds the sources, and a binary from each compiler."""
     signals = [*model.inputs, *model.outputs]
     variables: list[str] = []
-    for variable in [*(_printable(signal.name) for signal in signals), "cycle_time"]:
+    for variable in [*(printable(signal.name).strip() for signal in signals), "cycle_time"]:
         while not variable or variable in variables:
             variable += "_"
         variables.append(variable)
@@ -36,7 +37,7 @@ def pack_fmu(
         "name": name,
         "NAME": name.upper(),
         "variables": variables,
-        "units": [_printable(signal.unit) for signal in signals],
+        "units": [printable(signal.unit).strip() for signal in signals],
         # Rounding can leave the mean of a constant input just outside its range.
         "starts": [min(max(signal.mean, signal.minimum), signal.maximum) for signal in model.inputs],
         "guid": f"{{{uuid.UUID(bytes=digest[:16])}}}",
@@ -55,8 +56,3 @@ def pack_fmu(
             binary = f"binaries/{compiler.platform}/{name}{compiler.suffix}"
             archive.writestr(binary, compiler.build_library(sources))
     return buffer.getvalue()
-
-
-def _printable(text: str) -> str:
-    """XML has no way to hold control characters."""
-    return "".join(character if character.isprintable() else " " for character in text).strip()

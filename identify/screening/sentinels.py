@@ -146,12 +146,12 @@ def _answered(suspect: Mask, outputs: Floats, in_order: bool) -> Mask:
         return answered
     lag = RESPONSE_ROWS if in_order else 0
     elsewhere = pd.DataFrame(outputs[cycles_since(suspect) > lag])
-    unheard_of = _beyond(outputs, *elsewhere.quantile([0, 1]).to_numpy())
+    never_seen = _beyond(outputs, *elsewhere.quantile([0, 1]).to_numpy())
     # Misfires elsewhere widen the range, so on the same or the next row a rare value is enough.
     rare = _beyond(outputs, *elsewhere.quantile([0.005, 0.995]).to_numpy())
     for rows in stretches(suspect):
-        answered[rows] = unheard_of[rows.start : rows.stop + lag].any()
-        answered[rows] |= rare[rows.start : rows.stop + in_order].any()
+        answered[rows] = never_seen[rows.start : rows.stop + lag].any()
+        answered[rows] |= rare[rows.start : rows.stop + min(lag, 1)].any()
     return answered
 
 

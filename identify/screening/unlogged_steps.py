@@ -47,7 +47,7 @@ def unlogged_steps(inputs: Floats, column: int, outputs: Floats) -> Mask:
             candidates.append((errors, max(_scatter(errors[fitted]), 1e-9 * effect, 1e-300), effect))
     if not candidates:
         return found
-    # The output that shows this input most clearly is the judge. Another may only be warming up.
+    # The output that shows this input most clearly decides. Another may only be warming up.
     errors, usual_scatter, effect = max(candidates, key=lambda one: one[2] / one[1])
     if effect < MIN_EFFECT * usual_scatter:
         return found

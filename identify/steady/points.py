@@ -18,7 +18,7 @@ from hcci.data.tables.reader import Source, load_table
 from hcci.data.tables.settings import Reading
 from hcci.data.tables.unused_options import refuse_unused_options
 from hcci.identify.data_hull import repeat_groups
-from hcci.identify.dataset.dataset import Dataset, split
+from hcci.identify.dataset.dataset import Dataset, rows_in_range, split
 from hcci.identify.dataset.leaks import refuse_shared_rows
 from hcci.identify.dataset.settings import DatasetSettings
 from hcci.identify.dataset.source_table import SourceTable, as_list, is_folder
@@ -78,8 +78,7 @@ class MapPoints:
         if test_tables or settings.test_rows:
             parts = list(split(sources.data, sources.test, settings.rows, settings.test_rows))
         else:
-            # Given a test set, `split` holds back none of the data.
-            parts = [split(sources.data, sources.data, settings.rows, None)[0]]
+            parts = [sources.data[rows_in_range(sources.data, settings.rows, "--rows")]]
         training = parts[0][parts[0].usable]
         testing = parts[1][parts[1].usable] if len(parts) > 1 else None
         _check_counts(source_of(tables[0]), training, sources.outputs)

@@ -1,12 +1,11 @@
 """The names of the steady-state families, and how a map is to be fitted."""
 
-from typing import Any, Self
+from typing import ClassVar
 
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator
 
 from hcci.base.errors import suggest
-from hcci.base.settings import Settings
-from hcci.identify.dataset.settings import MAX_OUTPUTS
+from hcci.identify.dataset.settings import ColumnSettings
 
 BASES = ("gaussian", "thin_plate", "multiquadric", "inverse_multiquadric", "pseudo_cubic", "logarithmic")
 RIDGES = ("tanh", "logistic")
@@ -30,11 +29,11 @@ MAX_INPUTS = 30
 MAX_POINTS = 10_000  # a Gaussian process holds their square
 
 
-class MapSettings(Settings):
+class MapSettings(ColumnSettings):
     """What to map, and with which model. Each key means what the parameter of `fit_map` means."""
 
-    inputs: tuple[str, ...] = ()
-    outputs: tuple[str, ...] = ()
+    max_inputs: ClassVar[int] = MAX_INPUTS
+
     model: str = "auto"
     search: str = "gradient"
     """How networks find their centers and widths."""
@@ -42,18 +41,8 @@ class MapSettings(Settings):
     """A network's hidden units, if not the paper's number."""
     rows: str | None = None
     test_rows: str | None = None
-    keep: tuple[str, ...] = ()
     drop_outliers: bool = False
-    screen: bool = True
-    add_conditions: bool = True
     seed: int = Field(default=0, ge=0)
-
-    @field_validator("inputs", "outputs", "keep", mode="before")
-    @classmethod
-    def _one_or_more(cls, given: Any) -> Any:
-        if given is None:
-            return ()
-        return (given,) if isinstance(given, str) else given
 
     @field_validator("model", "search")
     @classmethod
@@ -64,12 +53,3 @@ class MapSettings(Settings):
         if name not in known:
             raise ValueError(f"there is no {info.field_name} {given!r}. {suggest(given, known)}")
         return name
-
-    @model_validator(mode="after")
-    def _few_columns_each_once(self) -> Self:
-        if len(self.inputs) > MAX_INPUTS or len(self.outputs) > MAX_OUTPUTS:
-            raise ValueError(f"a map has at most {MAX_INPUTS} inputs and {MAX_OUTPUTS} outputs. Name fewer.")
-        columns = self.inputs + self.outputs
-        if twice := [name for name in columns if columns.count(name) > 1]:
-            raise ValueError(f"{twice[0]!r} is named twice. Give each column once, as an input or an output.")
-        return self

@@ -193,7 +193,7 @@ def test_smoothing_shows_its_cost_and_keeps_limits_targets_and_gaps(analytic):
     assert list(facts["roughness"]["x"].values()) == pytest.approx(bends) and bends[1] < bends[0] / 2
     cost = after["f_predicted"] - rough.feasible["f_predicted"]
     assert facts["cost"]["f"] == pytest.approx({"mean": cost.mean(), "worst": cost.max()})
-    assert cost.min() > -1e-5 and cost.max() > 0.01 and facts["cells_pulled_back"] > 0
+    assert cost.min() > -1e-5 and cost.max() > 0.01 and facts["cells_moved_back"] > 0
 
 
 def test_smoothing_leaves_a_plane_alone_on_uneven_breakpoints(engine):

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hcci.identify import InputError, Stepper, fit, fit_map, load_model, optimize
+from hcci.identify import InputError, Stepper, fit, fit_envelope, fit_map, load_model, optimize
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +55,26 @@ def test_a_dynamic_model_that_is_poor_or_has_no_points_is_refused(toy_log, toy_m
     log = toy_log(2000).assign(ca50=toy_log(2000, seed=1).ca50)
     with pytest.raises(InputError, match="ca50 is poor"):
         optimize(fit(log, inputs=["fuel_mass", "evc"], outputs=["ca50"], model="arx"), minimize="ca50")
+
+
+def test_a_dynamic_models_temperature_is_no_setting_to_choose(toy_log):
+    log = toy_log(1000).assign(intake_temp=np.repeat(np.random.default_rng(0).uniform(40, 60, 100), 10))
+    log["ca50"] -= (log.intake_temp - 50) / 4
+    model = fit(log, inputs=["fuel_mass", "evc", "intake_temp"], outputs=["ca50"], model="arx")
+    goals = {"minimize": "evc", "grid": {"fuel_mass": [9, 10]}, "limits": {"ca50": (6, None)}}
+    result = optimize(model, **goals)
+    assert list(result.tables) == ["evc", "ca50"]
+    assert result.settings.intake_temp.tolist() == pytest.approx([log.intake_temp[:800].mean()] * 2)
+    assert (optimize(model, at={"intake_temp": 45}, **goals).settings.intake_temp == 45).all()
+
+
+def test_the_envelope_is_taken_at_the_speed_at_which_the_map_was_measured():
+    random = np.random.default_rng(0)
+    points = pd.DataFrame(random.uniform([0, 2000], [30, 3000], (80, 2)), columns=["spark", "speed"])
+    points = points.eval("ca50 = 20 - spark + speed / 200")
+    rules = {"actuators": ["spark"], "limits": {"ca50": {"min": 15}}, "conditions": ["speed"]}
+    model = fit_map(points.assign(speed=2800).eval("torque = spark"), inputs="spark", outputs="torque")
+    setting = optimize(model, maximize="torque", envelope=fit_envelope(points, **rules)).settings
+    assert setting.spark.item() == pytest.approx(19, abs=0.3)
+    with pytest.raises(InputError, match="does not reach speed 2800"):
+        optimize(model, maximize="torque", envelope=fit_envelope(points.assign(speed=2000), **rules))

@@ -1,5 +1,7 @@
 """One model over several operating points, and the reading options that a model keeps."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -77,6 +79,16 @@ def test_a_campaign_is_tested_at_each_of_its_points(run, at_speed):
     assert result.summary["added_inputs"] == ["speed"]
     assert result.sources.record_names == [f"{run}, speed 2200", f"{run}, speed 2800"]
     assert np.bincount(result.test.data.record_numbers).tolist() == [120, 120]
+
+
+def test_a_model_of_several_runs_keeps_the_slowest_rate(run, toy_log):
+    with_cycles(run, toy_log(400))
+    runs = run, shutil.copytree(run, run.with_name("other"))
+    for folder, rate in zip(runs, (2.0, 5.0), strict=True):
+        config = yaml.safe_load((folder / "config.yaml").read_text("utf-8"))
+        config["actuators"]["evc"]["rate"] = rate
+        (folder / "config.yaml").write_text(yaml.safe_dump(config))
+    assert fit(runs, **SIGNALS).data_options.rates["evc"] == 2
 
 
 def test_a_run_folder_takes_reading_options_or_refuses_them(run, toy_log, hcci):

@@ -161,23 +161,19 @@ def test_any_damaged_entry_of_a_model_is_refused(run_map, test_bed):
             load_model("model.json")
 
 
-def test_report_draws_everything_and_keeps_names_as_text(run_map, test_bed, open_report):
-    name = "<img src=x onerror=alert(1)>"
-    assert run_map(test_bed(30).rename(columns={"bsfc": name}), outputs=name).status == 0
+def test_report_draws_everything_gives_an_outliers_inputs_and_keeps_names_as_text(
+    run_map, test_bed, open_report
+):
+    table = test_bed(60)
+    table.loc[7, ["speed", "load", "bsfc"]] = 2345, 4.5, 330
+    name = "%{x} <b> <img src=x onerror=alert(1)>"
+    assert run_map(table.rename(columns={"bsfc": name}), outputs=name).status == 0
     page = open_report("models/map-1/report.html")
     assert f"{name}: off by" in page.inner_text("#verdict") and not page.query_selector("img")
     kinds = page.eval_on_selector_all(
         ".figure", "figures => figures.map(f => f.data.map(t => t.type).join())"
     )
     assert len(kinds) == 7 and {"contour,scatter", "surface,scatter3d"} < set(kinds)
-
-
-def test_report_gives_an_outliers_inputs_and_hover_texts_name_the_signals(run_map, test_bed, open_report):
-    table = test_bed(60)
-    table.loc[7, ["speed", "load", "bsfc"]] = 2345, 4.5, 330
-    name = "%{x} <b>"
-    assert run_map(table.rename(columns={"bsfc": name}), outputs=name).status == 0
-    page = open_report("models/map-1/report.html")
     rows = page.locator("table:has-text('the other points predict') tr").all_inner_texts()
     assert [row.split("\t")[:4] for row in rows] == [
         ["row", "speed", "load", f"{name}, measured"],
