@@ -73,7 +73,7 @@ def run(bench: Bench) -> None:
         small, usual, large = (first if bench.quick else _timed_pass(bench, scale) for scale in SCALES)
     growth = {name: large[name] / max(usual[name], 1e-6) for name in large}
     bench.table(
-        f"Processor seconds, without start-up. Usual is a run of {USUAL_CYCLES:,} cycles, {USUAL_POINTS} steady "
+        f"Processor seconds, without start-up. Usual is {USUAL_CYCLES:,} cycles, {USUAL_POINTS} steady "
         f"points or {USUAL_CELLS} cells. Some jobs take a fixed share of those cycles. A growth above 10 is "
         "faster than the input's",
         ["job", "small", "usual", "ten times", "growth from usual"],
