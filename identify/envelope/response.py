@@ -21,6 +21,8 @@ MIN_STEADINESS_SIGNAL = 0.1  # of the median steadiness
 MIN_STEADINESS_ERROR = 0.05
 CLEAR_GROWTH = 0.15
 """Of the logarithm of the scatter, while the mean moves by the limit on scatter."""
+SMOOTH_POINTS = 10
+"""Per input. With so many points a length is at least that input's range, and with twice as many half."""
 MAX_SCATTER_POINTS = 100
 """For a scatter that has no limit of its own, and only adds to the distance that the mean keeps."""
 
@@ -94,7 +96,7 @@ class ResponseModel:
             targets, slopes = scale.forward(values), scale.slope(values)
             noise = median_scatter / 4 / np.median(slopes)
             process = _small_sample_gp(x[stable], targets, samples.spans, noise)
-            process = process or _gp(x[stable], targets, like.means[index] if like else None)
+            process = process or _gp(x[stable], targets, samples.spans, like.means[index] if like else None)
             # The fitted noise stands for the usual error, so each point adds only what it has beyond that.
             excess = np.sqrt(np.maximum((errors / slopes) ** 2 - process.noise**2, 0))
             means.append(replace(process, errors=excess))
@@ -221,8 +223,11 @@ def _suits_logarithm(points: Floats, means: Floats) -> bool:
     return bool(logarithmic < 0.9 * plain)
 
 
-def _gp(points: Floats, values: Floats, like: Posterior | None) -> Posterior:
-    return replace(like, points=points, values=values, errors=0.0) if like else fit_gp(points, values)
+def _gp(points: Floats, values: Floats, spans: Floats, like: Posterior | None) -> Posterior:
+    if like:
+        return replace(like, points=points, values=values, errors=0.0)
+    # With lengths that few points cannot support, the estimate beyond them would turn back to their mean.
+    return fit_gp(points, values, shortest=spans * min(SMOOTH_POINTS * len(spans) / len(points), 1.5))
 
 
 def _steadiness_gp(

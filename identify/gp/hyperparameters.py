@@ -54,13 +54,17 @@ def fit_hyperparameters(
     warped: bool = False,
     start: Floats | None = None,
     rough: bool = False,
+    shortest: Floats | None = None,
 ) -> Hyperparameters:
     """For inputs `u` [points, inputs] and values `v` [points], both scaled to [−1, 1].
 
     `start` is the `theta` of a fit to similar points. A `rough` search ends with the first step that promises
-    little, and does not check it.
+    little, and does not check it. `shortest` [inputs] bounds the lengths of the first process.
     """
     objective = NegativeLogPosterior(u, v, detail=detail, drift=drift, warped=warped)
+    if shortest is not None:
+        mean, deviation, lowest, highest = _LOG_LENGTH
+        objective.lowest[: len(shortest)] = (np.log(shortest).clip(lowest, highest) - mean) / deviation
     if start is None or len(start) != len(objective.start):  # only one of the two fits has a drift
         start = objective.start
     return objective.unpack(_damped_newton(objective, start, objective.lowest, objective.highest, rough))

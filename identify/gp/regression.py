@@ -66,13 +66,15 @@ class Posterior:
         return self.whitener.T @ self.whitener / self.signal**2
 
 
-def fit_gp(points: Floats, values: Floats) -> Posterior:
-    """The most probable process through `values`."""
+def fit_gp(points: Floats, values: Floats, shortest: Floats | None = None) -> Posterior:
+    """The most probable process through `values`, whose lengths are at least `shortest` [inputs]."""
     points, values = np.asarray(points, float), np.asarray(values, float)
     half_ranges = np.where(np.ptp(points, axis=0) > 0, np.ptp(points, axis=0) / 2, 1.0)
     centered = values - values.mean()
     hyper = fit_hyperparameters(
-        (points - points.mean(axis=0)) / half_ranges, centered / (np.ptp(values) or 1.0)
+        (points - points.mean(axis=0)) / half_ranges,
+        centered / (np.ptp(values) or 1.0),
+        shortest=None if shortest is None else shortest / half_ranges,
     )
     unit_signal = Posterior(points, values, hyper.lengths[0] * half_ranges, 1.0, hyper.noise)
     signal = max(float(centered @ unit_signal.weights) / len(values), 1e-24) ** 0.5
