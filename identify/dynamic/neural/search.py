@@ -61,6 +61,8 @@ SEARCH_ROWS = 50_000
 """The most rows of the first round, and of the second."""
 FINAL_ROW_STEPS = 3_000_000
 """Rows times steps times members, in the retraining on all rows."""
+MAX_REPEATS, REPEAT_GAIN = 3, 1.01
+"""The second round goes on while its best validation error falls by this factor."""
 SQUARED_LOSS_GAIN = 1.01
 """The plain squared error replaces the robust loss if it lowers the validation error by this factor."""
 BIASED_TOLERANCE = 1.05
@@ -86,12 +88,24 @@ def search_neural(task: Task) -> Candidate:
         job = partial(levenberg_marquardt, rows=rows, steps=round(steps * np.sqrt(effort)))
         return run_jobs(job, starts, f"Neural state space: {stage}", task.progress)
 
+    def train_while_gaining(starts: Starts, steps: int, stage: str) -> Starts:
+        """The last third of the steps is repeated while it pays, unless many outputs share the time."""
+        repeats = int(MAX_REPEATS * task.effort)
+        if not repeats:
+            return train(starts, training, steps, stage)
+        starts = train(starts, training, steps - steps // 3, stage)
+        for _ in range(repeats):
+            before = min(map(loss, starts))
+            starts = train(starts, training, steps // 3, stage)
+            if before < REPEAT_GAIN * min(map(loss, starts)):
+                break
+        return starts
+
     def multistable(starts: Starts) -> list[bool]:
         return run_jobs(partial(is_multistable, records=task.records), [start.member for start in starts])
 
-    def train_and_rank(starts: Starts, rows: StackedRecords, steps: int, stage: str) -> Starts:
+    def rank(starts: Starts, stage: str) -> Starts:
         """The best first, without the multistable ones. If all are so, the system may be, and all stay."""
-        starts = train(starts, rows, steps, stage)
         losses = [loss(start) for start in starts]
         flags = multistable(starts)
         sizes = [len(start.member.start) for start in starts]
@@ -102,10 +116,11 @@ def search_neural(task: Task) -> Candidate:
         return geometric_mean(rms(task.validation_errors(start.member)))
 
     starts = _random_starts(task, first_rows, max(round(len(LAYOUTS) * effort), 4), values)
-    starts = train_and_rank(starts, first_rows, 15, "all starts")
+    starts = rank(train(starts, first_rows, 15, "all starts"), "all starts")
     # Rows just after a step are rare, so that a long log gains from more steps than a short one.
     steps = int(np.clip(np.sqrt(values * task.effort) / 5, 20, 36))
-    starts = train_and_rank(starts[: max(round(6 * effort), 3)], training, steps, "the best starts")
+    starts = train_while_gaining(starts[: max(round(6 * effort), 3)], steps, "the best starts")
+    starts = rank(starts, "the best starts")
     starts = [start for start in starts if not task.diverges(start.member)]
     if not starts:
         raise InputError("Every start of the neural model diverges in a free run. Try another --model.")
@@ -117,7 +132,7 @@ def search_neural(task: Task) -> Candidate:
     if loss(best[0]) < (BIASED_TOLERANCE if biased else 1 / SQUARED_LOSS_GAIN) * loss(starts[0]):
         starts = [*best, *train(squared[1:], training, 6, "squared errors")]
     if len(all_training.inputs) > 1.5 * len(training.inputs):
-        starts = train_and_rank(starts[:finalists], all_training, 6, "all training rows")
+        starts = rank(train(starts[:finalists], all_training, 6, "all training rows"), "all training rows")
     starts = list(compress(starts, ~strays([start.member for start in starts], task.records))) or starts
     members = [start.member for start in starts]
     size = _ensemble_size(members, [task.validation_errors(member) for member in members], task.max_cost)
