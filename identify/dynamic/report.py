@@ -169,9 +169,10 @@ def _ranking(result: Identification) -> Section:
         note = "chosen" if entry.family in chosen else entry.problem
         rows.append([TITLES[entry.family], *(entry.rmse or [None] * len(names)), *costs, note])
     text = (
-        "Free runs on validation blocks of the training rows. Each output takes the cheapest family, or "
-        "blend of families, that is within 1% of the least error. Those are retrained on all training rows "
-        f"before they see the test rows. A step takes {result.summary['multiply_adds']:,} multiply-adds."
+        "Free runs on validation blocks of the training rows. Each output takes the family, or blend of "
+        "families, with the least error, where twice the cost must gain 0.3%. Those are retrained on all "
+        "training rows before they see the test rows. "
+        f"A step takes {result.summary['multiply_adds']:,} multiply-adds."
     )
     best = next(number for number, entry in enumerate(ranking) if entry.family in chosen)
     blends = [[name, blend(shares)] for name, shares in zip(names, result.choice.shares, strict=True)]

@@ -19,6 +19,7 @@ from hcci.identify import (
 from hcci.identify.dataset.records import Record, lagged_regressors
 from hcci.identify.dynamic import selection
 from hcci.identify.dynamic.diagnostics import noise_floor
+from hcci.identify.dynamic.family import Fitted
 from hcci.identify.dynamic.linear import arx
 
 SIGNALS = {"inputs": ("fuel_mass", "ivo", "evc"), "outputs": ("nmep", "ca50")}
@@ -147,6 +148,19 @@ def test_a_diverging_model_is_never_chosen(toy_log, monkeypatch):
     monkeypatch.setattr(selection, "SMOOTH_MODELS", ("arx", "subspace"))
     summary = identified(toy_log(400), model="auto", smooth=True).summary
     assert summary["model"] == "subspace" and "diverges" in summary["ranking"][1]["problem"]
+
+
+def test_a_retraining_that_goes_wrong_is_undone(toy_log, monkeypatch):
+    search = arx.search_arx
+
+    def with_a_faulty_retraining(task):
+        candidate = search(task)
+        faulty = Fitted(replace(candidate.form, weights=candidate.form.weights / 2))
+        return replace(candidate, refit=lambda: faulty)
+
+    sound = identified(toy_log(400)).test.scores()["nmep"]["free_run_rmse"]
+    monkeypatch.setitem(selection.FAMILIES, "arx", with_a_faulty_retraining)
+    assert identified(toy_log(400)).test.scores()["nmep"]["free_run_rmse"] < 1.2 * sound
 
 
 def test_a_written_fit_is_replaced_only_when_asked(toy_log, tmp_path):
