@@ -111,10 +111,12 @@ def test_the_risk_model_is_corrected_only_toward_the_limit(identified, error):
     limit = RiskLimit(risk, limits, horizon, limits.to_unit(safe), accepted_risks(config, risk.limits))
     late = [one.guard for one in risk.limits].index("late_combustion")
     before = risk.drift[late]
-    predicted = -risk.errors(config.safe_point | {"ca50": 0})[late] * risk.safe_distance[late]
-    for _ in range(30):
-        limit.follow(config.safe_point | {"ca50": predicted + error})
-    assert (risk.drift[late] - before) * risk.safe_distance[late] == pytest.approx(max(error, 0), abs=0.1)
+    cycle = config.safe_point | {"ca50": risk.limits[late].value - risk.safe_distance[late] + error}
+    first_error = risk.errors(cycle)[late]
+    for _ in range(40):
+        limit.follow(cycle)
+    assert first_error * error > 0
+    assert risk.drift[late] - before == pytest.approx(max(first_error, 0), rel=0.02)
 
 
 def test_it_keeps_a_tighter_guard_on_a_signal_that_the_model_lacks(track, identified):
