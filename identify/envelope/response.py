@@ -206,9 +206,9 @@ def _limiting_means(means: Floats, limit: StabilityLimit) -> list[Floats]:
 
 
 def _fit_scale(points: Floats, means: Floats, scatters: Floats, limit: StabilityLimit) -> Scale:
-    if not limit.scatter and _suits_logarithm(points, means):
-        return Scale(logarithmic=True, growth=0.0, center=0.0)
-    return Scale.fit(means.max(axis=1), scatters)
+    if limit.scatter:
+        return Scale.fit(means.max(axis=1), scatters)
+    return Scale(_suits_logarithm(points, means), growth=0.0, center=0.0)
 
 
 def _suits_logarithm(points: Floats, means: Floats) -> bool:

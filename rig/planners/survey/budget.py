@@ -10,7 +10,7 @@ from hcci.identify.envelope.fitting import STABLE, SURVEY_NUMBER
 from hcci.rig.config.config import Config
 from hcci.rig.config.survey import MAX_VISITS, SurveySettings
 
-LATER_SHARE = 0.37
+LATER_SHARE = 0.35
 """Of the first survey's cycles, for a survey at other conditions."""
 THOROUGH_POINTS = 10
 """Per actuator: earlier surveys with fewer stable points save a later one little."""
