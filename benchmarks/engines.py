@@ -78,10 +78,13 @@ class TestEngine:
     own_config: str | None = None
     """A file in benchmarks/configs, for an engine that the bundled configs do not fit."""
 
+    @property
+    def config_file(self) -> Path | None:
+        return Path(__file__).with_name("configs") / self.own_config if self.own_config else None
+
     def config(self, base: str = "simulated", overrides: Mapping[str, Any] | None = None) -> Config:
         """Its own config, or else the bundled config `base` with this engine's parameters and safe point."""
-        source = Path(__file__).with_name("configs") / self.own_config if self.own_config else base
-        return load_config(source, {**self.overrides, **(overrides or {})})
+        return load_config(self.config_file or base, {**self.overrides, **(overrides or {})})
 
 
 OTHER_PARAMETERS = {

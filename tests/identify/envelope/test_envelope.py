@@ -102,3 +102,26 @@ def test_it_is_a_function_of_the_conditions_that_vary(tmp_path):
 def test_a_table_that_gives_no_envelope_gets_the_cause(table, limits, message):
     with pytest.raises(InputError, match=message):
         fit_envelope(table, actuators=ACTUATORS, limits=limits)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_foresees_the_rise_toward_an_instability(seed):
+    """Noise in the charge's heat shows in CA50 as strongly as the actuators do, and both grow when late."""
+
+    def late(table):
+        heat = (ca50(table) - 7) / 14
+        return 7 - 14 * np.log1p(-heat.clip(upper=0.99)), 0.8 / (1 - heat.clip(upper=0.99))
+
+    random = np.random.default_rng(seed)
+    table = points(150, seed)
+    table = table[late(table)[0].between(0, 12)]
+    mean, scatter = late(table)
+    table = table.assign(
+        ca50=random.normal(mean, scatter / 5), ca50_std=scatter * random.normal(1, 0.1, len(table))
+    )
+    limits = {"ca50": {"max": 30, "scatter": 2.5}}
+    envelope = fit_envelope(table, actuators=ACTUATORS, limits=limits)
+    beyond = points(2000, seed + 10)
+    beyond = beyond[late(beyond)[0].between(14, 16)]
+    errors = envelope.estimate(beyond[list(ACTUATORS)].to_numpy())["ca50"].highest - late(beyond)[0]
+    assert -0.3 < errors.mean() < 1  # too late an estimate costs ground, and too early a one misfires

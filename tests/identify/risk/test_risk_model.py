@@ -122,3 +122,20 @@ def test_knowledge_carries_over_to_another_speed_and_safe_point():
     forecast = learner.model.forecast(np.tile((fuel[:, None, None] - 6) / 8, (1, HOLD, 1)))
     assert forecast.peaks[:, 0] == pytest.approx(settled_ca50(fuel) + 3, abs=1)
     assert forecast.risk[0] < 0.01 < 0.5 < forecast.risk[1]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_foresees_that_a_late_combustion_answers_more_strongly(seed):
+    def convex(linear):
+        return 8 - 9 * np.log1p(-(linear - 8) / 9)
+
+    random = np.random.default_rng(seed)
+    fuel = np.repeat(np.r_[10, 10, 10, random.uniform(9, 12, 200)], HOLD)
+    ca50 = convex(settled_ca50(fuel) + random.normal(0, 0.4, len(fuel)))
+    model = RiskModel([GuardLimit("late", "ca50", 1, 21, ("ca50",), invalid_crosses=True)], feature_bank())
+    cycles = {"cycle": np.arange(len(fuel)), "fuel": fuel, "ca50": ca50}
+    RiskLearner(model).learn(model.bank.follow(cycles, np.zeros(len(fuel), bool)))
+    fuel = np.array([10, 8.4])  # the last gives 19 degrees, where a straight line would give 14.4
+    forecast = model.forecast(np.tile((fuel[:, None, None] - 6) / 8, (1, HOLD, 1)))
+    assert forecast.peaks[:, 0] == pytest.approx(convex(settled_ca50(fuel)), abs=1)
+    assert forecast.risk[0] < 0.01 < 0.1 < forecast.risk[1]

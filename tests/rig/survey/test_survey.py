@@ -7,6 +7,7 @@ import pytest
 from hcci.identify import Envelope, InputError
 from hcci.rig.config.config import Config, load_config
 from hcci.rig.planners.survey.criteria import envelope_from_table, survey_settings
+from hcci.rig.planners.survey.route import fallback
 from hcci.rig.supervisor.inputs import Key
 
 LATE, EARLY, MISFIRE = 14.0, 0.0, 21.0
@@ -173,3 +174,32 @@ def test_a_second_trip_while_it_rests_does_not_make_it_jump_to_the_safe_point(ru
     first, second = cycles.index[cycles.ca50 == -25]
     assert state.outcome == "completed" and second == first + 1
     assert cycles.a[second + 1] > 6.5
+
+
+def test_the_points_are_corrected_for_a_condition_that_drifts(run_survey, tmp_path):
+    class Drifting(Toy):
+        cycle = 0
+
+        def step(self, command):
+            self.cycle += 1
+            speed = 2500 + 25 * np.sin(self.cycle / 100)
+            return {"ca50": super().step(command)["ca50"] + (speed - 2500) / 25, "speed": speed}
+
+    survey, _, _ = run_survey(toy_config((5, 5), points=30), [Drifting(band, noise=0.2)], tmp_path)
+    points = survey.points.query("stable == 1")
+    errors = points["ca50"] - band(points[["a", "b"]].to_numpy() / 10)
+    assert (errors - points["ca50_remainder"]).std() > 0.5
+    assert errors.std() < 0.25
+
+
+def test_a_visit_never_falls_back_toward_an_instability():
+    u = np.random.default_rng(0).random((300, 2))
+    u = u[(band(u) > 0) & (band(u) < 12)]
+    table = pd.DataFrame({"a": 10 * u[:, 0], "b": 10 * u[:, 1], "ca50": band(u)})
+    config = toy_config((5, 5))
+    envelope = envelope_from_table(table.assign(ca50_std=Toy(band).scatter(band(u))), config)
+    early, late = np.array([0.5, 0.34]), np.array([0.5, 0.65])
+    # The models may be wrong about the early one, so it moves later only once that limit has turned it back.
+    assert fallback(envelope, config.command_limits, early) is None
+    assert band(np.array(fallback(envelope, config.command_limits, early, "ca50")) / 10) > band(early) + 1
+    assert band(np.array(fallback(envelope, config.command_limits, late)) / 10) < band(late) - 2
