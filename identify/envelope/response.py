@@ -94,7 +94,7 @@ class ResponseModel:
         means = []
         for index, values in enumerate(_limiting_means(samples.means[stable], limit)):
             targets, slopes = scale.forward(values), scale.slope(values)
-            noise = median_scatter / 4 / np.median(slopes)
+            noise = median_scatter / 4 / float(np.median(slopes))
             process = _small_sample_gp(x[stable], targets, samples.spans, noise)
             process = process or _gp(x[stable], targets, samples.spans, like.means[index] if like else None)
             # The fitted noise stands for the usual error, so each point adds only what it has beyond that.
@@ -112,7 +112,7 @@ class ResponseModel:
         mean = scale.back(means[-1].mean(x[rows]))
         trend = Trend.fit(mean, steadiness, 2 * median_scatter)
         inputs = np.column_stack([x[rows], mean])
-        spans = np.append(samples.spans, max(np.ptp(mean), 10 * median_scatter))
+        spans = np.append(samples.spans, max(float(np.ptp(mean)), 10 * median_scatter))
         residual = _steadiness_gp(inputs, steadiness, trend, spans, like.steadiness if like else None)
         return replace(model, trend=trend, steadiness=residual)
 

@@ -80,18 +80,18 @@ class Trend:
         center = float(means.mean())
         spread = max(float(means.std()), min_spread)
 
-        def least_squares(bend: float) -> tuple[float, Self]:
+        def least_squares(bend: float) -> tuple[float, float, float]:
+            """Twice the negative log posterior, the slope and the bend."""
             shape = warp(means - center, bend)
             shape = shape - shape.mean()
             slope = float(shape @ steadiness / (shape @ shape + min_spread**2))
             variance = max(np.var(steadiness - slope * shape), np.finfo(float).tiny)
-            return len(means) * np.log(variance) + (bend * spread / BEND_PRIOR) ** 2, cls(slope, bend, center)
+            return len(means) * np.log(variance) + (bend * spread / BEND_PRIOR) ** 2, slope, bend
 
-        _, line = least_squares(0.0)
-        if len(means) < MIN_BEND_POINTS:
-            return line
-        bends = -np.sign(line.slope) * BENDS / spread
-        return min(map(least_squares, bends.tolist()), key=lambda fit: fit[0])[1]
+        _, slope, bend = least_squares(0.0)
+        if len(means) >= MIN_BEND_POINTS:
+            _, slope, bend = min(map(least_squares, (-np.sign(slope) * BENDS / spread).tolist()))
+        return cls(slope, bend, center)
 
     def __call__(self, means: Floats) -> Floats:
         return self.slope * warp(means - self.center, self.bend)

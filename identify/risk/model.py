@@ -44,7 +44,7 @@ def compress(margins: Floats, growth: Floats) -> Floats:
     """Margins on a scale whose slope falls by exp(growth) from the safe point to the limit. 0 and 1 stay."""
     curved = np.maximum(margins, MIN_COMPRESSED)
     straight = (margins - curved) * np.exp(-growth * MIN_COMPRESSED)
-    return (warp(curved, -growth) + straight) / warp(np.ones_like(growth), -growth)
+    return np.asarray((warp(curved, -growth) + straight) / warp(np.ones_like(growth), -growth))
 
 
 @dataclass(frozen=True)
