@@ -31,7 +31,7 @@ class Case:
 
 CASES = (
     Case(ENGINES[0], (2500, 2800, 2200), 2650, cycles=4000, seeds=3),
-    Case(ENGINES[1], (2500, 2800, 2200), 2350, cycles=4000, seeds=3),
+    Case(ENGINES[1], (2500, 2800, 2200), 2350, cycles=4000, seeds=2),
     Case(LARGE_ENGINES[0], (2000, 2400, 1600), 1800, cycles=6000, seeds=1),
     Case(HELD_OUT, (2000, 2400, 1600), 2200, cycles=6000, seeds=2),
 )

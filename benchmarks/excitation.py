@@ -32,23 +32,28 @@ class Size:
     model: str
 
 
+CASES = [
+    *((engine, Size(30_000, 5, 3, "auto")) for engine in ENGINES),
+    *((engine, Size(15_000, 2, 0, "auto")) for engine in LARGE_ENGINES),
+]
+
+
 def run(bench: Bench) -> None:
-    size = Size(600, 1, 1, "arx") if bench.quick else Size(30_000, 5, 2, "auto")
-    engines = ENGINES[:1] if bench.quick else (*ENGINES, *LARGE_ENGINES)
+    cases = [(ENGINES[0], Size(600, 1, 1, "arx"))] if bench.quick else CASES
     jobs = [
         joblib.delayed(_one_seed)(engine, bench.survey_keys | {"seed": seed}, bench.scratch, size)
-        for engine in engines
+        for engine, size in cases
         for seed in range(size.seeds)
     ]
     runs = pd.DataFrame(joblib.Parallel(n_jobs=1 if bench.quick else -1)(jobs))
     spread = runs.groupby("engine", sort=False).agg(_spread).T
     bench.table(
-        f"The mean and range of {size.seeds} seeds, each with its own survey and {size.cycles:,} cycles "
-        "after it. The paper's strategy runs a third as long, in the same envelope",
+        "The mean and range of the seeds, each with its own survey. The paper's strategy runs a third as "
+        "long, in the same envelope",
         ["", *spread.columns],
         spread.reset_index().to_numpy().tolist(),
     )
-    _commands(bench, bench.scratch / f"{engines[0].name}-0" / "screened")
+    _commands(bench, bench.scratch / f"{ENGINES[0].name}-0" / "screened")
 
 
 def _spread(values: pd.Series) -> str:
@@ -66,6 +71,7 @@ def _one_seed(engine: TestEngine, overrides: dict[str, Any], scratch: Path, size
     )
     result = {
         "engine": engine.name,
+        "cycles": size.cycles,
         **{f"screened: {key}": value for key, value in outcome(screened, config).items()},
         **{f"paper: {key}": value for key, value in outcome(paper, config).items()},
         "planning a step, mean ms of CPU": 1000 * np.mean(seconds[1:]),
