@@ -39,6 +39,7 @@ def run(bench: Bench) -> None:
         bench.hcci("map", *split.arguments(bench), f"--seed={seed}", "--out=map")
         model = load_model(bench.scratch / "map")
         assert isinstance(model, SteadyModel)
+        optimize(model, minimize=split.outputs[:2], front_points=5, allow_poor=True)  # imports what it needs
         with threadpool_limits(1, "blas"):  # idle threads spin, which would count against the peers
             accuracy += [[name, seed, *_accuracy(split, model, name)] for name in split.outputs]
             cells += _cells(model, 2 if bench.quick else 5, seed)
