@@ -71,7 +71,6 @@ def command(
     """
     from hcci.base.output import make_numbered_folder
     from hcci.base.settings import validate
-    from hcci.data.result_folder import check_result_folder
     from hcci.identify.calibration.goals import Goals, parse_grid, parse_limits, parse_values
 
     given = {
@@ -86,12 +85,13 @@ def command(
     search = {"allow_poor": allow_poor, "margin": margin, "whole_range": whole_range, "seed": seed}
     results = {"smooth": smooth, "front_points": front_points, "hold": hold, "ramp": ramp}
     goals = validate(Goals, {**given, **search, **results}, "")
-    check_result_folder(out, "settings.csv", overwrite=overwrite)
 
+    from hcci.data.result_folder import check_result_folder
     from hcci.identify.calibration.optimize import optimize
     from hcci.identify.calibration.result_files import write_calibration
     from hcci.identify.calibration.summary_text import verdict
 
+    check_result_folder(out, "settings.csv", overwrite=overwrite)
     with progress_bars() as progress:
         result = optimize(model, envelope=envelope, progress=progress, **goals.model_dump())
     folder = out or make_numbered_folder("calibrations/calibration")
