@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ import pandas as pd
 from benchmarks.engines import ENGINES, HELD_OUT, TestEngine
 from benchmarks.harness import Bench
 from benchmarks.map_with_pi import Gains, InverseMap, run_map_with_pi, settled_outputs, tuned_gains
-from hcci.base.arrays import Floats
+from hcci.base.arrays import Floats, Mask
 from hcci.identify import DynamicModel, Envelope, load_model
 from hcci.rig import Config
 from hcci.rig.config.limits import step_limits
@@ -29,7 +29,9 @@ STEPS = 400
 HARD_STEPS = 40
 TUNING_STEPS = 80
 CROSSING_COST = 0.05
-"""In the careful PI's tuning, one cycle past a guard costs as much as this share of an output's error."""
+"""In the PI's tuning, one cycle past a guard costs as much as this share of an output's error."""
+RELIGHT_CYCLES = 15
+"""For which a misfire disturbs the PI."""
 FLAME_OUT_CYCLES = 3
 """Cycles in a row without work."""
 _RUNS = itertools.count()
@@ -37,7 +39,9 @@ _RUNS = itertools.count()
 
 class Score(NamedTuple):
     errors: Floats
-    """RMS, of each tracked output."""
+    """[cycles, tracked]"""
+    undisturbed: Mask
+    """The cycles of the steps that no misfire touched."""
     misfires: int
     crossings: int
     """Cycles that misfired or were past a guard's limit."""
@@ -48,13 +52,13 @@ def run(bench: Bench) -> None:
     for engine in ENGINES[:1] if bench.quick else (*ENGINES, HELD_OUT):
         for seed in SEEDS[:1] if bench.quick else SEEDS:
             folder = identified(bench, engine, seed)
-            accuracy += compare(bench, engine, folder, seed, 2 if bench.quick else STEPS)
+            accuracy.append(compare(bench, engine, folder, seed, 2 if bench.quick else STEPS))
             hard += hard_cases(bench, engine, folder, seed, 1 if bench.quick else HARD_STEPS)
-    scores = "PI", "Noise", "Ratio", "Above the noise"
+    scores = "PI", "Noise", "Ratio", "Above the noise", "Where the PI burned"
     counts = "Misfires", "PI", "Trips", "PI's cycles past a guard"
     bench.table(
         f"RMS error of NMEP (bar) and CA50 (deg). Targets step every {HOLD} cycles, with no look-ahead",
-        ["Engine", "Seed", "Peer", "NMEP", *scores, "CA50", *scores, "Cycles", *counts],
+        ["Engine", "Seed", "NMEP", *scores, "CA50", *scores, "Cycles", *counts],
         accuracy,
     )
     counts = "Misfires", "Flame-outs", "Trips"
@@ -92,11 +96,10 @@ def track(
     return run_simulated(config, folder, plant=engine.plant, seed=100 + seed, track=table, using=using)
 
 
-def compare(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps: int) -> list[list[Any]]:
-    """Rows of the first table, one for each of two maps with PI. Both are tuned on other targets.
+def compare(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps: int) -> list[Any]:
+    """A row of the first table. The map with PI is tuned on other targets, for a low error and few crossings.
 
-    The quick one has the least error, and the careful one also avoids the guards' limits. Neither has guards,
-    so a misfire and the cycles after it are left out of its error.
+    It has no guards, and misfires in some of the hardest steps. So the two are also compared without those.
     """
     model, envelope = _model_and_envelope(folder)
     config = engine.config(overrides={"seed": 100 + seed})
@@ -111,36 +114,38 @@ def compare(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps: in
         return _score(run_map_with_pi(inverse, config, plant, TRACKED, wanted, gains), wanted, config)
 
     @cache
-    def on_tuning_targets(gains: Gains) -> Score:
-        return map_with_pi(tuning, gains)
+    def cost(gains: Gains) -> float:
+        score = map_with_pi(tuning, gains)
+        return float(np.log(_rms(score.errors[score.undisturbed])).sum() + CROSSING_COST * score.crossings)
 
-    def cost(gains: Gains, per_crossing: float) -> float:
-        score = on_tuning_targets(gains)
-        return float(np.log(score.errors).sum() + per_crossing * score.crossings)
-
+    peer = map_with_pi(targets, tuned_gains(cost, len(config.actuators)))
     summary = track(bench, engine, folder, targets, seed)
-    rows = []
-    for peer, per_crossing in {"careful": CROSSING_COST, "quick": 0}.items():
-        gains = tuned_gains(partial(cost, per_crossing=per_crossing), len(config.actuators))
-        score = map_with_pi(targets, gains)
-        row = [engine.name, seed, peer]
-        for name, theirs in zip(TRACKED, score.errors, strict=True):
-            ours, noise = (summary["tracking"]["outputs"][name][key] for key in ("rmse", "noise"))
-            above_noise = np.sqrt(max(ours**2 - noise**2, 0) / max(theirs**2 - noise**2, 1e-12))
-            row += [ours, theirs, noise, ours / theirs, above_noise]
-        counts = summary["misfires"], score.misfires, summary["skips"], score.crossings
-        rows.append([*row, summary["tracking"]["cycles"], *counts])
-    return rows
+    cycles = pd.read_csv(Path(summary["folder"]) / "cycles.csv").query("phase == 'track'")
+    errors = cycles[TRACKED].to_numpy() - cycles[[f"{name}_target" for name in TRACKED]].to_numpy()
+    # By target, since a retreat would shift the cycles.
+    left_out = np.repeat(targets[:, 0], HOLD)[~peer.undisturbed]
+    shared = ~np.isclose(cycles[["nmep_target"]].to_numpy(), np.unique(left_out), rtol=1e-6).any(axis=1)
+    scores = _rms(errors), _rms(peer.errors), _rms(errors[shared]), _rms(peer.errors[peer.undisturbed])
+    row = [engine.name, seed]
+    for name, ours, theirs, ours_shared, theirs_shared in zip(TRACKED, *scores, strict=True):
+        noise = summary["tracking"]["outputs"][name]["noise"]
+        above_noise = np.sqrt(max(ours**2 - noise**2, 0) / max(theirs**2 - noise**2, 1e-12))
+        row += [ours, theirs, noise, ours / theirs, above_noise, ours_shared / theirs_shared]
+    return [*row, len(cycles), summary["misfires"], peer.misfires, summary["skips"], peer.crossings]
 
 
 def _score(measured: pd.DataFrame, wanted: Floats, config: Config) -> Score:
     rules = config.cleaning.misfire.items()
     misfired = ~np.all([rule.interval.contains(measured[name].to_numpy()) for name, rule in rules], axis=0)
     crossed = [limit.sign * (measured[limit.signal] - limit.value) > 0 for limit in step_limits(config)]
-    undisturbed = np.convolve(misfired, np.ones(HOLD))[: len(misfired)] == 0
-    errors = (measured[TRACKED].to_numpy() - wanted)[undisturbed]
-    crossings = np.any([misfired, *crossed], axis=0)
-    return Score(np.sqrt(np.mean(errors**2, axis=0)), int(misfired.sum()), int(crossings.sum()))
+    disturbed = np.convolve(misfired, np.ones(RELIGHT_CYCLES))[: len(misfired)] > 0
+    undisturbed = np.repeat(~disturbed.reshape(-1, HOLD).any(axis=1), HOLD)
+    crossings = int(np.any([misfired, *crossed], axis=0).sum())
+    return Score(measured[TRACKED].to_numpy() - wanted, undisturbed, int(misfired.sum()), crossings)
+
+
+def _rms(errors: Floats) -> Floats:
+    return np.asarray(np.sqrt(np.nanmean(errors**2, axis=0)))
 
 
 def hard_cases(bench: Bench, engine: TestEngine, folder: Path, seed: int, steps: int) -> list[list[Any]]:
