@@ -15,7 +15,7 @@ from hcci.identify import Envelope, load_model, predict_table
 from hcci.simulator import run_simulated
 from hcci.simulator.plants import Plant
 
-FIRST_SEED = 2000
+FIRST_SEED = 4000
 """Seeds from here on were not used in developing the campaign."""
 
 

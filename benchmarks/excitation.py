@@ -65,7 +65,7 @@ def _one_seed(engine: TestEngine, overrides: dict[str, Any], scratch: Path, size
     folder = scratch / f"{engine.name}-{overrides['seed']}"
     config = engine.config(overrides=overrides | {"cycles": size.cycles})
     screened, seconds = record(engine, config, folder / "screened")
-    paper_keys = {"cycles": size.cycles // 3, "excitation.strategy": "paper"}
+    paper_keys = {"cycles": size.cycles // 3, "excitation.strategy": "paper", "recovery.max_failing": 30}
     paper, _ = record(
         engine, engine.config(overrides=overrides | paper_keys), folder / "paper", screened.path
     )

@@ -158,6 +158,8 @@ def _retreat(envelope: Envelope, end: Floats, measurement: str | None) -> Floats
     if measurement:
         own = np.array([response.name == measurement for response, _ in _limits(envelope)])
         causes = own & near if (own & near).any() else own & unstable
+        if (unstable & near).any():  # an oscillation passes the other limits too
+            causes &= unstable
     elif unstable.any():
         causes = unstable & (near | (slack[:, 0] < np.median(envelope.stable_slack, axis=1)))
     else:

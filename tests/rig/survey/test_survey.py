@@ -196,10 +196,15 @@ def test_a_visit_never_falls_back_toward_an_instability():
     u = np.random.default_rng(0).random((300, 2))
     u = u[(band(u) > 0) & (band(u) < 12)]
     table = pd.DataFrame({"a": 10 * u[:, 0], "b": 10 * u[:, 1], "ca50": band(u)})
-    config = toy_config((5, 5))
+    config = load_config(
+        toy_config((5, 5)), {"measurements.rise.signal": "R.Rise", "survey.limits.rise.max": 8}
+    )
+    table = table.assign(rise=6 + 2 * u[:, 0] - band(u) / 20)
     envelope = envelope_from_table(table.assign(ca50_std=Toy(band).scatter(band(u))), config)
     early, late = np.array([0.5, 0.34]), np.array([0.5, 0.65])
     # The models may be wrong about the early one, so it moves later only once that limit has turned it back.
     assert fallback(envelope, config.command_limits, early) is None
     assert band(np.array(fallback(envelope, config.command_limits, early, "ca50")) / 10) > band(early) + 1
     assert band(np.array(fallback(envelope, config.command_limits, late)) / 10) < band(late) - 2
+    # There, a hard cycle is part of an oscillation, which a move away from its limit would feed.
+    assert fallback(envelope, config.command_limits, np.array([0.9, 0.83]), "rise") is None
