@@ -18,7 +18,7 @@ DIFFERENCE_STEP = 1e-4
 BACK_OFF = 0.01
 """The distance in the unit box that a plan keeps from the planes, since the edge curves between them."""
 MIN_MARGIN = 0.01
-"""Of the commands between which the next is interpolated, for the same reason."""
+"""Of the commands toward which the plan's own is corrected, for the same reason."""
 MIN_SLOPE = 10.0
 PLANES_PER_KNOT = 4
 COMPLIANCE = 1e-8
@@ -66,7 +66,7 @@ class EnvelopeFacets:
         return Inequalities(rows, bounds, np.full(len(bounds), COMPLIANCE), [ENVELOPE] * len(bounds))
 
     def shares_inside(self, last: Floats, points: Floats) -> Floats:
-        """How much of the move from `last` to each of `points` to make, by the envelope itself."""
+        """How much of the move from `last` to each of `points` to make. The first is the plan's own."""
         known_point, known_margin = self._known
         if known_margin > self._steepest * np.linalg.norm(points - known_point, axis=1).max():
             return np.ones(len(points))
@@ -77,6 +77,8 @@ class EnvelopeFacets:
         if at_last < 0:  # from outside, the planes lead back
             return np.ones(len(points))
         is_inside = margins >= min(MIN_MARGIN, at_last)
+        # The plan itself may touch the edge, or it could stay refused with no plane to say why.
+        is_inside[:, 0] = margins[:, 0] >= 0
         is_inside[-1] = True
         if margins[0, 0] < 0:
             self._missed = last[None], points[:1]

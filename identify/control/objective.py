@@ -40,6 +40,7 @@ class Objective:
     Attributes:
         safe_outputs: What the model gives for the tracked outputs at the safe point.
         noise: Of all outputs, in their units.
+        conditions: By name, the range of each that the model was fitted on.
     """
 
     def __init__(
@@ -55,6 +56,8 @@ class Objective:
         assert isinstance(form, StateSpace)
         self.limits, self.safe_levels = limits, safe_levels
         self.observer = observer = Observer(model, limits.names, safe_levels, settings.offset_gain)
+        others = [one for one in (*model.conditions, *model.inputs) if one.name not in limits.names]
+        self.conditions = {one.name: Interval(one.minimum, one.maximum) for one in others}
         # The model is not asked about levels that it has never seen.
         safe_point = limits.to_unit(safe_levels)
         seen = np.array([(model.inputs[i].minimum, model.inputs[i].maximum) for i in observer.columns])

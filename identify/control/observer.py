@@ -50,7 +50,7 @@ class Observer:
         names = [signal.name for signal in model.inputs]
         self.columns = np.array([names.index(name) for name in actuators])
         """Where each actuator stands among the model's inputs."""
-        self._conditions = [(i, one) for i, one in enumerate(model.inputs) if one.name not in actuators]
+        self._conditions = [(i, name) for i, name in enumerate(names) if name not in actuators]
         self._inputs = np.array([signal.mean for signal in model.inputs])
         self._input_centers, self._input_gains = np.array([(one.center, one.gain) for one in model.inputs]).T
 
@@ -77,10 +77,9 @@ class Observer:
             values: Its command and its measurements by name. Any measurement may be NaN or absent.
             burned: False for a misfire, whose outputs the model cannot explain.
         """
-        for column, signal in self._conditions:
-            # The offsets take up what lies beyond the training range, where the model is not to be trusted.
-            if math.isfinite(value := values.get(signal.name, math.nan)):
-                self._inputs[column] = min(max(value, signal.minimum), signal.maximum)
+        for column, name in self._conditions:
+            if math.isfinite(value := values.get(name, math.nan)):
+                self._inputs[column] = value
         inputs = self.scaled_inputs(np.array([[values[name] for name in self._actuators]]))
         measured = np.array([values.get(name, math.nan) if burned else math.nan for name in self.outputs])
         outputs, predicted = self._predict(inputs)

@@ -1,5 +1,6 @@
 """The nonlinear predictive controller: from measurements and targets to the next command."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -60,6 +61,11 @@ class PredictiveController:
                 measurement may be NaN or absent.
             burned: False for a misfire, whose outputs the model cannot explain.
         """
+        # Neither model holds beyond the conditions that it has seen. Their offsets take up the rest.
+        values = dict(values)
+        for name, seen in self.objective.conditions.items():
+            if math.isfinite(values.get(name, math.nan)):
+                values[name] = seen.clip(values[name])
         self.objective.observer.update(values, burned=burned)
         if self._risk:
             self._risk.follow(values)

@@ -15,6 +15,7 @@ import pytest
 from hcci.data.limits import Interval
 from hcci.identify import Envelope, load_model
 from hcci.identify.control import objective
+from hcci.identify.control.envelope_facets import EnvelopeFacets
 from hcci.identify.control.horizon import Horizon
 from hcci.identify.control.predictive import PredictiveController
 from hcci.identify.control.risk_limit import RiskLimit
@@ -117,6 +118,19 @@ def test_the_risk_model_is_corrected_only_toward_the_limit(identified, error):
         limit.follow(cycle)
     assert first_error * error > 0
     assert risk.drift[late] - before == pytest.approx(max(first_error, 0), rel=0.02)
+
+
+def test_a_condition_beyond_the_training_range_does_not_make_every_move_risky(track):
+    warm = {"simulator.engine.intake_temp": 63, "start.conditions.intake_temp": 20}
+    with mock.patch.object(RiskModel, "follow", autospec=True, side_effect=RiskModel.follow) as follow:
+        _, cycles = track("nmep,hold\n2.3,5\n", warm)
+    assert max(call.args[1]["intake_temp"] for call in follow.call_args_list) < 58 < cycles.intake_temp.min()
+
+
+def test_a_plan_that_grazes_the_envelopes_edge_is_followed():
+    facets = EnvelopeFacets(lambda points: 0.5 - points[:, 0], np.zeros((1, 2)), np.zeros(2), np.ones(2))
+    points = np.array([[0.499, 0.9], [0.499, 0.9], [0.6, 0.9]])
+    assert facets.shares_inside(np.array([0.495, 0.1]), points).tolist() == [1, 0, 0]
 
 
 def test_it_keeps_a_tighter_guard_on_a_signal_that_the_model_lacks(track, identified):
