@@ -60,7 +60,7 @@ class StackedRecords:
     def sketch(self, values: Floats) -> Floats:
         """The buckets' signed sums of `values` [T, ny]."""
         buckets, signs = self.count_sketch
-        return np.bincount(buckets.ravel(), np.where(signs, signs * values, 0).ravel())
+        return np.bincount(buckets.ravel(), np.where(signs, signs * values, 0).ravel()).astype(float)
 
 
 def parameters(member: StateSpace) -> Floats:
@@ -83,9 +83,8 @@ def simulate(member: StateSpace, rows: StackedRecords) -> Floats:
     """The outputs on every row."""
     outputs, empty = np.empty_like(rows.targets), np.empty((0, 0), np.float32)
     # With no derivative asked for, the kernel reads no residual, scale or gain. `outputs` has their type.
-    unread = outputs, outputs, outputs, rows.count_sketch[0]
-    signals = rows.inputs, rows.measured, rows.starts
-    _forward_sensitivity(_parts(member), empty, empty, *signals, *unread, outputs, empty, empty)
+    data = rows.inputs, rows.measured, rows.starts, outputs, outputs, outputs, rows.count_sketch[0]
+    _forward_sensitivity(_parts(member), empty, empty, *data, outputs, empty, empty)
     return outputs
 
 
@@ -108,9 +107,9 @@ def linearize(
     jacobian = np.zeros((buckets.max() + 1, pattern.shape[1]), np.float32)
     gradients = np.zeros((buckets.max() // OPEN_BUCKETS + 1, pattern.shape[1]), np.float32)
     signals = rows.inputs, rows.measured, rows.starts
-    weighting = weights * errors, signs * np.sqrt(weights), gains, buckets
+    data = *signals, weights * errors, signs * np.sqrt(weights), gains, buckets
     outputs = np.empty_like(rows.targets)
-    _forward_sensitivity(_parts(member), pattern, paths, *signals, *weighting, outputs, jacobian, gradients)
+    _forward_sensitivity(_parts(member), pattern, paths, *data, outputs, jacobian, gradients)
     return jacobian[:, :count], gradients[:, :count].sum(axis=0, dtype=float)
 
 

@@ -105,7 +105,7 @@ def _step(
     penalty, penalty_jacobian = _stability_penalty(state.member, count)
     hessian += np.diag(prior.spread**-2) + penalty_jacobian.T @ penalty_jacobian
     gradient -= (vector - prior.mean) / prior.spread**2 + penalty @ penalty_jacobian
-    cost = noise.cost(innovations) + prior.cost(vector) + penalty @ penalty
+    cost = noise.cost(innovations) + prior.cost(vector) + float(penalty @ penalty)
 
     def trial(step: Floats) -> Trial:
         member = with_parameters(state.member, vector + step)
@@ -115,8 +115,8 @@ def _step(
             return Trial(member, errors, np.inf)
         own_errors = _errors(member, rows)
         own_cost = noise.cost(noise.innovations(own_errors)) + prior.cost(parameters(member)[:count])
-        own_cost += np.sum(_pole_penalty(np.linalg.eigvals(_transition(member))) ** 2)
-        return Trial(member, own_errors, own_cost)
+        own_penalty = _pole_penalty(abs(np.linalg.eigvals(_transition(member))))
+        return Trial(member, own_errors, own_cost + float(np.sum(own_penalty**2)))
 
     # Marquardt's scaling, with a floor so that parameters which matter little yet do not leap.
     metric = np.diag(hessian) + np.median(np.diag(hessian) * prior.spread**2) / prior.spread**2
@@ -157,19 +157,19 @@ def _transition(member: StateSpace) -> Floats:
     return member.weights[0, :nx, :nx]
 
 
-def _pole_penalty(poles: Floats) -> Floats:
+def _pole_penalty(radii: Floats) -> Floats:
     """It rises as a pole nears the unit circle.
 
     The units are bounded, so a member whose linear part is stable cannot diverge, whatever its inputs.
     """
-    return np.asarray(2 * np.logaddexp(0, (abs(poles) - MAX_POLE) / POLE_SOFTNESS))
+    return np.asarray(2 * np.logaddexp(0, (radii - MAX_POLE) / POLE_SOFTNESS))
 
 
 def _stability_penalty(member: StateSpace, count: int) -> tuple[Floats, Floats]:
     """The penalty on each pole of the linear part, and its derivatives by the first `count` parameters."""
     nx = len(member.start)
     poles, eigenvectors = np.linalg.eig(_transition(member))
-    penalty = _pole_penalty(poles)
+    penalty = _pole_penalty(abs(poles))
     slopes = -2 * np.expm1(-penalty / 2) / POLE_SOFTNESS
     directions = slopes * np.exp(-1j * np.angle(poles))
     derivatives = np.zeros((nx, *member.weights.shape[1:]))

@@ -1,6 +1,6 @@
 """The observer of a state-space form: fitting it, and making sure that it does no harm."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,6 +14,7 @@ from hcci.identify.dynamic.state_space import StateSpace
 MIN_BLOCK_ROWS = 600
 GAIN_FACTORS = (1.0, 0.7, 0.4, 0.2, 0.05)
 MAX_REFITTED_GAINS = 100
+BISECTIONS = 6
 
 
 def spread_blocks(records: Sequence[Record], rows: int) -> list[Record]:
@@ -34,7 +35,11 @@ def fit_observer(member: StateSpace, records: Sequence[Record], warmup: int) -> 
     member = levenberg_marquardt(TrainingState(with_parameters(member, zeros), prior), rows, 7).member
     if not member.hidden.size:
         return member
-    return _with_gain_cut(member, lambda trial: not amplifies_errors(trial, records, warmup))
+    for factor in GAIN_FACTORS:
+        trial = replace(member, observer=factor * member.observer)
+        if is_stable(trial) and not amplifies_errors(trial, records, warmup):
+            return trial
+    return replace(member, observer=np.zeros_like(member.observer))
 
 
 def with_safe_observer(form: StateSpace, records: Sequence[Record], warmup: int) -> StateSpace:
@@ -43,13 +48,14 @@ def with_safe_observer(form: StateSpace, records: Sequence[Record], warmup: int)
         return form
     if not form.hidden.size and form.observer.size <= MAX_REFITTED_GAINS:
         form = fit_observer(form, records, warmup)
-    return _with_gain_cut(form, lambda trial: has_safe_observer(trial, records, warmup))
-
-
-def _with_gain_cut(form: StateSpace, is_safe: Callable[[StateSpace], bool]) -> StateSpace:
-    """The form with the largest share of its gain that is stable and safe, or with none."""
-    for factor in GAIN_FACTORS:
-        trial = replace(form, observer=factor * form.observer)
-        if is_stable(trial) and is_safe(trial):
-            return trial
-    return replace(form, observer=np.zeros_like(form.observer))
+        if has_safe_observer(form, records, warmup):
+            return form
+    # A warm-up finds the state by this gain, so no more of it is cut than must be.
+    safe, unsafe = 0.0, 1.0
+    for _ in range(BISECTIONS):
+        middle = (safe + unsafe) / 2
+        if has_safe_observer(replace(form, observer=middle * form.observer), records, warmup):
+            safe = middle
+        else:
+            unsafe = middle
+    return replace(form, observer=safe * form.observer)
