@@ -26,10 +26,11 @@ SAME_COST = 1.01
 ITERATIONS = (1, 2, 3, 5, 8, 15)
 QUIET = {"print_time": False, "error_on_fail": False, "calc_lam_p": False}
 SQP = {"print_header": False, "print_iteration": False, "print_status": False, "tol_pr": 1e-5, "tol_du": 0.1}
+# Their iterations are capped, since a problem whose limits conflict can keep them going for minutes.
 QP_SOLVERS = {
-    "qrqp": {"print_header": False, "print_iter": False, "print_info": False},
+    "qrqp": {"print_header": False, "print_iter": False, "print_info": False, "max_iter": 50},
     "daqp": {},
-    "qpoases": {"printLevel": "none"},
+    "qpoases": {"printLevel": "none", "nWSR": 50},
 }
 Case = tuple[Problem, Floats]
 
