@@ -16,6 +16,7 @@ from hcci.identify.runs.folder import RunFolder
 
 MISFIRE = "misfire"
 AFTER_MISFIRE = "after a misfire"
+RELIGHTING = "relighting"
 OUTSIDE_LIMITS = "outside the actuator limits"
 UNCERTAIN = "uncertain pairing"
 LIMIT_SLACK = 0.02
@@ -33,9 +34,15 @@ def misfired(cycles: Cycles, wiring: Wiring, settings: CleaningSettings) -> Mask
     return found
 
 
-def reasons(cycles: pd.DataFrame, wiring: Wiring, settings: CleaningSettings) -> "pd.Series[str]":
-    """For each row, why it is left out; empty for a usable one. A misfire's reason starts with `misfire`."""
-    since_misfire = cycles_since(misfired(cycles, wiring, settings), cycles["cycle"].to_numpy())
+def reasons(
+    cycles: pd.DataFrame, wiring: Wiring, settings: CleaningSettings, *, relights: bool = False
+) -> "pd.Series[str]":
+    """For each row, why it is left out; empty for a usable one. A misfire's reason starts with `misfire`.
+
+    `relights`: the run's config has levels for relighting, which may lie far outside the envelope.
+    """
+    misfires = misfired(cycles, wiring, settings)
+    since_misfire = cycles_since(misfires, cycles["cycle"].to_numpy())
     doubt = cycles["doubt"]
     causes = [
         *_misfires(cycles, wiring, settings),
@@ -43,6 +50,8 @@ def reasons(cycles: pd.DataFrame, wiring: Wiring, settings: CleaningSettings) ->
         (OUTSIDE_LIMITS, _outside_limits(cycles, wiring)),
         (AFTER_MISFIRE, since_misfire <= settings.after),
     ]
+    if relights:
+        causes.append((RELIGHTING, _recovering_from_flame_out(cycles, misfires)))
     first = np.select([rows for _, rows in causes], list(range(len(causes))), -1)
     texts = np.array([*(text for text, _ in causes), ""], dtype=object)
     return pd.Series(texts[first], cycles.index, name="reason")
@@ -58,7 +67,15 @@ def clean(run: RunFolder) -> "pd.Series[str]":
         For each row of `run.cycles`, why it is left out, or an empty text if it is usable.
     """
     settings = validate(CleaningSettings, run.config.get("cleaning", {}), f"{run.path / CONFIG}: cleaning")
-    return reasons(run.cycles, run.wiring, settings)
+    relights = bool(run.config.get("recovery", {}).get("relight"))
+    return reasons(run.cycles, run.wiring, settings, relights=relights)
+
+
+def _recovering_from_flame_out(cycles: pd.DataFrame, misfires: Mask) -> Mask:
+    """The rest of each recovery, from two misfires in a row on."""
+    recovering = (cycles["phase"] == "recover").to_numpy()
+    flame_out = recovering & misfires & np.append(False, misfires[:-1])
+    return pd.Series(flame_out).groupby(np.cumsum(~recovering)).cummax().to_numpy()
 
 
 def _misfires(cycles: Cycles, wiring: Wiring, settings: CleaningSettings) -> Iterator[tuple[str, Mask]]:

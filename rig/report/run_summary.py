@@ -12,7 +12,7 @@ import pandas as pd
 from hcci.base.arrays import Mask
 from hcci.data.run_files import CONFIG, target_column
 from hcci.data.wiring import SURVEY
-from hcci.identify.runs.cleaning import misfired, reasons
+from hcci.identify.runs.cleaning import clean, misfired
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config, load_config
 
@@ -34,7 +34,7 @@ class CleanedRun:
         return cls(
             folder,
             config,
-            reasons(folder.cycles, config, config.cleaning),
+            clean(folder),
             misfired(folder.cycles, config, config.cleaning),
         )
 

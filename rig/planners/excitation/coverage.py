@@ -12,7 +12,7 @@ from hcci.base.errors import InputError
 from hcci.data.run_files import ENVELOPE
 from hcci.data.wiring import SURVEY, TRANSIT
 from hcci.identify.envelope.envelope import Envelope
-from hcci.identify.runs.cleaning import reasons
+from hcci.identify.runs.cleaning import clean
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
 from hcci.rig.planners.excitation.convergence import SUFFICIENCY
@@ -55,7 +55,7 @@ class Coverage:
         ]
         grid = CoverageGrid(_region(config, envelope, held[-1] if held else None))
         box = grid.region.limits
-        usable = cycles[known & (reasons(cycles, config, config.cleaning) == "")]
+        usable = cycles[known & (clean(run) == "")]
 
         def events(kind: str) -> list[dict[str, Any]]:
             return [event for event in run.events if event["event"] == kind]

@@ -89,3 +89,11 @@ def test_a_row_is_left_out_exactly_if_a_misfire_is_at_most_three_cycles_old(rows
     late = [cycle for cycle, (_, is_late) in zip(cycles, rows, strict=True) if is_late]
     found = judged(*({"cycle": cycle, "ca50": 25 if cycle in late else 5} for cycle in cycles))
     assert list(map(bool, found)) == [any(0 <= cycle - bad <= 3 for bad in late) for cycle in cycles]
+
+
+def test_the_way_back_from_relighting_is_left_out():
+    recover, dead = {"phase": "recover"}, {"phase": "recover", "nmep": 0}
+    cycles = table({}, dead, dead, *[recover] * 5, {}, dead, *[recover] * 4).fillna({"phase": "excite"})
+    found = reasons(cycles, CONFIG, CONFIG.cleaning, relights=True).tolist()
+    assert found[5:9] == [AFTER, "relighting", "relighting", ""]
+    assert found[-1] == ""  # one misfire is no flame-out
