@@ -25,7 +25,7 @@ from hcci.simulator.settings import SimulatorSettings
 HOLD = 200
 FLAME_OUT_CYCLES = 3
 """In a row, without work."""
-FIRST_SEED = 3000
+FIRST_SEED = 5000
 """The survey was developed on seeds below this."""
 COLUMNS = ["cycles", "misfires", "flame-outs", "not stable, %", "misfiring, %", "found, %", "CPU s"]
 FOUND = COLUMNS.index("found, %")

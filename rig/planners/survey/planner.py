@@ -30,7 +30,7 @@ from hcci.rig.planners.survey.visit import Line, Visit
 
 TURN_BACK_SHARE = 0.05
 """The share of the way from a limit to the first point's mean at which a visit turns back."""
-UNSTABLE_TURN_BACK_SHARE = 0.17
+UNSTABLE_TURN_BACK_SHARE = 0.26
 """The same toward an instability, where an oscillation must be stopped while it is small."""
 TURN_BACK_SCATTERS = 2.5
 """How many times its limit on scatter a cycle may stray from the expected mean."""
