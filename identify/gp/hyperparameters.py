@@ -59,12 +59,11 @@ def fit_hyperparameters(
     """For inputs `u` [points, inputs] and values `v` [points], both scaled to [−1, 1].
 
     `start` is the `theta` of a fit to similar points. A `rough` search ends with the first step that promises
-    little, and does not check it. `shortest` [inputs] bounds the lengths of the first process.
+    little, and does not check it. `shortest` [inputs] bounds the lengths of a single process.
     """
     objective = NegativeLogPosterior(u, v, detail=detail, drift=drift, warped=warped)
     if shortest is not None:
-        mean, deviation, lowest, highest = _LOG_LENGTH
-        objective.lowest[: len(shortest)] = (np.log(shortest).clip(lowest, highest) - mean) / deviation
+        objective.bound_lengths(shortest)
     if start is None or len(start) != len(objective.start):  # only one of the two fits has a drift
         start = objective.start
     return objective.unpack(_damped_newton(objective, start, objective.lowest, objective.highest, rough))
@@ -96,6 +95,14 @@ class NegativeLogPosterior:
             start[: width + 1] = np.log([_START_LENGTH] * width + [_START_NOISE])
         standardized = (np.array([start, lowest, highest]) - self._means) / self._deviations
         self.start, self.lowest, self.highest = standardized
+
+    def bound_lengths(self, shortest: Floats) -> None:
+        """Of a single process. Its start gets less noise as well, or the search would take all for noise."""
+        width = len(shortest)
+        mean, deviation, lowest, highest = _LOG_LENGTH
+        self.lowest[:width] = (np.log(shortest).clip(lowest, highest) - mean) / deviation
+        log_stretch = deviation * np.maximum(self.lowest[:width] - self.start[:width], 0).mean()
+        self.start[width] -= log_stretch / self._deviations[width]
 
     def unpack(self, theta: Floats) -> Hyperparameters:
         values = self._means + self._deviations * theta

@@ -125,3 +125,14 @@ def test_it_foresees_the_rise_toward_an_instability(seed):
     beyond = beyond[late(beyond)[0].between(14, 16)]
     errors = envelope.estimate(beyond[list(ACTUATORS)].to_numpy())["ca50"].highest - late(beyond)[0]
     assert -0.3 < errors.mean() < 1  # too late an estimate costs ground, and too early a one misfires
+
+
+def test_a_few_close_points_at_two_speeds_give_the_gains():
+    random = np.random.default_rng(0)
+    table = pd.DataFrame(random.uniform([9, -100], [10, -94], (11, 2)), columns=["fuel", "evc"])
+    table["speed"] = [2500] * 9 + [2800] * 2
+    table.loc[9:, "evc"] -= 12
+    table["ca50"] = ca50(table) + (table["speed"] - 2500) / 40 + random.normal(0, 0.1, 11)
+    envelope = fit_envelope(table, actuators=ACTUATORS, limits=LIMITS, conditions=["speed"])
+    early, late = envelope.estimate(np.array([[9.5, -99, 2500], [9.5, -95, 2500]]))["ca50"].highest
+    assert late - early == pytest.approx(2.4, abs=0.4)
