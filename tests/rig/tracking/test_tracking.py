@@ -86,7 +86,8 @@ def test_targets_out_of_reach_are_approached_inside_the_envelope_and_reported(tr
     assert "out of reach" in " ".join(summary["verdict"])
 
 
-def test_it_keeps_four_deviations_of_the_noise_from_a_limit_on_an_output(track, identified):
+def test_it_keeps_four_deviations_of_the_noise_from_a_limit_on_an_output(track, identified, monkeypatch):
+    monkeypatch.setattr(objective, "USUAL_SCATTER", np.inf)  # or it gives way further, as the next test shows
     summary, cycles = track("nmep,ca50,hold\n2.3,16,150\n", {"cleaning.misfire.ca50.above": 12})
     assert "ca50 max" in summary["tracking"]["binding"]
     assert cycles["ca50"][50:].mean() == pytest.approx(12 - 4 * load_model(identified).noise[1], abs=0.5)
