@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import can
+from threadpoolctl import threadpool_limits
 
 from hcci.base.errors import InputError
 from hcci.base.output import check_new_folder
@@ -303,7 +304,9 @@ class Experiment:
             self.loop.inputs.extendleft(reversed(first_inputs))
             if not armed:
                 self.press("stop", "the run was not armed, so nothing was sent")
-            with nullcontext() if self.loop.lock_step else _low_latency_interpreter():
+            interpreter = nullcontext() if self.loop.lock_step else _low_latency_interpreter()
+            # Idle BLAS threads spin, and would take the cores from the cycle loop.
+            with interpreter, threadpool_limits(1, "blas"):
                 running = asyncio.create_task(asyncio.to_thread(self._run_loop, buses, armed))
                 await self._wait_with_heartbeat(running)
 

@@ -11,6 +11,7 @@ import can
 import numpy as np
 import pandas as pd
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from hcci.data.limits import Interval
 from hcci.identify import Envelope, load_model
@@ -91,6 +92,19 @@ def test_it_keeps_four_deviations_of_the_noise_from_a_limit_on_an_output(track, 
     summary, cycles = track("nmep,ca50,hold\n2.3,16,150\n", {"cleaning.misfire.ca50.above": 12})
     assert "ca50 max" in summary["tracking"]["binding"]
     assert cycles["ca50"][50:].mean() == pytest.approx(12 - 4 * load_model(identified).noise[1], abs=0.5)
+
+
+def test_the_controller_leaves_no_blas_threads_spinning(track, monkeypatch):
+    threads, prepare = set(), Tracker.prepare
+
+    def counting(self, state):
+        threads.update(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+        prepare(self, state)
+
+    monkeypatch.setattr(Tracker, "prepare", counting)
+    with threadpool_limits(2, "blas"):
+        track("nmep,hold\n2.3,5\n")
+    assert threads == {1}
 
 
 def test_a_late_target_gives_way_while_the_scatter_grows(identified):
