@@ -313,7 +313,8 @@ class Experiment:
     def record_blocking(self, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False) -> None:
         """`record` for a caller that is no coroutine. Ctrl-C stops the run in good order."""
         # On a thread, since a notebook's own event loop is running in this one.
-        with futures.ThreadPoolExecutor(1) as executor:
+        # The limit is set here as well, since threadpoolctl heeds only the first thread that has set one.
+        with threadpool_limits(1, "blas"), futures.ThreadPoolExecutor(1) as executor:
             recording = executor.submit(asyncio.run, self.record(buses, armed=armed, show=show))
             try:
                 while not recording.done():
