@@ -57,6 +57,11 @@ class CommandLimits(UnitBox):
         min_hold = np.array([(min_holds or {}).get(name) or 1 for name in names])
         return cls(box.low, box.high, names, rate, min_hold, matrix, bound, tuple(rules))
 
+    @property
+    def paced(self) -> bool:
+        """Whether a step depends on the one before, through a rate or a least hold."""
+        return bool(np.isfinite(self.rate).any() or (self.min_hold > 1).any())
+
     def allows(self, levels: ArrayLike, previous: ArrayLike | None = None) -> Mask:
         """Whether levels keep the limits and constraints, and the rates from the cycle before if given."""
         levels = np.asarray(levels, dtype=float)
@@ -87,21 +92,6 @@ class CommandLimits(UnitBox):
         if projected is None:
             raise InputError("constraints: no command keeps them all. Correct or remove one.")
         return np.clip(projected, low, high)
-
-    def path(self, start: ArrayLike, target: ArrayLike, cycles: int) -> Floats:
-        """The commands while `target` is asked for after `start`, shape (cycles, actuators)."""
-        start, target = np.asarray(start, dtype=float), np.asarray(target, dtype=float)
-        reach = np.arange(1, cycles + 1)[:, None] * self.rate
-        path = self.clip(np.clip(target, start - reach, start + reach))
-        broken = np.flatnonzero(self._breaks(path).any(axis=-1))
-        if len(broken):
-            for cycle in range(broken[0], cycles):
-                previous = path[cycle - 1] if cycle else start
-                path[cycle] = self.nearest(target, previous)
-                if np.array_equal(path[cycle], previous):
-                    path[cycle:] = previous
-                    break
-        return np.asarray(path)
 
     def travel_cycles(self, start: ArrayLike, end: ArrayLike) -> Ints:
         """The cycles that each actuator needs at its rate; 1 for a jump, and 0 if it stays."""

@@ -15,6 +15,7 @@ from hcci.data.wiring import Wiring
 CONFIG = "config.yaml"
 CYCLES = "cycles.csv"
 EVENTS = "events.jsonl"
+POINTS = "points.csv"
 MODEL = "model.json"
 ENVELOPE = "envelope.json"
 RISK = "risk.json"

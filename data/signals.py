@@ -30,6 +30,11 @@ class Signal:
         return cls(name, unit, low, high, float(np.nanmean(values)), (low + high) / 2, gain)
 
 
+def training_ranges(signals: Sequence[Signal]) -> Floats:
+    """[2, signals]: their minima and their maxima."""
+    return np.array([(signal.minimum, signal.maximum) for signal in signals]).T
+
+
 def scaled(values: Floats, signals: Sequence[Signal]) -> Floats:
     """Physical values, with a signal on the last axis, as a form takes them."""
     centered = np.subtract(values, [signal.center for signal in signals], order="C", dtype=float)

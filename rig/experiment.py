@@ -236,7 +236,7 @@ class Experiment:
         folder = RunFolder(Path(run))
         config = resumed_config(run, overrides or {})
         logged_bytes = (folder.path / CYCLES).stat().st_size
-        starts = [event for event in folder.events if event["event"] == "start"]
+        starts = folder.events_of("start")
         if not starts:
             raise InputError(f"{run}: this run never began. Start a new one with `hcci run`.")
         outcome, _ = folder.ending
@@ -298,17 +298,17 @@ class Experiment:
             raise InputError("second_bus: give run_experiment a second bus exactly if the config has one.")
         if self._history and not armed:
             return
-        first_inputs = await asyncio.to_thread(self._first_inputs)
-        async with monitor(self.config, self.folder, self.loop, show=show):
-            self._prepare_folder()
-            self.loop.inputs.extendleft(reversed(first_inputs))
-            if not armed:
-                self.press("stop", "the run was not armed, so nothing was sent")
-            interpreter = nullcontext() if self.loop.lock_step else _low_latency_interpreter()
-            # Idle BLAS threads spin, and would take the cores from the cycle loop.
-            with interpreter, threadpool_limits(1, "blas"):
-                running = asyncio.create_task(asyncio.to_thread(self._run_loop, buses, armed))
-                await self._wait_with_heartbeat(running)
+        # Idle BLAS threads spin, and would take the cores from the cycle loop.
+        with threadpool_limits(1, "blas"):
+            first_inputs = await asyncio.to_thread(self._first_inputs)
+            async with monitor(self.config, self.folder, self.loop, show=show):
+                self._prepare_folder()
+                self.loop.inputs.extendleft(reversed(first_inputs))
+                if not armed:
+                    self.press("stop", "the run was not armed, so nothing was sent")
+                with nullcontext() if self.loop.lock_step else _low_latency_interpreter():
+                    running = asyncio.create_task(asyncio.to_thread(self._run_loop, buses, armed))
+                    await self._wait_with_heartbeat(running)
 
     def record_blocking(self, buses: Sequence[can.BusABC], *, armed: bool, show: bool = False) -> None:
         """`record` for a caller that is no coroutine. Ctrl-C stops the run in good order."""

@@ -97,7 +97,7 @@ def replay(run: str | Path, overrides: Mapping[str, Any] | None = None) -> Repla
     replayed, trips = _decide_again(folder, config)
     pairs = zip(recorded, replayed, strict=False)
     differences = tuple(filter(None, (_first_difference(old, new) for old, new in pairs)))
-    same_rules = all(event.get("rules") == RULES for event in folder.events if event["event"] == "start")
+    same_rules = all(event.get("rules") == RULES for event in folder.events_of("start"))
     same_version = same_rules and config.version == metadata.version("hcci")
     return Replay(
         cycles=len(folder.cycles),

@@ -34,15 +34,15 @@ def logged_input(event: Event, folder: RunFolder) -> SupervisorInput:
 
 def whole_events(folder: RunFolder) -> list[Event]:
     """The events, except those of cycles whose rows were lost in a crash."""
-    cycles = {*folder.cycles["cycle"].tolist(), *(e["cycle"] for e in folder.events if e["event"] == "start")}
+    cycles = {*folder.cycles["cycle"].tolist(), *(start["cycle"] for start in folder.events_of("start"))}
     return [event for event in folder.events if event["cycle"] in cycles]
 
 
 def recorded_cycles(folder: RunFolder) -> Iterator[CycleData]:
     """Each row of cycles.csv, with the columns that the log says were off scale in it."""
     changes: dict[int, Mapping[str, int]]
-    changes = {event["cycle"] + 1: {} for event in folder.events if event["event"] == "start"}
-    changes |= {event["cycle"]: event["columns"] for event in folder.events if event["event"] == "off_scale"}
+    changes = {event["cycle"] + 1: {} for event in folder.events_of("start")}
+    changes |= {event["cycle"]: event["columns"] for event in folder.events_of("off_scale")}
     off_scale: Mapping[str, int] = {}
     columns = list(folder.wiring.units)
     table = folder.cycles

@@ -232,11 +232,8 @@ def cycle_counter(table: pd.DataFrame) -> str | None:
     return None
 
 
-def cycle_jumps(table: pd.DataFrame, columns: Mapping[str, Column] | None = None) -> Mask:
+def cycle_jumps(table: pd.DataFrame) -> Mask:
     """The rows that, by the table's cycle counter, do not follow the row before them."""
-    mapped = (columns or {}).items()
-    counters = {name: column for name, column in mapped if "cycle" in (name, normalize_name(column.source))}
-    table = map_columns(table, counters, strict=False)
     jumps = np.zeros(len(table), bool)
     if (counter := cycle_counter(table)) is None:
         return jumps

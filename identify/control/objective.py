@@ -8,6 +8,7 @@ import numpy as np
 from hcci.base.arrays import Floats
 from hcci.data.command_limits import CommandLimits
 from hcci.data.limits import Interval
+from hcci.data.signals import training_ranges
 from hcci.identify.control.feedback_law import scenario_errors
 from hcci.identify.control.horizon import Horizon, Inequalities
 from hcci.identify.control.observer import Observer, Scenarios
@@ -60,8 +61,8 @@ class Objective:
         self.conditions = {one.name: Interval(one.minimum, one.maximum) for one in others}
         # The model is not asked about levels that it has never seen.
         safe_point = limits.to_unit(safe_levels)
-        seen = np.array([(model.inputs[i].minimum, model.inputs[i].maximum) for i in observer.columns])
-        low, high = np.clip(limits.to_unit(seen.T), 0, 1)
+        seen = training_ranges(model.inputs)[:, observer.columns]
+        low, high = np.clip(limits.to_unit(seen), 0, 1)
         low, high = np.minimum(low, safe_point), np.maximum(high, safe_point)
         self.horizon = horizon = Horizon(settings.horizon, limits, low, high)
 
@@ -75,7 +76,7 @@ class Objective:
         self.noise: Floats = scatter / gains
         self._errors = scenario_errors(self.noise)
         self._centers = np.array([signal.center for signal in model.outputs])
-        self._ranges = np.array([(signal.minimum, signal.maximum) for signal in model.outputs]).T
+        self._ranges = training_ranges(model.outputs)
 
         intervals = [output_limits.get(name, Interval()) for name in names]
         self._low, self._high = np.array([(interval.low, interval.high) for interval in intervals]).T

@@ -9,7 +9,7 @@ import pandas as pd
 
 from hcci.base.arrays import Floats, Ints, Mask
 from hcci.base.errors import InputError
-from hcci.data.signals import Signal
+from hcci.data.signals import Signal, training_ranges
 from hcci.data.tables.columns import find_column, map_columns, normalize_name, source_of, take_columns
 from hcci.data.tables.metadata import metadata
 from hcci.data.tables.reader import load_table
@@ -81,7 +81,7 @@ class ModelRows:
         units = {signal.name: signal.unit for signal in (*model.inputs, *model.outputs)}
         values = take_columns(table, inputs, optional=outputs, columns=model.columns, units=units)
         values = values.reset_index(drop=True).iloc[sampling.rows]
-        low, high = np.array([(signal.minimum, signal.maximum) for signal in model.inputs]).T
+        low, high = training_ranges(model.inputs)
         is_outside = ((values[inputs] < low) | (values[inputs] > high)).to_numpy()
         findings: list[Finding] = []
         if model.data_options.screen:

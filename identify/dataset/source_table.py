@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from hcci.base.arrays import Mask
-from hcci.data.conditions import USUAL_CONDITIONS
 from hcci.data.limits import Interval
 from hcci.data.run_files import CYCLES
 from hcci.data.tables.columns import cycle_jumps, find_column
@@ -20,6 +19,9 @@ from hcci.data.tables.settings import Reading
 from hcci.data.tables.time_base import TimeBase
 from hcci.identify.runs.cleaning import clean
 from hcci.identify.runs.folder import RunFolder
+
+USUAL_CONDITIONS = ("speed", "intake_temp", "coolant_temp")
+"""The columns that count as conditions in a table that comes without a config."""
 
 
 @dataclass(frozen=True)

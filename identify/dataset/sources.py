@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hcci.base.arrays import Mask
+from hcci.base.arrays import Floats, Mask
 from hcci.base.errors import InputError
 from hcci.base.settings import validate
 from hcci.data.run_files import CONFIG
+from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_name, source_of, take_columns
 from hcci.data.tables.metadata import metadata
 from hcci.data.tables.reader import Source
@@ -50,6 +51,14 @@ class Sources:
     added_inputs: Mapping[str, tuple[float, float]]
     """The conditions that became inputs since the records differ in them, from and to which level."""
     options: DataOptions
+
+    def signals(self, names: Sequence[str], values: Floats) -> tuple[Signal, ...]:
+        """One for each column of `values` [rows, names] that is not all empty."""
+        return tuple(
+            Signal.of(name, self.units.get(name, ""), column)
+            for name, column in zip(names, values.T, strict=True)
+            if np.isfinite(column).any()
+        )
 
     @classmethod
     def read(

@@ -6,6 +6,7 @@ from itertools import product
 import numpy as np
 
 from hcci.base.arrays import Floats
+from hcci.base.wording import counted
 from hcci.data.signals import Signal
 from hcci.identify.dataset.records import Record, sample_blocks
 from hcci.identify.dynamic.form import Form
@@ -98,7 +99,7 @@ def weak_inputs(inputs: Floats, signals: Sequence[Signal]) -> dict[str, str]:
         if not signal.gain:
             reasons[signal.name] = "it never moved, so the model ignores it"
         elif (count := range_crossings(values)) < 10:
-            reasons[signal.name] = f"it crossed its range only {count} {'time' if count == 1 else 'times'}"
+            reasons[signal.name] = f"it crossed its range only {counted(count, 'time')}"
         elif share < 0.05:
             reasons[signal.name] = f"{1 - share:.0%} of its variance follows the other inputs"
     return reasons

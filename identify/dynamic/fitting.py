@@ -272,7 +272,7 @@ def identify_dynamics(
     with cluster(scheduler):
         choice = choose_families(task, settings.model, assemble, smooth=smooth)
 
-    conditions = _signals(sources.conditions, sources, training.conditions[training.usable])
+    conditions = sources.signals(sources.conditions, training.conditions[training.usable])
     model = DynamicModel(
         family=choice.family,
         inputs=inputs,
@@ -359,8 +359,8 @@ def _checked_signals(
     for part, name, minimum in ((training, "training", MIN_TRAINING_ROWS), (testing, "test", MIN_TEST_ROWS)):
         kept = part.kept_outputs()
         _require_rows([kept[rows][warmup:] for rows in part.spans()], sources.outputs, minimum, name)
-    inputs = _signals(sources.inputs, sources, training.inputs[training.usable])
-    outputs = _signals(sources.outputs, sources, training.kept_outputs())
+    inputs = sources.signals(sources.inputs, training.inputs[training.usable])
+    outputs = sources.signals(sources.outputs, training.kept_outputs())
     for signal in outputs:
         if not signal.gain:
             raise InputError(
@@ -373,15 +373,6 @@ def _checked_signals(
             "Give one that moves."
         )
     return inputs, outputs
-
-
-def _signals(names: Sequence[str], sources: Sources, values: Floats) -> tuple[Signal, ...]:
-    """The signals of those columns of `values` that are not empty."""
-    return tuple(
-        Signal.of(name, sources.units.get(name, ""), column)
-        for name, column in zip(names, values.T, strict=True)
-        if np.isfinite(column).any()
-    )
 
 
 def _require_rows(outputs: Sequence[Floats], names: Sequence[str], minimum: int, part: str) -> None:

@@ -14,7 +14,7 @@ from hcci.base.errors import InputError, suggest
 from hcci.base.json_files import write_document
 from hcci.base.pages.notebook import Summarized
 from hcci.data.cycles import mean_cycle_period, stretches
-from hcci.data.signals import Signal, physical, scaled
+from hcci.data.signals import Signal, physical, scaled, training_ranges
 from hcci.data.tables.settings import Column
 from hcci.identify.dataset.data_options import DataOptions
 from hcci.identify.dataset.model_rows import ModelRows
@@ -192,7 +192,7 @@ class DynamicModel(Summarized):
 
     def outside(self, inputs: Floats) -> Mask:
         """Which rows [...] of `inputs` [..., nu] have an input outside its training range."""
-        low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
+        low, high = training_ranges(self.inputs)
         return np.asarray(((inputs < low) | (inputs > high)).any(axis=-1))
 
     def predict(self, table: pd.DataFrame, *, details: bool = False) -> pd.DataFrame:
@@ -339,7 +339,7 @@ class DynamicModel(Summarized):
         outside = self.outside(rows.inputs)
         if not outside.any():
             return outside
-        low, high = np.array([(signal.minimum, signal.maximum) for signal in self.inputs]).T
+        low, high = training_ranges(self.inputs)
         effect = abs(free_run - self.run(rows.inputs.clip(low, high), rows.outputs, spans))
         return np.asarray(outside | (effect > np.divide(self.noise, 2)).any(axis=1))
 

@@ -353,7 +353,7 @@ class Envelope(Summarized):
         """Write the envelope as plain JSON.
 
         Args:
-            path: The file, or an existing folder, which gets a `envelope.json`.
+            path: The file, or an existing folder, which gets an `envelope.json`.
             overwrite: Whether to replace a file that exists.
         """
         stored = StoredEnvelope(

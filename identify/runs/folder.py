@@ -52,6 +52,10 @@ class RunFolder:
             raise InputError(f"{path}: damaged ({error}). Restore it from a copy.") from error
         return events
 
+    def events_of(self, *kinds: str) -> list[dict[str, Any]]:
+        """The `events` of some kinds, such as "step" or "trip"."""
+        return [event for event in self.events if event["event"] in kinds]
+
     @property
     def ending(self) -> tuple[str, str]:
         """The run's outcome and the reason for it."""

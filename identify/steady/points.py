@@ -1,6 +1,6 @@
 """Tables and surveys as steady-state points, for training and for the test."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from hcci.base.arrays import Floats, Mask
+from hcci.base.arrays import Mask
 from hcci.base.errors import InputError
-from hcci.data.run_files import CONFIG, CYCLES
+from hcci.data.run_files import POINTS, is_run_folder
 from hcci.data.signals import Signal
 from hcci.data.tables.columns import find_column, source_of
 from hcci.data.tables.metadata import metadata, with_metadata
@@ -26,7 +26,6 @@ from hcci.identify.dataset.sources import Sources
 from hcci.identify.runs.folder import RunFolder
 from hcci.identify.steady.settings import MAX_POINTS, MapSettings
 
-POINTS = "points.csv"
 MIN_POINTS = 5
 
 
@@ -86,20 +85,20 @@ class MapPoints:
             raise InputError("No test row has every input and an output. Change --test or --test-rows.")
         if test_tables and testing is not None:
             refuse_shared_rows(training, testing, in_order=False)
-        outputs = _signals(sources.outputs, training.outputs, sources.units)
+        outputs = sources.signals(sources.outputs, training.outputs)
         for signal in outputs:
             if not signal.gain:
                 raise InputError(
                     f"The output {signal.name!r} is constant ({signal.mean:g}), so there is nothing to map. "
                     "Leave it out of --outputs, or check the column."
                 )
-        conditions = _signals(sources.conditions, training.conditions, sources.units)
+        conditions = sources.signals(sources.conditions, training.conditions)
         counts = Dataset.joined(parts).counts()
         del counts["gaps"], counts["records"]
         return cls(
             training=training,
             test=testing,
-            inputs=_signals(sources.inputs, training.inputs, sources.units),
+            inputs=sources.signals(sources.inputs, training.inputs),
             outputs=outputs,
             conditions=tuple(
                 each for each in conditions if each.name not in sources.inputs + sources.outputs
@@ -107,15 +106,6 @@ class MapPoints:
             sources=sources,
             counts=counts | {"training": len(training), "test": len(testing) if testing else 0},
         )
-
-
-def _signals(names: Sequence[str], values: Floats, units: Mapping[str, str]) -> tuple[Signal, ...]:
-    """One for each column of `values` that is not all empty."""
-    return tuple(
-        Signal.of(name, units.get(name, ""), column)
-        for name, column in zip(names, values.T, strict=True)
-        if np.isfinite(column).any()
-    )
 
 
 def _tables(
@@ -148,7 +138,7 @@ def _survey_run(source: Source) -> RunFolder | None:
     if isinstance(source, pd.DataFrame) or Path(source).name != POINTS:
         return None
     folder = Path(source).parent
-    return RunFolder(folder) if all((folder / name).is_file() for name in (CONFIG, CYCLES)) else None
+    return RunFolder(folder) if is_run_folder(folder) else None
 
 
 def _unstable(table: pd.DataFrame) -> Mask:

@@ -12,7 +12,6 @@ from hcci.base.migrations import migrate
 from hcci.base.settings import Settings, validate
 from hcci.base.yaml_loader import read_yaml
 from hcci.configs import bundled
-from hcci.data.conditions import condition_names
 from hcci.data.limits import Interval
 from hcci.data.wiring import Actuator, Wiring, locate_dbc
 from hcci.identify.control.settings import TrackingSettings
@@ -73,7 +72,7 @@ class Config(Wiring):
     @property
     def conditions(self) -> list[str]:
         """The measurements that the test cell holds, and no actuator sets: speed and temperatures."""
-        return condition_names(self.link.speed, [*self.start.conditions, *self.asked_ranges])
+        return list(dict.fromkeys([self.link.speed, *self.start.conditions, *self.asked_ranges]))
 
     @property
     def asked_ranges(self) -> dict[str, Interval]:

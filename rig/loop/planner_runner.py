@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from hcci.base.errors import InputError
 from hcci.data.can.assembly import CycleData
@@ -35,7 +34,6 @@ class PlannerRunner:
         self._columns = ["cycle", "step", *config.units]
         self._rows: Rows = []
         self._step_results: list[StepResult] = []
-        self._thread_pools = ThreadpoolController()
         self._point = OperatingPoint({})
         self._routed_for: tuple[Phase, OperatingPoint] | None = None
         self._routed_points = 0
@@ -86,10 +84,8 @@ class PlannerRunner:
         cycles = dict(zip(self._columns, table.T, strict=True))
         observations = Observations(cycles, step_results, levels, resumed_after)
         try:
-            # Planners' matrices are small, and idle BLAS threads would spin on the cycle loop's core.
-            with self._thread_pools.limit(limits=1, user_api="blas"):
-                answer = self.planner.next_step(observations)
-                inputs = [] if repeated else self._inputs(answer, levels)
+            answer = self.planner.next_step(observations)
+            inputs = [] if repeated else self._inputs(answer, levels)
         except (InputError, OSError) as error:
             inputs = [Finish("failed", str(error))]
         except Exception as error:  # the run must end at the safe point, whatever went wrong

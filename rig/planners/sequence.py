@@ -35,7 +35,7 @@ class SequencePlayer:
         self._progress = np.cumsum(table.holds + table.ramps) / np.sum(table.holds + table.ramps)
         self._played = 0
         self._limits = limits = config.command_limits
-        self._paced = bool(np.isfinite(limits.rate).any() or (limits.min_hold > 1).any())
+        self._paced = limits.paced
         self._safe = config.safe_levels
         self._ramps = ramp_rates(config.actuators.values())
         self._routes = Routes()

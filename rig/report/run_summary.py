@@ -58,7 +58,7 @@ class CleanedRun:
 
     def events(self, *kinds: str, survey: bool | None = None) -> list[dict[str, Any]]:
         """The events of some kinds: all of them, or only those in or after the survey."""
-        events = [event for event in self.folder.events if event["event"] in kinds]
+        events = self.folder.events_of(*kinds)
         if survey is None:
             return events
         return [event for event in events if (event.get("phase") == SURVEY) == survey]

@@ -24,7 +24,7 @@ _OUTCOMES = {
 def run_verdict(summary: Mapping[str, Any], outputs: Sequence[str], model: Verdict | None = None) -> Verdict:
     """How the run ended, what is wrong with it, what it gave, and whether its model can be used.
 
-    `outputs` are the measurements to be modelled, and `model` is the verdict on the fit, if there was one.
+    `outputs` are the measurements to be modeled, and `model` is the verdict on the fit, if there was one.
     """
     concerns = list(_concerns(summary, outputs))
     ended_early = summary["outcome"] in ("aborted", "failed")

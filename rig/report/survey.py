@@ -8,12 +8,11 @@ import pandas as pd
 from hcci.base.arrays import Floats
 from hcci.base.pages.charts import label
 from hcci.base.pages.page import Section, Table
-from hcci.data.run_files import ENVELOPE
+from hcci.data.run_files import ENVELOPE, POINTS
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import STABLE
 from hcci.identify.runs.folder import RunFolder
 from hcci.rig.config.config import Config
-from hcci.rig.planners.survey.points import POINTS
 
 MAX_OPERATING_POINTS = 8
 
@@ -35,10 +34,9 @@ def envelope_sections(
     operating_range = envelope.operating_range
     if not operating_range.varied or operating_range.chosen:
         return [_envelope_section(envelope, safe_point, "The stable envelope")]
-    tolerances = np.array([one.tolerance for one in operating_range.varied])
     points: list[Floats] = []
     for measured in np.unique(operating_range.measured, axis=0):
-        if all((np.abs(measured - point) > tolerances).any() for point in points):
+        if all((np.abs(measured - point) > operating_range.tolerances).any() for point in points):
             points.append(measured)
     sections = []
     for index in np.unique(np.linspace(0, len(points) - 1, MAX_OPERATING_POINTS).round().astype(int)):

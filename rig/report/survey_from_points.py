@@ -8,14 +8,13 @@ import pandas as pd
 from hcci.base.output import check_new_folder, make_numbered_folder
 from hcci.base.pages.verdict import Grade, Verdict
 from hcci.data.result_folder import REPORT, write_results
-from hcci.data.run_files import ENVELOPE
+from hcci.data.run_files import ENVELOPE, POINTS
 from hcci.data.tables.reader import load_table
 from hcci.data.tables.settings import Reading
 from hcci.data.tables.unused_options import refuse_unused_options
 from hcci.identify.screening.report import screening_sections, screening_summary, screening_verdict
 from hcci.rig.config.config import ConfigSource, load_config
 from hcci.rig.planners.survey.criteria import envelope_from_table, screened_points
-from hcci.rig.planners.survey.points import POINTS
 from hcci.rig.report.survey import envelope_sections
 
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from hcci.base.wording import counted
 from hcci.data.can.assembly import CycleData
 from hcci.data.limits import Interval
 from hcci.data.wiring import FRAME_LOST
@@ -25,7 +26,7 @@ class Failure(NamedTuple):
     """The last cycle showed it."""
 
     def describe(self) -> str:
-        return f"{self.what} for {self.cycles} {'cycle' if self.cycles == 1 else 'cycles'}"
+        return f"{self.what} for {counted(self.cycles, 'cycle')}"
 
 
 Failures = Mapping[str, Failure]

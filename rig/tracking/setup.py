@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 
 from hcci.base.errors import InputError, suggest
+from hcci.base.pages.verdict import sentence
 from hcci.data.run_files import CYCLES, ENVELOPE, RISK, USING
 from hcci.data.tables.units import conversion
 from hcci.identify.control.objective import Objective
@@ -100,7 +101,7 @@ class TrackingSetup:
         conditions = {**fitted_at, **self.table.conditions, **self.envelope.conditions}
         planner = TargetPlanner(self.table, self.envelope, conditions)
         if self.risk is None and step_limits(config):
-            log.warning("%s.", NO_RISK_MODEL.capitalize())
+            log.warning("%s", sentence(NO_RISK_MODEL))
             planner.notes.append({"event": "no_risk_model", "reason": NO_RISK_MODEL})
         return Tracker(config, self.table, planner, controller, lock_step=lock_step)
 

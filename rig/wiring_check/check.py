@@ -98,7 +98,7 @@ def _listen(config: Config, buses: Sequence[can.BusABC], seconds: float) -> List
 def _add_steps(result: dict[str, Any], run: RunFolder, config: Config) -> None:
     result["folder"] = str(run.path)
     outcome, reason = run.ending
-    interruptions = [event for event in run.events if event["event"] in ("skip", "recover", "pause")]
+    interruptions = run.events_of("skip", "recover", "pause")
     if outcome != "completed":
         result["problems"].append(f"The steps ended early ({outcome}): {reason}.")
     elif interruptions:

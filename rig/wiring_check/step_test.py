@@ -90,7 +90,7 @@ def _feedback(config: Config, actuator: str) -> list[str]:
 
 def responses(run: RunFolder, config: Config) -> list[StepResponse]:
     """From a run that played all of `step_table`. It counts from when commands were sent."""
-    sent = [event["cycle"] for event in run.events if event["event"] == "step"]
+    sent = [event["cycle"] for event in run.events_of("step")]
     pulses = np.reshape(sent[1:], (-1, 2))
     found = []
     for number, (name, size) in enumerate(step_sizes(config).items()):

@@ -53,14 +53,14 @@ def test_the_nearest_command_is_that_of_a_general_solver():
         previous = command
 
 
-def test_a_path_is_the_nearest_command_of_each_cycle_and_arrives():
+def test_the_nearest_command_of_each_cycle_is_allowed_and_arrives():
     points = LIMITS.from_unit(np.random.default_rng(1).random((60, 3)))
     points = points[LIMITS.allows(points)]
     for start, target in pairwise(points):
-        path = LIMITS.path(start, target, 80)
-        before = np.vstack([start, path[:-1]])
-        assert LIMITS.allows(path, before).all()
-        assert np.allclose(path, [LIMITS.nearest(target, previous) for previous in before])
+        path = [start]
+        for _ in range(80):
+            path.append(LIMITS.nearest(target, path[-1]))
+        assert LIMITS.allows(path[1:], path[:-1]).all()
         assert path[-1] == pytest.approx(target)
 
 

@@ -50,23 +50,17 @@ class Coverage:
         steps = cycles[known & (cycles["step"] > 0)].groupby("step")[names].last()
         if steps.empty or not envelope.is_file():
             return None
-        held = [
-            one["conditions"] for one in run.events if one["event"] == "operating_point" and one["conditions"]
-        ]
+        held = [one["conditions"] for one in run.events_of("operating_point") if one["conditions"]]
         grid = CoverageGrid(_region(config, envelope, held[-1] if held else None))
         box = grid.region.limits
         usable = cycles[known & (clean(run) == "")]
-
-        def events(kind: str) -> list[dict[str, Any]]:
-            return [event for event in run.events if event["event"] == kind]
-
         return cls(
             grid,
             visits=grid.visits(box.to_unit(usable[names].to_numpy())),
             steps=box.to_unit(steps.to_numpy()),
-            passed_over=events(PASSED_OVER),
-            references=events(REFERENCE),
-            checks=events(SUFFICIENCY),
+            passed_over=run.events_of(PASSED_OVER),
+            references=run.events_of(REFERENCE),
+            checks=run.events_of(SUFFICIENCY),
             own_sequence=any(run.path.glob("sequence.*")),
         )
 

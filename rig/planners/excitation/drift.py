@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from hcci.base.arrays import Floats
 from hcci.identify.risk.features import CycleBatch
+from hcci.rig.planners.line import Line
 
 REFERENCE = "reference"
 """The label of such a step, and the event that holds what was measured in it."""
@@ -29,9 +30,8 @@ def measure_reference(batch: CycleBatch, step: int, names: Sequence[str], hold: 
     for name in names:
         valid = rows[np.isfinite(batch.columns[name][rows])]
         if len(valid) >= MIN_CYCLES_PER_RETURN:
-            values = batch.columns[name][valid]
-            means[name] = float(values.mean())
-            _, noises[name] = _fit_line(valid.astype(float), values)
+            line = Line.fit(valid.astype(float), batch.columns[name][valid])
+            means[name], noises[name] = line.mean, line.scatter
     if not means:
         return None
     reason = ", ".join(f"{name} {means[name]:.4g} ± {noises[name]:.2g}" for name in means)
@@ -68,14 +68,7 @@ def _trend(cycles: Floats, means: Floats, noises: Floats) -> DriftTrend:
     if len(cycles) < MIN_RETURNS:
         return DriftTrend(mean, noise)
     progress = (cycles - cycles[0]) / (cycles[-1] - cycles[0])
-    change, scatter = _fit_line(progress, means)
-    standard_error = scatter / (progress.std() * np.sqrt(len(cycles)))
-    uncertainty = float(stdtrit(len(cycles) - 2, (1 + CONFIDENCE) / 2) * standard_error)
+    line = Line.fit(progress, means)
+    change = line.trend
+    uncertainty = float(stdtrit(len(cycles) - 2, (1 + CONFIDENCE) / 2) * line.trend_error)
     return DriftTrend(mean, noise, change, uncertainty, drifts=abs(change) > max(uncertainty, noise, 1e-9))
-
-
-def _fit_line(x: Floats, y: Floats) -> tuple[float, float]:
-    """The slope of the least-squares line, and the standard deviation about it."""
-    x, y = x - x.mean(), y - y.mean()
-    slope = x @ y / (x @ x)
-    return float(slope), float(np.sqrt(np.square(y - slope * x).sum() / (len(x) - 2)))

@@ -28,8 +28,7 @@ class Pacing:
         self._limits = limits = region.limits
         self._tick = tick
         self._rate = limits.rate / limits.width
-        self.paced = bool(np.isfinite(limits.rate).any() or (limits.min_hold > 1).any())
-        """Whether a step depends on the one before."""
+        self.paced = limits.paced
         self._levels = np.full(len(limits.names), np.nan)
         self._waits: Ints = rest_after_retreat(limits, np.zeros_like(limits.min_hold))
         """The cycles until each may step again."""

@@ -57,7 +57,7 @@ def trained_learner(
 
 def save_risk(run: RunFolder, config: Config) -> None:
     """Write a run's risk.json from its log, whatever chose its steps, and its earlier runs that are left."""
-    jobs = [event["job"] for event in run.events if event["event"] == "start"]
+    jobs = [event["job"] for event in run.events_of("start")]
     paths = [Path(path) for job in jobs[:1] for path in job.get("earlier", [])]
     earlier = [read_earlier(path, config) for path in paths if path.is_dir()]
     model = trained_learner(config, feature_bank(config, {}), earlier, _columns(run, config)).model

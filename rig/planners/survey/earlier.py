@@ -6,11 +6,11 @@ from pathlib import Path
 import pandas as pd
 
 from hcci.base.errors import InputError
+from hcci.data.run_files import POINTS
 from hcci.data.tables.reader import load_table
 from hcci.identify.envelope.fitting import STABLE, SURVEY_NUMBER
 from hcci.rig.config.config import Config
 from hcci.rig.planners.survey.criteria import screened_points, survey_settings
-from hcci.rig.planners.survey.points import POINTS
 
 
 def earlier_points(runs: Sequence[Path], config: Config) -> pd.DataFrame | None:

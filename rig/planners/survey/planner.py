@@ -14,19 +14,20 @@ from hcci.base.arrays import Floats
 from hcci.base.errors import InputError
 from hcci.base.output import write_text
 from hcci.data.limits import Interval
-from hcci.data.run_files import ENVELOPE
+from hcci.data.run_files import ENVELOPE, POINTS
 from hcci.data.tables.writer import to_csv
 from hcci.identify.envelope.envelope import Envelope
 from hcci.identify.envelope.fitting import STABLE, refuse_empty
 from hcci.rig.config.config import Config
+from hcci.rig.planners.line import Line
 from hcci.rig.planners.planner import Finished, Levels, Observations, Step, StepResult
 from hcci.rig.planners.survey.budget import Budget
 from hcci.rig.planners.survey.criteria import survey_settings
 from hcci.rig.planners.survey.frontier import Frontier
-from hcci.rig.planners.survey.points import POINTS, PointTable
+from hcci.rig.planners.survey.points import PointTable
 from hcci.rig.planners.survey.route import Leg, fallback, route
 from hcci.rig.planners.survey.safe_point import safer_point
-from hcci.rig.planners.survey.visit import Line, Visit
+from hcci.rig.planners.survey.visit import Visit
 
 TURN_BACK_SHARE = 0.05
 """The share of the way from a limit to the first point's mean at which a visit turns back."""

@@ -11,11 +11,11 @@ from hcci.identify.envelope.conditions import usual_tolerance
 from hcci.identify.envelope.envelope import ActuatorRange, Envelope
 from hcci.identify.envelope.fitting import ERROR, SCATTER, STABLE, SURVEY_NUMBER, SurveyPoints
 from hcci.rig.config.config import Config
+from hcci.rig.planners.line import Line
 from hcci.rig.planners.survey.criteria import condition_tolerances, survey_settings
 from hcci.rig.planners.survey.settling import ActuatorLags, Settling
-from hcci.rig.planners.survey.visit import Line, Visit
+from hcci.rig.planners.survey.visit import Visit
 
-POINTS = "points.csv"
 REMAINDER = "_remainder"
 """The ending of a column with the part of a settled value that was extrapolated."""
 LAGS = "actuator lags"

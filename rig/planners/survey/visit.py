@@ -1,4 +1,4 @@
-"""One visit to a point: its cycles, and their means, trends and scatters."""
+"""One visit to a point: its step and its cycles."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -7,32 +7,6 @@ import numpy as np
 
 from hcci.base.arrays import Floats
 from hcci.rig.planners.planner import Step
-
-
-@dataclass(frozen=True)
-class Line:
-    """A straight line through the valid values among some cycles. All NaN if there are too few."""
-
-    mean: float = np.nan
-    trend: float = np.nan
-    """The change per cycle."""
-    scatter: float = np.nan
-    """The standard deviation about the line."""
-    mean_error: float = np.nan
-    trend_error: float = np.nan
-
-    @classmethod
-    def through(cls, values: Floats) -> "Line":
-        time = np.flatnonzero(np.isfinite(values))
-        if len(time) <= max(len(values) / 2, 2):
-            return cls()
-        values = values[time]
-        centered = time - time.mean()
-        mean = values.mean()
-        trend = centered @ values / (centered @ centered)
-        residuals = values - mean - trend * centered
-        scatter = np.sqrt(residuals @ residuals / (len(time) - 2))
-        return cls(mean, trend, scatter, scatter / np.sqrt(len(time)), scatter / np.linalg.norm(centered))
 
 
 @dataclass
