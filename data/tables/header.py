@@ -83,9 +83,9 @@ class _FirstRows:
 
     def describes(self, row: int) -> bool:
         """Whether a row under the names has words and no numbers but the unit 1, or only dashes."""
-        cells = [header_text(cell) for cell in self.rows[row]]
         if not self.words[row]:
-            return set(cells) <= {"", "-", "–"}
+            return all(header_text(cell) in ("", "-", "–") for cell in self.rows[row])
+        cells = [header_text(cell) for cell in self.rows[row]]
         known = not self.numbers[row] or any(is_unit(cells[column]) for column in self.words[row])
         return known and all(cells[column] == "1" for column in self.numbers[row])
 

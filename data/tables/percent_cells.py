@@ -21,13 +21,14 @@ def _is_percentage(number_format: str) -> bool:
     return "%" in _LITERAL.sub("", number_format)
 
 
-def _sheet_member(archive: zipfile.ZipFile, sheet: str) -> str:
+def sheet_xml(archive: zipfile.ZipFile, sheet: str) -> bytes:
+    """The text of one sheet of an xlsx file."""
     sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
     attributes = next(element.attrib for element in sheets if element.get("name") == sheet)
     relation = next(value for key, value in attributes.items() if key.endswith("}id"))
     relations = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(element.attrib["Target"] for element in relations if element.get("Id") == relation)
-    return str(PurePosixPath("/xl", target)).lstrip("/")
+    return archive.read(str(PurePosixPath("/xl", target)).lstrip("/"))
 
 
 def _in_xlsx(archive: zipfile.ZipFile, sheet: str) -> list[tuple[int, int]]:
@@ -43,7 +44,7 @@ def _in_xlsx(archive: zipfile.ZipFile, sheet: str) -> list[tuple[int, int]]:
     if not wanted:
         return []
     styled_cell = rb'<(?:\w+:)?c(?=[^<>]* s="(?:%s)")[^<>]* r="([A-Z]{1,3})(\d{1,9})"' % wanted
-    found = re.findall(styled_cell, archive.read(_sheet_member(archive, sheet)))
+    found = re.findall(styled_cell, sheet_xml(archive, sheet))
     return [(int(row) - 1, column_number(letters) - 1) for letters, row in found]
 
 

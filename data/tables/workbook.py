@@ -17,7 +17,7 @@ from hcci.data.tables.cells import cell_kind, proven_marks
 from hcci.data.tables.cleanup import clean_table
 from hcci.data.tables.columns import find_name
 from hcci.data.tables.header import MAX_HEADER_ROWS, Header, find_header
-from hcci.data.tables.percent_cells import column_number, percent_cells
+from hcci.data.tables.percent_cells import column_number, percent_cells, sheet_xml
 from hcci.data.tables.settings import Reading
 from hcci.data.tables.size_limits import check_bytes
 
@@ -52,6 +52,14 @@ def _check_size(path: Path) -> None:
                         f"{path}: a sheet spans more than the limit of {MAX_SHEET_CELLS:,} cells. "
                         "Delete stray cells far from the table, or save it as CSV."
                     )
+
+
+def _may_have_merged_cells(path: Path, sheet: str) -> bool:
+    """To load them, calamine parses an xlsx sheet twice. A search of its text is much quicker."""
+    if not zipfile.is_zipfile(path):
+        return True
+    with zipfile.ZipFile(path) as archive:
+        return "xl/workbook.xml" not in archive.namelist() or b"mergeCell" in sheet_xml(archive, sheet)
 
 
 def _fill_merged(rows: list[list[Any]], ranges: Iterable[tuple[tuple[int, int], tuple[int, int]]]) -> None:
@@ -97,9 +105,11 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | None, path: Path) -> tup
             raise InputError(f"{path}: no sheet {wanted!r}. {suggest(wanted, book.sheet_names)}")
         names = [name]
     for name in names:
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        merged = _may_have_merged_cells(path, name)
+        sheet = book.get_sheet_by_name(name, load_merged_cells=merged)
         rows: list[list[Any]] = sheet.to_python(skip_empty_area=False)
-        _fill_merged(rows, sheet.merged_cell_ranges or ())
+        if merged:
+            _fill_merged(rows, sheet.merged_cell_ranges or ())
         if len(names) == 1:
             return name, rows
         if sum(list(map(cell_kind, row)).count("number") > 1 for row in rows[:MAX_HEADER_ROWS]) > 1:
