@@ -33,8 +33,8 @@ class Size:
 
 
 CASES = [
-    *((engine, Size(30_000, 5, 3, "auto")) for engine in ENGINES),
-    *((engine, Size(15_000, 2, 0, "auto")) for engine in LARGE_ENGINES),
+    *((engine, Size(30_000, 3, 3, "auto")) for engine in ENGINES),
+    *((engine, Size(15_000, 3, 0, "auto")) for engine in LARGE_ENGINES),
 ]
 
 

@@ -7,6 +7,7 @@ from benchmarks.engines import LARGE_ENGINES
 from benchmarks.harness import Bench
 from benchmarks.latency import Timed
 from hcci.identify.runs.folder import RunFolder
+from hcci.rig.supervisor.supervisor import QUIET_CYCLES
 from hcci.simulator import Server, run_simulated
 
 ENGINE = LARGE_ENGINES[1]
@@ -32,7 +33,8 @@ def run(bench: Bench) -> None:
     events["wait"] = events["cycle"].diff().where(events["event"].shift() == "held")
     rows = []
     for phase, waits in events.query("event == 'step'").groupby("phase", sort=False)["wait"]:
-        own = answers[live.cycles["phase"] == phase]
+        # In its first cycles the rig only listens.
+        own = answers[(live.cycles["phase"] == phase) & (live.cycles.index >= QUIET_CYCLES)]
         rows.append(
             [phase, len(own), np.isnan(own).sum(), np.nanpercentile(own, 99), waits.mean(), waits.max()]
         )
