@@ -17,9 +17,10 @@ def report_sections(tracking: Mapping[str, Any] | None) -> list[Section]:
     scores = [(name, *(one[key] for key in keys)) for name, one in tracking["outputs"].items()]
     header = ["Output", "Unit", "RMS error", "Once settled", "Mean error then", "Noise", "Cycles to settle"]
     blocks: list[str | Table] = [
-        "The second half of each hold counts as settled. The cycles to settle are the median over all steps, "
-        f"until {SETTLED_CYCLES} in a row lie within {BAND_SIGMAS:g} standard deviations of the noise or "
-        f"{BAND_SHARE:.0%} of the step. The figures below show each target, in orange, beside its output.",
+        "The second half of each hold counts as settled. The cycles to settle pass until "
+        f"{SETTLED_CYCLES} in a row lie within {BAND_SIGMAS:g} standard deviations of the noise or "
+        f"{BAND_SHARE:.0%} of the step. They are the median of the steps that got there. The figures below "
+        "show each target, in orange, beside its output.",
         Table(header, scores),
     ]
     if tracking["binding"]:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from hcci.base.wording import counted
 from hcci.data.run_files import USING, target_column
 from hcci.identify.dynamic.model import DynamicModel
 from hcci.identify.model_loading import load_model
@@ -88,7 +89,7 @@ def _score_holds(cycles: pd.DataFrame, holds: "pd.Series[int]", name: str, noise
         change = abs(target - targets[first - 1]) if first else 0.0
         band = max(BAND_SIGMAS * noise, BAND_SHARE * change)
         within = np.convolve(np.abs(errors[rows]) <= band, np.ones(SETTLED_CYCLES), "valid") == SETTLED_CYCLES
-        settling = (within.argmax() if within.any() else len(rows)) if change > band else np.nan
+        settling = within.argmax() if within.any() and change > band else np.nan
         place = steps[first], numbers[first], numbers[rows[len(rows) // 2]], numbers[rows[-1]]
         scores.append((*place, target, band, settling, np.nanmean(late), np.nanmean(late**2)))
     columns = ["step", "start", "middle", "end", "target", "band", "settling", "late_error", "late_square"]
@@ -105,7 +106,8 @@ def describe_tracking(tracking: Mapping[str, Any]) -> list[str]:
                 f" ({scores['settled_rmse']:.3g} once settled; the model's noise is {scores['noise']:.3g})"
             )
         if np.isfinite(scores["settling_cycles"]):
-            line += f". The median step settled in {scores['settling_cycles']:.0f} cycles"
+            cycles = counted(round(scores["settling_cycles"]), "cycle")
+            line += f". The steps that settled took a median of {cycles}"
         lines.append(f"{line}.")
     if missed := tracking["not_reached"]:
         named = [

@@ -87,6 +87,12 @@ def test_targets_out_of_reach_are_approached_inside_the_envelope_and_reported(tr
     assert "out of reach" in " ".join(summary["verdict"])
 
 
+def test_a_step_that_never_settles_has_no_settling_time(track):
+    summary, _ = track("nmep,hold\n2.3,30\n6,60\n")
+    assert pd.isna(summary["tracking"]["outputs"]["nmep"]["settling_cycles"])
+    assert "took a median" not in " ".join(summary["verdict"])
+
+
 def test_it_keeps_four_deviations_of_the_noise_from_a_limit_on_an_output(track, identified, monkeypatch):
     monkeypatch.setattr(objective, "USUAL_SCATTER", np.inf)  # or it gives way further, as the next test shows
     summary, cycles = track("nmep,ca50,hold\n2.3,16,150\n", {"cleaning.misfire.ca50.above": 12})
