@@ -183,8 +183,12 @@ class Experiment:
             raise InputError(
                 "--track and --using go together: a table of targets, and the model to follow it."
             )
-        if track and (sequence or survey_only or planner or earlier):
+        if track and (sequence or earlier):
             raise InputError("--track goes with neither --sequence nor --earlier.")
+        sources = {"sequence": sequence, "track": track, "planner": planner, "survey_only": survey_only}
+        given = [name for name, source in sources.items() if source]
+        if len(given) > 1:
+            raise InputError(f"{' and '.join(given)} each decide the run's steps. Give only one.")
         steps_given = bool(track or sequence or planner)
         _check_job(config, steps_given=steps_given, survey_only=survey_only, lock_step=lock_step)
         folder = Path(out)

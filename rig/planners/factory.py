@@ -32,7 +32,7 @@ def make_planner(
     """Every file is read and checked here, before anything is sent. A survey writes its own into `folder`."""
     if earlier and (sequence or (envelope and config.excitation.strategy != "screened")):
         raise InputError("--earlier: only a survey and the screened strategy learn from runs. Leave it out.")
-    if sequence and not survey_only:
+    if sequence:
         return SequencePlayer(sequence, config, envelope)
     earlier_cycles = [read_earlier(path, config) for path in earlier]
     if config.operating_points:

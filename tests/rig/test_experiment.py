@@ -167,6 +167,12 @@ def test_the_operator_pauses_skips_and_stops(rehearse, rig_kit):
     run.assert_reproducible()
 
 
+def test_two_sources_of_steps_are_refused(tmp_path):
+    with pytest.raises(InputError, match="sequence and survey_only each decide"):
+        Experiment.new("simulated", tmp_path / "run", sequence="steps.csv", survey_only=True)
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_run_with_its_own_planner_is_not_resumed_with_ours(rehearse):
     run = rehearse(wrap=after([20], lambda e: e.press("stop")))
     with pytest.raises(InputError, match="a planner of your own"):
