@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,14 @@ MAX_MARGIN_SHARE = 0.25
 """The most that each margin for scatter takes of the interval between an output's two limits."""
 MIN_SCATTER = 2e-3
 """In scaled units, so that a model of noiseless data has finite weights."""
+
+
+class Optimum(NamedTuple):
+    problem: Problem
+    """With its inequalities."""
+    plan: Floats
+    cost: float
+    binding: set[str]
 
 
 class Objective:
@@ -138,17 +147,16 @@ class Objective:
             compliance=none.compliance,
         )
 
-    def minimize(
-        self, problem: Problem, inequalities: Inequalities, guess: Floats
-    ) -> tuple[Problem, Floats, set[str]]:
-        """The problem with these inequalities, its best plan near `guess`, and the limits that bind."""
+    def minimize(self, problem: Problem, inequalities: Inequalities, guess: Floats) -> Optimum:
+        """The best plan near `guess` that keeps these inequalities."""
         rows, bounds, compliance, names = inequalities
         problem = problem._replace(rows=rows, bounds=bounds, compliance=compliance)
         solution = solve(self._dynamics, problem, guess)
         if not math.isfinite(solution.cost):
             raise FloatingPointError("the model's prediction is not finite")
         names = names + self._limit_names
-        return problem, solution.plan, {names[row] for row in solution.multipliers.nonzero()[0]}
+        binding = {names[row] for row in solution.multipliers.nonzero()[0]}
+        return Optimum(problem, solution.plan, solution.cost, binding)
 
     def plans(self, problem: Problem, best: Floats, scenarios: Scenarios) -> Floats:
         """[scenarios, n]: the `best` plan for the first scenario's problem, corrected for each."""

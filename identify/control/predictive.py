@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,8 @@ MAX_ROUNDS = 4
 """Of solving, and then linearizing the envelope and the risks at the solution."""
 TRUST_RADIUS = 0.04
 """In the unit box. Within it, the envelope and the risks are taken to be linear."""
+DETOUR_COST = 0.5
+"""A plan at the envelope's edge leaves for another part of it, if that costs less than this share."""
 
 
 class PredictiveController:
@@ -75,6 +78,7 @@ class PredictiveController:
         """Forget the last plan, after the engine was commanded otherwise. It is now at `levels` [na]."""
         self._plan = self._horizon.held(self._limits.to_unit(levels))
         self._holds = MinimumHolds(self._limits, levels)
+        self._at_edge = False
         self._cycle_passed = False
 
     def feedback_law(self, targets: Floats, pending: Floats) -> FeedbackLaw:
@@ -103,6 +107,7 @@ class PredictiveController:
             levels = last + shares[:, None] * (levels - last)
         if shares[0] < 1:
             binding.add(ENVELOPE)
+        self._at_edge = ENVELOPE in binding
         outputs = objective.observer.outputs
         return FeedbackLaw(outputs, scenarios.predicted, objective.noise.tolist(), levels, frozenset(binding))
 
@@ -113,15 +118,15 @@ class PredictiveController:
             The problem with its last inequalities, and the limits that bind.
         """
         planes = self._horizon.inequalities(self._limits.to_unit(pending[-1]), *self._holds.waits())
-        planes = planes.joined(self._facets.inequalities(self._plan))
+        planes = planes.joined(self._envelope_planes(problem, planes))
         risks, excess = self._linearized_risks(pending)
         stopped_by = ""
         for _ in range(MAX_ROUNDS):
-            constrained, better, binding = self.objective.minimize(problem, planes.joined(risks), self._plan)
-            change = better - self._plan
+            optimum = self.objective.minimize(problem, planes.joined(risks), self._plan)
+            change = optimum.plan - self._plan
             if np.abs(change).max() < TRUST_RADIUS:
-                self._plan = better
-                return constrained, binding
+                self._plan = optimum.plan
+                return optimum.problem, optimum.binding
             share = 1.0
             if self._risk:
                 share, stopped_by = self._risk.share_accepted(self._plan, change, pending, excess)
@@ -131,8 +136,22 @@ class PredictiveController:
             planes = planes.joined(self._facets.inequalities(self._plan))
             risks, _ = self._linearized_risks(pending)
         inequalities = planes.joined(risks, self._horizon.near(self._plan, TRUST_RADIUS / 2, stopped_by))
-        constrained, self._plan, binding = self.objective.minimize(problem, inequalities, self._plan)
-        return constrained, binding - {""}
+        optimum = self.objective.minimize(problem, inequalities, self._plan)
+        self._plan = optimum.plan
+        return optimum.problem, optimum.binding - {""}
+
+    def _envelope_planes(self, problem: Problem, others: Inequalities) -> Inequalities:
+        """Those nearest to the plan, or to where it would go without them if that is far better.
+
+        A survey's failed points cut notches into the edge, and the plane of a side cuts off all beyond it.
+        """
+        near = self._facets.inequalities(self._plan)
+        if not self._at_edge:
+            return near
+        minimize = partial(self.objective.minimize, problem, guess=self._plan)
+        far = self._facets.inequalities(minimize(others).plan)
+        is_better = minimize(others.joined(far)).cost < DETOUR_COST * minimize(others.joined(near)).cost
+        return far if is_better else near
 
     def _linearized_risks(self, pending: Floats) -> tuple[Inequalities, Floats]:
         if self._risk is None:

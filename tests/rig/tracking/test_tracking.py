@@ -154,6 +154,18 @@ def test_a_plan_that_grazes_the_envelopes_edge_is_followed():
     assert facets.shares_inside(np.array([0.495, 0.1]), points).tolist() == [1, 0, 0]
 
 
+def test_it_gets_past_a_notch_in_the_envelope(track, monkeypatch):
+    whole = Envelope.margin_of_inputs
+
+    def notched(envelope, x):
+        return np.minimum(whole(envelope, x), np.abs(x[:, 0] - 9.5) - 0.1)
+
+    monkeypatch.setattr(Envelope, "margin_of_inputs", notched)
+    _, cycles = track(STEPS)
+    assert settled_errors(cycles)["nmep"] < 0.02
+    assert ((cycles["fuel_mass"] - 9.5).abs() > 0.099).all()
+
+
 def test_it_keeps_a_tighter_guard_on_a_signal_that_the_model_lacks(track, identified):
     table = "nmep,ca50,hold\n2.0,6,40\n2.9,3,60\n"
     assert track(table)[1]["max_pressure_rise"].max() > 6.5
