@@ -119,7 +119,8 @@ class Assembler:
         counter, time = self.counter, frame.timestamp
         if message in self._commands:
             if message.message.name not in self._binding.set_point_messages:
-                self._pairing.add(values, self._last_closed, self.lateness(time), tag)
+                backlog = max(len(self._open_cycles) - math.ceil(self._delay), 0)
+                self._pairing.add(values, self._last_closed, self.lateness(time), tag, backlog)
             return []
         if not values or (message.alive and not self._is_alive(message, next(iter(values)), words)):
             return []

@@ -22,6 +22,8 @@ class SentCommand(NamedTuple):
     since: int
     """The first cycle of the unbroken row of commands with these values."""
     tag: Tag | None
+    backlog: int = 0
+    """By how many cycles it acts later, since it answers an incomplete one that was given out late."""
 
     @property
     def in_control(self) -> bool:
@@ -52,7 +54,9 @@ class Pairing:
             name: 0.51 * (sent[name] + echoed[name]) for name in self._actuators if name in echoed
         }
 
-    def add(self, values: Mapping[str, float], answered: int, lateness: float, tag: Tag | None) -> None:
+    def add(
+        self, values: Mapping[str, float], answered: int, lateness: float, tag: Tag | None, backlog: int
+    ) -> None:
         """Note a command frame, sent `lateness` cycles after the report of cycle `answered` was due."""
         first, last = answered + self._latency, self._sent[-1]
         values = {**last.values, **values}
@@ -60,7 +64,7 @@ class Pairing:
         repeated = unchanged and last.first == first
         if last.first == first:
             self._sent.pop()
-        self._sent.append(SentCommand(first, values, last.since if unchanged else first, tag))
+        self._sent.append(SentCommand(first, values, last.since if unchanged else first, tag, backlog))
         if lateness > DEADLINE and not repeated:
             self.distrust(first, first + math.ceil(lateness))
 
@@ -98,7 +102,7 @@ class Pairing:
         for sent in reversed(self._sent):
             if self._echoes(values, sent.values):
                 return False
-            if sent.first <= cycle:
+            if sent.first + sent.backlog <= cycle:
                 readable = all(math.isfinite(values.get(name, math.nan)) for name in self._tolerances)
                 return sent.in_control and readable
         return False

@@ -10,6 +10,8 @@ from hcci.rig.supervisor.transition import Transition
 
 BLIND_CYCLES = 5
 """Cycles in a row without a guard's signal after which the rig retreats."""
+MAX_UNSEEN_CYCLES = 300
+"""Of a ramp home without reports of the combustion. A hand-back on the way can put the flame out."""
 GOOD_CYCLES = 8
 """Good cycles that must follow a command before its levels count as good."""
 FALLBACK_RAMP_CYCLES = 5
@@ -124,7 +126,7 @@ def count_unseen(transition: Transition) -> None:
     """One more cycle whose combustion is unknown. A long ramp at a run's end is then cut short."""
     state = transition.state
     state.cycles_unseen += 1
-    if state.outcome and state.in_control and state.cycles_unseen > transition.config.recovery.patience:
+    if state.outcome and state.in_control and state.cycles_unseen > MAX_UNSEEN_CYCLES:
         reason = f"the combustion was not seen for {state.cycles_unseen} cycles"
         transition.abort("hand_back", reason, Cause("lost"))
 

@@ -206,6 +206,15 @@ def test_a_blind_guard_retreats_and_then_aborts_whatever_its_keys(rehearse, faul
     assert "_phaser is blind" in run.folder.ending[1]
 
 
+@pytest.mark.parametrize(("cycles", "place"), [(200, "at the safe point"), (400, "away from the safe point")])
+def test_a_blind_ramp_home_is_cut_short_only_if_it_is_very_long(rehearse, rig_kit, cycles, place):
+    safe = rig_kit.SAFE_POINT
+    step = Step((safe["fuel_mass"] + 2, safe["ivo"], safe["evc"]), 100)
+    run = rehearse([step], faults=["lose:Combustion1@30"], sets={"actuators.fuel_mass.ramp": 2 / cycles})
+    assert f"handed back {place}" in run.events("end")[0]["engine"]
+    assert not run.events("missed")
+
+
 def test_a_window_survives_short_steps(rehearse, rig_kit):
     sets = {"guards.late_combustion.count": 2, "guards.late_combustion.window": 3}
     run = rehearse(rig_kit.zigzag(200, hold=1), faults=["set:ca50=25@20+30"], sets=sets)
